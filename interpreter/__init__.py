@@ -1,0 +1,1 @@
+"""The reference semantics: what each operator means, in numpy and scipy."""

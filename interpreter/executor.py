@@ -1,0 +1,161 @@
+"""Runs a NetDef as it is written, one operator after another."""
+
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interpreter.registry import operators
+from interpreter.schema import FLOATS
+from netdef.arguments import arguments_of
+from netdef.dataflow import all_operators
+from netdef.errors import LimitError, OperatorError, listing
+from netdef.proto import NetDef, OperatorDef
+from netdef.tensors import Blob, describe
+
+
+@dataclass
+class Environment:
+    """What a net runs in. `dataclasses.replace` gives a sub-net blobs of its own."""
+
+    blobs: MutableMapping[str, Blob] = field(default_factory=dict)
+    seed: int | None = None
+    folder: Path | None = None
+    """Where relative paths start."""
+    confined: bool = True
+    """Whether the net is only data: it may then read files inside `folder`, and write none."""
+    _generators: list[np.random.Generator] = field(default_factory=list)
+
+    @property
+    def random(self) -> np.random.Generator:
+        if not self._generators:  # made on demand, because that takes longer than a small net
+            self._generators.append(np.random.default_rng(self.seed))
+        return self._generators[0]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an operator gets, beyond blobs and arguments, by naming the keyword `context`."""
+
+    step: "Step"
+    environment: Environment
+
+    @property
+    def outputs(self) -> int:
+        """How many outputs the net asks for."""
+        return len(self.step.outputs)
+
+    @property
+    def random(self) -> np.random.Generator:
+        return self.step.random or self.environment.random
+
+
+class Step:
+    """One operator of a net, with its arguments decoded."""
+
+    def __init__(self, op: OperatorDef, position: int | None = None) -> None:
+        self.op, self.position = op, position
+        self.inputs, self.outputs = tuple(op.input), tuple(op.output)
+        self.random: np.random.Generator | None = None
+        if op.device_option.HasField("random_seed"):
+            self.random = np.random.default_rng(op.device_option.random_seed)
+        with self.blamed():
+            if op.type not in operators():
+                raise ValueError("netbrew has no such operator")
+            self.operator = operators()[op.type]
+            schema = self.operator.schema
+            self.parameters = schema.inputs_for(len(self.inputs))
+            self.arguments: dict[str, Any] = schema.bind(arguments_of(op))
+        self._wants_context = any(keyword.name == "context" for keyword in schema.keywords)
+        self._floats = [i for i, p in enumerate(self.parameters) if p.elements is FLOATS]
+
+    def run(self, environment: Environment) -> None:
+        blobs = environment.blobs
+        try:
+            inputs = [blobs[name] for name in self.inputs]
+        except KeyError as missing:
+            raise OperatorError(f"{self}: there is no blob {missing}") from None
+        blobs.update(zip(self.outputs, self.compute(inputs, environment), strict=True))
+
+    def compute(self, inputs: Sequence[Blob], environment: Environment) -> list[Blob]:
+        """The outputs for these inputs."""
+        try:
+            self.check(inputs)
+            return self.results(self.operator.function(*inputs, **self.keywords(environment)))
+        except Exception as error:
+            raise self.failure(error, inputs) from error
+
+    def check(self, inputs: Sequence[Blob]) -> None:
+        for parameter, blob in zip(self.parameters, inputs, strict=True):
+            parameter.check(blob)
+        if len({inputs[i].dtype for i in self._floats}) > 1:
+            raise ValueError("its floating-point inputs should all have one type")
+
+    def keywords(self, environment: Environment) -> dict[str, Any]:
+        if self._wants_context:
+            return {**self.arguments, "context": Context(self, environment)}
+        return self.arguments
+
+    def results(self, returned: Any) -> list[Blob]:
+        """One blob for each output that the net asks for."""
+        if not isinstance(returned, tuple | list):
+            returned = [] if returned is None else [returned]
+        if len(returned) < len(self.outputs):
+            raise ValueError(f"it has {len(returned)} outputs, but {len(self.outputs)} are named")
+        wanted = returned[: len(self.outputs)]
+        return [np.asarray(blob) if isinstance(blob, np.generic) else blob for blob in wanted]
+
+    def failure(self, error: Exception, inputs: Sequence[Blob] = ()) -> Exception:
+        """The operator's short reason, with which operator it was and what it was given."""
+        given = [f"{n!r} is {describe(b)}" for n, b in zip(self.inputs[:8], inputs, strict=False)]
+        message = f"{self}: {str(error) or type(error).__name__}"
+        kind = LimitError if isinstance(error, LimitError) else OperatorError
+        return kind(message + (f"\n  where {', '.join(given)}" if given else ""))
+
+    @contextmanager
+    def blamed(self, inputs: Sequence[Blob] = ()) -> Iterator[None]:
+        """Report any error in the block as this step's."""
+        try:
+            yield
+        except Exception as error:
+            raise self.failure(error, inputs) from error
+
+    def __str__(self) -> str:
+        place = "" if self.position is None else f"operator {self.position}, "
+        return f"{self.op.type} ({place}writing {listing(self.outputs, 3)})"
+
+
+class Program:
+    """A net that is ready to run. Later changes to the NetDef do not reach it."""
+
+    def __init__(self, net: NetDef) -> None:
+        if unknown := unknown_operators(net):
+            raise OperatorError(f"netbrew has no operator {listing(unknown, len(unknown))}")
+        self.net = NetDef()
+        self.net.CopyFrom(net)
+        self.steps = [Step(op, position) for position, op in enumerate(self.net.op)]
+        if net.device_option.HasField("random_seed"):
+            shared = np.random.default_rng(net.device_option.random_seed)
+            for step in self.steps:
+                step.random = step.random or shared
+
+    @classmethod
+    def from_argument(cls, value: object) -> "Program":
+        if not isinstance(value, NetDef):
+            raise ValueError("an argument that should be a net is not one")
+        return cls(value)
+
+    def run(self, environment: Environment, after: Callable[[Step], None] | None = None) -> None:
+        """Run every step, and after each call `after`, which may time, trace or free."""
+        with np.errstate(all="ignore"):  # infinities and NaN are answers, as in C
+            for step in self.steps:
+                step.run(environment)
+                if after:
+                    after(step)
+
+
+def unknown_operators(net: NetDef) -> list[str]:
+    return sorted({op.type for op in all_operators(net)}.difference(operators()))

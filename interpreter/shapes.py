@@ -1,0 +1,99 @@
+"""Shapes and types, worked out without running the net.
+
+A `Phantom` stands for a tensor whose values are not known. An operator's shape rule takes the
+operator's inputs, any of which may be phantoms, and returns its outputs as phantoms. Of the
+operator's keywords it gets those that it names; the keyword `run` is the operator itself.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from interpreter.executor import Environment, Step
+from interpreter.registry import operators
+from interpreter.schema import schema_of
+from netdef.limits import check_size
+from netdef.proto import OperatorDef
+from netdef.tensors import Blob, Int8Tensor, Tensor
+
+_SMALL = 256  # elements; tensors this small are computed, since they may be shapes
+
+
+class Phantom(np.ndarray[Any, Any]):
+    """An array with a shape and a type, which takes no memory and whose values mean nothing."""
+
+
+class DependsOnData(Exception):
+    """The outputs' shapes cannot be known before the inputs' values are."""
+
+
+def phantom(shape: Iterable[int], dtype: DTypeLike = np.float32) -> Tensor:
+    return np.broadcast_to(np.zeros((), dtype), check_size(shape, dtype)).view(Phantom)
+
+
+def is_phantom(blob: Blob) -> bool:
+    return isinstance(blob.data if isinstance(blob, Int8Tensor) else blob, Phantom)
+
+
+def known(tensor: Tensor) -> Tensor:
+    """For a rule that needs a tensor's values: the tensor, if they are known."""
+    if is_phantom(tensor):
+        raise DependsOnData
+    return tensor
+
+
+def like_input(x: Tensor, *others: Tensor) -> Tensor:
+    """The rule of an operator whose output is like its first input."""
+    return phantom(x.shape, x.dtype)
+
+
+def by_views(x: Tensor, *settings: Tensor, run: Callable[..., Any]) -> Any:
+    """The rule of an operator that only views its first input anew, and so is free to run."""
+    return run(like_input(x), *map(known, settings))
+
+
+def infer_step(step: Step, inputs: Sequence[Blob]) -> list[Blob] | None:
+    """The step's outputs, as phantoms or as values; None if only running it can tell."""
+    environment, rule, outputs = Environment(), step.operator.shape, None
+    if rule:
+        keywords = step.keywords(environment)
+        offered = {**keywords, "run": partial(step.operator.function, **keywords)}
+        named = {keyword.name: offered[keyword.name] for keyword in schema_of(rule).keywords}
+        with step.blamed(inputs):
+            step.check(inputs)
+            try:
+                outputs = step.results(rule(*inputs, **named))
+            except DependsOnData:
+                return None
+    computable = not step.operator.effect and not any(map(is_phantom, inputs))
+    if computable and all(getattr(b, "size", 0) <= _SMALL for b in (*inputs, *(outputs or ()))):
+        with np.errstate(all="ignore"):
+            return step.compute(inputs, environment)
+    return outputs
+
+
+def infer(
+    ops: Iterable[OperatorDef],
+    given: Mapping[str, Blob],
+    after: Callable[[int, list[Blob], list[Blob]], None] | None = None,
+) -> dict[str, Blob]:
+    """`given`, and every blob that follows from it. Raises where an operator would refuse.
+
+    `after` sees the position, inputs and outputs of each operator that could be worked out.
+    """
+    blobs = dict(given)
+    for position, op in enumerate(ops):
+        inputs, outputs = [blobs.get(name) for name in op.input], None
+        if op.type in operators() and all(blob is not None for blob in inputs):
+            outputs = infer_step(Step(op, position), inputs)
+        if outputs is None:
+            for name in op.output:
+                blobs.pop(name, None)
+        else:
+            blobs.update(zip(op.output, outputs, strict=True))
+            if after:
+                after(position, inputs, outputs)
+    return blobs

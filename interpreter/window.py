@@ -1,0 +1,186 @@
+"""The sliding window of convolution and pooling: its arguments, and where it lands on an image."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import product
+
+import numpy as np
+
+from interpreter.schema import Ints, Order
+from netdef.limits import check_size
+from netdef.tensors import Shape, Tensor
+
+
+class LegacyPad(IntEnum):
+    NONE = 0
+    VALID = 1
+    SAME = 2
+    CAFFE = 3  # Caffe's pooling, which rounds the output's size up
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A window on an image of a given size. Each field has one number per spatial axis."""
+
+    kernel: Shape
+    stride: Shape
+    dilation: Shape
+    before: Shape
+    after: Shape
+    output: Shape
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output reads the one input at its own place."""
+        return {*self.kernel, *self.stride} == {1} and not any(self.before + self.after)
+
+    def taps(self) -> Iterator[tuple[slice, ...]]:
+        """For each element of the kernel, what it meets of the padded image."""
+        axes = zip(self.kernel, self.stride, self.dilation, self.output, strict=True)
+        return product(
+            *([slice(i * d, i * d + (n - 1) * s + 1, s) for i in range(k)] for k, s, d, n in axes)
+        )
+
+    def pad(self, x: Tensor, first_axis: int, value: float = 0) -> Tensor:
+        """Pad the spatial axes of x, which start at `first_axis`."""
+        if not any(self.before + self.after):
+            return x
+        shape, inside = list(x.shape), [slice(None)] * x.ndim
+        for axis, (head, tail) in enumerate(zip(self.before, self.after, strict=True), first_axis):
+            inside[axis] = slice(head, head + shape[axis])
+            shape[axis] += head + tail
+        padded = np.full_like(x, value, shape=check_size(shape, x.dtype))
+        padded[tuple(inside)] = x
+        return padded
+
+
+@dataclass(frozen=True)
+class Window:
+    """A window as its operator's arguments give it. An empty field takes its default."""
+
+    kernel: Shape = ()
+    stride: Shape = ()
+    dilation: Shape = ()
+    pads: Shape = ()
+    """Before each axis, then after each."""
+    legacy_pad: LegacyPad = LegacyPad.NONE
+    global_pooling: bool = False
+
+    @staticmethod
+    def from_arguments(
+        *, legacy_pad: int = 0, global_pooling: bool = False, **arguments: object
+    ) -> "Window":
+        window = Window(
+            kernel=_sizes(arguments, "kernel", "hw", least=0 if global_pooling else 1),
+            stride=_sizes(arguments, "stride", "hw", least=1),
+            dilation=_sizes(arguments, "dilation", "hw", least=1),
+            pads=_sizes(arguments, "pad", "tlbr", least=0),
+            legacy_pad=LegacyPad(legacy_pad),
+            global_pooling=global_pooling,
+        )
+        if window.legacy_pad in (LegacyPad.VALID, LegacyPad.SAME) and any(window.pads):
+            raise ValueError(f"legacy_pad={legacy_pad} works out the pads, so give none")
+        if global_pooling and (any(window.pads) or {*window.stride, *window.dilation} - {1}):
+            raise ValueError("global pooling takes no pad, stride or dilation")
+        return window
+
+    def on(self, image: Sequence[int], kernel: Sequence[int] | None = None) -> Geometry:
+        """Place the window on an image's spatial axes. `kernel` is the filter's, if there is one."""
+        kernel, stride, dilation, before, after = self._per_axis(image, kernel)
+        output = []
+        for axis, size in enumerate(image):
+            span, step = dilation[axis] * (kernel[axis] - 1) + 1, stride[axis]
+            if self.legacy_pad is LegacyPad.SAME:
+                needed = max((-(-size // step) - 1) * step + span - size, 0)
+                before[axis], after[axis] = needed // 2, needed - needed // 2
+            elif self.legacy_pad is LegacyPad.CAFFE:
+                after[axis] = _caffe_tail(size, span, step, before[axis])
+            if before[axis] + size + after[axis] < span:
+                raise ValueError(f"the kernel {kernel} is larger than the image {list(image)}")
+            output.append((before[axis] + size + after[axis] - span) // step + 1)
+        return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
+
+    def transposed_on(self, image: Sequence[int], kernel: Sequence[int], adj: Ints) -> Geometry:
+        """For a transposed convolution: `output` is the image that it makes, after cropping."""
+        kernel, stride, dilation, before, after = self._per_axis(image, kernel)
+        output = []
+        for axis, (size, extra) in enumerate(zip(image, _spread(adj, len(image), 0), strict=True)):
+            if extra > stride[axis]:
+                raise ValueError(f"adj={extra} should not be more than the stride, {stride[axis]}")
+            span = dilation[axis] * (kernel[axis] - 1) + 1
+            output.append((size - 1) * stride[axis] + span + extra - before[axis] - after[axis])
+        if min(output) < 1:
+            raise ValueError(f"the pads {before + after} leave nothing of the output")
+        return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
+
+    def _per_axis(self, image: Sequence[int], kernel: Sequence[int] | None) -> list[list[int]]:
+        rank = len(image)
+        if self.global_pooling and kernel is None:
+            kernel = image
+        elif self.kernel:
+            stated = _spread(self.kernel, rank, 1)
+            if kernel is not None and stated != list(kernel):
+                raise ValueError(
+                    f"the kernel is given as {stated}, but the filter's is {list(kernel)}"
+                )
+            kernel = stated
+        if kernel is None:
+            raise ValueError("it needs a kernel size, or global_pooling")
+        if min(kernel) < 1:
+            raise ValueError(f"the kernel {list(kernel)} is empty")
+        pads = _spread(self.pads, 2 * rank, 0)
+        stride, dilation = _spread(self.stride, rank, 1), _spread(self.dilation, rank, 1)
+        return [list(kernel), stride, dilation, pads[:rank], pads[rank:]]
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """The rows and columns that a transposed convolution adds at the end of its output."""
+
+    sizes: Shape = ()
+
+    @staticmethod
+    def from_arguments(**arguments: object) -> "Adjustment":
+        return Adjustment(_sizes(arguments, "adj", "hw", least=0))
+
+
+def channels_first(x: Tensor, order: Order) -> Tensor:
+    """A view of x as [batch, channels, ...]."""
+    return x if order == "NCHW" else x.transpose(0, -1, *range(1, x.ndim - 1))
+
+
+def in_order(x: Tensor, order: Order) -> Tensor:
+    """The inverse of `channels_first`."""
+    return x if order == "NCHW" else x.transpose(0, *range(2, x.ndim), 1)
+
+
+def _sizes(arguments: dict[str, object], name: str, suffixes: str, least: int) -> Shape:
+    """Caffe2 spells each size three ways: `pad`, `pads`, or `pad_t`, `pad_l`, and so on."""
+    each = [arguments.get(f"{name}_{suffix}") for suffix in suffixes]
+    if name in arguments:
+        given = arguments[name]
+    elif any(size is not None for size in each):
+        given = [least if size is None else size for size in each]
+    else:
+        given = arguments.get(name + "s", ())
+    sizes = np.atleast_1d(np.asarray(given))
+    if sizes.dtype.kind not in "if" or (sizes % 1).any() or (sizes < least).any():
+        raise ValueError(f"{name} should be a whole number of at least {least}, but is {given}")
+    return tuple(map(int, sizes))
+
+
+def _spread(sizes: Shape, count: int, default: int) -> list[int]:
+    if len(sizes) <= 1:
+        return list(sizes or (default,)) * count
+    if len(sizes) != count:
+        raise ValueError(f"the window has the sizes {list(sizes)}, but the input needs {count}")
+    return list(sizes)
+
+
+def _caffe_tail(size: int, span: int, stride: int, head: int) -> int:
+    """The padding that lets a last, partial window in, unless it would start past the image."""
+    steps = -(-(size + 2 * head - span) // stride)
+    if head and steps * stride >= size + head:
+        steps -= 1
+    return max(max(steps, 0) * stride + span - size - head, head)

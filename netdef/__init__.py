@@ -1,0 +1,1 @@
+"""What a model is: messages, values and files. Nothing here runs a net."""

@@ -1,0 +1,122 @@
+"""An init net whose weights are arrays, so that they are never held twice."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+import numpy as np
+
+from netdef import wire
+from netdef.arguments import make_operator
+from netdef.errors import LimitError
+from netdef.fills import fill_operators
+from netdef.proto import Argument, NetDef, OperatorDef
+from netdef.tensors import Blob, Tensor, read_only
+
+PROTOBUF_LIMIT = 2**31 - 1
+_WORTH_LIFTING = 1024  # bytes; below this protobuf's own parser is quicker
+_VALUES = Argument(name="values").SerializeToString()
+
+
+@dataclass(eq=False)
+class InitNet:
+    """`outline` is the net, less the values of the fills whose positions are in `tensors`."""
+
+    outline: NetDef = field(default_factory=NetDef)
+    tensors: dict[int, Blob] = field(default_factory=dict)
+
+    @classmethod
+    def from_blobs(cls, blobs: Mapping[str, Blob], name: str = "") -> "InitNet":
+        """A net that fills each of `blobs`. The arrays are kept, not copied."""
+        net = cls(NetDef(name=name or None))
+        for blob_name, blob in blobs.items():
+            net.add(blob_name, blob)
+        return net
+
+    @classmethod
+    def read(cls, stream: BinaryIO) -> "InitNet":
+        """Parse a binary NetDef. Raises protobuf's DecodeError if it is not one."""
+        net, end = cls(), stream.seek(0, io.SEEK_END)
+        for part in wire.fields(stream, 0, end):
+            lifted = _lift_fill(stream, part) if part.number == NetDef.OP_FIELD_NUMBER else None
+            if lifted:
+                net._append(*lifted)
+            else:
+                net.outline.MergeFromString(wire.read(stream, part.start, part.end))
+        return net
+
+    def add(self, name: str, blob: Blob) -> None:
+        """Fill one more blob."""
+        if isinstance(blob, np.ndarray) and blob.dtype.kind == "f" and blob.itemsize <= 8:
+            self._append(make_operator("GivenTensorFill", [], [name], shape=blob.shape), blob)
+        else:
+            self.outline.op.extend(fill_operators(name, blob))
+
+    def copy(self) -> "InitNet":
+        outline = NetDef()
+        outline.CopyFrom(self.outline)
+        return InitNet(outline, dict(self.tensors))
+
+    def chunks(self) -> Iterator[wire.Chunk]:
+        """The bytes of the whole net, in pieces that share memory with the arrays."""
+        rest = self.copy().outline
+        del rest.op[:]
+        yield rest.SerializePartialToString()
+        for position, op in enumerate(self.outline.op):
+            for parts in _operator_chunks(op, self.tensors.get(position)):
+                yield from wire.sized_field(NetDef.OP_FIELD_NUMBER, *parts)
+
+    def to_proto(self) -> NetDef:
+        if not self.tensors:
+            return self.outline
+        chunks = list(self.chunks())
+        if sum(map(len, chunks)) > PROTOBUF_LIMIT:
+            raise LimitError("these weights do not fit a NetDef, which holds 2 GB at most")
+        return NetDef.FromString(b"".join(chunks))
+
+    def _append(self, op: OperatorDef, tensor: Tensor) -> None:
+        self.tensors[len(self.outline.op)] = read_only(tensor)
+        self.outline.op.append(op)
+
+
+def _operator_chunks(op: OperatorDef, tensor: Tensor | None) -> Iterator[list[wire.Chunk]]:
+    if tensor is None:
+        yield [op.SerializePartialToString()]
+    elif tensor.dtype == np.float32:
+        floats = wire.packed_floats(Argument.FLOATS_FIELD_NUMBER, tensor)
+        values = wire.sized_field(OperatorDef.ARG_FIELD_NUMBER, _VALUES, *floats)
+        yield [op.SerializePartialToString(), *values]
+    else:
+        yield from ([fill.SerializeToString()] for fill in fill_operators(op.output[0], tensor))
+
+
+def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor] | None:
+    """Read a plain GivenTensorFill apart from its values; None if the operator is anything else."""
+    if where.kind != wire.SIZED or where.end - where.body < _WORTH_LIFTING:
+        return None
+    op, values = OperatorDef(), None
+    for part in wire.fields(stream, where.body, where.end):
+        if values is None and (values := _read_values(stream, part)) is not None:
+            continue
+        op.MergeFromString(wire.read(stream, part.start, part.end))
+    plain = op.type == "GivenTensorFill" and not op.input and len(op.output) == 1
+    if values is None or not plain or [argument.name for argument in op.arg] != ["shape"]:
+        return None
+    shape = tuple(op.arg[0].ints)
+    if not 0 < len(shape) <= 32 or min(shape) < 0 or math.prod(shape) != values.size:
+        return None  # the operator says what is wrong when it runs
+    return op, values.reshape(shape)
+
+
+def _read_values(stream: BinaryIO, argument: wire.Field) -> Tensor | None:
+    start = argument.body + len(_VALUES)
+    if argument[:2] != (OperatorDef.ARG_FIELD_NUMBER, wire.SIZED) or argument.end <= start:
+        return None
+    if wire.read(stream, argument.body, start) != _VALUES:
+        return None
+    first = next(wire.fields(stream, start, argument.end))
+    if first.number != Argument.FLOATS_FIELD_NUMBER:
+        return None
+    return wire.read_floats(stream, first, argument.end)

@@ -1,0 +1,1 @@
+"""Inference: a model in, answers out."""

@@ -1,0 +1,160 @@
+"""Resizing arrays to the pixels that OpenCV gives.
+
+Each axis is resized on its own: a new pixel is a weighted sum of a few old ones, its taps.
+"""
+
+import enum
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from netbrew.data.rows import Array
+
+_WEIGHT_ONE = 2048  # OpenCV's weights for bytes have 11 fractional bits.
+
+
+class Inter(enum.IntEnum):
+    """How new pixels are made from old ones. ANTIALIAS (Lanczos) and PILCUBIC are Pillow's."""
+
+    NEAREST = 0
+    ANTIALIAS = 1
+    BILINEAR = LINEAR = 2
+    BICUBIC = CUBIC = 3
+    AREA = 4
+    PILCUBIC = 5
+
+
+class _Taps(NamedTuple):
+    """Both have the shape [taps, new pixels]."""
+
+    positions: Array
+    weights: Array
+
+    def within(self, window: slice) -> "_Taps":
+        return _Taps(self.positions[:, window], self.weights[:, window])
+
+
+def resample(
+    pixels: Array,
+    size: tuple[int, int],
+    interpolation: Inter,
+    window: tuple[slice, slice] = (slice(None), slice(None)),
+) -> Array:
+    """Resize [height, width, channels] to `size`, and compute only the `window` of the result."""
+    height, width, _ = pixels.shape
+    kernel = _KERNELS[interpolation]
+    if kernel is _area and (size[0] > height or size[1] > width):
+        kernel = _area_enlarged
+    rows = _taps(kernel, height, size[0]).within(window[0])
+    columns = _taps(kernel, width, size[1]).within(window[1])
+    if kernel is _nearest:
+        return pixels.take(rows.positions[0], axis=0).take(columns.positions[0], axis=1)
+    if pixels.dtype == np.uint8 and kernel in (_linear, _area_enlarged):
+        return _blend_bytes(pixels, rows, columns)
+    return _blend(pixels, rows, columns)
+
+
+def saturate(values: Array, dtype: np.dtype[np.generic]) -> Array:
+    """`values` as `dtype`, rounded and clipped if that is an integer type."""
+    if dtype.kind in "iu":
+        bounds = np.iinfo(dtype.name)
+        values = np.rint(values).clip(bounds.min, bounds.max)
+    return values.astype(dtype, copy=False)
+
+
+def _blend(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
+    precision = np.promote_types(pixels.dtype, np.float32)
+    tall = sum(
+        pixels[positions] * weights.astype(precision)[:, None, None]
+        for positions, weights in zip(*rows, strict=True)
+    )
+    blended = sum(
+        np.take(tall, positions, axis=1) * weights.astype(precision)[:, None]
+        for positions, weights in zip(*columns, strict=True)
+    )
+    return saturate(np.asarray(blended), pixels.dtype)
+
+
+def _blend_bytes(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
+    """Two taps an axis in OpenCV's fixed-point arithmetic, whose rounding shows in the result."""
+    channels = pixels.shape[2]
+    needed, row_positions = np.unique(rows.positions, return_inverse=True)
+    lines = pixels[needed].reshape(len(needed), -1)
+
+    # Channels are folded into the line, because numpy is slow on an innermost axis of three.
+    offsets = (columns.positions[..., None] * channels + np.arange(channels)).reshape(2, -1)
+    across = _fixed_point(columns.weights).repeat(channels, axis=1)
+    wide = lines.take(offsets[0], axis=1) * across[0]
+    wide += lines.take(offsets[1], axis=1) * across[1]
+    wide >>= 4
+
+    both = wide[row_positions.reshape(2, -1)]
+    both *= _fixed_point(rows.weights)[..., None]
+    both >>= 16
+    total = both[0]
+    total += both[1]
+    total += 2
+    total >>= 2
+    result: Array = total.astype(np.uint8)
+    return result.reshape(len(result), -1, channels)
+
+
+def _fixed_point(weights: Array) -> Array:
+    return np.asarray(np.rint(weights * _WEIGHT_ONE), np.int32)
+
+
+@lru_cache(maxsize=64)
+def _taps(kernel: Callable[[Array, float], _Taps], old: int, new: int) -> _Taps:
+    positions, weights = kernel(np.arange(new), 1 / (new / old))
+    return _Taps(positions.clip(0, old - 1).astype(np.intp), weights)
+
+
+# A kernel takes the positions of the new pixels, and how many old pixels each one spans.
+
+
+def _nearest(new: Array, scale: float) -> _Taps:
+    return _Taps(np.floor(new * scale)[None], np.ones((1, len(new))))
+
+
+def _linear(new: Array, scale: float) -> _Taps:
+    left, fraction = _centres(new, scale)
+    return _Taps(np.stack([left, left + 1]), np.stack([1 - fraction, fraction]))
+
+
+def _cubic(new: Array, scale: float, a: float = -0.75) -> _Taps:
+    left, fraction = _centres(new, scale)
+    steps = np.arange(-1, 3)[:, None]
+    x = np.abs(steps - fraction)
+    near = ((a + 2) * x - (a + 3)) * x * x + 1
+    far = a * (((x - 5) * x + 8) * x - 4)
+    return _Taps(left + steps, np.where(x <= 1, near, far))
+
+
+def _area(new: Array, scale: float) -> _Taps:
+    start = new * scale
+    positions = np.floor(start) + np.arange(int(np.ceil(scale)) + 1)[:, None]
+    overlap = np.minimum(positions + 1, start + scale) - np.maximum(positions, start)
+    return _Taps(positions, overlap.clip(0) / scale)
+
+
+def _area_enlarged(new: Array, scale: float) -> _Taps:
+    left = np.floor(new * scale)
+    fraction = (new + 1 - (left + 1) / scale).astype(np.float32).clip(0) % 1
+    return _Taps(np.stack([left, left + 1]), np.stack([1 - fraction, fraction]))
+
+
+def _centres(new: Array, scale: float) -> tuple[Array, Array]:
+    """The old pixel before each new pixel's centre, and how far past it that centre lies."""
+    centres = ((new + 0.5) * scale - 0.5).astype(np.float32)
+    left = np.floor(centres)
+    return left, centres - left
+
+
+_KERNELS: dict[Inter, Callable[[Array, float], _Taps]] = {
+    Inter.NEAREST: _nearest,
+    Inter.BILINEAR: _linear,
+    Inter.BICUBIC: _cubic,
+    Inter.AREA: _area,
+}

@@ -1,0 +1,25 @@
+/* Every kernel, as the table that the including file names with VARIANT. */
+#include "conv.c"
+#include "copy.c"
+#include "depthwise.c"
+#include "elementwise.c"
+#include "fc.c"
+#include "normalize.c"
+#include "pool.c"
+#include "winograd.c"
+
+#define ENTRY(kernel) {#kernel, kernel}
+
+const nb_entry VARIANT[] = {
+    ENTRY(pack_conv), ENTRY(conv),
+    ENTRY(copy_1), ENTRY(copy_4), ENTRY(byte_to_float), ENTRY(float_to_byte),
+    ENTRY(pack_depthwise), ENTRY(depthwise),
+    ENTRY(map_clamp), ENTRY(map_abs), ENTRY(map_sqrt), ENTRY(map_exp), ENTRY(map_sigmoid),
+    ENTRY(map_tanh), ENTRY(map_add), ENTRY(map_sub), ENTRY(map_mul), ENTRY(map_div),
+    ENTRY(map_max), ENTRY(map_min), ENTRY(map_prelu), ENTRY(map_elu), ENTRY(map_affine),
+    ENTRY(fc),
+    ENTRY(softmax), ENTRY(lrn), ENTRY(instance_norm),
+    ENTRY(max_pool), ENTRY(average_pool),
+    ENTRY(pack_winograd), ENTRY(winograd_4_3), ENTRY(winograd_2_5), ENTRY(winograd_2_3),
+    {NULL, NULL},
+};

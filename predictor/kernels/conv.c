@@ -1,0 +1,105 @@
+/* Dense and grouped convolution as a matrix product. The plan pads the image beforehand. */
+#include "gemm.h"
+
+/* In floats: weights that stay in the level 2 cache while pixels pass over them, and pixels that
+ * stay in the next cache while all the weights pass. */
+enum { WEIGHT_BLOCK = 32 * 1024, PIXEL_BLOCK = 512 * 1024 };
+
+/* Operands: packed [group][panel][row][column][input][PANEL], weights, scale per output or NULL. */
+KERNEL pack_conv(const nb_call *call) {
+    const nb_filter *f = call->numbers;
+    const float *weights = call->operands[1], *scales = call->operands[2];
+    idx panels = ceil_div(f->outputs, PANEL);
+    span mine = share(call, f->groups * panels);
+    float *packed = call->operands[0];
+    packed += mine.begin * f->height * f->width * f->inputs * PANEL;
+
+    for (idx panel = mine.begin; panel < mine.end; panel++) {
+        idx group = panel / panels, output = panel % panels * PANEL;
+        const float *scale = scales ? scales + group * f->outputs + output : NULL;
+        for (idx tap = 0; tap < f->height * f->width; tap++) {
+            const float *w = weights + group * f->group_step + output * f->output_step +
+                             tap / f->width * f->row_step + tap % f->width * f->column_step;
+            for (idx i = 0; i < f->inputs; i++, packed += PANEL)
+                gather_panel(packed, w + i * f->input_step, f->output_step, scale,
+                             f->outputs - output);
+        }
+    }
+}
+
+static product conv_product(const nb_conv *c) {
+    const nb_window *window = &c->window;
+    product p = {.outer = window->height,
+                 .outer_step = window->dilation_y * c->x.row_step,
+                 .inner = window->width,
+                 .inner_step = window->dilation_x * c->x.pixel_step,
+                 .depth = c->x.channels / c->groups,
+                 .range = c->range};
+    if (p.inner_step == p.depth) { /* a row of taps is one run, which matters with few channels */
+        p.depth *= p.inner;
+        p.inner = 1;
+    }
+    return p;
+}
+
+/* Some pixels times `columns` output channels from `output` on, all of them in `group`. */
+static void conv_block(const nb_call *call, product *p, span pixels, const float *w, idx group,
+                       idx output, idx columns) {
+    const nb_conv *c = call->numbers;
+    float *y = (float *)call->operands[0] + output;
+    const float *x = (const float *)call->operands[1] + group * (c->x.channels / c->groups);
+    const float *bias = call->operands[3], *residual = call->operands[4];
+    idx column = pixels.begin % c->y.width, row = pixels.begin / c->y.width % c->y.height;
+    idx n = pixels.begin / c->y.width / c->y.height;
+    idx x_step = c->window.stride_x * c->x.pixel_step;
+
+    strip s = {0};
+    for (idx left = pixels.end - pixels.begin; left > 0; left -= s.count) {
+        s.count = strip_height(left);
+        for (idx i = 0; i < s.count;) {
+            idx x_at = pixel_at(&c->x, n, row * c->window.stride_y, 0) + column * x_step;
+            idx y_at = pixel_at(&c->y, n, row, column);
+            idx residual_at = pixel_at(&c->residual, n, row, column) + output;
+            idx run = min(s.count - i, c->y.width - column);
+            for (idx j = 0; j < run; j++, i++) {
+                s.x[i] = x + x_at + j * x_step;
+                s.y[i] = y + y_at + j * c->y.pixel_step;
+                if (residual) s.residual[i] = residual + residual_at + j * c->residual.pixel_step;
+            }
+            if ((column += run) < c->y.width) continue;
+            column = 0;
+            if (++row == c->y.height) row = 0, n++;
+        }
+        for (idx i = s.count; i < ROWS; i++)
+            s.x[i] = s.x[i - 1], s.y[i] = s.y[i - 1], s.residual[i] = s.residual[i - 1];
+        multiply(p, &s, w, bias ? bias + output : NULL, columns);
+    }
+}
+
+/* Operands: y, x, packed weights, bias or NULL, residual or NULL. */
+KERNEL conv(const nb_call *call) {
+    const nb_conv *c = call->numbers;
+    product p = conv_product(c);
+    idx depth = p.outer * p.inner * p.depth, outputs = c->y.channels / c->groups;
+    idx group_panels = ceil_div(outputs, PANEL);
+    span pixels = {0, c->y.batch * c->y.height * c->y.width};
+    span panels = {0, c->groups * group_panels};
+
+    /* Parts divide whichever is larger, and all of them read the other. */
+    if (pixels.end >= c->y.channels) pixels = share(call, pixels.end);
+    else panels = share(call, panels.end);
+
+    idx block_panels = max(1, WEIGHT_BLOCK / (depth * PANEL));
+    idx block_pixels = max(64, PIXEL_BLOCK / c->x.channels / ROWS) * ROWS;
+    for (idx pixel = pixels.begin; pixel < pixels.end; pixel += block_pixels) {
+        span block = {pixel, min(pixel + block_pixels, pixels.end)};
+        for (idx panel = panels.begin, count; panel < panels.end; panel += count) {
+            idx group = panel / group_panels, first = panel % group_panels;
+            count = min(block_panels, min(panels.end - panel, group_panels - first));
+            const float *w = (const float *)call->operands[2] + panel * depth * PANEL;
+            fetch_ahead(&p, w + count * depth * PANEL, block.end - block.begin);
+            conv_block(call, &p, block, w, group, group * outputs + first * PANEL,
+                       min(count * PANEL, outputs - first * PANEL));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+/* Vectors of LANES floats, and the little else that every kernel needs.
+ *
+ * This is the only file that knows instruction sets. Each operation has a portable form; an
+ * intrinsic stands in where compilers would not find the instruction by themselves. */
+#ifndef NB_VECTOR_H
+#define NB_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels.h"
+
+#if defined(NB_AVX512)
+#define X86(name) _mm512_##name
+#elif defined(NB_AVX2)
+#define X86(name) _mm256_##name
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#define X86(name) _mm_##name
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define NB_NEON
+#endif
+
+/* Tests compile the portable forms, at every width, on any processor. */
+#ifdef NB_PORTABLE
+#undef X86
+#undef NB_NEON
+#endif
+
+#ifndef LANES
+#define LANES 4
+#endif
+
+/* INLINE functions are templates: each caller's constant arguments make a version of its own. */
+#define INLINE static inline __attribute__((always_inline, unused))
+#define HELPER static inline __attribute__((unused))
+#define KERNEL static __attribute__((unused)) void
+
+/* Arrays of vectors stay in registers only if the loops over them are unrolled. */
+#ifdef __clang__
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+
+INLINE idx min(idx a, idx b) { return a < b ? a : b; }
+INLINE idx max(idx a, idx b) { return a > b ? a : b; }
+INLINE idx ceil_div(idx a, idx b) { return (a + b - 1) / b; }
+
+typedef struct {
+    idx begin, end;
+} span;
+
+/* This part's share of `count` items. */
+HELPER span share(const nb_call *call, idx count) {
+    idx each = count / call->parts, extra = count % call->parts;
+    idx begin = call->part * each + min(call->part, extra);
+    return (span){begin, begin + each + (call->part < extra)};
+}
+
+INLINE idx pixel_at(const nb_image *image, idx n, idx y, idx x) {
+    return n * image->batch_step + y * image->row_step + x * image->pixel_step;
+}
+
+/* The taps of a window that fall inside 0..size, when its first one is at `start`. */
+INLINE span taps_inside(idx start, idx taps, idx dilation, idx size) {
+    if (dilation == 1) return (span){max(0, -start), min(taps, size - start)};
+    return (span){ceil_div(max(0, -start), dilation),
+                  min(taps, ceil_div(max(0, size - start), dilation))};
+}
+
+/* ---- Memory ---- */
+
+INLINE vec splat(float x) { return x - (vec){0}; }
+
+INLINE vec load(const float *p) {
+    vec v;
+    memcpy(&v, p, sizeof v);
+    return v;
+}
+
+INLINE void store(float *p, vec v) { memcpy(p, &v, sizeof v); }
+
+/* Reads no more than `count` floats; the other lanes are zero. */
+INLINE vec load_some(const float *p, idx count) {
+    if (__builtin_expect(count >= LANES, 1)) return load(p);
+#if defined(NB_AVX512)
+    return _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), p);
+#elif defined(NB_AVX2)
+    return _mm256_maskload_ps(p, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+#else
+    vec v = {0};
+    UNROLL for (int i = 0; i < LANES - 1; i++)
+        if (i < count) v[i] = p[i];
+    return v;
+#endif
+}
+
+/* In halves, quarters and so on: masked stores are very slow on AMD's processors. */
+static __attribute__((noinline, unused)) void store_few(float *p, vec v, idx count) {
+    const float *lanes = (const float *)&v;
+    UNROLL for (int piece = LANES / 2; piece > 0; piece /= 2) {
+        if (!(count & piece)) continue;
+        memcpy(p, lanes, piece * sizeof(float));
+        p += piece;
+        lanes += piece;
+    }
+}
+
+INLINE void store_some(float *p, vec v, idx count) {
+    if (__builtin_expect(count >= LANES, 1)) store(p, v);
+    else store_few(p, v, count);
+}
+
+/* ---- Arithmetic ---- */
+
+INLINE vec choose(ivec mask, vec yes, vec no) {
+    return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
+}
+
+INLINE vec mul_add(vec a, vec b, vec c) {
+#if defined(NB_AVX2) || defined(NB_AVX512)
+    return X86(fmadd_ps)(a, b, c);
+#elif defined(NB_NEON)
+    return vfmaq_f32(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* These two pass on a NaN in x. */
+INLINE vec at_least(vec x, vec low) {
+#if defined(X86)
+    return X86(max_ps)(low, x);
+#elif defined(NB_NEON)
+    return vmaxq_f32(low, x);
+#else
+    return choose(x < low, low, x);
+#endif
+}
+
+INLINE vec at_most(vec x, vec high) {
+#if defined(X86)
+    return X86(min_ps)(high, x);
+#elif defined(NB_NEON)
+    return vminq_f32(high, x);
+#else
+    return choose(x > high, high, x);
+#endif
+}
+
+INLINE vec clamp(vec x, nb_range range) {
+    return at_most(at_least(x, splat(range.low)), splat(range.high));
+}
+
+/* These two pass on a NaN in either: a lane with every bit set is one. */
+INLINE vec larger(vec a, vec b) { return (vec)((ivec)at_least(a, b) | (b != b)); }
+INLINE vec smaller(vec a, vec b) { return (vec)((ivec)at_most(a, b) | (b != b)); }
+
+INLINE vec square_root(vec x) {
+#if defined(X86)
+    return X86(sqrt_ps)(x);
+#elif defined(NB_NEON)
+    return vsqrtq_f32(x);
+#else
+    for (int i = 0; i < LANES; i++) x[i] = sqrtf(x[i]);
+    return x;
+#endif
+}
+
+INLINE float sum_lanes(vec v) {
+    UNROLL for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLL for (int i = 0; i < half; i++) v[i] += v[i + half];
+    }
+    return v[0];
+}
+
+/* Each lane holds two int16: their two products, added. */
+INLINE ivec dot_pairs(ivec a, ivec b) {
+#if defined(X86)
+    typedef long long words __attribute__((vector_size(4 * LANES)));
+    return (ivec)X86(madd_epi16)((words)a, (words)b);
+#else
+    return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+#endif

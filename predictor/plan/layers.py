@@ -1,0 +1,111 @@
+"""Steps for fully connected layers, pooling and normalisation."""
+
+import math
+
+from interpreter.window import Geometry
+from predictor.graph import kinds
+from predictor.graph.ir import FLOAT32
+from predictor.plan import loops
+from predictor.plan.builder import Builder
+from predictor.plan.convolution import Filter, convolve
+from predictor.plan.images import Sweep, image_numbers
+from predictor.plan.memory import View, require
+from predictor.plan.steps import Numbers
+
+LARGEST_PACKED_DENSE = 4 << 20
+"""Larger weights are used where they lie, since a packed copy would double a model's memory."""
+
+
+def dense(b: Builder, y: View, x: View, kind: kinds.Dense) -> None:
+    weight, bias = b.constant(kind.weight), b.optional(kind.bias)
+    (rows, inputs), outputs = x.shape, y.shape[1]
+    f = Filter(weight.reshaped(1, outputs, 1, 1, inputs), bias=bias, clamp=kind.clamp)
+    images = y.reshaped(1, 1, rows, outputs), x.reshaped(1, 1, rows, inputs)
+    if inputs < 32 or (rows >= 6 and weight.size <= LARGEST_PACKED_DENSE):
+        convolve(b, *images, f, Sweep((1, 1)))
+        return
+
+    f.check(*images, Sweep((1, 1)))
+    x = loops.with_adjacent_channels(b, x)
+    _require_floats(y, x, weight)
+    numbers: Numbers = {
+        "rows": rows,
+        "outputs": outputs,
+        "inputs": inputs,
+        "y_step": y.strides[0],
+        "x_step": x.strides[0],
+        "weight_step": inputs,
+        "range": kind.clamp._asdict(),
+    }
+    b.emit("fc", "nb_fc", numbers, [y, x, weight, bias], weight.size * (rows + 3) / 16)
+
+
+def pool(
+    b: Builder, kernel: str, y: View, x: View, geometry: Geometry, count_padding: bool = False
+) -> None:
+    x, sweep = loops.with_adjacent_channels(b, x), Sweep.of(geometry)
+    _require_floats(y, x)
+    require(y.shape[::3] == x.shape[::3], "pooling changes the batch or the channels")
+    for axis in 0, 1:
+        last = (y.shape[axis + 1] - 1) * sweep.stride[axis] - sweep.before[axis]
+        touches = sweep.before[axis] < sweep.kernel[axis] and last < x.shape[axis + 1]
+        require(touches, "a pooling window holds no pixel")
+    numbers: Numbers = {
+        "y": image_numbers(y),
+        "x": image_numbers(x),
+        "window": sweep.numbers(),
+        "count_padding": count_padding,
+    }
+    b.emit(kernel, "nb_pool", numbers, [y, x], y.size * math.prod(sweep.kernel) / 6)
+
+
+def softmax(b: Builder, y: View, x: View) -> None:
+    y, x, numbers = _rows(b, y, x)
+    b.emit("softmax", "nb_rows", numbers, [y, x], y.size * 4)
+
+
+def lrn(b: Builder, y: View, x: View, kind: kinds.LRN) -> None:
+    y, x, rows = _rows(b, y, x)
+    require(kind.size > 0 and kind.size % 2, "LRN needs an odd size")
+    size = min(kind.size, 2 * y.shape[1] - 1)  # a wider window holds no more channels
+    scale, cycles = kind.alpha / kind.size, y.size * (3 + size / 8)
+    scratch = b.temporary([b.parts(cycles), y.shape[1] + size + 16])
+    numbers: Numbers = {
+        "rows": rows,
+        "size": size,
+        "scratch_step": scratch.strides[0],
+        "scale": scale,
+        "beta": kind.beta,
+        "bias": kind.bias,
+    }
+    b.emit("lrn", "nb_lrn", numbers, [y, x, scratch], cycles)
+
+
+def instance_norm(b: Builder, y: View, x: View, kind: kinds.InstanceNorm) -> None:
+    x, scale, bias = (
+        loops.with_adjacent_channels(b, x),
+        b.constant(kind.scale),
+        b.constant(kind.bias),
+    )
+    _require_floats(y, x, scale, bias)
+    require(y.shape == x.shape and scale.size == bias.size == x.shape[3], "InstanceNorm's shapes")
+    numbers: Numbers = {"y": image_numbers(y), "x": image_numbers(x), "epsilon": kind.epsilon}
+    b.emit("instance_norm", "nb_instance_norm", numbers, [y, x, scale, bias], y.size)
+
+
+def _rows(b: Builder, y: View, x: View) -> tuple[View, View, Numbers]:
+    require(y.shape == x.shape and y.size, "an output is empty or not of its input's shape")
+    x = loops.as_rows(b, x)
+    y = y.reshaped(*x.shape)
+    _require_floats(y, x)
+    rows, channels = x.shape
+    return (
+        y,
+        x,
+        {"rows": rows, "channels": channels, "y_step": y.strides[0], "x_step": x.strides[0]},
+    )
+
+
+def _require_floats(*views: View) -> None:
+    fit = all(view.dtype == FLOAT32 and view.has_adjacent_channels for view in views)
+    require(fit, "an operand is not rows of float32")

@@ -1,0 +1,47 @@
+"""Builds the native kernels. If that is impossible, the install goes on without them.
+
+In a checkout, `python setup.py build_ext --inplace` builds them again.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+KERNELS = Path("predictor/kernels")
+# The variants include the other files.
+UNITS = [*sorted(KERNELS.glob("variant_*.c")), KERNELS / "dispatch.c", KERNELS / "runner.c"]
+
+
+class BuildKernels(build_ext):
+    """Compiles the units side by side, into a plain shared library that ctypes loads."""
+
+    def get_ext_filename(self, fullname: str) -> str:
+        return str(Path(*fullname.split("."))) + ".so"
+
+    def get_export_symbols(self, ext: Extension) -> list[str]:
+        return []
+
+    def build_extension(self, ext: Extension) -> None:
+        compile_units = self.compiler.compile
+
+        def compile_side_by_side(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor() as pool:
+                return list(pool.map(lambda unit: compile_units([unit], **options)[0], sources))
+
+        self.compiler.compile = compile_side_by_side
+        super().build_extension(ext)
+
+
+library = Extension(
+    "predictor.kernels.libnetbrew",
+    sources=[unit.as_posix() for unit in UNITS],
+    depends=[path.as_posix() for path in sorted(KERNELS.glob("*.[ch]"))],
+    extra_compile_args=["-O2", "-g0", "-fno-wrapv", "-pthread"],
+    extra_link_args=["-pthread"],
+    libraries=["m"],
+    optional=True,
+)
+
+setup(ext_modules=[library], cmdclass={"build_ext": BuildKernels})

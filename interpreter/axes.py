@@ -51,8 +51,8 @@ def check_alike(xs: Sequence[Tensor]) -> None:
         raise ValueError("its inputs should all have one shape and one type")
 
 
-def check_indices(indices: Tensor, size: int, what: str = "index") -> None:
+def check_indices(indices: Tensor, size: int, what: str = "index", least: int = 0) -> None:
     """Refuse what numpy would wrap around or clip."""
-    if indices.size and not 0 <= indices.min() <= indices.max() < size:
-        wrong = indices[(indices < 0) | (indices >= size)].flat[0]
-        raise ValueError(f"the {what} {wrong} is outside 0 to {size - 1}")
+    if indices.size and not least <= indices.min() <= indices.max() < size:
+        wrong = indices[(indices < least) | (indices >= size)].flat[0]
+        raise ValueError(f"the {what} {wrong} is outside {least} to {size - 1}")

@@ -86,7 +86,7 @@ class Window:
         return window
 
     def on(self, image: Sequence[int], kernel: Sequence[int] | None = None) -> Geometry:
-        """Place the window on an image's spatial axes. `kernel` is the filter's, if there is one."""
+        """Place the window on an image's spatial axes. `kernel` is the filter's, if any."""
         kernel, stride, dilation, before, after = self._per_axis(image, kernel)
         output = []
         for axis, size in enumerate(image):
@@ -183,4 +183,4 @@ def _caffe_tail(size: int, span: int, stride: int, head: int) -> int:
     steps = -(-(size + 2 * head - span) // stride)
     if head and steps * stride >= size + head:
         steps -= 1
-    return max(max(steps, 0) * stride + span - size - head, head)
+    return max(steps * stride + span - size - head, head)

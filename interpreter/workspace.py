@@ -76,7 +76,7 @@ class Workspace(MutableMapping[str, Blob]):
                 isinstance(other, np.ndarray) and np.may_share_memory(blob, other)
                 for other in others
             ):
-                self._blobs[name] = blob.copy()
+                self._blobs[name] = blob.copy(order="K")
 
 
 def as_net(net: NetDef | OperatorDef | HasProto | bytes) -> NetDef:

@@ -1,4 +1,4 @@
-"""What Caffe2 has no field for. It goes in the predict net's arguments, which Caffe2 passes over."""
+"""What Caffe2 has no field for. It goes in a net's arguments, which Caffe2 passes over."""
 
 import json
 from collections.abc import Mapping, Sequence

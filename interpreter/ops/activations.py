@@ -1,0 +1,133 @@
+"""Activation functions, softmax and dropout."""
+
+import math
+
+import numpy as np
+
+from interpreter.axes import as_matrix, axis_index, per_channel
+from interpreter.executor import Context
+from interpreter.ops.elementwise import erf
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor, Order
+from interpreter.shapes import like_input, phantom
+from netdef.tensors import Tensor
+
+
+@operator(shape=like_input)
+def Relu(x: FloatTensor) -> Tensor:
+    """Replace negative elements with zero."""
+    return x.clip(0, np.inf)  # several times faster than np.maximum with a scalar
+
+
+@operator(shape=like_input)
+def ReluN(x: FloatTensor, *, n: float = 6.0) -> Tensor:
+    """Keep each element between zero and n."""
+    if n <= 0:
+        raise ValueError(f"n should be positive, but is {n}")
+    return x.clip(0, n)
+
+
+@operator(shape=like_input)
+def LeakyRelu(x: FloatTensor, *, alpha: float = 0.01) -> Tensor:
+    """Scale negative elements by alpha."""
+    return np.where(x < 0, x * alpha, x)
+
+
+def _slopes(x: Tensor, slope: Tensor, order: Order) -> Tensor:
+    return slope.reshape(()) if slope.size == 1 else per_channel(slope, x, order)
+
+
+@operator(shape=lambda x, slope, *, order: like_input(x, _slopes(x, slope, order)))
+def PRelu(x: FloatTensor, slope: FloatTensor, *, order: Order = "NCHW") -> Tensor:
+    """Scale negative elements by one slope, or by one for each channel."""
+    return x.clip(0, np.inf) + x.clip(-np.inf, 0) * _slopes(x, slope, order)
+
+
+@operator(shape=like_input)
+def ThresholdedRelu(x: FloatTensor, *, alpha: float = 1.0) -> Tensor:
+    """Replace elements that are not above alpha with zero."""
+    return np.where(x > alpha, x, x.dtype.type(0))
+
+
+@operator(shape=like_input)
+def Elu(x: FloatTensor, *, alpha: float = 1.0) -> Tensor:
+    """alpha * (exp(x) - 1) for negative elements."""
+    return np.where(x < 0, np.expm1(x) * alpha, x)
+
+
+@operator(shape=like_input)
+def Selu(
+    x: FloatTensor, *, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805
+) -> Tensor:
+    """A scaled Elu."""
+    return Elu(x, alpha=alpha) * scale
+
+
+@operator(shape=like_input)
+def Sigmoid(x: FloatTensor) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return np.reciprocal(np.exp(-x) + x.dtype.type(1))
+
+
+@operator(shape=like_input)
+def HardSigmoid(x: FloatTensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    """alpha * x + beta, kept between zero and one."""
+    return (x * alpha + beta).clip(0, 1)
+
+
+@operator(shape=like_input)
+def Swish(x: FloatTensor) -> Tensor:
+    """x * sigmoid(x)."""
+    return x * Sigmoid(x)
+
+
+@operator(shape=like_input)
+def Softplus(x: FloatTensor) -> Tensor:
+    """log(1 + exp(x))."""
+    return np.logaddexp(x, x.dtype.type(0))
+
+
+@operator(shape=like_input)
+def Softsign(x: FloatTensor) -> Tensor:
+    """x / (1 + |x|)."""
+    return x / (1 + np.abs(x))
+
+
+@operator(shape=like_input)
+def Mish(x: FloatTensor) -> Tensor:
+    """x * tanh(softplus(x))."""
+    return x * np.tanh(Softplus(x))
+
+
+@operator(shape=like_input)
+def Gelu(x: FloatTensor, *, fast_gelu: bool = False) -> Tensor:
+    """x times the normal distribution function of x, or its approximation by tanh."""
+    if fast_gelu:
+        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+@operator(shape=lambda x, *, axis: like_input(x, as_matrix(x, axis_index(axis, x.ndim))))
+def Softmax(x: FloatTensor, *, axis: int = 1) -> Tensor:
+    """Probabilities from scores, over all the axes from `axis` on."""
+    rows = as_matrix(x, axis_index(axis, x.ndim))
+    weights = np.exp(rows - rows.max(axis=1, keepdims=True, initial=-np.inf))
+    return (weights / weights.sum(axis=1, keepdims=True)).reshape(x.shape)
+
+
+def _dropout_shape(x: Tensor, *, ratio: float) -> tuple[Tensor, Tensor]:
+    if not 0 <= ratio < 1:
+        raise ValueError(f"ratio should be at least 0 and below 1, but is {ratio}")
+    return like_input(x), phantom(x.shape, bool)
+
+
+@operator(shape=_dropout_shape, auxiliary=(1,), effect="random")
+def Dropout(
+    x: FloatTensor, *, context: Context, ratio: float = 0.5, is_test: bool = False
+) -> tuple[Tensor, Tensor]:
+    """In training, zero a share of the elements and scale up the rest. Also gives the mask."""
+    _dropout_shape(x, ratio=ratio)
+    if is_test:
+        return x, np.broadcast_to(True, x.shape)
+    mask = np.asarray(context.random.random(x.shape, np.float32) >= ratio)
+    return x * mask * (1 / (1 - ratio)), mask

@@ -1,0 +1,196 @@
+"""Functions of several tensors, element by element."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from interpreter.axes import check_alike
+from interpreter.registry import operator
+from interpreter.schema import BoolTensor, FloatTensor, IntTensor
+from interpreter.shapes import like_input, phantom
+from netdef.limits import check_size
+from netdef.tensors import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """How two shapes meet: as in numpy, or with `broadcast=1` the second at an axis of the first."""
+
+    legacy: bool = False
+    axis: int = -1
+
+    @staticmethod
+    def from_arguments(
+        *, broadcast: bool = False, axis: int = -1, axis_str: str = "", order: str = "NCHW"
+    ) -> "Broadcast":
+        if (axis != -1 or axis_str) and not broadcast:
+            raise ValueError("axis and axis_str need broadcast=1")
+        if axis_str and (len(axis_str) != 1 or axis_str not in order):
+            raise ValueError(f"axis_str should be one letter of {order}, but is {axis_str!r}")
+        return Broadcast(broadcast, order.index(axis_str) if axis_str else axis)
+
+    def aligned(self, a: Shape, b: Shape) -> Shape:
+        """The shape to give the second operand so that numpy's rule does the same."""
+        if not self.legacy:
+            return b
+        if all(size == 1 for size in b):
+            return ()
+        start = len(a) - len(b) if self.axis == -1 else self.axis
+        facing = a[start : start + len(b)] if start >= 0 else ()
+        if len(facing) < len(b) or any(n not in (1, m) for n, m in zip(b, facing, strict=True)):
+            raise ValueError(f"the shape {list(b)} does not lie in {list(a)} at axis {start}")
+        return b + (1,) * (len(a) - start - len(b))
+
+    def result(self, a: Tensor, b: Tensor) -> Shape:
+        if a.dtype != b.dtype:
+            raise ValueError("its inputs should have one type")
+        if a.shape == b.shape:
+            return a.shape
+        aligned = self.aligned(a.shape, b.shape)
+        try:
+            shape = np.broadcast_shapes(a.shape, aligned)
+        except ValueError:
+            raise ValueError("the shapes of its inputs do not broadcast") from None
+        return check_size(shape, a.dtype)
+
+    def apply(self, function: Callable[[Tensor, Tensor], Any], a: Tensor, b: Tensor) -> Any:
+        self.result(a, b)
+        return function(a, b.reshape(self.aligned(a.shape, b.shape)))
+
+
+def broadcast_shape(a: Tensor, b: Tensor, *, broadcast: Broadcast) -> Tensor:
+    return phantom(broadcast.result(a, b), a.dtype)
+
+
+def _comparison_shape(a: Tensor, b: Tensor, *, broadcast: Broadcast) -> Tensor:
+    return phantom(broadcast.result(a, b), bool)
+
+
+def _divide(a: Tensor, b: Tensor) -> Any:
+    if a.dtype.kind == "f":
+        return a / b
+    if not b.all():
+        raise ValueError("an integer is divided by zero")
+    return (a - np.fmod(a, b)) // b  # towards zero, as in C
+
+
+_BINARY: dict[str, tuple[Callable[[Tensor, Tensor], Any], Any, Callable[..., Tensor], str]] = {
+    "Add": (np.add, Tensor, broadcast_shape, "a + b"),
+    "Sub": (np.subtract, Tensor, broadcast_shape, "a - b"),
+    "Mul": (np.multiply, Tensor, broadcast_shape, "a * b"),
+    "Div": (_divide, Tensor, broadcast_shape, "a / b"),
+    "And": (np.logical_and, BoolTensor, broadcast_shape, "a and b"),
+    "Or": (np.logical_or, BoolTensor, broadcast_shape, "a or b"),
+    "Xor": (np.logical_xor, BoolTensor, broadcast_shape, "a or b but not both"),
+    "BitwiseAnd": (np.bitwise_and, Tensor, broadcast_shape, "The bits in both a and b"),
+    "BitwiseOr": (np.bitwise_or, Tensor, broadcast_shape, "The bits in a or b"),
+    "BitwiseXor": (np.bitwise_xor, Tensor, broadcast_shape, "The bits in only one of a and b"),
+    "EQ": (np.equal, Tensor, _comparison_shape, "a == b"),
+    "NE": (np.not_equal, Tensor, _comparison_shape, "a != b"),
+    "LT": (np.less, Tensor, _comparison_shape, "a < b"),
+    "LE": (np.less_equal, Tensor, _comparison_shape, "a <= b"),
+    "GT": (np.greater, Tensor, _comparison_shape, "a > b"),
+    "GE": (np.greater_equal, Tensor, _comparison_shape, "a >= b"),
+}
+
+
+def _register(
+    name: str,
+    function: Callable[[Tensor, Tensor], Any],
+    accepts: Any,
+    shape: Callable[..., Tensor],
+    meaning: str,
+) -> None:
+    def apply(a: Tensor, b: Tensor, *, broadcast: Broadcast) -> Any:
+        return broadcast.apply(function, a, b)
+
+    apply.__doc__ = f"{meaning}, with broadcasting."
+    apply.__annotations__.update(a=accepts, b=accepts)
+    operator(name, shape=shape)(apply)
+
+
+for _name, _row in _BINARY.items():
+    _register(_name, *_row)
+
+
+def _pow_shape(
+    x: Tensor, power: Tensor | None = None, *, exponent: float | None, broadcast: Broadcast
+) -> Tensor:
+    if (power is None) == (exponent is None):
+        raise ValueError("it needs either the argument 'exponent' or a second input")
+    return like_input(x) if power is None else broadcast_shape(x, power, broadcast=broadcast)
+
+
+@operator(shape=_pow_shape)
+def Pow(
+    x: FloatTensor,
+    power: FloatTensor | None = None,
+    *,
+    broadcast: Broadcast,
+    exponent: float | None = None,
+) -> Any:
+    """Raise to a constant exponent, or to a second tensor."""
+    _pow_shape(x, power, exponent=exponent, broadcast=broadcast)
+    return x ** x.dtype.type(exponent) if power is None else broadcast.apply(np.power, x, power)
+
+
+@operator(shape=like_input)
+def Mod(x: IntTensor, *, divisor: int, sign_follow_divisor: bool = False) -> Tensor:
+    """The remainder after division, with the sign of x or else of the divisor."""
+    if not divisor:
+        raise ValueError("divisor should not be zero")
+    remainder = np.mod if sign_follow_divisor else np.fmod
+    return remainder(x, np.int64(divisor)).astype(x.dtype)
+
+
+def all_alike(*xs: Tensor) -> Tensor:
+    """The shape rule of operators whose inputs and output all have one shape."""
+    check_alike(xs)
+    return like_input(xs[0])
+
+
+def _fold(function: Callable[[Tensor, Tensor], Tensor], *xs: Tensor) -> Tensor:
+    check_alike(xs)
+    return reduce(function, xs)
+
+
+@operator(shape=all_alike)
+def Sum(x: Tensor, *others: Tensor) -> Tensor:
+    """The sum of tensors of one shape."""
+    return _fold(np.add, x, *others)
+
+
+@operator(shape=all_alike)
+def SumRelu(x: Tensor, *others: Tensor) -> Tensor:
+    """Sum, then Relu."""
+    return np.maximum(Sum(x, *others), x.dtype.type(0))
+
+
+@operator(shape=all_alike)
+def Mean(x: FloatTensor, *others: FloatTensor) -> Tensor:
+    """The mean of tensors of one shape."""
+    return Sum(x, *others) / x.dtype.type(1 + len(others))
+
+
+@operator(shape=all_alike)
+def Max(x: Tensor, *others: Tensor) -> Tensor:
+    """The largest of tensors of one shape, at each place."""
+    return _fold(np.maximum, x, *others)
+
+
+@operator(shape=all_alike)
+def Min(x: Tensor, *others: Tensor) -> Tensor:
+    """The smallest of tensors of one shape, at each place."""
+    return _fold(np.minimum, x, *others)
+
+
+@operator(shape=like_input)
+def WeightedSum(x: FloatTensor, weight: FloatTensor, *more: FloatTensor) -> Tensor:
+    """x0 * w0 + x1 * w1 + ..., where each weight is a tensor of one element."""
+    xs, weights = (x, *more[::2]), (weight, *more[1::2])
+    if len(xs) != len(weights) or any(w.size != 1 for w in weights):
+        raise ValueError("its inputs should be pairs of a tensor and a weight of one element")
+    return Sum(*(x * w.reshape(()) for x, w in zip(xs, weights, strict=True)))

@@ -1,0 +1,183 @@
+"""Convolution, as matrix products of the filters with patches of the image."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from interpreter.axes import per_channel
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor, Order
+from interpreter.shapes import phantom
+from interpreter.window import Adjustment, Geometry, Window, channels_first, in_order
+from netdef.limits import check_size
+from netdef.tensors import Tensor
+
+_PATCH_BYTES = 1 << 21  # patches are gathered in blocks that stay in the cache
+_LEAST_COLUMNS = 1024  # but wide enough to repay BLAS for packing the filters again
+
+
+def conv_geometry(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group: int) -> Geometry:
+    """Check that channels-first operands fit together, and place the window."""
+    _check_channels(x, group, channels=w.shape[1] * group)
+    if len(w) % group:
+        raise ValueError(f"its {len(w)} filters do not divide into {group} groups")
+    _check_bias(b, len(w))
+    geometry = window.on(x.shape[2:], w.shape[2:])
+    check_size((len(x), len(w), *geometry.output), x.dtype)
+    return geometry
+
+
+def _conv_shape(
+    x: Tensor, w: Tensor, b: Tensor | None = None, *, window: Window, group: int, order: Order
+) -> Tensor:
+    x, w = _as_channels_first(x, w, order)
+    geometry = conv_geometry(x, w, b, window, group)
+    return in_order(phantom((len(x), len(w), *geometry.output), x.dtype), order)
+
+
+@operator("Conv", "Conv1D", "Conv2D", "Conv3D", shape=_conv_shape)
+def Conv(
+    x: FloatTensor,
+    w: FloatTensor,
+    b: FloatTensor | None = None,
+    *,
+    window: Window,
+    group: int = 1,
+    order: Order = "NCHW",
+) -> Tensor:
+    """Slide filters over an image of one to three axes, and add a bias."""
+    x, w = _as_channels_first(x, w, order)
+    y = correlate(x, w, conv_geometry(x, w, b, window, group), group)
+    if b is not None:
+        y += per_channel(b, y, "NCHW")
+    return in_order(y, order)
+
+
+@operator(shape=_conv_shape)
+def ConvRelu(
+    x: FloatTensor,
+    w: FloatTensor,
+    b: FloatTensor | None = None,
+    *,
+    window: Window,
+    group: int = 1,
+    order: Order = "NCHW",
+) -> Tensor:
+    """Conv, then Relu."""
+    return Conv(x, w, b, window=window, group=group, order=order).clip(0, np.inf)
+
+
+def correlate(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
+    """[N, C, ...] and filters [M, C / group, ...] to [N, M, ...]."""
+    depth, row = math.prod(w.shape[1:]), math.prod(geometry.output[1:])
+    filters = w.reshape(group, len(w) // group, depth)
+    y = np.empty((len(x), group, len(w) // group, geometry.output[0] * row), x.dtype)
+    view = patches(x, geometry)
+    for images, rows in _blocks(view, geometry):
+        block = view[(images, Ellipsis, rows) + (slice(None),) * (x.ndim - 3)]
+        out = y[images, :, :, rows.start * row : rows.stop * row]
+        np.matmul(filters, block.reshape(len(block), group, depth, out.shape[-1]), out=out)
+    return y.reshape(len(x), len(w), *geometry.output)
+
+
+def patches(x: Tensor, geometry: Geometry) -> Tensor:
+    """A view [N, C, *kernel, *output] of what each element of the kernel meets at each output."""
+    x = geometry.pad(x, first_axis=2)
+    steps = x.strides[2:]
+    within = (step * d for step, d in zip(steps, geometry.dilation, strict=True))
+    across = (step * s for step, s in zip(steps, geometry.stride, strict=True))
+    shape = (*x.shape[:2], *geometry.kernel, *geometry.output)
+    return np.lib.stride_tricks.as_strided(x, shape, (*x.strides[:2], *within, *across))
+
+
+def _blocks(view: Tensor, geometry: Geometry) -> Iterator[tuple[slice, slice]]:
+    """Split the patches by images, or within an image by rows of the output."""
+    height, width = geometry.output[0], math.prod(geometry.output[1:])
+    row_bytes = max(view[:1].nbytes // height, 1)
+    rows = max(_PATCH_BYTES // row_bytes, -(-_LEAST_COLUMNS // width))
+    if geometry.is_pointwise:  # its patches are the image itself
+        rows = height
+    images = max(rows // height, 1)
+    for first in range(0, len(view), images):
+        for top in range(0, height, rows):
+            yield slice(first, first + images), slice(top, top + rows)
+
+
+def transposed_geometry(
+    x: Tensor, w: Tensor, b: Tensor | None, window: Window, adj: Adjustment, group: int
+) -> Geometry:
+    """As `conv_geometry`, for filters [C, M / group, ...]."""
+    _check_channels(x, group, channels=len(w))
+    if len(w) % group:
+        raise ValueError(f"its {len(w)} channels do not divide into {group} groups")
+    _check_bias(b, w.shape[1] * group)
+    return window.transposed_on(x.shape[2:], w.shape[2:], adj.sizes)
+
+
+def _conv_transpose_shape(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    *,
+    window: Window,
+    adj: Adjustment,
+    group: int,
+    order: Order,
+) -> Tensor:
+    x, w = _as_channels_first(x, w, order)
+    geometry = transposed_geometry(x, w, b, window, adj, group)
+    return in_order(phantom((len(x), w.shape[1] * group, *geometry.output), x.dtype), order)
+
+
+@operator(shape=_conv_transpose_shape)
+def ConvTranspose(
+    x: FloatTensor,
+    w: FloatTensor,
+    b: FloatTensor | None = None,
+    *,
+    window: Window,
+    adj: Adjustment,
+    group: int = 1,
+    order: Order = "NCHW",
+) -> Tensor:
+    """Stamp filters, scaled by each input, onto a larger image, and add a bias."""
+    x, w = _as_channels_first(x, w, order)
+    y = stamp(x, w, transposed_geometry(x, w, b, window, adj, group), group)
+    return in_order(y if b is None else y + per_channel(b, y, "NCHW"), order)
+
+
+def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
+    """The transpose of `correlate`: [N, C, ...] and filters [C, M / group, ...] to [N, M, ...]."""
+    batch, channels, image = len(x), w.shape[1] * group, x.shape[2:]
+    check_size((batch, channels, *geometry.kernel, *image), x.dtype)
+    filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:])).transpose(0, 2, 1)
+    stamps = filters @ x.reshape(batch, group, len(w) // group, math.prod(image))
+    stamps = stamps.reshape(batch, channels, math.prod(geometry.kernel), *image)
+
+    edges = list(zip(geometry.before, geometry.output, geometry.after, strict=True))
+    canvas = np.zeros(check_size((batch, channels, *map(sum, edges)), x.dtype), x.dtype)
+    for index, tap in enumerate(replace(geometry, output=image).taps()):
+        canvas[(Ellipsis, *tap)] += stamps[:, :, index]
+    return canvas[(Ellipsis, *(slice(head, head + size) for head, size, _ in edges))]
+
+
+def _as_channels_first(x: Tensor, w: Tensor, order: Order) -> tuple[Tensor, Tensor]:
+    if w.ndim < 3:
+        raise ValueError(f"its filters should have 3 axes or more, but have {w.ndim}")
+    if x.ndim != w.ndim:
+        raise ValueError(f"its input should have {w.ndim} axes ({order}), but has {x.ndim}")
+    return channels_first(x, order), channels_first(w, order)
+
+
+def _check_channels(x: Tensor, group: int, channels: int) -> None:
+    if group < 1:
+        raise ValueError(f"group should be at least 1, but is {group}")
+    if x.shape[1] != channels:
+        raise ValueError(f"its filters need {channels} channels, but the input has {x.shape[1]}")
+
+
+def _check_bias(b: Tensor | None, channels: int) -> None:
+    if b is not None and b.shape != (channels,):
+        raise ValueError(f"its bias should have the shape [{channels}], but has {list(b.shape)}")

@@ -1,0 +1,134 @@
+"""Functions of one tensor, element by element."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from interpreter.registry import operator
+from interpreter.schema import BoolTensor, FloatTensor
+from interpreter.shapes import like_input, phantom
+from netdef.proto import TensorProto
+from netdef.tensors import Tensor, dtype_of
+
+
+def erf(x: Tensor) -> Tensor:
+    from scipy import special
+
+    return np.asarray(special.erf(x), x.dtype)
+
+
+_OF_FLOATS: dict[str, tuple[Callable[[Tensor], Any], str]] = {
+    "Acos": (np.arccos, "arc cosine"),
+    "Asin": (np.arcsin, "arc sine"),
+    "Atan": (np.arctan, "arc tangent"),
+    "Cbrt": (np.cbrt, "cube root"),
+    "Ceil": (np.ceil, "ceiling"),
+    "Cos": (np.cos, "cosine"),
+    "Cosh": (np.cosh, "hyperbolic cosine"),
+    "Erf": (erf, "error function"),
+    "Exp": (np.exp, "exponential"),
+    "Floor": (np.floor, "floor"),
+    "Log": (np.log, "natural logarithm"),
+    "Log1p": (np.log1p, "natural logarithm of one plus the value"),
+    "Reciprocal": (np.reciprocal, "reciprocal"),
+    "Rsqrt": (lambda x: np.reciprocal(np.sqrt(x)), "reciprocal of the square root"),
+    "Sin": (np.sin, "sine"),
+    "Sinh": (np.sinh, "hyperbolic sine"),
+    "Sqrt": (np.sqrt, "square root"),
+    "Tan": (np.tan, "tangent"),
+    "Tanh": (np.tanh, "hyperbolic tangent"),
+}
+_OF_NUMBERS: dict[str, tuple[Callable[[Tensor], Any], str]] = {
+    "Abs": (np.abs, "absolute value"),
+    "Cube": (lambda x: x * x * x, "cube"),
+    "Negative": (np.negative, "negation"),
+    "Sign": (lambda x: (x > 0).astype(x.dtype) - (x < 0), "sign"),
+    "Sqr": (np.square, "square"),
+}
+
+
+def _register(name: str, function: Callable[[Tensor], Any], meaning: str, accepts: Any) -> None:
+    def apply(x: Tensor) -> Any:
+        return function(x)
+
+    apply.__doc__ = f"The {meaning} of each element."
+    apply.__annotations__["x"] = accepts
+    operator(name, shape=like_input)(apply)
+
+
+for _table, _accepts in ((_OF_FLOATS, FloatTensor), (_OF_NUMBERS, Tensor)):
+    for _name, _row in _table.items():
+        _register(_name, *_row, _accepts)
+
+
+@operator(shape=like_input)
+def Scale(x: FloatTensor, *, scale: float = 1.0) -> Tensor:
+    """Multiply by a constant."""
+    return x * scale
+
+
+@operator(shape=like_input)
+def Clip(x: Tensor, *, min: float = -np.inf, max: float = np.inf) -> Tensor:
+    """Keep each element between min and max."""
+    return x.clip(min, max).astype(x.dtype, copy=False)
+
+
+@operator(shape=like_input)
+def Logit(x: FloatTensor, *, eps: float = 1e-6) -> Tensor:
+    """log(x / (1 - x)), with x kept between eps and 1 - eps."""
+    if not 0 < eps < 0.5:
+        raise ValueError(f"eps should be between 0 and 0.5, but is {eps}")
+    x = x.clip(eps, 1 - eps)
+    return np.log(x / (1 - x))
+
+
+@operator(shape=like_input)
+def ReplaceNaN(x: FloatTensor, *, value: float = 0.0) -> Tensor:
+    """Put a value in place of each NaN."""
+    return np.where(np.isnan(x), x.dtype.type(value), x)
+
+
+@operator(shape=lambda x: phantom(x.shape, bool))
+def IsNaN(x: FloatTensor) -> Tensor:
+    """Whether each element is NaN."""
+    return np.isnan(x)
+
+
+@operator(shape=like_input)
+def Not(x: BoolTensor) -> Tensor:
+    """The logical opposite of each element."""
+    return ~x
+
+
+def target_type(to: int | bytes) -> np.dtype[Any]:
+    """A type given by its code in TensorProto, or by its name there."""
+    return dtype_of(
+        TensorProto.DataType.Value(to.decode().upper()) if isinstance(to, bytes) else to
+    )
+
+
+@operator(shape=lambda x, *, to: phantom(x.shape, target_type(to)))
+def Cast(x: Tensor, *, to: Any = TensorProto.FLOAT) -> Tensor:
+    """Convert to another element type. Fractions are cut towards zero."""
+    dtype = target_type(to)
+    if x.dtype == dtype:
+        return x
+    if x.dtype == object:
+        raise ValueError("strings cannot be cast to numbers")
+    if dtype.kind == "O":
+        return np.char.mod(b"%g" if x.dtype.kind == "f" else b"%d", x).astype(object)
+    return x.astype(dtype)
+
+
+@operator(shape=lambda x: phantom(x.shape, np.float16))
+def FloatToHalf(x: FloatTensor, *, clip: bool = False) -> Tensor:
+    """Round to float16. With clip, what is too large becomes the largest value, not infinity."""
+    largest = float(np.finfo(np.float16).max)
+    return (x.clip(-largest, largest) if clip else x).astype(np.float16)
+
+
+@operator(shape=lambda x: phantom(x.shape, np.float32))
+def HalfToFloat(x: FloatTensor) -> Tensor:
+    """Widen float16 to float32."""
+    return x.astype(np.float32)

@@ -1,0 +1,99 @@
+"""Joining tensors, and cutting them apart."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from interpreter.axes import axis_index
+from interpreter.executor import Context
+from interpreter.registry import operator
+from interpreter.schema import Ints, IntTensor, Order
+from interpreter.shapes import by_views, phantom
+from netdef.limits import check_size
+from netdef.tensors import Tensor
+
+
+def joined_axis(axis: int | None, order: Order, rank: int) -> int:
+    """The axis that Concat and Split work along: by default an image's channels."""
+    return axis_index(order.index("C") if axis is None else axis, rank)
+
+
+def _parts(
+    xs: tuple[Tensor, ...], axis: int | None, add_axis: bool, order: Order
+) -> tuple[list[Tensor], int, Tensor]:
+    """The tensors as they are joined, the axis, and their sizes along it."""
+    axis = joined_axis(axis, order, xs[0].ndim + add_axis)
+    if len({(x.ndim, x.dtype) for x in xs}) > 1:
+        raise ValueError("its inputs should have one type and one number of axes")
+    parts = [np.expand_dims(x, axis) for x in xs] if add_axis else list(xs)
+    if len({x.shape[:axis] + x.shape[axis + 1 :] for x in parts}) > 1:
+        raise ValueError(f"its inputs' shapes should differ only along axis {axis}")
+    check_size([sum(x.size for x in xs)], xs[0].dtype)
+    return parts, axis, np.array([x.shape[axis] for x in parts], np.int32)
+
+
+def _concat_shape(
+    *xs: Tensor, axis: int | None, add_axis: bool, order: Order
+) -> tuple[Tensor, Tensor]:
+    (x, *_), axis, sizes = _parts(xs, axis, add_axis, order)
+    return phantom((*x.shape[:axis], sizes.sum(), *x.shape[axis + 1 :]), x.dtype), sizes
+
+
+@operator("Concat", "DepthConcat", shape=_concat_shape, auxiliary=(1,))
+def Concat(
+    x: Tensor,
+    *others: Tensor,
+    axis: int | None = None,
+    add_axis: bool = False,
+    order: Order = "NCHW",
+) -> tuple[Tensor, Tensor]:
+    """Join tensors along an axis, or along a new one. Also gives each one's size along it."""
+    parts, axis, sizes = _parts((x, *others), axis, add_axis, order)
+    return np.concatenate(parts, axis), sizes
+
+
+@operator("Split", "DepthSplit", shape=by_views)
+def Split(
+    x: Tensor,
+    lengths: IntTensor | None = None,
+    *,
+    context: Context,
+    split: Ints = (),
+    axis: int | None = None,
+    add_axis: bool = False,
+    order: Order = "NCHW",
+) -> list[Tensor]:
+    """Cut along an axis into parts of the given sizes, or into equal ones. add_axis drops it."""
+    axis, count = joined_axis(axis, order, x.ndim), context.outputs
+    total = x.shape[axis]
+    sizes = list(split) if lengths is None else lengths.reshape(-1).tolist()
+    sizes = [1] * count if add_axis else sizes or [total // count] * count
+    if len(sizes) != count or sum(sizes) != total or min(sizes) < 0:
+        raise ValueError(f"it cannot cut {total} along axis {axis} into {count} parts of {sizes}")
+    lead = (slice(None),) * axis
+    ends = zip(accumulate(sizes), sizes, strict=True)
+    parts = [x[(*lead, slice(end - size, end))] for end, size in ends]
+    return [part.squeeze(axis) for part in parts] if add_axis else parts
+
+
+def slice_ranges(shape: tuple[int, ...], starts: Ints, ends: Ints) -> tuple[slice, ...]:
+    """Slice's bounds as Python's. Negative ones count from one past the end: -1 is the end."""
+    if len(starts) != len(ends) or len(starts) > len(shape):
+        raise ValueError(f"it needs as many starts as ends, and at most {len(shape)}")
+    ranges = []
+    for size, *bounds in zip(shape, starts, ends, strict=False):
+        start, end = (min(bound, size) if bound >= 0 else size + 1 + bound for bound in bounds)
+        if size and not 0 <= start <= end:
+            raise ValueError(f"{bounds[0]} to {bounds[1]} is not a range in an axis of {size}")
+        ranges.append(slice(start, end) if size else slice(0, 0))
+    return tuple(ranges)
+
+
+@operator(shape=by_views)
+def Slice(x: Tensor, *bounds: IntTensor, starts: Ints = (), ends: Ints = ()) -> Tensor:
+    """The box from starts up to ends, given as arguments or as two inputs. -1 is an axis's end."""
+    if len(bounds) not in (0, 2):
+        raise ValueError("starts and ends should be two inputs, or two arguments")
+    if bounds:
+        starts, ends = (tuple(bound.reshape(-1).tolist()) for bound in bounds)
+    return x[(*slice_ranges(x.shape, starts, ends), Ellipsis)]

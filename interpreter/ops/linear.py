@@ -1,0 +1,110 @@
+"""Matrix products."""
+
+import numpy as np
+
+from interpreter.axes import as_matrix, split_shape
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor
+from interpreter.shapes import phantom
+from netdef.limits import check_size
+from netdef.tensors import Shape, Tensor
+
+
+def _product_shape(a: Tensor, b: Tensor) -> Shape:
+    """The shape of a @ b, for operands of two axes or more."""
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"it cannot multiply rows of {a.shape[-1]} by columns of {b.shape[-2]}")
+    same = a.shape[:-2] == b.shape[:-2]
+    batch = a.shape[:-2] if same else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return check_size((*batch, a.shape[-2], b.shape[-1]), a.dtype)
+
+
+def _layer_shape(x: Tensor, weights: Tensor, b: Tensor, axis: int) -> Shape:
+    """The output's shape for weights [inputs, outputs]."""
+    rows, (inputs, outputs) = as_matrix(x, axis), weights.shape
+    if rows.shape[1] != inputs:
+        raise ValueError(
+            f"its weights take {inputs} values a row, but the input has {rows.shape[1]}"
+        )
+    if b.size != outputs:
+        raise ValueError(f"its bias should have {outputs} values, but has {b.size}")
+    return check_size((*split_shape(x.shape, axis)[0], outputs), x.dtype)
+
+
+def _layer(x: Tensor, weights: Tensor, b: Tensor, axis: int) -> Tensor:
+    shape = _layer_shape(x, weights, b, axis)
+    return (as_matrix(x, axis) @ weights + b.reshape(-1)).reshape(shape)
+
+
+def _fc_shape(x: Tensor, w: Tensor, b: Tensor, *, axis: int, axis_w: int) -> Tensor:
+    return phantom(_layer_shape(x, as_matrix(w, axis_w).T, b, axis), x.dtype)
+
+
+@operator(shape=_fc_shape)
+def FC(x: FloatTensor, w: FloatTensor, b: FloatTensor, *, axis: int = 1, axis_w: int = 1) -> Tensor:
+    """x @ w.T + b, with x flattened from `axis` on."""
+    return _layer(x, as_matrix(w, axis_w).T, b, axis)
+
+
+def _fc_transposed_shape(x: Tensor, w: Tensor, b: Tensor, *, axis: int, axis_w: int) -> Tensor:
+    return phantom(_layer_shape(x, as_matrix(w, axis_w), b, axis), x.dtype)
+
+
+@operator(shape=_fc_transposed_shape)
+def FCTransposed(
+    x: FloatTensor, w: FloatTensor, b: FloatTensor, *, axis: int = 1, axis_w: int = 1
+) -> Tensor:
+    """x @ w + b, with x flattened from `axis` on."""
+    return _layer(x, as_matrix(w, axis_w), b, axis)
+
+
+def _matrix(x: Tensor, axis: int, transposed: bool) -> Tensor:
+    return as_matrix(x, axis).T if transposed else as_matrix(x, axis)
+
+
+def _mat_mul_shape(
+    a: Tensor, b: Tensor, *, axis_a: int, axis_b: int, trans_a: bool, trans_b: bool
+) -> Tensor:
+    return phantom(
+        _product_shape(_matrix(a, axis_a, trans_a), _matrix(b, axis_b, trans_b)), a.dtype
+    )
+
+
+@operator(shape=_mat_mul_shape)
+def MatMul(
+    a: FloatTensor,
+    b: FloatTensor,
+    *,
+    axis_a: int = 1,
+    axis_b: int = 1,
+    trans_a: bool = False,
+    trans_b: bool = False,
+) -> Tensor:
+    """The product of two tensors, each flattened to a matrix at its axis and maybe transposed."""
+    a, b = _matrix(a, axis_a, trans_a), _matrix(b, axis_b, trans_b)
+    _product_shape(a, b)
+    return a @ b
+
+
+def _stacks(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool) -> tuple[Tensor, Tensor, Shape]:
+    """Both operands as stacks of matrices, and the result's shape, which has no vector's axis."""
+    if not a.ndim or not b.ndim:
+        raise ValueError("its inputs should have at least one axis")
+    left = a[None] if a.ndim == 1 else a.swapaxes(-1, -2) if trans_a else a
+    right = b[:, None] if b.ndim == 1 else b.swapaxes(-1, -2) if trans_b else b
+    *batch, rows, columns = _product_shape(left, right)
+    shape = (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
+    return left, right, shape or (1,)
+
+
+@operator(
+    shape=lambda a, b, *, trans_a, trans_b: phantom(_stacks(a, b, trans_a, trans_b)[2], a.dtype)
+)
+def BatchMatMul(
+    a: FloatTensor, b: FloatTensor, *, trans_a: bool = False, trans_b: bool = False
+) -> Tensor:
+    """The products of two stacks of matrices, whose leading axes broadcast."""
+    left, right, shape = _stacks(a, b, trans_a, trans_b)
+    if right.ndim == 2:  # one large product is quicker than many small ones
+        left = as_matrix(left, -1)
+    return (left @ right).reshape(shape)

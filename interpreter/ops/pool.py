@@ -1,0 +1,75 @@
+"""Pooling. A maximum or a sum over a box is the same one taken along each axis in turn."""
+
+import math
+
+import numpy as np
+
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor, Order
+from interpreter.shapes import phantom
+from interpreter.window import Geometry, Window, channels_first, in_order
+from netdef.tensors import Shape, Tensor
+
+
+def pool_geometry(x: Tensor, window: Window, order: Order) -> Geometry:
+    if x.ndim < 3:
+        raise ValueError(f"its input should be a batch of images ({order}), but has {x.ndim} axes")
+    geometry = window.on(channels_first(x, order).shape[2:])
+    if set(geometry.dilation) != {1}:
+        raise ValueError("pooling takes no dilation")
+    if any(pad >= size for pad, size in zip(window.pads, geometry.kernel * 2, strict=False)):
+        raise ValueError(f"each pad should be smaller than the kernel {list(geometry.kernel)}")
+    return geometry
+
+
+def pooled_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
+    output = pool_geometry(x, window, order).output
+    return in_order(phantom((*channels_first(x, order).shape[:2], *output), x.dtype), order)
+
+
+@operator("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D", shape=pooled_shape)
+def MaxPool(x: FloatTensor, *, window: Window, order: Order = "NCHW") -> Tensor:
+    """The largest element under the window."""
+    geometry = pool_geometry(x, window, order)
+    return in_order(pool(channels_first(x, order), geometry, np.maximum, -np.inf), order)
+
+
+@operator("AveragePool", "AveragePool1D", "AveragePool2D", "AveragePool3D", shape=pooled_shape)
+def AveragePool(
+    x: FloatTensor, *, window: Window, order: Order = "NCHW", count_include_pad: bool = False
+) -> Tensor:
+    """The mean under the window, of the image alone or with its padding of zeros."""
+    geometry, x = pool_geometry(x, window, order), channels_first(x, order)
+    counts = window_counts(x.shape[2:], geometry, count_include_pad).astype(x.dtype)
+    return in_order(pool(x, geometry, np.add, 0) / counts, order)
+
+
+@operator(shape=pooled_shape)
+def LpPool(x: FloatTensor, *, window: Window, order: Order = "NCHW", p: float = 2.0) -> Tensor:
+    """The p-norm of the elements under the window."""
+    geometry = pool_geometry(x, window, order)
+    return in_order(
+        pool(np.abs(channels_first(x, order)) ** p, geometry, np.add, 0) ** (1 / p), order
+    )
+
+
+def pool(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Tensor:
+    """Combine the elements under each window of an image [N, C, ...]."""
+    x = geometry.pad(x, first_axis=2, value=padding)
+    if x.shape[2:] == geometry.kernel:
+        return np.asarray(combine.reduce(x, axis=tuple(range(2, x.ndim)), keepdims=True))
+    axes = zip(geometry.kernel, geometry.stride, geometry.output, strict=True)
+    for axis, (kernel, stride, count) in enumerate(axes, 2):
+        lead, reach = (slice(None),) * axis, (count - 1) * stride + 1
+        taps = [x[(*lead, slice(i, i + reach, stride))] for i in range(kernel)]
+        x = combine(taps[0], taps[1]) if kernel > 1 else taps[0]
+        for tap in taps[2:]:
+            combine(x, tap, out=x)
+    return x
+
+
+def window_counts(image: Shape, geometry: Geometry, include_pad: bool) -> Tensor:
+    """What an average divides by, at each output."""
+    if include_pad or not any(geometry.before + geometry.after):
+        return np.array(math.prod(geometry.kernel))
+    return pool(np.ones((1, 1, *image), np.int32), geometry, np.add, 0)

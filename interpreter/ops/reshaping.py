@@ -1,0 +1,116 @@
+"""The same elements under another name, shape or order of axes."""
+
+import math
+
+import numpy as np
+
+from interpreter.axes import as_matrix, axis_index
+from interpreter.registry import operator
+from interpreter.schema import Ints, IntTensor
+from interpreter.shapes import by_views
+from interpreter.window import channels_first, in_order
+from netdef.tensors import Tensor
+
+IDENTITIES = (
+    "Alias",
+    "AliasWithName",
+    "Copy",
+    "CopyCPUToGPU",
+    "CopyFromCPUInput",
+    "CopyGPUToCPU",
+    "EnsureCPUOutput",
+    "EnsureDense",
+    "StopGradient",
+)
+
+
+@operator(*IDENTITIES, shape=by_views)
+def Copy(x: Tensor) -> Tensor:
+    """The input, unchanged."""
+    return x
+
+
+@operator(shape=lambda x, *, run: run(x))
+def Shape(x: Tensor, *, axes: Ints = ()) -> Tensor:
+    """The sizes of all axes, or of those given."""
+    return np.array([x.shape[axis_index(axis, x.ndim)] for axis in axes] or x.shape, np.int64)
+
+
+@operator(shape=by_views, auxiliary=(1,))
+def Reshape(
+    x: Tensor, sizes: IntTensor | None = None, *, shape: Ints | None = None
+) -> tuple[Tensor, Tensor]:
+    """A new shape, in which 0 keeps a size and -1 takes what is left. Also gives the old shape."""
+    if (sizes is None) == (shape is None):
+        raise ValueError("it needs either the argument 'shape' or a second input")
+    asked = list(shape or ()) if sizes is None else sizes.reshape(-1).tolist()
+    if asked.count(-1) > 1 or min(asked, default=0) < -1:
+        raise ValueError(f"the shape {asked} may have one -1, and nothing lower")
+    new = [x.shape[i] if size == 0 and i < x.ndim else size for i, size in enumerate(asked)]
+    if not x.size and math.prod(new) > 0:  # then the zeros were meant as sizes
+        new = list(asked)
+    if -1 in new:
+        new[new.index(-1)] = _size_left(x, new)
+    if math.prod(new) != x.size:
+        raise ValueError(f"{x.size:,} elements do not fill the shape {asked}")
+    return x.reshape(new), np.array(x.shape, np.int64 if sizes is None else sizes.dtype)
+
+
+def _size_left(x: Tensor, new: list[int]) -> int:
+    """What -1 stands for. Axes of size zero on both sides cancel, so an empty batch works."""
+    if not x.size and 0 not in new:
+        return 0
+    return math.prod(filter(None, x.shape)) // -math.prod(filter(None, new))
+
+
+@operator(shape=by_views)
+def Flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    """A matrix, with the axes before `axis` as rows."""
+    return as_matrix(x, axis)
+
+
+@operator(shape=by_views)
+def FlattenToVec(x: Tensor) -> Tensor:
+    """A vector of all the elements."""
+    return x.reshape(-1)
+
+
+@operator(shape=by_views)
+def ExpandDims(x: Tensor, *, dims: Ints) -> Tensor:
+    """Insert axes of size one, which end up at the positions `dims`."""
+    return np.expand_dims(x, tuple(axis_index(axis, x.ndim + len({*dims})) for axis in {*dims}))
+
+
+@operator(shape=by_views)
+def Squeeze(x: Tensor, *, dims: Ints) -> Tensor:
+    """Remove axes of size one."""
+    axes = tuple({axis_index(axis, x.ndim) for axis in dims})
+    if any(x.shape[axis] != 1 for axis in axes):
+        raise ValueError(f"the axes {list(dims)} should have size 1")
+    return x.squeeze(axes)
+
+
+@operator(shape=by_views)
+def Transpose(x: Tensor, *, axes: Ints = ()) -> Tensor:
+    """Put the axes in the given order, or reverse them."""
+    if axes and sorted(axes) != list(range(x.ndim)):
+        raise ValueError(f"{list(axes)} is not an order of {x.ndim} axes")
+    return x.transpose(axes or None)
+
+
+@operator(shape=by_views)
+def NCHW2NHWC(x: Tensor) -> Tensor:
+    """Move the channels to the last axis."""
+    return in_order(_images(x), "NHWC")
+
+
+@operator(shape=by_views)
+def NHWC2NCHW(x: Tensor) -> Tensor:
+    """Move the channels from the last axis to the second."""
+    return channels_first(_images(x), "NHWC")
+
+
+def _images(x: Tensor) -> Tensor:
+    if x.ndim < 3:
+        raise ValueError(f"its input should be a batch of images, but has {x.ndim} axes")
+    return x

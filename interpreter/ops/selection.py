@@ -1,0 +1,105 @@
+"""Picking elements by rank or by index."""
+
+import numpy as np
+
+from interpreter.axes import axis_index, check_indices, check_rank
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor, IntTensor
+from interpreter.shapes import known, phantom
+from netdef.tensors import Tensor
+
+
+def _position_shape(x: Tensor, *, axis: int, keepdims: bool) -> Tensor:
+    axis = axis_index(axis, x.ndim)
+    return phantom((*x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :]), np.int64)
+
+
+@operator(shape=_position_shape)
+def ArgMax(x: Tensor, *, axis: int = -1, keepdims: bool = True) -> Tensor:
+    """The position of the first largest element along an axis."""
+    return np.asarray(x.argmax(axis_index(axis, x.ndim), keepdims=keepdims), np.int64)
+
+
+@operator(shape=_position_shape)
+def ArgMin(x: Tensor, *, axis: int = -1, keepdims: bool = True) -> Tensor:
+    """The position of the first smallest element along an axis."""
+    return np.asarray(x.argmin(axis_index(axis, x.ndim), keepdims=keepdims), np.int64)
+
+
+def _top_shape(
+    x: Tensor, count: Tensor | None = None, *, k: int, axis: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    k, axis = k if count is None else known(count).item(), axis_index(axis, x.ndim)
+    if k < 1:
+        raise ValueError(f"k should be at least 1, but is {k}")
+    indices = phantom((*x.shape[:axis], k, *x.shape[axis + 1 :]), np.int64)
+    return phantom(indices.shape, x.dtype), indices, phantom((indices.size,), np.int64)
+
+
+@operator(shape=_top_shape)
+def TopK(
+    x: Tensor, count: IntTensor | None = None, *, k: int = -1, axis: int = -1
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The k largest along an axis, their positions along it, and their positions in all of x.
+
+    Ties go to the earlier element. Where there are fewer than k, the rest are 0 at position -1.
+    """
+    k = _top_shape(x, count, k=k, axis=axis)[0].shape[axis]
+    # Sorting the reversed axis, unlike sorting -x, also holds for unsigned integers.
+    order = x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
+    indices = order.take(range(min(k, x.shape[axis])), axis).astype(np.int64)
+    flat = np.take_along_axis(np.arange(x.size, dtype=np.int64).reshape(x.shape), indices, axis)
+    missing = [(0, 0)] * x.ndim
+    missing[axis] = (0, k - indices.shape[axis])
+    return (
+        np.pad(np.take_along_axis(x, indices, axis), missing),
+        np.pad(indices, missing, constant_values=-1),
+        np.pad(flat, missing, constant_values=-1).reshape(-1),
+    )
+
+
+def _gathered_shape(x: Tensor, indices: Tensor, *, axis: int, match_outer: bool) -> Tensor:
+    axis = axis_index(axis, x.ndim)
+    if match_outer and indices.shape[:axis] != x.shape[:axis]:
+        raise ValueError(
+            f"with match_outer, the indices' shape should start {list(x.shape[:axis])}"
+        )
+    picked = indices.shape[axis:] if match_outer else indices.shape
+    return phantom((*x.shape[:axis], *picked, *x.shape[axis + 1 :]), x.dtype)
+
+
+@operator(shape=_gathered_shape)
+def Gather(
+    x: Tensor,
+    indices: IntTensor,
+    *,
+    axis: int = 0,
+    match_outer: bool = False,
+    wrap_indices: bool | None = None,
+) -> Tensor:
+    """Slices of x by index. Along axis 0, negative indices count from the end.
+
+    With match_outer, each position before `axis` has indices of its own.
+    """
+    shape = _gathered_shape(x, indices, axis=axis, match_outer=match_outer).shape
+    axis, size = axis_index(axis, x.ndim), x.shape[axis]
+    wraps = axis == 0 if wrap_indices is None else wrap_indices
+    check_indices(indices, size, least=-size if wraps else 0)
+    if not match_outer:
+        return np.asarray(x.take(indices, axis), x.dtype)
+    outer = np.indices(indices.shape, sparse=True)[:axis]
+    return np.asarray(x[(*outer, indices)], x.dtype).reshape(shape)
+
+
+@operator(shape=lambda scores, labels: phantom(()))
+def Accuracy(scores: FloatTensor, labels: IntTensor, *, top_k: int = 1) -> Tensor:
+    """The share of rows whose label is among the top_k scores. Ties go to the earlier class."""
+    check_rank(scores, 2, "its scores")
+    if labels.size != len(scores):
+        raise ValueError(f"it needs {len(scores)} labels, one for each row")
+    check_indices(labels, scores.shape[1], "label")
+    labels = labels.reshape(-1, 1)
+    own = np.take_along_axis(scores, labels, axis=1)
+    ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < labels))
+    right = (ahead.sum(axis=1) < top_k) & ~np.isnan(own[:, 0])
+    return np.asarray(right.sum() / np.float32(len(right)), np.float32)

@@ -115,7 +115,9 @@ def test_a_pipeline_over_a_folder_of_jpegs(tmp_path):
         return images.map(m.OneHot(3), "label").repeat(2).batch(4)
 
     assert_same_rows(pipeline)
-    assert_same_rows(lambda m: m.ImageFolderDataset(folder, shuffle=False, num_shards=2, shard_id=1))
+    assert_same_rows(
+        lambda m: m.ImageFolderDataset(folder, shuffle=False, num_shards=2, shard_id=1)
+    )
 
 
 def test_where_map_puts_its_columns():

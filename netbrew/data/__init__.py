@@ -1,7 +1,15 @@
 """Datasets and transforms, with the names and results of MindSpore's."""
 
 from netbrew.data import config
-from netbrew.data.colours import HWC2CHW, Normalize, RandomColor, Rescale, RgbToBgr, ToTensor
+from netbrew.data.colours import (
+    HWC2CHW,
+    Grayscale,
+    Normalize,
+    RandomColor,
+    Rescale,
+    RgbToBgr,
+    ToTensor,
+)
 from netbrew.data.compose import Compose, RandomApply, RandomChoice, RandomOrder
 from netbrew.data.config import (
     get_num_parallel_workers,
@@ -43,6 +51,7 @@ __all__ = [
     "Duplicate",
     "Fill",
     "GeneratorDataset",
+    "Grayscale",
     "ImageFolderDataset",
     "Inter",
     "Mask",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netbrew.data.arguments import check_range
-from netbrew.data.pictures import Picture, as_pixels, described, is_pillow
+from netbrew.data.pictures import Picture, ToPIL, as_pixels, described, is_pillow
 from netbrew.data.randomness import random
 from netbrew.data.resampling import saturate
 from netbrew.data.rows import Array
@@ -36,6 +36,23 @@ class RgbToBgr:
                 f"RgbToBgr: either end of {list(pixels.shape)} could be the channels; give is_hwc"
             )
         return np.stack(np.moveaxis(pixels, axes[0], 0)[::-1], axis=axes[0])
+
+
+@dataclass
+class Grayscale:
+    """Turn a colour image grey, with one channel or with three equal ones."""
+
+    num_output_channels: int = 1
+
+    def __post_init__(self) -> None:
+        if self.num_output_channels not in (1, 3):
+            raise ValueError(f"num_output_channels must be 1 or 3, got {self.num_output_channels}")
+
+    def __call__(self, image: Picture) -> Picture:
+        grey = ToPIL()(image).convert("L")
+        if self.num_output_channels == 3:
+            grey = grey.convert("RGB")
+        return grey if is_pillow(image) else np.atleast_3d(np.array(grey))
 
 
 @dataclass
@@ -104,7 +121,7 @@ class HWC2CHW:
 class ToTensor:
     """Divide by 255 and move the channels first."""
 
-    output_type: DTypeLike = np.float32
+    output_type: DTypeLike = "float32"
 
     def __post_init__(self) -> None:
         self.output_type = np.dtype(self.output_type).name

@@ -5,7 +5,9 @@ Each axis is resized on its own: a new pixel is a weighted sum of a few old ones
 
 import enum
 from collections.abc import Callable
-from functools import lru_cache
+from ctypes import c_ssize_t, c_void_p
+from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +37,9 @@ class _Taps(NamedTuple):
     def within(self, window: slice) -> "_Taps":
         return _Taps(self.positions[:, window], self.weights[:, window])
 
+    def rounded(self) -> "_Taps":
+        return _Taps(self.positions, _fixed_point(self.weights) / _WEIGHT_ONE)
+
 
 def resample(
     pixels: Array,
@@ -53,6 +58,8 @@ def resample(
         return pixels.take(rows.positions[0], axis=0).take(columns.positions[0], axis=1)
     if pixels.dtype == np.uint8 and kernel in (_linear, _area_enlarged):
         return _blend_bytes(pixels, rows, columns)
+    if pixels.dtype == np.uint8 and kernel is _cubic:
+        rows, columns = rows.rounded(), columns.rounded()
     return _blend(pixels, rows, columns)
 
 
@@ -80,29 +87,48 @@ def _blend(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
 def _blend_bytes(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
     """Two taps an axis in OpenCV's fixed-point arithmetic, whose rounding shows in the result."""
     channels = pixels.shape[2]
-    needed, row_positions = np.unique(rows.positions, return_inverse=True)
-    lines = pixels[needed].reshape(len(needed), -1)
-
-    # Channels are folded into the line, because numpy is slow on an innermost axis of three.
+    # Channels are folded into the line, because an innermost loop of three is slow.
+    lines = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
     offsets = (columns.positions[..., None] * channels + np.arange(channels)).reshape(2, -1)
-    across = _fixed_point(columns.weights).repeat(channels, axis=1)
-    wide = lines.take(offsets[0], axis=1) * across[0]
-    wide += lines.take(offsets[1], axis=1) * across[1]
-    wide >>= 4
-
-    both = wide[row_positions.reshape(2, -1)]
-    both *= _fixed_point(rows.weights)[..., None]
-    both >>= 16
-    total = both[0]
-    total += both[1]
-    total += 2
-    total >>= 2
-    result: Array = total.astype(np.uint8)
+    down = np.array([*rows.positions, *_fixed_point(rows.weights)], np.int32)
+    across = np.array([*offsets, *_fixed_point(columns.weights).repeat(channels, 1)], np.int32)
+    result = _line_blender()(lines, down, across)
     return result.reshape(len(result), -1, channels)
 
 
+def blend_lines(lines: Array, down: Array, across: Array) -> Array:
+    """Each table has four rows: the first and second taps' positions, and then their weights."""
+    left, right, left_weight, right_weight = across
+    total = np.full((down.shape[1], across.shape[1]), 2, np.int32)
+    for positions, weights in zip(down[:2], down[2:], strict=True):
+        chosen = lines[positions]
+        wide = chosen.take(left, axis=1) * left_weight + chosen.take(right, axis=1) * right_weight
+        total += ((wide >> 4) * weights[:, None]) >> 16
+    return (total >> 2).astype(np.uint8)
+
+
+@cache
+def _line_blender() -> Callable[[Array, Array, Array], Array]:
+    """`blend_lines` in C, which is several times faster, if the kernels are installed."""
+    from predictor.backends.native_library import variants
+
+    try:
+        kernel = variants()[0].library.nb_resize_bytes
+    except (OSError, AttributeError):
+        return blend_lines
+    kernel.restype, kernel.argtypes = None, (c_void_p, *(c_void_p, c_ssize_t) * 3)
+
+    def blend_in_c(lines: Array, down: Array, across: Array) -> Array:
+        result = np.empty((down.shape[1], across.shape[1]), np.uint8)
+        tables = [(table.ctypes.data, table.shape[1]) for table in (lines, down, across)]
+        kernel(result.ctypes.data, *chain.from_iterable(tables))
+        return result
+
+    return blend_in_c
+
+
 def _fixed_point(weights: Array) -> Array:
-    return np.asarray(np.rint(weights * _WEIGHT_ONE), np.int32)
+    return np.asarray(np.rint(weights * _WEIGHT_ONE))
 
 
 @lru_cache(maxsize=64)

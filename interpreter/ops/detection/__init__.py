@@ -1,0 +1,1 @@
+"""The operators of Faster R-CNN and its descendants."""

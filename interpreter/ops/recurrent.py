@@ -1,0 +1,144 @@
+"""RecurrentNetwork: a step net, run once for each item of a sequence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from interpreter.executor import Context, Program
+from interpreter.ops.control import Scope, counted_turns, scoped
+from interpreter.registry import operator
+from interpreter.schema import Ints, Strings
+from interpreter.shapes import DependsOnData, phantom
+from netdef.dataflow import step_net_of, written_blobs
+from netdef.limits import check_limit
+from netdef.tensors import Blob, Tensor, describe
+
+
+@dataclass(frozen=True)
+class Link:
+    """At step t, the step net's blob `inner` is rows t + offset onwards of the blob `outer`."""
+
+    inner: str
+    outer: str
+    offset: int
+    window: int
+
+    def rows(self, step: int) -> slice:
+        return slice(step + self.offset, step + self.offset + self.window)
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """The step net, and the arguments that tie it to the sequences."""
+
+    program: Program
+    states: dict[str, int]
+    """The name of each state's history, and which input starts it."""
+    reads: tuple[Link, ...]
+    writes: tuple[Link, ...]
+    results: dict[str, tuple[str, int]]
+    """For each output, a history and the row of it from which to start."""
+    timestep: str
+
+    @staticmethod
+    def from_arguments(
+        *,
+        step_net: object,
+        recurrent_states: Strings = (),
+        initial_recurrent_state_ids: Ints = (),
+        link_internal: Strings = (),
+        link_external: Strings = (),
+        link_offset: Ints = (),
+        link_window: Ints = (),
+        alias_src: Strings = (),
+        alias_dst: Strings = (),
+        alias_offset: Ints = (),
+        timestep: str = "timestep",
+    ) -> "Recurrence":
+        program = Program(step_net_of(step_net))
+        windows = link_window or (1,) * len(link_internal)
+        try:
+            states = dict(zip(recurrent_states, initial_recurrent_state_ids, strict=True))
+            ends = zip(link_internal, link_external, link_offset, windows, strict=True)
+            links = tuple(Link(*fields) for fields in ends)
+            results = dict(zip(alias_dst, zip(alias_src, alias_offset, strict=True), strict=True))
+        except ValueError:
+            raise ValueError("its lists of states, links or aliases differ in length") from None
+        written = written_blobs(program.net.op)
+        writes = tuple(link for link in links if link.inner in written and link.outer in states)
+        return Recurrence(program, states, links, writes, results, timestep)
+
+    def blank_histories(self, inputs: Sequence[Blob]) -> dict[str, Tensor]:
+        """For each state, a phantom with rows for its initial value and for every step."""
+        if inputs[0].ndim < 2:
+            raise ValueError("its first input should be [steps, batch, ...]")
+        steps, batch = inputs[0].shape[:2]
+        histories = {}
+        for name, position in self.states.items():
+            first = inputs[position] if 0 <= position < len(inputs) else None
+            is_tensor = isinstance(first, np.ndarray)
+            if (
+                not is_tensor
+                or not 1 <= first.ndim <= 3
+                or first.shape[-2:-1] not in ((), (batch,))
+            ):
+                raise ValueError(
+                    f"the initial state in input {position} should be [1, {batch}, size] for a "
+                    f"batch of {batch}, but is {describe(first)}"
+                )
+            head = len(first) if first.ndim == 3 else 1
+            histories[name] = phantom((head + steps, batch, first.shape[-1]), first.dtype)
+        return histories
+
+    def outputs(self, histories: Mapping[str, Tensor], names: Sequence[str]) -> list[Blob]:
+        """The outputs of those names. The last, where Caffe2 keeps each step's blobs, is empty."""
+        found = {name: histories[source][row:] for name, (source, row) in self.results.items()}
+        return [found.get(name, Scope()) for name in names]
+
+
+def _recurrent_shape(*inputs: Blob, context: Context, recurrence: Recurrence) -> list[Blob]:
+    histories = recurrence.blank_histories(inputs)
+    if any(source not in histories for source, _ in recurrence.results.values()):
+        raise DependsOnData
+    return recurrence.outputs(histories, context.step.outputs)
+
+
+@operator(shape=_recurrent_shape, auxiliary=(-1,), effect="state")
+def RecurrentNetwork(
+    sequence: Tensor, *others: Blob, context: Context, recurrence: Recurrence
+) -> list[Blob]:
+    """Run a step net along the first axis of a sequence, and keep the history of its states."""
+    inputs = [sequence, *others]
+    blanks = recurrence.blank_histories(inputs)
+    steps = len(sequence)
+    check_limit("iterations", steps, "the steps of a recurrent net")
+    blobs = dict(zip(context.step.inputs, inputs, strict=True))
+    for name, blank in blanks.items():
+        blobs[name] = history = np.zeros(blank.shape, blank.dtype)
+        history[: len(history) - steps] = inputs[recurrence.states[name]]
+    environment = scoped(context, blobs)
+    reads = [(link, _linked(link, environment.blobs, steps)) for link in recurrence.reads]
+
+    with counted_turns() as turns:
+        for step, _ in zip(range(steps), turns, strict=False):
+            blobs[recurrence.timestep] = np.array([step], np.int32)
+            for link, outer in reads:
+                blobs[link.inner] = outer[link.rows(step)]
+            recurrence.program.run(environment)
+            for link in recurrence.writes:
+                _store(blobs[link.inner], blobs[link.outer][link.rows(step)], link)
+    return recurrence.outputs(environment.blobs, context.step.outputs)
+
+
+def _linked(link: Link, blobs: Mapping[str, Blob], steps: int) -> Tensor:
+    outer, needed = blobs.get(link.outer), link.rows(steps - 1).stop
+    if not isinstance(outer, np.ndarray) or link.offset < 0 or outer.shape[:1] < (needed,):
+        raise ValueError(f"{link.outer!r} should have {needed} rows, but is {describe(outer)}")
+    return outer
+
+
+def _store(state: Tensor, rows: Tensor, link: Link) -> None:
+    if state.size != rows.size:
+        raise ValueError(f"{link.inner!r} should be {describe(rows)}, but is {describe(state)}")
+    rows[...] = state.reshape(rows.shape)

@@ -16,6 +16,9 @@ from netdef.errors import LimitError, OperatorError, listing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, describe
 
+UNWRITTEN = object()
+"""What an operator returns for an output that it leaves as it was."""
+
 
 @dataclass
 class Environment:
@@ -78,7 +81,9 @@ class Step:
             inputs = [blobs[name] for name in self.inputs]
         except KeyError as missing:
             raise OperatorError(f"{self}: there is no blob {missing}") from None
-        blobs.update(zip(self.outputs, self.compute(inputs, environment), strict=True))
+        for name, blob in zip(self.outputs, self.compute(inputs, environment), strict=True):
+            if blob is not UNWRITTEN:
+                blobs[name] = blob
 
     def compute(self, inputs: Sequence[Blob], environment: Environment) -> list[Blob]:
         """The outputs for these inputs."""

@@ -18,6 +18,20 @@ from netdef.tensors import Blob, Tensor, read_only
 PROTOBUF_LIMIT = 2**31 - 1
 _WORTH_LIFTING = 1024  # bytes; below this protobuf's own parser is quicker
 _VALUES = Argument(name="values").SerializeToString()
+# The types that are kept as arrays, and the most that one value of each takes in a fill operator.
+_BYTES_PER_VALUE = {
+    np.dtype(name): size
+    for size, names in {
+        1: ("uint8", "int8"),
+        2: ("bool",),
+        4: ("float32", "uint16"),
+        5: ("float16",),
+        11: ("int16", "int32", "int64"),
+        13: ("float64",),
+    }.items()
+    for name in names
+}
+_BYTES_PER_FILL = 1024  # room for the names, and for an operator that converts the type
 
 
 @dataclass(eq=False)
@@ -26,6 +40,8 @@ class InitNet:
 
     outline: NetDef = field(default_factory=NetDef)
     tensors: dict[int, Blob] = field(default_factory=dict)
+    origin: str = ""
+    """What to call it in a message: its file, or its role."""
 
     @classmethod
     def from_blobs(cls, blobs: Mapping[str, Blob], name: str = "") -> "InitNet":
@@ -49,7 +65,7 @@ class InitNet:
 
     def add(self, name: str, blob: Blob) -> None:
         """Fill one more blob."""
-        if isinstance(blob, np.ndarray) and blob.dtype.kind == "f" and blob.itemsize <= 8:
+        if isinstance(blob, np.ndarray) and blob.dtype in _BYTES_PER_VALUE:
             self._append(make_operator("GivenTensorFill", [], [name], shape=blob.shape), blob)
         else:
             self.outline.op.extend(fill_operators(name, blob))
@@ -57,7 +73,13 @@ class InitNet:
     def copy(self) -> "InitNet":
         outline = NetDef()
         outline.CopyFrom(self.outline)
-        return InitNet(outline, dict(self.tensors))
+        return InitNet(outline, dict(self.tensors), self.origin)
+
+    def size_bound(self) -> int:
+        """The most bytes that the whole net takes as a message."""
+        values = (t.size * _BYTES_PER_VALUE[t.dtype] for t in self.tensors.values())
+        operators = sum(op.ByteSize() for op in self.outline.op)
+        return operators + sum(values) + _BYTES_PER_FILL * len(self.tensors)
 
     def chunks(self) -> Iterator[wire.Chunk]:
         """The bytes of the whole net, in pieces that share memory with the arrays."""
@@ -71,10 +93,9 @@ class InitNet:
     def to_proto(self) -> NetDef:
         if not self.tensors:
             return self.outline
-        chunks = list(self.chunks())
-        if sum(map(len, chunks)) > PROTOBUF_LIMIT:
+        if self.size_bound() > PROTOBUF_LIMIT:
             raise LimitError("these weights do not fit a NetDef, which holds 2 GB at most")
-        return NetDef.FromString(b"".join(chunks))
+        return NetDef.FromString(b"".join(self.chunks()))
 
     def _append(self, op: OperatorDef, tensor: Tensor) -> None:
         self.tensors[len(self.outline.op)] = read_only(tensor)

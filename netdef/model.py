@@ -4,10 +4,15 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
-from netdef import extras
-from netdef.files import PathLike
-from netdef.formats.nets import NetSource, read_net
-from netdef.formats.pair import find_pair, write_pair
+from netdef import extras, soundness
+from netdef.errors import FormatError, listing
+from netdef.files import PathLike, head_of
+from netdef.formats import foreign
+from netdef.formats.folders import describe_folder, find_files, holds_model
+from netdef.formats.metanet import unpack_model
+from netdef.formats.nets import TEXT_SUFFIXES, NetSource, read_net
+from netdef.formats.pair import INIT_FILE, rejoin, write_pair
+from netdef.formats.weights import is_container, read_container, weights_for
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
 
@@ -18,37 +23,91 @@ class Model:
     """An init net, which fills the weights, and a predict net, which uses them."""
 
     def __init__(self, init_net: NetSource, predict_net: NetSource) -> None:
-        """Each net is a message, its bytes or the path of a file. Messages are copied."""
-        self.init = read_net(init_net, "the init net")
-        self.predict_net: NetDef = read_net(predict_net, "the predict net").to_proto()
-        self.folder: Path | None = None
+        """Each net is a message, its bytes or the path of a file. Messages are copied.
+
+        The path of a file of weights, such as an .npz, may take the place of the init net.
+        """
+        init_path, predict_path = _path_of(init_net), _path_of(predict_net)
+        if predict_path:
+            foreign.check_download(head_of(predict_path), str(predict_path))
+        predict, unused = read_net(predict_net, "the predict net"), list[str]()
+        extras.check_version(predict.outline)
+        if init_path and is_container(init_path):
+            self.init, unused = weights_for(predict.outline, init_path)
+        else:
+            self.init = read_net(init_net, "the init net")
+            rejoin(self.init, init_path and init_path.parent)
+        stored = not isinstance(predict_net, NetDef | InitNet)
+        soundness.check_pair(self.init, predict, stored, unused)
+        self.predict_net: NetDef = predict.to_proto()
+        if init_path and init_path.is_file() and self.missing_weights():
+            foreign.check_download(head_of(init_path), str(init_path))
+        path = init_path or predict_path
+        self.folder: Path | None = path.absolute().parent if path else None
         """Where the model was read from: the only place in which its nets may read files."""
-        if isinstance(predict_net, str | os.PathLike):
-            self.folder = Path(predict_net).absolute().parent
-        extras.check_version(self.predict_net)
 
     @classmethod
     def load(cls: type[AnyModel], source: NetSource, second: NetSource | None = None) -> AnyModel:
-        """Read a model from a folder, or from its init net and its predict net."""
+        """Read a model from its folder, from any one of its files, or from weights and a net."""
         if second is not None:
-            return cls(source, second)
-        if not isinstance(source, str | os.PathLike):
+            path = _path_of(second)
+            return cls(second, source) if path and is_container(path) else cls(source, second)
+        if not (path := _path_of(source)):
             raise TypeError("give a path, or both an init net and a predict net")
-        return cls(*find_pair(Path(source)))
+        weights, net = find_files(path)
+        if weights is None:
+            return cls._without_weights(net, named=net == path)
+        if not holds_model(net):
+            return cls(weights, net)
+        model = cls(*unpack_model(read_container(net), str(net)))
+        model.folder = net.absolute().parent
+        return model
+
+    @classmethod
+    def _without_weights(cls: type[AnyModel], net: Path, named: bool) -> AnyModel:
+        """A net that was asked for by name, or is kept as text, is of use alone: to inspect."""
+        model = cls(InitNet(origin=f"{net.parent / INIT_FILE} (not found)"), net)
+        missing = model.missing_weights()
+        if missing and not named and net.suffix.lower() not in TEXT_SUFFIXES:
+            raise FormatError(
+                f"there is no {INIT_FILE} or other file with the weights {listing(missing, 3)}: "
+                + describe_folder(net.parent)
+            )
+        return model
 
     @property
     def init_net(self) -> NetDef:
         """The init net as a message. From here on it holds the weights, so edits to it count."""
-        self.init = InitNet(self.init.to_proto())
+        self.init = InitNet(self.init.to_proto(), origin=self.init.origin)
         return self.init.outline
 
     @init_net.setter
     def init_net(self, net: NetDef) -> None:
-        self.init = InitNet(net)
+        self.init = InitNet(net, origin="the init net")
+
+    def missing_weights(self) -> list[str]:
+        """The blobs that layers use as weights and that nothing fills. They count as inputs."""
+        return soundness.missing_weights(self.init, self.predict_net)
+
+    def explain_missing(self) -> str:
+        """For when an input is not given: a line on why the files may be at fault, or nothing."""
+        if not (missing := self.missing_weights()):
+            return ""
+        lack = f"\n  {self.init.origin} lacks the weights {listing(missing)}"
+        if self.init.outline.op:
+            return f"{lack}: it is incomplete, cut short, or another model's"
+        return f"{lack}: it is empty"
 
     def save(self, folder: PathLike) -> None:
-        """Write init_net.pb and predict_net.pb. A failure leaves what was there."""
+        """Write init_net.pb and predict_net.pb. A failure leaves what was there.
+
+        Weights over protobuf's 2 GB go in weights.safetensors, which only netbrew reads.
+        """
         write_pair(Path(folder), self.init, self.predict_net)
 
     def __repr__(self) -> str:
         return f"<Model {self.predict_net.name!r}: {len(self.predict_net.op)} operators>"
+
+
+def _path_of(source: NetSource) -> Path | None:
+    return Path(source) if isinstance(source, str | os.PathLike) else None

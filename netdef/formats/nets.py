@@ -1,6 +1,8 @@
 """One NetDef, binary or text, from a file, bytes or a message."""
 
 import io
+import json
+import os
 import re
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -8,43 +10,91 @@ from typing import BinaryIO, TypeAlias
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from netdef.errors import FormatError
-from netdef.files import PathLike
+from netdef.dataflow import all_operators
+from netdef.errors import FormatError, LimitError
+from netdef.files import HEAD_SIZE, PathLike
+from netdef.formats import foreign
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
 
 NetSource: TypeAlias = NetDef | InitNet | bytes | PathLike
 
 TEXT_SUFFIXES = (".pbtxt", ".prototxt")
-_STRING_OR_OLD_NAME = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|#.*)|\bcuda_gpu_id\b""")
+_STRING_OR_OLD_NAME = re.compile(
+    r"""("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|#.*)|\bcuda_gpu_id\b"""
+)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_TEXT_FIELD = re.compile(r"""^[ \t]*\w+[ \t]*(\{|:[ \t]*["'\w{\[])""", re.MULTILINE)
 
 
 def read_net(source: NetSource, role: str = "the net") -> InitNet:
     """A net of our own, which later changes to `source` do not reach. `role` names it in errors."""
-    if isinstance(source, InitNet):
-        return source.copy()
-    if isinstance(source, NetDef):
-        return InitNet(source).copy()
+    if isinstance(source, InitNet | NetDef):
+        net = (source if isinstance(source, InitNet) else InitNet(source)).copy()
+        net.origin = net.origin or role
+        return net
     if isinstance(source, bytes | bytearray | memoryview):
-        return _read_binary(io.BytesIO(source), role)
-    path = Path(source)
-    if path.suffix.lower() in TEXT_SUFFIXES:
-        return InitNet(_read_text(path))
-    with path.open("rb") as stream:
-        return _read_binary(stream, str(path))
+        return _read(io.BytesIO(source), role)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"{role} should be a NetDef, bytes or a path, not {type(source).__name__}")
+    with Path(source).open("rb") as stream:
+        return _read(stream if stream.seekable() else io.BytesIO(stream.read()), os.fspath(source))
+
+
+def _read(stream: BinaryIO, name: str) -> InitNet:
+    head = stream.read(HEAD_SIZE)
+    foreign.check_start_of_net(head, name)
+    stream.seek(0)
+    net = _read_text(stream.read(), name) if _is_text(head, name) else _read_binary(stream, name)
+    _check_names(net.outline, name)
+    net.origin = name
+    return net
+
+
+def _is_text(head: bytes, name: str) -> bool:
+    """Files are often misnamed. A binary net has a control character before each operator."""
+    text = head.decode(json.detect_encoding(head), "replace")
+    named_so = name.lower().endswith(TEXT_SUFFIXES)
+    return not _CONTROL_CHARACTER.search(text) and (named_so or bool(_TEXT_FIELD.search(text)))
 
 
 def _read_binary(stream: BinaryIO, name: str) -> InitNet:
+    size = stream.seek(0, io.SEEK_END)
+    foreign.check_message(stream, size, name)
     try:
-        return InitNet.read(stream)
+        net = InitNet.read(stream)
     except DecodeError as error:
-        raise FormatError(f"{name} is not a whole Caffe2 NetDef: {error}") from None
+        raise FormatError(
+            f"{name} ({size:,} bytes) is cut short or damaged, or is not a Caffe2 net: {error}"
+        ) from None
+    if size and not net.outline.ListFields():
+        raise FormatError(f"{name} is not a Caffe2 net: it has none of a NetDef's fields")
+    return net
 
 
-def _read_text(path: Path) -> NetDef:
+def _read_text(data: bytes, name: str) -> InitNet:
     try:
-        text = path.read_text("utf-8-sig")
-        text = _STRING_OR_OLD_NAME.sub(lambda match: match[1] or "device_id", text)
-        return text_format.Merge(text, NetDef())
-    except (text_format.ParseError, UnicodeDecodeError) as error:
-        raise FormatError(f"{path} is not a Caffe2 NetDef in text form: {error}") from None
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{name} should be saved as UTF-8: {error}") from None
+    text = _STRING_OR_OLD_NAME.sub(lambda match: match[1] or "device_id", text)
+    try:
+        return InitNet(text_format.MergeLines(text.splitlines(), NetDef()))
+    except RecursionError:
+        raise LimitError(f"{name} has nets inside nets too deep to read") from None
+    except text_format.ParseError as error:
+        foreign.check_text(text, name)
+        raise FormatError(
+            f"{name} is cut short or mistyped, or is not a Caffe2 net: {error!s:.300}"
+        ) from None
+
+
+def _check_names(net: NetDef, name: str) -> None:
+    """Protobuf parses much that is not a net, and gives names that are not UTF-8 as bytes."""
+    names = [net.name, *net.external_input, *net.external_output, *(arg.name for arg in net.arg)]
+    for op in all_operators(net):
+        if not op.type:
+            raise FormatError(f"{name} is damaged, or is not a Caffe2 net: an operator has no type")
+        names += [op.type, *op.input, *op.output, *(argument.name for argument in op.arg)]
+    if bytes in set(map(type, names)):
+        raise FormatError(f"{name} is damaged, or is not a Caffe2 net: a name in it is not text")

@@ -1,0 +1,172 @@
+"""Whether two nets are the whole of one model.
+
+Real models are untidy: they fill blobs that nothing reads, declare others that nothing uses, and
+may take a weight as an input. So one oddity is never refused, only those that go together.
+"""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from netdef import extras
+from netdef.dataflow import all_operators, free_blobs
+from netdef.errors import FormatError, listing
+from netdef.init_net import InitNet
+from netdef.proto import NetDef, OperatorDef
+
+# The operators whose inputs after the first are learned, and those whose first is a learned table.
+_LAYER = re.compile(
+    r"(Int8)?(Conv\w*|FC\w*)|SpatialBN|AffineChannel|PRelu|(Instance|Layer|Group)Norm"
+)
+_LOOKUP = re.compile(r"SparseLengths\w+")
+_GIVEN_FILL = re.compile(r"\w*Given\w+Fill")
+_BYTE_FILLS = ("GivenTensorByteStringToUInt8Fill", "Int8GivenTensorFill")
+
+
+def check_pair(
+    init: InitNet, predict: InitNet, stored: bool, unused_weights: Sequence[str] = ()
+) -> None:
+    """Raise what is wrong, naming the file.
+
+    `stored` says that the predict net was read from bytes, and so may have been cut short.
+    `unused_weights` are those that came with the init net but are not in it.
+    """
+    read = free_blobs(predict.outline.op)
+    _check_roles(init, predict, read)
+    _check_counts(init)
+    wanted = {*read, *predict.outline.external_input, *predict.outline.external_output}
+    unread = [*unused_weights, *(name for name in _weights_in(init) if name not in wanted)]
+    _check_belonging(init, predict, unread)
+    if stored:
+        _check_ending(init, predict, unread)
+    _check_kernels(init, predict)
+
+
+def missing_weights(init: InitNet, net: NetDef) -> list[str]:
+    """The blobs that `net` uses as weights, but that nothing fills or calls an input."""
+    if any(op.type == "Load" and not op.output for op in init.outline.op):
+        return []  # it loads whatever its file holds
+    provided = {name for op in init.outline.op for name in op.output}
+    provided.update(extras.input_shapes(net), extras.input_dtypes(net))
+    return [name for name in _weights_used(net) if name not in provided]
+
+
+def _check_roles(init: InitNet, predict: InitNet, read: Collection[str]) -> None:
+    needed = free_blobs(init.outline.op)
+    filled = [list(op.output) for op in init.outline.op]
+    if needed and not read:
+        raise FormatError(
+            f"the nets are swapped: {init.origin} reads {listing(needed, 3)}, as a predict net "
+            f"does, and {predict.origin} only fills blobs; the init net comes first"
+        )
+    if needed:
+        raise FormatError(
+            f"{init.origin} reads {listing(needed, 3)}, which it never fills: "
+            "it is a predict net, or an init net that has lost operators"
+        )
+    if filled and not read and filled == [list(op.output) for op in predict.outline.op]:
+        raise FormatError(f"{predict.origin} is an init net, not a predict net: it only fills")
+
+
+def _check_counts(init: InitNet) -> None:
+    for position, op in enumerate(init.outline.op):
+        if position in init.tensors or op.input or not _GIVEN_FILL.fullmatch(op.type):
+            continue
+        shape, count = _integers(op, "shape"), _count_values(op)
+        if 0 < len(shape) <= 32 and min(shape) >= 0 and count != math.prod(shape):
+            raise FormatError(
+                f"{init.origin} has {count:,} values for {listing(op.output)} ({op.type}), "
+                f"whose shape {shape} holds {math.prod(shape):,}"
+            )
+
+
+def _check_belonging(init: InitNet, predict: InitNet, unread: Sequence[str]) -> None:
+    missing = missing_weights(init, predict.outline)
+    if missing and unread and 2 * len(missing) > len(_weights_used(predict.outline)):
+        raise FormatError(
+            f"{init.origin} holds another model's weights: {predict.origin} needs "
+            f"{listing(missing, 3)}, but it has {listing(unread, 3)}"
+        )
+
+
+def _check_ending(init: InitNet, predict: InitNet, unread: Sequence[str]) -> None:
+    """A net's declarations are stored after its operators, so they are the first to be lost."""
+    net = predict.outline
+    if net.external_input or net.external_output:
+        return
+    if not net.op:
+        raise FormatError(f"{predict.origin} is empty, or is cut short: it has no operators")
+    if unread:
+        sign = f"never reads the weights {listing(unread, 3)} of {init.origin}"
+    elif any(_is_placeholder(op) and op.output == net.op[0].input[:1] for op in init.outline.op):
+        sign = f"{init.origin} comes from an exporter, which would have declared them"
+    else:
+        return
+    raise FormatError(
+        f"{predict.origin} is cut short after {len(net.op)} operators: "
+        f"it declares no inputs or outputs, and {sign}"
+    )
+
+
+def _check_kernels(init: InitNet, predict: InitNet) -> None:
+    """Two models may give their weights the same names."""
+    shapes = {
+        name: _integers(op, "shape") if _GIVEN_FILL.fullmatch(op.type) else []
+        for op in init.outline.op
+        for name in op.output
+    }
+    for op in predict.outline.op:
+        shape = shapes.get(op.input[1], []) if op.type == "Conv" and len(op.input) > 1 else []
+        kernel = _integers(op, "kernel") if len(shape) == 4 else []
+        if kernel and kernel[0] > 0 and kernel * 2 not in (shape[2:], shape[1:3]):
+            raise FormatError(
+                f"{init.origin} may hold another model's weights: {op.input[1]!r} has shape "
+                f"{shape}, but its Conv in {predict.origin} has kernel={kernel[0]}"
+            )
+        for name in op.output:
+            shapes.pop(name, None)
+
+
+def _weights_used(net: NetDef) -> list[str]:
+    free = set(free_blobs(net.op))
+    return [name for name in dict.fromkeys(_learned_inputs(net)) if name in free]
+
+
+def _learned_inputs(net: NetDef) -> Iterator[str]:
+    for op in all_operators(net):
+        if _LAYER.fullmatch(op.type):
+            yield from op.input[1:]
+        elif _LOOKUP.fullmatch(op.type):
+            yield from op.input[:1]
+
+
+def _weights_in(init: InitNet) -> list[str]:
+    """What an init net leaves behind, less placeholders and the steps on the way."""
+    ops = init.outline.op
+    steps = {name for op in ops for name in op.input if name not in op.output}
+    return [
+        name for op in ops if not _is_placeholder(op) for name in op.output if name not in steps
+    ]
+
+
+def _is_placeholder(op: OperatorDef) -> bool:
+    if op.type != "ConstantFill" or op.input or set(_integers(op, "shape")) - {1}:
+        return False
+    return not any(argument.f or argument.i for argument in op.arg if argument.name == "value")
+
+
+def _integers(op: OperatorDef, name: str) -> list[int]:
+    for argument in op.arg:
+        if argument.name == name:
+            return [argument.i] if argument.HasField("i") else list(argument.ints)
+    return []
+
+
+def _count_values(op: OperatorDef) -> int:
+    for values in op.arg:
+        if values.name == "values" and op.type in _BYTE_FILLS:
+            return len(values.s) + sum(map(len, values.strings))
+        if values.name == "values":
+            single = any(map(values.HasField, ("f", "i", "s")))
+            return len(values.floats) + len(values.ints) + len(values.strings) + single
+    return 0

@@ -21,7 +21,10 @@ class LegacyPad(IntEnum):
 
 @dataclass(frozen=True)
 class Geometry:
-    """A window on an image of a given size. Each field has one number per spatial axis."""
+    """A window on an image of a given size. Each field has one number per spatial axis.
+
+    `before` and `after` are the padding. Where negative, they crop.
+    """
 
     kernel: Shape
     stride: Shape
@@ -46,12 +49,13 @@ class Geometry:
         """Pad the spatial axes of x, which start at `first_axis`."""
         if not any(self.before + self.after):
             return x
-        shape, inside = list(x.shape), [slice(None)] * x.ndim
+        shape, inside, kept = list(x.shape), [slice(None)] * x.ndim, [slice(None)] * x.ndim
         for axis, (head, tail) in enumerate(zip(self.before, self.after, strict=True), first_axis):
-            inside[axis] = slice(head, head + shape[axis])
+            kept[axis] = slice(max(-head, 0), max(shape[axis] + min(tail, 0), 0))
             shape[axis] += head + tail
+            inside[axis] = slice(max(head, 0), max(shape[axis] - max(tail, 0), 0))
         padded = np.full_like(x, value, shape=check_size(shape, x.dtype))
-        padded[tuple(inside)] = x
+        padded[tuple(inside)] = x[tuple(kept)]
         return padded
 
 
@@ -75,7 +79,7 @@ class Window:
             kernel=_sizes(arguments, "kernel", "hw", least=0 if global_pooling else 1),
             stride=_sizes(arguments, "stride", "hw", least=1),
             dilation=_sizes(arguments, "dilation", "hw", least=1),
-            pads=_sizes(arguments, "pad", "tlbr", least=0),
+            pads=_sizes(arguments, "pad", "tlbr", least=-np.inf),
             legacy_pad=LegacyPad(legacy_pad),
             global_pooling=global_pooling,
         )
@@ -92,14 +96,24 @@ class Window:
         for axis, size in enumerate(image):
             span, step = dilation[axis] * (kernel[axis] - 1) + 1, stride[axis]
             if self.legacy_pad is LegacyPad.SAME:
-                needed = max((-(-size // step) - 1) * step + span - size, 0)
-                before[axis], after[axis] = needed // 2, needed - needed // 2
+                needed = (-(-size // step) - 1) * step + span - size
+                before[axis] = int(needed / 2)  # negative where the stride skips pixels
+                after[axis] = max(needed - before[axis], 0)
             elif self.legacy_pad is LegacyPad.CAFFE:
                 after[axis] = _caffe_tail(size, span, step, before[axis])
             if before[axis] + size + after[axis] < span:
                 raise ValueError(f"the kernel {kernel} is larger than the image {list(image)}")
             output.append((before[axis] + size + after[axis] - span) // step + 1)
         return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
+
+    def border(self, image: Sequence[int]) -> Geometry:
+        """The padding alone, which may then be negative."""
+        *_, before, after = self._per_axis(image, [1] * len(image), crops=True)
+        output = tuple(map(sum, zip(before, image, after, strict=True)))
+        if min(output) < 0:
+            raise ValueError(f"the pads {before + after} crop more than the image {list(image)}")
+        ones = (1,) * len(image)
+        return Geometry(ones, ones, ones, tuple(before), tuple(after), output)
 
     def transposed_on(self, image: Sequence[int], kernel: Sequence[int], adj: Ints) -> Geometry:
         """For a transposed convolution: `output` is the image that it makes, after cropping."""
@@ -114,7 +128,9 @@ class Window:
             raise ValueError(f"the pads {before + after} leave nothing of the output")
         return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
 
-    def _per_axis(self, image: Sequence[int], kernel: Sequence[int] | None) -> list[list[int]]:
+    def _per_axis(
+        self, image: Sequence[int], kernel: Sequence[int] | None, crops: bool = False
+    ) -> list[list[int]]:
         rank = len(image)
         if self.global_pooling and kernel is None:
             kernel = image
@@ -130,6 +146,8 @@ class Window:
         if min(kernel) < 1:
             raise ValueError(f"the kernel {list(kernel)} is empty")
         pads = _spread(self.pads, 2 * rank, 0)
+        if min(pads) < 0 and not crops:
+            raise ValueError(f"the pads should not be negative, but are {pads}")
         stride, dilation = _spread(self.stride, rank, 1), _spread(self.dilation, rank, 1)
         return [list(kernel), stride, dilation, pads[:rank], pads[rank:]]
 
@@ -155,18 +173,22 @@ def in_order(x: Tensor, order: Order) -> Tensor:
     return x if order == "NCHW" else x.transpose(0, *range(2, x.ndim), 1)
 
 
-def _sizes(arguments: dict[str, object], name: str, suffixes: str, least: int) -> Shape:
-    """Caffe2 spells each size three ways: `pad`, `pads`, or `pad_t`, `pad_l`, and so on."""
-    each = [arguments.get(f"{name}_{suffix}") for suffix in suffixes]
-    if name in arguments:
-        given = arguments[name]
-    elif any(size is not None for size in each):
-        given = [least if size is None else size for size in each]
-    else:
-        given = arguments.get(name + "s", ())
+def _sizes(arguments: dict[str, object], name: str, suffixes: str, least: float) -> Shape:
+    """Caffe2 spells each size three ways: `pads`, `pad`, or `pad_t`, `pad_l`, and so on."""
+    parts = [f"{name}_{suffix}" for suffix in suffixes]
+    each = [arguments[part] for part in parts if part in arguments]
+    given = arguments.get(name + "s", ())
+    if not np.size(np.asarray(given)):
+        given = arguments.get(name, each)
+        if given is each and 0 < len(each) < len(parts):
+            if any(size != max(least, 0) for size in each):  # Caffe2 would pass over them
+                raise ValueError(f"give all of {', '.join(parts)}, or none")
+            given = ()
     sizes = np.atleast_1d(np.asarray(given))
-    if sizes.dtype.kind not in "if" or (sizes % 1).any() or (sizes < least).any():
-        raise ValueError(f"{name} should be a whole number of at least {least}, but is {given}")
+    if sizes.dtype.kind not in "if" or (sizes % 1).any():
+        raise ValueError(f"{name} should be a whole number, but is {given!r}")
+    if (sizes < least).any():
+        raise ValueError(f"{name} should be at least {least}, but is {given}")
     return tuple(map(int, sizes))
 
 

@@ -29,7 +29,7 @@ def ChannelShuffle(x: Tensor, *, group: int = 1, order: Order = "NCHW") -> Tenso
 def _padded_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
     check_rank(x, 4)
     batch, channels, *image = channels_first(x, order).shape
-    return in_order(phantom((batch, channels, *window.on(image, (1, 1)).output), x.dtype), order)
+    return in_order(phantom((batch, channels, *window.border(image).output), x.dtype), order)
 
 
 @operator(shape=_padded_shape)
@@ -41,14 +41,18 @@ def PadImage(
     value: float = 0.0,
     order: Order = "NCHW",
 ) -> Tensor:
-    """Add a border: a constant, the image's mirror, or its edge repeated."""
+    """Add a border: a constant, the image's mirror, or its edge repeated. Negative pads crop."""
     _padded_shape(x, window=window, order=order)
     x = channels_first(x, order)
-    geometry = window.on(x.shape[2:], (1, 1))
+    border = window.border(x.shape[2:])
     if mode == "constant":
-        return in_order(geometry.pad(x, first_axis=2, value=value), order)
-    widths = [(0, 0), (0, 0), *zip(geometry.before, geometry.after, strict=True)]
-    return in_order(np.pad(x, widths, mode), order)
+        return in_order(border.pad(x, first_axis=2, value=value), order)
+    for axis, (head, size) in enumerate(zip(border.before, border.output, strict=True), 2):
+        sources, last = np.arange(size) - head, x.shape[axis] - 1
+        if mode == "reflect" and last > 0:
+            sources = last - abs(sources % (2 * last) - last)
+        x = x.take(sources, axis, mode="clip")
+    return in_order(x, order)
 
 
 def _scales(given: Tensor | None, height: float, width: float) -> Tensor:

@@ -46,21 +46,13 @@ def Reshape(
     asked = list(shape or ()) if sizes is None else sizes.reshape(-1).tolist()
     if asked.count(-1) > 1 or min(asked, default=0) < -1:
         raise ValueError(f"the shape {asked} may have one -1, and nothing lower")
-    new = [x.shape[i] if size == 0 and i < x.ndim else size for i, size in enumerate(asked)]
-    if not x.size and math.prod(new) > 0:  # then the zeros were meant as sizes
-        new = list(asked)
+    kept = x.shape if x.size else ()  # for an empty tensor, 0 is a size like any other
+    new = [kept[i] if size == 0 and i < len(kept) else size for i, size in enumerate(asked)]
     if -1 in new:
-        new[new.index(-1)] = _size_left(x, new)
+        new[new.index(-1)] = x.size // max(-math.prod(new), 1)
     if math.prod(new) != x.size:
         raise ValueError(f"{x.size:,} elements do not fill the shape {asked}")
     return x.reshape(new), np.array(x.shape, np.int64 if sizes is None else sizes.dtype)
-
-
-def _size_left(x: Tensor, new: list[int]) -> int:
-    """What -1 stands for. Axes of size zero on both sides cancel, so an empty batch works."""
-    if not x.size and 0 not in new:
-        return 0
-    return math.prod(filter(None, x.shape)) // -math.prod(filter(None, new))
 
 
 @operator(shape=by_views)

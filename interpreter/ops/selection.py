@@ -64,6 +64,8 @@ def _gathered_shape(x: Tensor, indices: Tensor, *, axis: int, match_outer: bool)
         raise ValueError(
             f"with match_outer, the indices' shape should start {list(x.shape[:axis])}"
         )
+    if not x.shape[axis]:
+        return phantom(x.shape, x.dtype)
     picked = indices.shape[axis:] if match_outer else indices.shape
     return phantom((*x.shape[:axis], *picked, *x.shape[axis + 1 :]), x.dtype)
 
@@ -83,6 +85,8 @@ def Gather(
     """
     shape = _gathered_shape(x, indices, axis=axis, match_outer=match_outer).shape
     axis, size = axis_index(axis, x.ndim), x.shape[axis]
+    if not size:
+        return x
     wraps = axis == 0 if wrap_indices is None else wrap_indices
     check_indices(indices, size, least=-size if wraps else 0)
     if not match_outer:

@@ -73,3 +73,8 @@ def operators() -> Mapping[str, Operator]:
     for module in pkgutil.walk_packages(package.__path__, "interpreter.ops."):
         importlib.import_module(module.name)
     return _OPERATORS
+
+
+def names_of(function: Callable[..., Any]) -> list[str]:
+    """The names under which a function is registered."""
+    return [name for name, entry in _OPERATORS.items() if entry.function is function]

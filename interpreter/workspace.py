@@ -29,7 +29,10 @@ class Workspace(MutableMapping[str, Blob]):
 
     def __init__(self, seed: int | None = None, folder: PathLike = ".") -> None:
         self.environment = Environment(seed=seed, folder=Path(folder), confined=False)
-        self._blobs = self.environment.blobs
+
+    @property
+    def _blobs(self) -> MutableMapping[str, Blob]:
+        return self.environment.blobs
 
     def run(self, net: Runnable) -> None:
         """Run a net or one operator. If that fails, the blobs written so far remain."""

@@ -1,39 +1,287 @@
-"""The current workspace."""
+"""The current workspace, and the functions that act on it.
 
-from typing import Any
+A thread sees the main thread's current workspace until it switches; its switch affects only itself.
+"""
 
-from interpreter.workspace import Workspace
+import logging
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from google.protobuf.message import Message
+
+from caffe2.python import _import_c_extension as C
+from interpreter import workspace as plain
+from interpreter.handles import WorkspaceHandle
+from interpreter.registry import operators
+from netbrew.builder import measuring
+from netbrew.builder.plans import ExecutionStep, Plan
+from netbrew.builder.scopes import current_prefix
+from netdef import tensors
 from netdef.errors import NetbrewError
+from netdef.files import PathLike
+from netdef.formats.blobs import deserialize_blob, from_tensor_proto, serialize_blob
+from netdef.proto import NetDef, OperatorDef, TensorProto
+from netdef.proto.caffe2_pb2 import PROTO_CUDA, PlanDef
+from netdef.tensors import Blob, Tensor
 
-_current = [Workspace()]
+Workspace = WorkspaceHandle
+GlobalInit = C.global_init
+GetNameScope = current_prefix
+has_gpu_support = has_cuda_support = has_hip_support = False
+GpuDeviceType = PROTO_CUDA
+
+_workspaces = {"default": WorkspaceHandle()}
+_choices = threading.local()
+_main_choice = "default"
 
 
-def ResetWorkspace(root_folder: str = ".") -> bool:
-    _current[0] = Workspace(folder=root_folder)
+# Which workspace
+
+
+def CurrentWorkspace() -> str:
+    return getattr(_choices, "name", None) or _main_choice
+
+
+def _choose(name: str | None) -> None:
+    global _main_choice
+    if name is not None and threading.current_thread() is threading.main_thread():
+        _main_choice = name
+    else:
+        _choices.name = name
+
+
+def _handle() -> WorkspaceHandle:
+    return _workspaces[CurrentWorkspace()]
+
+
+def current() -> plain.Workspace:
+    """The current workspace as a `netbrew.Workspace`."""
+    return _handle().workspace
+
+
+def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
+    if name not in _workspaces and not create_if_missing:
+        raise NetbrewError(f"there is no workspace {name!r}; pass True to create it")
+    _workspaces.setdefault(name, WorkspaceHandle())
+    _choose(name)
+
+
+@contextmanager
+def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
+    on_main = threading.current_thread() is threading.main_thread()
+    before = _main_choice if on_main else getattr(_choices, "name", None)
+    SwitchWorkspace(workspace_name, True)
+    try:
+        yield
+    finally:
+        _choose(before)
+
+
+def Workspaces() -> list[str]:
+    return sorted(_workspaces)
+
+
+def RootFolder() -> str:
+    return str(current().environment.folder)
+
+
+def ResetWorkspace(root_folder: PathLike | None = None) -> bool:
+    if root_folder is not None:
+        os.makedirs(root_folder, exist_ok=True)
+    fresh = plain.Workspace(folder=root_folder or RootFolder())
+    _workspaces[CurrentWorkspace()] = WorkspaceHandle(fresh.environment)
     return True
 
 
-def FeedBlob(name: object, arr: Any, device_option: object = None) -> bool:
-    _current[0][name] = arr
+# Blobs
+
+
+class Int8Tensor(NamedTuple):
+    data: Tensor
+    scale: float
+    zero_point: int
+
+
+def Blobs() -> list[str]:
+    return sorted(current())
+
+
+def HasBlob(name: object) -> bool:
+    return name in current()
+
+
+def CreateBlob(name: object) -> bool:
+    _handle().create_blob(name)
     return True
+
+
+def ResetBlob(name: object) -> None:
+    current()[name] = None
+
+
+def FeedBlob(name: object, arr: Blob, device_option: object = None) -> bool:
+    if isinstance(arr, TensorProto):
+        arr = from_tensor_proto(arr)
+    return _handle().feed_blob(name, StringifyProto(arr) if isinstance(arr, Message) else arr)
 
 
 def FetchBlob(name: object) -> Any:
-    if name not in _current[0]:
-        raise NetbrewError(f"there is no blob {str(name)!r}")
-    blob = _current[0][name]
-    return blob.copy() if hasattr(blob, "copy") else blob
+    return _handle().fetch_blob(name)
 
 
-def RunNetOnce(net: Any) -> bool:
-    _current[0].run(net)
+def FetchBlobs(names: Iterable[object]) -> list[Any]:
+    return [FetchBlob(name) for name in names]
+
+
+def FetchInt8Blob(name: object) -> Int8Tensor:
+    blob = _existing(name)
+    if not isinstance(blob, tensors.Int8Tensor):
+        raise AssertionError(f"the blob {str(name)!r} is not quantised: use FetchBlob")
+    return Int8Tensor(blob.data.copy(), blob.scale, blob.zero_point)
+
+
+def FetchInt8BlobRealVal(name: object) -> Tensor:
+    data, scale, zero_point = FetchInt8Blob(name)
+    return (data.astype("int32") - zero_point).astype("float32") * scale
+
+
+def SerializeBlob(name: object) -> bytes:
+    return serialize_blob(str(name), _existing(name))
+
+
+def DeserializeBlob(name: object, serialized: bytes) -> None:
+    current()[name] = deserialize_blob(serialized)
+
+
+def _existing(name: object) -> Blob:
+    if not HasBlob(name):
+        raise NetbrewError(f"the workspace has no blob {str(name)!r}")
+    return current()[name]
+
+
+class _CurrentBlobs(MutableMapping[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return FetchBlob(name)
+
+    def __setitem__(self, name: str, value: Blob) -> None:
+        FeedBlob(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        del current()[name]
+
+    def __contains__(self, name: object) -> bool:
+        return HasBlob(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(Blobs())
+
+    def __len__(self) -> int:
+        return len(current())
+
+
+blobs = _CurrentBlobs()
+
+
+# Running
+
+
+def RunNetOnce(net: plain.Runnable) -> bool:
+    current().run(net)
     return True
 
 
-RunOperatorOnce = RunNetOnce
+def RunOperatorOnce(operator: OperatorDef | bytes) -> bool:
+    return RunNetOnce(OperatorDef.FromString(operator) if isinstance(operator, bytes) else operator)
+
+
+def RunOperatorsOnce(operators: Iterable[OperatorDef]) -> bool:
+    return all(RunOperatorOnce(op) for op in operators)
+
+
+def RunOperatorMultiple(operator: OperatorDef, num_runs: int) -> bool:
+    return RunOperatorsOnce([operator] * num_runs)
+
+
+def CreateNet(
+    net: Any, overwrite: bool = False, input_blobs: Iterable[object] | None = None
+) -> bool:
+    for name in input_blobs or ():
+        CreateBlob(name)
+    _handle().create_net(net, overwrite)
+    return True
+
+
+def Nets() -> list[str]:
+    return sorted(_handle().nets)
+
+
+def GetNetName(net: object) -> str:
+    return net.name if isinstance(net, NetDef) else str(net)
+
+
+def RunNet(name: object, num_iter: int = 1, allow_fail: bool = False) -> bool:
+    net = _handle().net(GetNetName(name))
+    try:
+        for _ in range(num_iter):
+            net.run()
+    except NetbrewError as error:
+        if not allow_fail:
+            raise
+        logging.getLogger(__name__).warning("%s", error)
+        return False
+    return True
+
+
+def RunPlan(plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> bool:
+    plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
+    _handle().run(PlanDef.FromString(plan) if isinstance(plan, bytes) else plan)
+    return True
 
 
 def Predictor(init_net: Any, predict_net: Any) -> Any:
-    from predictor.predictor import Predictor
+    return C.Predictor(init_net, predict_net)
 
-    return Predictor(init_net, predict_net, backend="reference")
+
+# Asking
+
+
+def BenchmarkNet(
+    name: object, warmup_runs: int, main_runs: int, run_individual: bool
+) -> list[float]:
+    program = _handle().net(GetNetName(name)).program
+    return measuring.benchmark(current(), program, warmup_runs, main_runs, run_individual)
+
+
+def BenchmarkNetOnce(name: object) -> float:
+    return BenchmarkNet(name, 0, 1, False)[0]
+
+
+def InferShapesAndTypes(
+    nets: Iterable[Any],
+    blob_dimensions: Mapping[Any, Sequence[int]] | None = None,
+    nets_proto: bool = False,
+    blob_types: Mapping[Any, int] | None = None,
+) -> tuple[dict[str, list[int]], dict[str, int]]:
+    if blob_dimensions is None:
+        return measuring.shapes_and_types(nets, current())
+    return measuring.shapes_and_types(nets, measuring.phantoms(blob_dimensions, blob_types or {}))
+
+
+def RegisteredOperators() -> list[str]:
+    return sorted(operators())
+
+
+def StringifyProto(obj: Any) -> bytes:
+    proto = obj.Proto() if hasattr(obj, "Proto") else obj
+    return proto if isinstance(proto, bytes) else bytes(proto.SerializeToString())
+
+
+def NumCudaDevices() -> int:
+    return 0
+
+
+NumGpuDevices = NumCudaDevices
+StringifyBlobName, StringifyNetName = str, GetNetName

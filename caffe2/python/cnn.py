@@ -1,0 +1,5 @@
+"""The model class from before `brew`."""
+
+from netbrew.builder.cnn import CNNModelHelper
+
+__all__ = ["CNNModelHelper"]

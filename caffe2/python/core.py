@@ -1,0 +1,75 @@
+"""Nets, operators, blob references and plans."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from caffe2.proto import caffe2_pb2
+from caffe2.python import _import_c_extension as C
+from caffe2.python import scope, utils, workspace
+from caffe2.python.scope import DeviceScope, NameScope
+from interpreter.gradients import GradientSlice
+from interpreter.ops.python import register_callbacks
+from interpreter.registry import operators
+from netbrew.builder.net import Net
+from netbrew.builder.plans import ExecutionStep, Plan, execution_step, to_execution_step
+from netbrew.builder.references import BlobReference, Blobs
+from netbrew.builder.references import create_operator as CreateOperator
+from netbrew.builder.references import listed as output_to_list
+from netbrew.builder.references import reference as ScopedBlobReference
+from netbrew.builder.scopes import scoped as ScopedName
+
+__all__ = [
+    "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",
+    "DeviceScope", "ExecutionStep", "GlobalInit", "GradientSlice", "IsGPUDeviceType", "IsOperator",
+    "IsOperatorWithEngine", "NameScope", "Net", "Plan", "ScopedBlobReference", "ScopedName",
+    "caffe2_pb2", "execution_step", "get_net_name", "output_to_list", "scope", "to_execution_step",
+    "utils", "workspace",
+]  # fmt: skip
+
+DataType = caffe2_pb2.TensorProto.DataType
+GlobalInit = C.global_init
+get_net_name = workspace.GetNetName
+
+
+def IsOperator(op_type: str) -> bool:
+    return op_type in operators()
+
+
+def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
+    return IsOperator(op_type) and engine in ("", "DEFAULT")
+
+
+def IsGPUDeviceType(device_type: int) -> bool:
+    return device_type in (caffe2_pb2.CUDA, caffe2_pb2.HIP)
+
+
+def DeviceOption(
+    device_type: int,
+    device_id: int = 0,
+    random_seed: int | None = None,
+    node_name: str | None = None,
+    numa_node_id: int | None = None,
+    extra_info: Iterable[str] | None = None,
+    *,
+    cuda_gpu_id: int = 0,
+) -> caffe2_pb2.DeviceOption:
+    return caffe2_pb2.DeviceOption(
+        device_type=device_type,
+        device_id=device_id or cuda_gpu_id,
+        random_seed=random_seed,
+        node_name=node_name,
+        numa_node_id=numa_node_id,
+        extra_info=extra_info,
+    )
+
+
+def CreatePythonOperator(
+    f: Any,
+    inputs: Blobs,
+    outputs: Blobs,
+    grad_f: Any = None,
+    pass_workspace: bool = False,
+    **kw: Any,
+) -> caffe2_pb2.OperatorDef:
+    token = register_callbacks(f, grad_f, pass_workspace)
+    return CreateOperator("Python", inputs, outputs, token=token, **kw)

@@ -1,0 +1,121 @@
+"""Gradient rules: which operators turn the gradients of an operator's outputs into its inputs'.
+
+Most rules are one operator, whose parameters say by their names what it reads:
+
+    @gradient(Relu)
+    def ReluGradient(y: Tensor, dy: Tensor) -> Tensor:
+        return dy * (y > 0)
+
+A name is that of one of the forward function's inputs, `y` for its output, or `dy` for the
+output's gradient. `ys` and `dys` stand for all of its outputs. The arguments are the forward ones.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from interpreter.registry import Function, names_of, operator, operators
+from interpreter.schema import schema_of
+from netdef.arguments import set_argument
+from netdef.proto import OperatorDef
+
+
+class GradientSlice(NamedTuple):
+    """A sparse gradient: the blob `values` holds it for the rows `indices`; the rest is zero."""
+
+    indices: Any
+    values: Any
+
+
+Gradient: TypeAlias = str | GradientSlice
+Backward: TypeAlias = tuple[list[OperatorDef], Mapping[int, Gradient]]
+"""Some operators, and the gradients that they leave, by the position of the forward input."""
+Rule: TypeAlias = Callable[[OperatorDef, Sequence[str], Sequence[str]], Backward]
+"""Takes an operator, the names of its outputs' gradients, and names to use for its inputs'."""
+Forward: TypeAlias = str | Callable[..., Any]
+"""An operator's name, or its function, which stands for all of its names."""
+
+_RULES: dict[str, Rule] = {}
+
+
+def rules() -> Mapping[str, Rule]:
+    """The rule of each operator that has one."""
+    operators()
+    return _RULES
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The rule that adds one operator. Blobs that the forward operator lacks are left out."""
+
+    kind: str
+    reads: str = "dy"
+    gives: str = ""
+    """The inputs whose gradients it returns, in order; by default the first."""
+    outputs: str = "y"
+    """What `reads` calls the forward outputs."""
+    arguments: Callable[[OperatorDef], Mapping[str, Any]] | None = None
+    """Any arguments that differ from the forward ones."""
+
+    def __call__(self, op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+        positions = _input_positions(op)
+        blobs = {name: [op.input[i] for i in found] for name, found in positions.items()}
+        blobs |= {"ys": list(op.output), "dys": list(dys)}
+        for i, name in enumerate(self.outputs.split()):
+            blobs |= {name: list(op.output[i : i + 1]), f"d{name}": list(dys[i : i + 1])}
+        given = [i for name in self.gives.split() for i in positions[name]] if self.gives else [0]
+        backward = OperatorDef(
+            type=self.kind,
+            input=[blob for name in self.reads.split() for blob in blobs[name]],
+            output=[dxs[i] for i in given],
+            arg=op.arg,
+        )
+        for name, value in (self.arguments(op) if self.arguments else {}).items():
+            set_argument(backward, name, value)
+        return [backward], {i: dxs[i] for i in given}
+
+
+def set_rule(rule: Rule, *forward: Forward) -> None:
+    """Give operators a rule, such as a `Wiring` to an operator that exists already."""
+    _RULES.update(dict.fromkeys(_names(forward), rule))
+
+
+def gradient(*forward: Forward, reads: str = "", **wiring: Any) -> Callable[[Function], Function]:
+    """Register a function as the operator `NameGradient`, and as the rule of the operator `Name`.
+
+    The keywords are those of `Wiring`; `reads` defaults to the function's parameters.
+    """
+
+    def register(function: Function) -> Function:
+        schema = schema_of(function)
+        parameters = " ".join(blob.name for blob in (*schema.inputs, schema.variadic) if blob)
+        for name in _names(forward):
+            rule = Wiring(**{"kind": f"{name}Gradient", "reads": reads or parameters, **wiring})
+            operator(rule.kind)(function)
+            set_rule(rule, name)
+        return function
+
+    return register
+
+
+def no_gradient(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    """The rule of an operator at which gradients stop."""
+    return [], {}
+
+
+def same_gradient(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    """The rule of an operator that hands its output's gradient to each input."""
+    copies = [OperatorDef(type="Copy", input=dys[:1], output=[dx]) for dx in dxs]
+    return copies, dict(enumerate(dxs))
+
+
+def _names(forward: Sequence[Forward]) -> list[str]:
+    return [name for one in forward for name in ([one] if isinstance(one, str) else names_of(one))]
+
+
+def _input_positions(op: OperatorDef) -> dict[str, range]:
+    schema, present = operators()[op.type].schema, range(len(op.input))
+    positions = {blob.name: present[i : i + 1] for i, blob in enumerate(schema.inputs)}
+    if schema.variadic:
+        positions[schema.variadic.name] = present[len(schema.inputs) :]
+    return positions

@@ -1,0 +1,1 @@
+"""Writing nets by hand: `Net`, `ModelHelper`, `brew`, gradients and optimisers."""

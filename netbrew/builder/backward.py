@@ -1,0 +1,138 @@
+"""Adds to a net the operators that compute its gradients."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from interpreter.gradients import Gradient, GradientSlice, Rule, no_gradient, rules
+from netdef.arguments import make_operator
+from netdef.dataflow import free_blobs
+from netdef.errors import OperatorError, listing
+from netdef.proto import NetDef, OperatorDef
+
+
+def add_backward_pass(
+    net: NetDef, seeds: Mapping[str, str | None], skip: int = 0
+) -> dict[str, Gradient]:
+    """Append the backward pass of `net.op[skip:]`, and return each blob's gradient.
+
+    `seeds` maps outputs to the blobs that hold their gradients; None stands for ones.
+    If that fails, the net is left as it was.
+    """
+    walk = _Walk()
+    for name, given in seeds.items():
+        seed = given or f"{name}_autogen_grad"
+        if not given:
+            walk.add("ConstantFill", [name], [seed], value=1.0)
+        walk.terms[name] = [seed]
+    for position in reversed(range(skip, len(net.op))):
+        walk.go_back_through(net.op[position], position)
+    for name in list(walk.terms):
+        walk.total(name)
+
+    for position, copy in walk.saves:  # the last comes first, so the positions hold
+        net.op.insert(position, copy)
+    for op in walk.ops:
+        op.is_gradient_op = True
+    net.op.extend(walk.ops)
+    return walk.gradients
+
+
+class _Walk:
+    """The state of a walk from a net's last operator to its first."""
+
+    def __init__(self) -> None:
+        self.ops: list[OperatorDef] = []
+        self.gradients: dict[str, Gradient] = {}
+        self.terms: dict[str, list[Gradient]] = {}
+        """For each blob's value at this point, one term for each use that was passed so far."""
+        self.overwritten: set[str] = set()
+        """The blobs whose value at this point is gone by the end of the forward pass."""
+        self.saves: list[tuple[int, OperatorDef]] = []
+        """Copies for the forward pass to make, and before which operator."""
+
+    def add(self, kind: str, inputs: list[str], outputs: list[str], **arguments: Any) -> None:
+        self.ops.append(make_operator(kind, inputs, outputs, **arguments))
+
+    def go_back_through(self, op: OperatorDef, position: int) -> None:
+        reached = [name for name in op.output if name in self.terms]
+        dys = {name: self.dense(name, self.total(name)) for name in reached}
+        for name in set(reached).intersection(op.input):
+            del self.gradients[name]  # the name now stands for the value before this operator
+        if reached and op.input and (rule := _rule_for(op)) is not no_gradient:
+            self.apply(rule, op, position, dys)
+        self.overwritten.update(op.output)
+
+    def apply(self, rule: Rule, op: OperatorDef, position: int, dys: dict[str, str]) -> None:
+        saved = {name: f"_{name}_before_{position}" for name in op.input if name in op.output}
+        forward = OperatorDef()
+        forward.CopyFrom(op)
+        forward.input[:] = [saved.get(name, name) for name in op.input]
+        zeros = {f"_{name}_zero_grad": name for name in op.output if name not in dys}
+        given = [dys.get(name, f"_{name}_zero_grad") for name in op.output]
+        ops, found = rule(forward, given, self.names_for_terms(op))
+
+        needed = {*free_blobs(ops), *(g.indices for g in found.values() if not isinstance(g, str))}
+        if unused := [name for name, dy in dys.items() if dy not in needed]:
+            raise OperatorError(f"{op.type} has no gradient through its output {listing(unused)}")
+        self.check_kept(op, needed)
+        for name, copy in saved.items():
+            if copy in needed:
+                self.saves.append((position, make_operator("Copy", [name], [copy])))
+        for zero in sorted(needed.intersection(zeros)):
+            self.check_kept(op, {zeros[zero]})
+            self.add("ConstantFill", [zeros[zero]], [zero], value=0.0)
+        for backward in ops:
+            if op.HasField("device_option"):
+                backward.device_option.CopyFrom(op.device_option)
+            self.ops.append(backward)
+        for index, term in found.items():
+            self.terms.setdefault(op.input[index], []).append(term)
+
+    def check_kept(self, op: OperatorDef, needed: set[str]) -> None:
+        lost = [
+            name for name in (*op.input, *op.output) if name in needed and name in self.overwritten
+        ]
+        if lost:
+            raise OperatorError(
+                f"the gradient of {op.type} (writing {listing(op.output)}) needs {lost[0]!r}, "
+                "which a later operator overwrites: give that one's output a name of its own"
+            )
+
+    def names_for_terms(self, op: OperatorDef) -> list[str]:
+        """`x_grad` for the first use of `x`, and numbered names for the further ones."""
+        counts = {name: len(self.terms.get(name, ())) for name in op.input}
+        names = []
+        for name in op.input:
+            count, counts[name] = counts[name], counts[name] + 1
+            names.append(f"_{name}_grad_autosplit_{count - 1}" if count else f"{name}_grad")
+        return names
+
+    def total(self, name: str) -> Gradient:
+        """Add up a blob's terms. The sum is sparse if all of them are."""
+        terms = self.terms.pop(name)
+        slices = [term for term in terms if isinstance(term, GradientSlice)]
+        total = terms[0]
+        if len(slices) == len(terms) > 1:
+            total = GradientSlice(f"{name}_grad_indices_concat", f"{name}_grad_values_concat")
+            for parts, joined in zip(zip(*slices, strict=True), total, strict=True):
+                self.add("Concat", list(parts), [joined, f"{joined}_split"], axis=0)
+        elif len(terms) > 1:
+            total = f"{name}_grad"
+            self.add("Sum", [self.dense(name, term) for term in terms], [total])
+        self.gradients[name] = total
+        return total
+
+    def dense(self, name: str, term: Gradient) -> str:
+        if isinstance(term, str):
+            return term
+        self.add("BatchGatherGradient", [name, *term], [f"{term.values}_dense"], axis=0)
+        return f"{term.values}_dense"
+
+
+def _rule_for(op: OperatorDef) -> Rule:
+    if op.type not in rules():
+        raise OperatorError(
+            f"{op.type} (writing {listing(op.output)}) has no gradient; "
+            "if none should flow through it, put StopGradient after it"
+        )
+    return rules()[op.type]

@@ -15,6 +15,7 @@ from interpreter.registry import operators
 from netbrew.builder.backward import add_backward_pass
 from netbrew.builder.naming import BlobIndex, Numbering, UniqueNames
 from netbrew.builder.references import (
+    BlobName,
     BlobReference,
     Blobs,
     create_operator,

@@ -52,7 +52,7 @@ def GRUUnit(
     sequence_lengths: bool = True,
     drop_states: bool = False,
 ) -> Tensor:
-    """One step of a GRU from its reset, update and candidate gates; the reset is already applied."""
+    """One step of a GRU from its reset, update and candidate gates (the first is unused)."""
     size = _check_gates(gates, hidden, 3)
     keep = _sigmoid(gates[..., size:-size])
     new_hidden: Tensor = hidden * keep + np.tanh(gates[..., -size:]) * (1 - keep)

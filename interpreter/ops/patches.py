@@ -1,6 +1,7 @@
 """Operators on the patches that a window cuts from an image."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,18 @@ from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
 from interpreter.window import Geometry, Window, channels_first, in_order
 from netdef.tensors import Tensor
+
+
+class PatchWindow(Window):
+    """Im2Col's window, in which a size for one axis, such as `stride_h`, overrides the general."""
+
+    @staticmethod
+    def from_arguments(**arguments: Any) -> Window:
+        for name, default in (("kernel", 0), ("stride", 1), ("dilation", 1)):
+            general = arguments.get(name, default)
+            sizes = [arguments.get(f"{name}_{axis}", general) for axis in "hw"]
+            arguments.setdefault(name + "s", sizes)
+        return Window.from_arguments(**arguments)
 
 
 def _geometry(x: Tensor, window: Window, order: Order) -> Geometry:
@@ -25,8 +38,12 @@ def _columns_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
 
 
 @operator(shape=_columns_shape)
-def Im2Col(x: Tensor, *, window: Window, order: Order = "NCHW") -> Tensor:
+def Im2Col(x: Tensor, *, window: PatchWindow, order: Order = "NCHW") -> Tensor:
     """Lay each patch out along the channel axis, in the order of a filter's elements."""
+    return _columns(x, window, order)
+
+
+def _columns(x: Tensor, window: Window, order: Order) -> Tensor:
     shape = _columns_shape(x, window=window, order=order).shape
     view = patches(channels_first(x, order), _geometry(x, window, order))
     if order == "NHWC":  # [N, C, *kernel, *output] becomes [N, *output, *kernel, C]
@@ -42,7 +59,9 @@ def _image_shape(columns: Tensor, like: Tensor, *, window: Window, order: Order)
 
 
 @operator(shape=_image_shape)
-def Col2Im(columns: FloatTensor, like: Tensor, *, window: Window, order: Order = "NCHW") -> Tensor:
+def Col2Im(
+    columns: FloatTensor, like: Tensor, *, window: PatchWindow, order: Order = "NCHW"
+) -> Tensor:
     """The transpose of Im2Col: add each patch back into an image shaped like the second input."""
     image = channels_first(_image_shape(columns, like, window=window, order=order), order)
     geometry = _geometry(like, window, order)
@@ -98,7 +117,7 @@ def LC(
     batch, outputs, *places = channels_first(result, order).shape
     geometry, depth = _geometry(x, window, order), channels_first(x, order).shape[1] // group
     count, taps = math.prod(places), math.prod(geometry.kernel)
-    columns = Im2Col(x, window=window, order=order)
+    columns = _columns(x, window, order)
     if order == "NCHW":
         columns = columns.reshape(batch, group, depth * taps, count).transpose(3, 1, 2, 0)
     else:

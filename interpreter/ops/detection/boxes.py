@@ -94,6 +94,7 @@ def split_rois(rois: Tensor, box_size: int, images: int) -> tuple[Tensor, Tensor
 
 def overlaps(first: Tensor, second: Tensor, extra: int) -> Tensor:
     """Intersection over union, with a row for each of `first` and a column for each of `second`."""
+    down, across = areas(first, extra)[:, None], areas(second, extra)
     if first.shape[-1] == UPRIGHT:
         a, b = first.T[:, :, None], np.ascontiguousarray(second.T)
         width = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]) + extra
@@ -101,7 +102,8 @@ def overlaps(first: Tensor, second: Tensor, extra: int) -> Tensor:
         shared = np.maximum(width, 0) * np.maximum(height, 0)
     else:
         shared = _rotated_intersections(first, second).astype(first.dtype)
-    ratios: Tensor = shared / (areas(first, extra)[:, None] + areas(second, extra) - shared)
+        shared = np.minimum(shared, np.minimum(down, across))  # or rounding gives lines an area
+    ratios: Tensor = shared / (down + across - shared)
     return ratios
 
 

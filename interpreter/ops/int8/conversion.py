@@ -15,8 +15,7 @@ from netdef.tensors import Int8Tensor, Tensor
 @operator(shape=lambda x, *, grid: grid.phantom(x.shape))
 def Int8Quantize(x: FloatTensor, *, grid: Grid) -> Int8Tensor:
     """Round each number to the nearest on the grid."""
-    steps = x.astype(np.float32, copy=False) * (np.float32(1) / np.float32(grid.scale))
-    return grid.holding(np.rint(steps))
+    return grid.holding(np.rint(x.astype(np.float32, copy=False) / np.float32(grid.scale)))
 
 
 @operator(shape=lambda x: phantom(x.data.shape))

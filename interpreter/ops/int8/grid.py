@@ -47,9 +47,7 @@ class Grid:
         product = np.prod(np.array(scales, np.float32))
         ratio = float(product / (np.float32(self.scale) * np.float32(divisor)))
         if not 0 < ratio < 2**20:
-            raise ValueError(
-                f"Y_scale={self.scale:g} is out of all proportion to its inputs' scales"
-            )
+            raise ValueError(f"Y_scale={self.scale:g} is out of all proportion to its inputs")
         return ratio
 
 

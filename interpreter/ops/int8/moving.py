@@ -56,7 +56,11 @@ def Int8Slice(
     return with_levels(x, joining.Slice(x.data, *bounds, starts=starts, ends=ends))
 
 
-@operator(shape=_by_views)
+def _shuffled_shape(x: Int8Tensor, *, group: int) -> Int8Tensor:
+    return with_levels(x, shape_rule("ChannelShuffle")(x.data, group=group, order="NHWC"))
+
+
+@operator(shape=_shuffled_shape)
 def Int8ChannelShuffle(
     x: Int8Tensor, *, group: int = 1, order: ChannelsLast = "NHWC"
 ) -> Int8Tensor:

@@ -76,12 +76,13 @@ def Int8RoIAlign(
 ) -> Int8Tensor:
     """RoIAlign, with bilinear weights of 8 bits."""
     steps = np.zeros(_regions_shape(x, rois, grid=grid, bins=bins).data.shape, np.int64)
-    images = centred(x, np.int32)
+    images = x.data.astype(np.int32)
     owners, boxes = regions.regions_of(images, rois)
     for i, (ys, xs) in enumerate(bins.points(boxes)):
         for pixels, weights in regions.corners(images[owners[i]], ys, xs):
             whole = np.rint(weights / _WEIGHT_STEP).astype(np.int32)
             steps[i] += np.einsum("hwijc,hwij->hwc", pixels, whole)
         samples = ys.shape[2] * xs.shape[3]
-        steps[i] = requantise(steps[i], grid.ratio(x.scale, _WEIGHT_STEP, divisor=samples))
+        sums = steps[i] - 255 * samples * x.zero_point  # as if each sample's weights made 255
+        steps[i] = requantise(sums, grid.ratio(x.scale, _WEIGHT_STEP, divisor=samples))
     return grid.holding(steps)

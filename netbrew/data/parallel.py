@@ -4,10 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Pending(Protocol[Result_co]):
+    def result(self) -> Result_co: ...
 
 
 def map_ahead(
@@ -21,9 +26,9 @@ def map_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def results_in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
+def results_in_order(futures: Iterable[Pending[Result]], ahead: int) -> Iterator[Result]:
     """The results of a lazy stream of futures, keeping `ahead` more of them under way."""
-    waiting: deque[Future[Result]] = deque()
+    waiting: deque[Pending[Result]] = deque()
     for future in _ending_in_its_error(futures):
         waiting.append(future)
         if len(waiting) > ahead:
@@ -39,7 +44,7 @@ def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield group
 
 
-def _ending_in_its_error(futures: Iterable[Future[Result]]) -> Iterator[Future[Result]]:
+def _ending_in_its_error(futures: Iterable[Pending[Result]]) -> Iterator[Pending[Result]]:
     """A failure of the stream waits its turn, behind the results that came before it."""
     try:
         yield from futures

@@ -49,7 +49,8 @@ class Record(NamedTuple):
 
 
 def read_record_file(path: Path, compressed: bool = False) -> Iterator[Record]:
-    """The records of a file, which may be compressed with gzip."""
+    """The records of a file, which is compressed with gzip if so marked or named."""
+    compressed = compressed or path.suffix.lower() == ".gz"
     with gzip.open(path) if compressed else path.open("rb") as file:
         try:
             yield from read_records(file, str(path))

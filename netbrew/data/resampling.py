@@ -114,7 +114,7 @@ def _line_blender() -> Callable[[Array, Array, Array], Array]:
 
     try:
         kernel = variants()[0].library.nb_resize_bytes
-    except (OSError, AttributeError):
+    except OSError:
         return blend_lines
     kernel.restype, kernel.argtypes = None, (c_void_p, *(c_void_p, c_ssize_t) * 3)
 

@@ -79,7 +79,7 @@ class TFRecordDataset(Dataset):
         if isinstance(shuffle, bool):
             shuffle = Shuffle.GLOBAL if shuffle else Shuffle.FALSE
         self._shuffle = Shuffle(shuffle)
-        self._files = _matching_files(dataset_files)
+        self._files = matching_files(dataset_files)
         self._compressed = bool(compression_type)
         columns, num_rows = _read_schema(Path(schema)) if schema else (self._first_columns(), None)
         names = check_names("columns_list", columns_list or list(columns))
@@ -104,7 +104,7 @@ class TFRecordDataset(Dataset):
 
     def _records(self, files: Sequence[Path]) -> Iterator[Record]:
         for path in files:
-            yield from read_record_file(path, self._compressed or path.suffix.lower() == ".gz")
+            yield from read_record_file(path, self._compressed)
 
     def _first_columns(self) -> dict[str, _Column]:
         for record in self._records(self._files):
@@ -114,7 +114,8 @@ class TFRecordDataset(Dataset):
         raise FormatError(f"{listing(self._files)}: empty, so the columns are unknown")
 
 
-def _matching_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+def matching_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+    """The files that paths or glob patterns name, sorted."""
     files: list[Path] = []
     for pattern in map(str, [patterns] if isinstance(patterns, str | os.PathLike) else patterns):
         matches = [pattern] if Path(pattern).is_file() else glob.glob(pattern)

@@ -1,0 +1,104 @@
+"""Splitting a net and its workspace into an init net and a predict net."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from interpreter.workspace import HasProto, as_net
+from netdef import extras
+from netdef.dataflow import final_blobs, free_blobs, operators_for, optional_reads, written_blobs
+from netdef.errors import InputError, listing
+from netdef.init_net import InitNet
+from netdef.model import Model
+from netdef.proto import NetDef
+from netdef.tensors import Blob
+from predictor.backends.reference import detached
+from predictor.signature import final_results, is_single_zero
+
+_STATISTICS = slice(3, 5)  # SpatialBN's running mean and variance, among its inputs
+
+
+def export(
+    workspace: Mapping[str, Blob],
+    net: NetDef | HasProto,
+    inputs: Iterable[object] | None = None,
+    outputs: Iterable[object] | None = None,
+) -> Model:
+    """A model of `net`, whose weights are copies of all that it reads apart from `inputs`.
+
+    Without `inputs`, they are the blobs that the workspace lacks. With `outputs`, only the
+    operators that they depend on are kept.
+    """
+    predict_net = _copy(net)
+    results = _names(outputs) or list(predict_net.external_output) or final_results(predict_net.op)
+    if outputs is not None:
+        _keep_only(predict_net, results)
+    read = free_blobs(predict_net.op)
+    given = [name for name in read if name not in workspace] if inputs is None else _names(inputs)
+    if unread := [name for name in given if name not in read]:
+        raise InputError(f"the net has no input {listing(unread)}; it reads {listing(read)}")
+
+    samples = {n: workspace[n] for n in given if isinstance(workspace.get(n), np.ndarray)}
+    if samples:
+        extras.set_input_shapes(predict_net, {name: x.shape for name, x in samples.items()})
+        extras.set_input_dtypes(predict_net, {name: x.dtype for name, x in samples.items()})
+    return _split(workspace, predict_net, given, [n for n in read if n not in given], results)
+
+
+def export_parameters(
+    workspace: Mapping[str, Blob], net: NetDef | HasProto, parameters: Iterable[object]
+) -> Model:
+    """As Caffe2's mobile exporter: all that is not among `parameters` is an input.
+
+    Batch norm's running statistics, which `model.params` leaves out, are parameters too.
+    """
+    predict_net = _copy(net)
+    read = dict.fromkeys(free_blobs(predict_net.op))
+    norms = (op for op in predict_net.op if op.type == "SpatialBN")
+    statistics = [n for op in norms for n in op.input[_STATISTICS] if n in read and n in workspace]
+    weights = dict.fromkeys([*_names(parameters), *statistics])
+    inputs = [name for name in read if name not in weights]
+    return _split(workspace, predict_net, inputs, list(weights), list(final_blobs(predict_net.op)))
+
+
+def _split(
+    workspace: Mapping[str, Blob],
+    net: NetDef,
+    inputs: Sequence[str],
+    weights: Sequence[str],
+    outputs: Sequence[str],
+) -> Model:
+    if absent := [name for name in weights if workspace.get(name) is None]:
+        raise InputError(
+            f"the workspace has no value for {listing(absent)}, which the net reads: "
+            "run the param_init_net first, or name it as an input"
+        )
+    written = written_blobs(net.op)
+    kept = [n for op in net.op for n in optional_reads(op) if n in workspace and n not in written]
+    blobs = {name: detached(workspace[name]) for name in (*weights, *kept)}
+    if zeros := [name for name in weights[:1] if is_single_zero(blobs[name])]:
+        extras.set_json(net, "zero_weights", zeros)  # or it would pass for a placeholder
+    # Caffe2 creates a net only if all its inputs exist.
+    placeholders = {name: np.zeros((1, 1), np.float32) for name in inputs}
+    net.external_input[:] = [*inputs, *weights]
+    net.external_output[:] = outputs
+    return Model(InitNet.from_blobs(blobs | placeholders), net)
+
+
+def _keep_only(net: NetDef, outputs: Sequence[str]) -> None:
+    written = written_blobs(net.op)
+    if unknown := [name for name in outputs if name not in written]:
+        raise InputError(f"the net does not write {listing(unknown)}")
+    kept = NetDef(op=operators_for(net.op, outputs))
+    del net.op[:]
+    net.op.extend(kept.op)
+
+
+def _copy(net: NetDef | HasProto) -> NetDef:
+    copy = NetDef()
+    copy.CopyFrom(as_net(net))
+    return copy
+
+
+def _names(blobs: Iterable[object] | None) -> list[str]:
+    return [blobs] if isinstance(blobs, str) else list(dict.fromkeys(map(str, blobs or ())))

@@ -1,0 +1,152 @@
+"""The shapes that a model's inputs need, and what is likely wrong with those that were given."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from interpreter.shapes import infer, phantom
+from netdef import extras
+from netdef.arguments import arguments_of
+from netdef.dataflow import reads
+from netdef.errors import InputError, LimitError, NetbrewError, listing
+from netdef.proto import OperatorDef
+from netdef.tensors import Blob, Int8Tensor, Shape, describe
+from predictor.signature import Signature
+
+# Strides make a net fit several neighbouring sizes; of those, it was most likely made for these.
+_USUAL_SIDES = (224, 227, 299, 256, 32, 28, 64)
+_LARGEST_SIDE = 4096
+
+
+def example_shape(signature: Signature, name: str) -> Shape | None:
+    """A shape that the input can have: the one stored with the model, or one that its layers fit."""
+    if stored := extras.input_shapes(signature.net).get(name):
+        return stored
+    if isinstance(default := signature.weights.get(name), np.ndarray):
+        return tuple(default.shape)
+    layer = _first_layer(signature, name)
+    if layer is None:
+        return None
+    weight = signature.weights[layer.input[1]]
+    filters = (weight.data if isinstance(weight, Int8Tensor) else weight).shape
+    if "FC" in layer.type:
+        shape = (1, int(np.prod(filters[1:])))
+        return shape if _fit(signature, name, shape) == 0 else None
+    arguments = arguments_of(layer)
+    channels = filters[-1 if arguments.get("order") == b"NHWC" else 1] * arguments.get("group", 1)
+    channels = filters[0] if "Transpose" in layer.type else channels
+    return next(_fitting_images(signature, name, channels, len(filters) - 2), None)
+
+
+def summary(signature: Signature) -> str:
+    """The model's inputs, for a message."""
+    shown = signature.inputs[:8] or signature.positional[:1]
+    described = [f"{name!r}{_wording(example_shape(signature, name))}" for name in shown]
+    rest = len(signature.inputs) - len(shown)
+    return "it takes " + (", ".join(described) or "no input") + f" and {rest} more" * (rest > 0)
+
+
+def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
+    """An operator's failure as the fault of an input, where an input's shape accounts for it."""
+    for name, given in feeds.items():
+        if not isinstance(given, np.ndarray) or _fit(signature, name, given.shape) == 0:
+            continue
+        needed = example_shape(signature, name)
+        if needed is None or needed == given.shape:
+            continue
+        if name in signature.weights and name in signature.positional[1:]:
+            needs, cause = (
+                list(needed),
+                f"That is a weight, and the model's inputs are {listing(signature.inputs)}: was one array too many given?",
+            )
+        else:
+            needs, cause = list(needed), _likely_cause(given.shape, needed)
+        return InputError(
+            f"the input {name!r} is {describe(given)}, but the model needs a shape like {needs}. "
+            f"{cause}\n  {error}"
+        )
+    return error
+
+
+def _wording(shape: Shape | None) -> str:
+    return "" if shape is None else f" with a shape like {list(shape)}"
+
+
+def _likely_cause(given: Shape, needed: Shape) -> str:
+    if len(needed) != 4:
+        if len(given) == len(needed) - 1:
+            return "The batch axis seems to be missing: give x[None]."
+        return "Its size is wrong." if len(given) == len(needed) else "Its number of axes is wrong."
+    channels_first = needed[1] <= needed[3]
+    own, other = (-3, -1) if channels_first else (-1, -3)
+    channels = needed[own]
+    if len(given) not in (3, 4):
+        return "The model takes a batch of images, with a batch axis and a channel axis."
+    batch = "[None]" if len(given) == 3 else ""
+    if given[own] != channels and given[other] == channels:
+        found, wanted = ("HWC", "NCHW") if channels_first else ("CHW", "NHWC")
+        axes = "0, 3, 1, 2" if channels_first else "0, 2, 3, 1"
+        return (
+            f"Its channels seem to be {'last' if channels_first else 'first'} "
+            f"({'N' * (not batch)}{found}) where the model wants {wanted}"
+            f"{', and the batch axis is missing' * bool(batch)}: give x{batch}.transpose({axes})."
+        )
+    if batch:
+        return "The batch axis (or the channel axis) seems to be missing: give x[None]."
+    if given[own] != channels:
+        return f"It has {given[own]} channels, where the model wants {channels}."
+    return "The image's size is wrong: resize or crop it."
+
+
+def _first_layer(signature: Signature, name: str) -> OperatorDef | None:
+    """The first convolution or FC that the input reaches."""
+    reached = {name}
+    for op in signature.net.op:
+        if reached.intersection(reads(op)):
+            is_layer = "Conv" in op.type or op.type in ("FC", "Int8FC")
+            if is_layer and len(op.input) > 1 and op.input[0] in reached:
+                return op if op.input[1] in signature.weights else None
+            reached.update(op.output)
+    return None
+
+
+def _fitting_images(signature: Signature, name: str, channels: int, rank: int) -> Iterator[Shape]:
+    def layouts(side: int) -> tuple[Shape, Shape]:
+        return (1, channels, *[side] * rank), (1, *[side] * rank, channels)
+
+    for side in _USUAL_SIDES:
+        yield from (shape for shape in layouts(side) if _fit(signature, name, shape) == 0)
+    for layout in (0, 1):
+        low, high = 1, _LARGEST_SIDE
+        while low < high:  # the largest side that is not too large
+            side = (low + high + 1) // 2
+            too_large = _fit(signature, name, layouts(side)[layout]) > 0
+            low, high = (low, side - 1) if too_large else (side, high)
+        if _fit(signature, name, layouts(low)[layout]) == 0:
+            while low > 1 and _fit(signature, name, layouts(low - 1)[layout]) == 0:
+                low -= 1
+            yield layouts(low)[layout]
+
+
+def _fit(signature: Signature, name: str, shape: Shape) -> int:
+    """0 if every operator takes this shape of the input, 1 if it is too large for an FC, or -1."""
+    ops, latest, done = signature.net.op, dict(signature.weights), -1
+
+    def record(position: int, inputs: list[Blob], outputs: list[Blob]) -> None:
+        nonlocal done
+        done = position
+        latest.update(zip(ops[position].output, outputs, strict=True))
+
+    try:
+        latest[name] = phantom(shape, signature.dtype(name) or np.float32)
+        infer(ops, latest, record)
+    except LimitError:
+        return 1
+    except (NetbrewError, ValueError):
+        with suppress(IndexError, KeyError, AttributeError):
+            op = ops[done + 1]
+            if op.type == "FC" and latest[op.input[0]][0].size > latest[op.input[1]][0].size:
+                return 1
+        return -1
+    return 0

@@ -1,0 +1,99 @@
+"""A model's inputs and outputs. Caffe2's files do not say which blobs are which."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from interpreter.registry import operators
+from netdef import extras
+from netdef.dataflow import final_blobs, free_blobs, written_blobs
+from netdef.errors import InputError, listing
+from netdef.proto import NetDef, OperatorDef
+from netdef.tensors import Blob
+from predictor.conversion import convert, needed_type
+
+Inputs = Sequence[ArrayLike] | Mapping[str, ArrayLike] | np.ndarray[Any, Any]
+
+
+class Signature:
+    """What a predict net takes and gives, beside the blobs that its init net has `filled`."""
+
+    def __init__(self, net: NetDef, filled: Mapping[str, Blob]) -> None:
+        self.net = net
+        written = written_blobs(net.op)
+        self.outputs = list(net.external_output) or final_results(net.op)
+        read = dict.fromkeys([*free_blobs(net.op), *(n for n in self.outputs if n not in written)])
+        declared = dict.fromkeys(net.external_input)
+        placeholders = _placeholders(net, filled)
+        self.weights = {name: blob for name, blob in filled.items() if name not in placeholders}
+        self.inputs = [n for n in declared | read if n in read and n not in self.weights]
+        """Those that a caller must give."""
+        self.positional = list(dict.fromkeys([*self.inputs, *declared]))
+        self.blobs = {*read, *declared, *filled, *written}
+        self._feedable = {*read, *declared, *filled}
+        self._types: dict[str, np.dtype[Any] | None] = {}
+
+    def dtype(self, name: str) -> np.dtype[Any] | None:
+        """The type that an input is converted to, if the net needs one."""
+        if name not in self._types:
+            self._types[name] = needed_type(self.net, name, self.weights)
+        return self._types[name]
+
+    def bind(self, inputs: Inputs) -> dict[str, Blob]:
+        """The caller's arrays by name, each converted to the type that the net needs."""
+        named: Iterable[tuple[Any, Any]]
+        if isinstance(inputs, np.ndarray):
+            inputs = [inputs]
+        if isinstance(inputs, Mapping):
+            named = inputs.items()
+        elif len(inputs) <= len(self.positional):
+            named = zip(self.positional, inputs, strict=False)
+        else:
+            raise InputError(f"{len(inputs)} inputs were given")
+        feeds = {}
+        for key, value in named:
+            name = str(key)
+            if name not in self._feedable:
+                raise InputError(f"the model has no input {name!r}")
+            feeds[name] = convert(name, value, self.dtype(name))
+        if missing := [name for name in self.inputs if name not in feeds]:
+            raise InputError(f"no value was given for the input {listing(missing)}")
+        return feeds
+
+    def wanted(self, outputs: Iterable[str] | str | None) -> tuple[str, ...]:
+        """The blobs to return: those asked for, or else the model's outputs."""
+        if outputs is None:
+            return tuple(self.outputs)
+        names = (outputs,) if isinstance(outputs, str) else tuple(map(str, outputs))
+        if unknown := [name for name in names if name not in self.blobs]:
+            raise InputError(
+                f"the model has no blob {listing(unknown)}; its outputs are {listing(self.outputs)}"
+            )
+        return names
+
+
+def final_results(ops: Iterable[OperatorDef]) -> list[str]:
+    """What is written and not read again, less by-products such as Dropout's mask."""
+    return [name for name, source in final_blobs(ops).items() if not is_auxiliary(*source)]
+
+
+def is_auxiliary(op: OperatorDef, position: int) -> bool:
+    marked = operators()[op.type].auxiliary if op.type in operators() else ()
+    return position in marked or position - len(op.output) in marked
+
+
+def is_single_zero(blob: Blob) -> bool:
+    return isinstance(blob, np.ndarray) and blob.size == 1 and blob.item() == 0
+
+
+def _placeholders(net: NetDef, filled: Mapping[str, Blob]) -> set[str]:
+    """Exporters fill each input with a single zero, and declare it before every weight."""
+    zero_weights = extras.get_json(net, "zero_weights", [])
+
+    def is_input(name: str) -> bool:
+        return name not in filled or (is_single_zero(filled[name]) and name not in zero_weights)
+
+    return set(takewhile(is_input, net.external_input))

@@ -55,6 +55,11 @@ class Context:
     def random(self) -> np.random.Generator:
         return self.step.random or self.environment.random
 
+    @property
+    def memory(self) -> dict[str, Any]:
+        """What this operator keeps from one run of its net to the next."""
+        return self.step.memory
+
 
 class Step:
     """One operator of a net, with its arguments decoded."""
@@ -62,6 +67,7 @@ class Step:
     def __init__(self, op: OperatorDef, position: int | None = None) -> None:
         self.op, self.position = op, position
         self.inputs, self.outputs = tuple(op.input), tuple(op.output)
+        self.memory: dict[str, Any] = {}
         self.random: np.random.Generator | None = None
         if op.device_option.HasField("random_seed"):
             self.random = np.random.default_rng(op.device_option.random_seed)

@@ -107,6 +107,19 @@ def Gelu(x: FloatTensor, *, fast_gelu: bool = False) -> Tensor:
     return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
 
 
+def _halves(x: Tensor, dim: int) -> list[Tensor]:
+    if x.shape[axis_index(dim, x.ndim)] % 2:
+        raise ValueError(f"axis {dim} should have an even size")
+    return np.split(x, 2, dim)
+
+
+@operator(shape=lambda x, *, dim: like_input(*_halves(x, dim)))
+def Glu(x: FloatTensor, *, dim: int = -1) -> Tensor:
+    """The first half of an axis, times the sigmoid of the second."""
+    values, gates = _halves(x, dim)
+    return values * Sigmoid(gates)
+
+
 @operator(shape=lambda x, *, axis: like_input(x, as_matrix(x, axis_index(axis, x.ndim))))
 def Softmax(x: FloatTensor, *, axis: int = 1) -> Tensor:
     """Probabilities from scores, over all the axes from `axis` on."""

@@ -157,7 +157,7 @@ def _fold(function: Callable[[Tensor, Tensor], Tensor], *xs: Tensor) -> Tensor:
     return reduce(function, xs)
 
 
-@operator(shape=all_alike)
+@operator("Sum", "SumInt", shape=all_alike)
 def Sum(x: Tensor, *others: Tensor) -> Tensor:
     """The sum of tensors of one shape."""
     return _fold(np.add, x, *others)

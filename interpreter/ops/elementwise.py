@@ -89,10 +89,10 @@ def ReplaceNaN(x: FloatTensor, *, value: float = 0.0) -> Tensor:
     return np.where(np.isnan(x), x.dtype.type(value), x)
 
 
-@operator(shape=lambda x: phantom(x.shape, bool))
+@operator(shape=lambda x: phantom(x.shape, np.uint8))
 def IsNaN(x: FloatTensor) -> Tensor:
-    """Whether each element is NaN."""
-    return np.isnan(x)
+    """1 for each element that is NaN and 0 for the rest, as uint8."""
+    return np.asarray(np.isnan(x), np.uint8)
 
 
 @operator(shape=like_input)

@@ -58,12 +58,12 @@ def _constant_type(value: Any, dtype: int | None) -> np.dtype[Any]:
     return np.dtype(np.int64 if isinstance(value, int) else np.float32)
 
 
-def _constant_shape(*inputs: Tensor, extent: Extent, value: Any, dtype: int | None) -> Tensor:
+def constant_shape(*inputs: Tensor, extent: Extent, value: Any, dtype: int | None) -> Tensor:
     kind = _constant_type(value, dtype)
     return phantom(extent.of(inputs[0] if inputs else None, kind), kind)
 
 
-@operator(shape=_constant_shape)
+@operator(shape=constant_shape)
 def ConstantFill(
     like: Tensor | None = None,
     given: Tensor | None = None,

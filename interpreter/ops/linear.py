@@ -4,7 +4,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix, split_shape
 from interpreter.registry import operator
-from interpreter.schema import FloatTensor
+from interpreter.schema import FloatTensor, Ints
 from interpreter.shapes import phantom
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
@@ -108,3 +108,23 @@ def BatchMatMul(
     if right.ndim == 2:  # one large product is quicker than many small ones
         left = as_matrix(left, -1)
     return (left @ right).reshape(shape)
+
+
+@operator(shape=lambda x, bias, cores: phantom((len(x), bias.size), x.dtype))
+def TT(
+    x: FloatTensor,
+    bias: FloatTensor,
+    cores: FloatTensor,
+    *,
+    inp_sizes: Ints,
+    out_sizes: Ints,
+    tt_ranks: Ints,
+) -> Tensor:
+    """A fully connected layer whose weights are a tensor train, with the last core stored first."""
+    y = x
+    layers = zip(inp_sizes, out_sizes, tt_ranks[:-1], tt_ranks[1:], strict=True)
+    for inputs, outputs, rank, next_rank in reversed(list(layers)):
+        size = inputs * next_rank * rank * outputs
+        core, cores = cores[:size].reshape(inputs * next_rank, rank * outputs), cores[size:]
+        y = MatMul(y.reshape(-1, len(core)), core).reshape(-1, outputs).T
+    return y.reshape(bias.size, len(x)).T + bias

@@ -168,6 +168,37 @@ def LayerNorm(
     return y.reshape(x.shape), mean.reshape(statistic.shape), std.reshape(statistic.shape)
 
 
+def _rms_norm_shape(x: Tensor, scale: Tensor, bias: Tensor, *, axis: int) -> tuple[Tensor, Tensor]:
+    y, statistic, _ = _layer_norm_shape(x, scale, bias, axis=axis, elementwise_affine=True)
+    return y, statistic[..., 0]
+
+
+@operator(shape=_rms_norm_shape, auxiliary=(1,))
+def RMSNorm(
+    x: FloatTensor, scale: FloatTensor, bias: FloatTensor, *, axis: int = 1, eps: float = 0.0
+) -> tuple[Tensor, Tensor]:
+    """Divide by the root mean square from `axis` on, scale and shift. Also gives 1 / that root."""
+    _, statistic = _rms_norm_shape(x, scale, bias, axis=axis)
+    rows = as_matrix(x, axis)
+    inverse = 1 / np.sqrt(np.square(rows).sum(1, keepdims=True) / rows.shape[1] + eps)
+    y = rows * inverse * scale.reshape(-1) + bias.reshape(-1)
+    return y.reshape(x.shape), inverse.reshape(statistic.shape)
+
+
+@operator(shape=like_input)
+def Normalize(x: FloatTensor, *, axis: int = -1) -> Tensor:
+    """Scale each vector along an axis to a Euclidean norm of one."""
+    norm = np.sqrt(np.square(x).sum(axis_index(axis, x.ndim), keepdims=True))
+    return np.asarray(x / norm.clip(1e-12))
+
+
+@operator(shape=like_input)
+def NormalizeL1(x: FloatTensor, *, axis: int = -1) -> Tensor:
+    """Scale each vector along an axis so that its magnitudes add up to one."""
+    norm = np.abs(x).sum(axis_index(axis, x.ndim), keepdims=True)
+    return np.where(norm == 0, x, x / norm)
+
+
 def _lrn_shape(x: Tensor, *, size: int) -> tuple[Tensor, Tensor]:
     check_rank(x, 4)
     if size < 1 or size % 2 == 0:

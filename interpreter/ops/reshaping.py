@@ -7,7 +7,7 @@ import numpy as np
 from interpreter.axes import as_matrix, axis_index
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor
-from interpreter.shapes import by_views
+from interpreter.shapes import by_views, like_input
 from interpreter.window import channels_first, in_order
 from netdef.tensors import Tensor
 
@@ -28,6 +28,18 @@ IDENTITIES = (
 def Copy(x: Tensor) -> Tensor:
     """The input, unchanged."""
     return x
+
+
+@operator(shape=like_input)
+def CopyOnDeviceLike(x: Tensor, like: Tensor) -> Tensor:
+    """The first input, unchanged."""
+    return x
+
+
+@operator(shape=lambda x, *, run: run(x))
+def Size(x: Tensor) -> Tensor:
+    """The number of elements."""
+    return np.array(x.size, np.int64)
 
 
 @operator(shape=lambda x, *, run: run(x))
@@ -65,6 +77,30 @@ def Flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def FlattenToVec(x: Tensor) -> Tensor:
     """A vector of all the elements."""
     return x.reshape(-1)
+
+
+@operator(shape=lambda x, like, *, run: run(like_input(x), like))
+def ResizeLike(x: Tensor, like: Tensor) -> Tensor:
+    """The elements of x in the shape of another tensor."""
+    if x.size != like.size:
+        raise ValueError("its inputs should have the same number of elements")
+    return x.reshape(like.shape)
+
+
+@operator(shape=by_views)
+def MergeDim(x: Tensor) -> Tensor:
+    """Join the first two axes into one."""
+    if x.ndim < 2:
+        raise ValueError("its input should have two axes or more")
+    return x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
+
+
+@operator(shape=by_views)
+def PrependDim(x: Tensor, *, dim_size: int) -> Tensor:
+    """Split the first axis in two, of which the first has the size dim_size."""
+    if not x.ndim or dim_size < 1 or len(x) % dim_size:
+        raise ValueError(f"its first axis does not divide into {dim_size} parts")
+    return x.reshape(dim_size, len(x) // dim_size, *x.shape[1:])
 
 
 @operator(shape=by_views)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from interpreter.axes import axis_index, check_indices, check_rank
+from interpreter.axes import axis_index, check_alike, check_indices, check_rank
 from interpreter.registry import operator
-from interpreter.schema import FloatTensor, IntTensor
-from interpreter.shapes import known, phantom
+from interpreter.schema import BoolTensor, FloatTensor, IntTensor
+from interpreter.shapes import known, like_input, phantom
 from netdef.tensors import Tensor
 
 
@@ -93,6 +93,34 @@ def Gather(
         return np.asarray(x.take(indices, axis), x.dtype)
     outer = np.indices(indices.shape, sparse=True)[:axis]
     return np.asarray(x[(*outer, indices)], x.dtype).reshape(shape)
+
+
+@operator(
+    shape=lambda x, indices, *, match_outer: _gathered_shape(
+        x, indices, axis=1, match_outer=match_outer
+    )
+)
+def BatchGather(x: Tensor, indices: IntTensor, *, match_outer: bool = False) -> Tensor:
+    """Gather along axis 1, with the same indices for the whole batch or each row's own."""
+    return Gather(x, indices, axis=1, match_outer=match_outer)
+
+
+@operator(shape=lambda condition, x, y: like_input(x))
+def Where(
+    condition: BoolTensor, x: Tensor, y: Tensor, *, broadcast_on_rows: bool = False
+) -> Tensor:
+    """x where the condition is true, and y elsewhere."""
+    check_alike((x, y))
+    needed = x.shape[:1] if broadcast_on_rows else x.shape
+    if condition.shape != needed:
+        raise ValueError(f"the condition should have the shape {list(needed)}")
+    return np.where(condition.reshape(needed + (1,) * (x.ndim - len(needed))), x, y)
+
+
+@operator(shape=lambda condition, x, y: like_input(x))
+def Conditional(condition: BoolTensor, x: Tensor, y: Tensor) -> Tensor:
+    """The rows of x where the condition is true, and those of y elsewhere."""
+    return Where(condition, x, y, broadcast_on_rows=True)
 
 
 @operator(shape=lambda scores, labels: phantom(()))

@@ -1,0 +1,41 @@
+"""A Caffe2 net as an ONNX model."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+from exporter.onnx.exporting.model import convert
+from exporter.onnx.types import dtype_of
+from interpreter.weights import weights_of
+from netdef.model import Model
+from netdef.proto import NetDef
+from predictor.signature import Signature
+
+
+def caffe2_net_to_onnx_model(
+    predict_net: NetDef,
+    init_net: NetDef | None = None,
+    value_info: Mapping[str, tuple[int, Sequence[int]]] | None = None,
+) -> onnx.ModelProto:
+    """`value_info` gives inputs an ONNX element type and a shape, whose batch axis stays dynamic."""
+    model = Model(NetDef() if init_net is None else init_net, predict_net)
+    inputs = Signature(model.predict_net, weights_of(model)).inputs
+    described = {str(name): info for name, info in (value_info or {}).items()}
+    if inputs:  # scripts describe weights and outputs too
+        described = {name: described[name] for name in inputs if name in described}
+    shapes = {name: shape for name, (_, shape) in described.items()}
+    dtypes = {name: dtype_of(code).name for name, (code, _) in described.items()}
+    return convert(model, shapes, dtypes).to_proto()
+
+
+def caffe2_net_to_onnx_graph(
+    predict_net: NetDef,
+    init_net: NetDef | None = None,
+    value_info: Mapping[str, tuple[int, Sequence[int]]] | None = None,
+) -> onnx.GraphProto:
+    return caffe2_net_to_onnx_model(predict_net, init_net, value_info).graph
+
+
+class Caffe2Frontend:
+    caffe2_net_to_onnx_graph = staticmethod(caffe2_net_to_onnx_graph)
+    caffe2_net_to_onnx_model = staticmethod(caffe2_net_to_onnx_model)

@@ -1,0 +1,45 @@
+"""ONNX, out and in. The `onnx` package is imported only when one of these functions is called."""
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from netdef.errors import NetbrewError
+from netdef.files import PathLike
+from netdef.init_net import InitNet
+from netdef.model import Model
+from netdef.proto import NetDef
+
+
+def export_onnx(
+    model: Model,
+    path: PathLike,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dtypes: Mapping[str, str] | None = None,
+) -> None:
+    """Write a model as an ONNX file, or else say what cannot be converted and write nothing.
+
+    `shapes` fixes the sizes of inputs, apart from the batch and any that is -1. `dtypes` names
+    their types. Both default to what the model records, and then to what its operators imply.
+    """
+    require_onnx()
+    from exporter.onnx.exporting.model import convert
+
+    convert(model, shapes or {}, dtypes or {}).save(Path(path))
+
+
+def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:
+    """An ONNX file as an init net and a predict net, or else a list of what cannot be imported."""
+    require_onnx()
+    from exporter.onnx.importing.reading import read_model
+    from exporter.onnx.importing.translate import Translation
+    from exporter.onnx.importing.writing import write_nets
+
+    path = Path(path)
+    return write_nets(Translation(read_model(path), path.absolute().parent), str(path))
+
+
+def require_onnx() -> None:
+    if not find_spec("onnx"):
+        raise NetbrewError("ONNX files need the onnx package: pip install 'netbrew[onnx]'")

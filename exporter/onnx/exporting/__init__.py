@@ -1,0 +1,1 @@
+"""From Caffe2's operators to ONNX."""

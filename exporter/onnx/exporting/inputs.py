@@ -1,0 +1,147 @@
+"""The shapes of a model's inputs. ONNX needs at least their ranks, and Caffe2's files have none.
+
+The net is read backwards: each operator says what its inputs are like, given its arguments, its
+weights, and what is wanted of its output.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from exporter.onnx.types import Dims
+from interpreter.ops.arithmetic import all_alike, broadcast_shape
+from interpreter.ops.reshaping import IDENTITIES
+from interpreter.registry import operators
+from interpreter.shapes import like_input
+from netdef.arguments import arguments_of
+from netdef.dataflow import sub_nets
+from netdef.proto import OperatorDef
+from netdef.tensors import Blob, Int8Tensor, Shape
+
+BATCH, STEPS = "batch", "steps"
+_IMAGES = (BATCH, None, None, None)
+
+Wants: TypeAlias = Sequence[Dims | None]
+
+
+@dataclass(frozen=True)
+class Use:
+    """One operator, as a rule sees it."""
+
+    arguments: dict[str, Any]
+    weights: list[Shape | None]
+    """For each input, its shape if it is a weight."""
+    wanted: Dims | None
+    """What later operators want of the first output."""
+
+
+def implied_shapes(ops: Sequence[OperatorDef], weights: Mapping[str, Blob]) -> dict[str, Dims]:
+    """What the operators imply of the blobs that they take from outside."""
+    wanted: dict[str, Dims] = {}
+    for op in reversed(ops):
+        for net in sub_nets(op) if op.type == "If" else ():
+            wanted.update(implied_shapes(net.op, weights))
+        first, *_ = *(wanted.pop(name, None) for name in op.output), None
+        if rule := _rule_for(op.type):
+            use = Use(arguments_of(op), [_shape_of(weights.get(name)) for name in op.input], first)
+            wanted.update((n, dims) for n, dims in zip(op.input, rule(use), strict=False) if dims)
+    return wanted
+
+
+def declared_shape(implied: Dims | None, given: Sequence[int] | None) -> Dims | None:
+    """The sizes that are given, except along the batch, a sequence, and wherever they are -1."""
+    if given is None:
+        return implied
+    sizes = [size if isinstance(size, int) and size >= 0 else None for size in given]
+    if implied is None or len(implied) != len(sizes):
+        return (BATCH, *sizes[1:]) if sizes else ()
+    return tuple(a if isinstance(a, str) else b for a, b in zip(implied, sizes, strict=True))
+
+
+def _shape_of(blob: Blob) -> Shape | None:
+    return getattr(blob.data if isinstance(blob, Int8Tensor) else blob, "shape", None)
+
+
+def _same(use: Use) -> Wants:
+    return [use.wanted] * len(use.weights)
+
+
+def _same_rank(use: Use) -> Wants:
+    return [
+        use.wanted and tuple(dim if isinstance(dim, str) else None for dim in use.wanted)
+    ] * len(use.weights)
+
+
+def _first_same(use: Use) -> Wants:
+    return [use.wanted]
+
+
+def _images(use: Use) -> Wants:
+    rank = len(use.arguments.get("kernels", (1, 1)))
+    return [(BATCH, *[None] * (rank + 1))]
+
+
+def _convolved(use: Use) -> Wants:
+    filters = use.weights[1] if len(use.weights) > 1 else None
+    if filters is None or len(filters) < 3:
+        return _images(use)
+    image, group = [None] * (len(filters) - 2), use.arguments.get("group", 1)
+    if use.arguments.get("order") == b"NHWC":
+        return [(BATCH, *image, filters[-1] * group)]
+    return [(BATCH, filters[1] * group, *image)]
+
+
+def _rows(use: Use) -> Wants:
+    axis, weights = use.arguments.get("axis", 1), use.weights[-2]
+    leading = {1: (BATCH,), 2: (STEPS, BATCH)}.get(axis) or (use.wanted or (BATCH, None))[:-1]
+    return [(*leading, weights[1] if weights and len(weights) == 2 else None)]
+
+
+def _looked_up(use: Use) -> Wants:
+    table = use.weights[0]
+    return [None, use.wanted and table and use.wanted[: len(use.wanted) - len(table) + 1]]
+
+
+def _bags(use: Use) -> Wants:
+    return [None, *[("lookups",)] * (len(use.weights) - 2), (BATCH,)]
+
+
+def _recurrent(use: Use) -> Wants:
+    states = {*use.arguments.get("initial_recurrent_state_ids", ())}
+    others = [(1, BATCH, None) if i in states else (BATCH,) for i in range(1, len(use.weights))]
+    return [(STEPS, BATCH, None), *others]
+
+
+_RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
+    _convolved: ["Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu", "Int8Conv", "Int8ConvRelu"],
+    _images: [
+        "AveragePool",
+        "ChannelShuffle",
+        "ConvTranspose",
+        "LRN",
+        "MaxPool",
+        "PadImage",
+        "ResizeNearest",
+    ],
+    _rows: ("FC", "Int8FC"),
+    _looked_up: ("Gather",),
+    _bags: ("SparseLengthsMean", "SparseLengthsSum", "SparseLengthsWeightedSum"),
+    _recurrent: ("RecurrentNetwork",),
+    _same_rank: ("Concat", "Slice", "Split"),
+    _first_same: (*IDENTITIES, "Cast", "Dropout", "HalfToFloat", "Int8Quantize", "PRelu"),
+    lambda use: [use.wanted or (BATCH, None)]: ("LayerNorm", "Softmax"),
+    lambda use: [use.wanted or _IMAGES]: (
+        ["AffineChannel", "GroupNorm", "InstanceNorm", "NormalizePlanarYUV", "SpatialBN"]
+    ),
+    lambda use: [use.wanted and (BATCH, use.wanted[-1], *use.wanted[1:-1])]: ("NCHW2NHWC",),
+    lambda use: [use.wanted and (BATCH, *use.wanted[2:], use.wanted[1])]: ("NHWC2NCHW",),
+    lambda use: [(BATCH, None, None, 4)]: ("PackedInt8BGRANHWCToNCHWCStylizerPreprocess",),
+    lambda use: [_IMAGES, _IMAGES, (BATCH, 3)]: ("GenerateProposals", "GenerateProposalsCPP"),
+}
+_RULE_OF = {kind: rule for rule, kinds in _RULES.items() for kind in kinds}
+
+
+def _rule_for(kind: str) -> Callable[[Use], Wants] | None:
+    shape = operators()[kind].shape if kind in operators() else None
+    by_shape = {like_input: _first_same, broadcast_shape: _first_same, all_alike: _same}
+    return _RULE_OF.get(kind) or by_shape.get(shape)

@@ -1,0 +1,90 @@
+"""A whole model as ONNX: its inputs, its operators, its outputs and its metadata."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnx import helper
+
+from exporter.onnx.exporting.graph import IR_VERSION, OPSET, Graph, Quantised, Value, node
+from exporter.onnx.exporting.inputs import declared_shape, implied_shapes
+from exporter.onnx.exporting.table import Blobs
+from exporter.onnx.exporting.translate import Translation, as_constant, named, read
+from exporter.onnx.exporting.writing import Document, GraphWriter
+from exporter.onnx.metadata import store_extras
+from exporter.onnx.tables import Refusals
+from exporter.onnx.types import NeedsShape, Unsupported
+from interpreter.weights import weights_of
+from netdef import extras
+from netdef.dataflow import free_blobs, operators_for
+from netdef.errors import InputError, listing
+from netdef.model import Model
+from predictor.signature import Signature
+
+_ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or shapes={...} in Python."
+
+
+def convert(
+    model: Model, shapes: Mapping[str, Sequence[int]], dtypes: Mapping[str, str]
+) -> Document:
+    """A blob that is given a shape or a type is an input, even if the init net fills it."""
+    net = model.predict_net
+    signature = Signature(net, weights_of(model))
+    translation, graph = Translation(), Graph()
+    graph.inputs = _inputs(signature, shapes, dtypes)
+    blobs = {name: named(as_constant(blob), name) for name, blob in signature.weights.items()}
+    for value in graph.inputs:
+        blobs[value.name] = value
+        if value.shape is None:
+            translation.refusals.add("Input", value.name, NeedsShape("its shape is not known"))
+    translation.add(operators_for(net.op, signature.outputs), blobs)
+    graph.outputs = _outputs(signature.outputs, blobs, translation.refusals)
+    translation.refusals.check("the model cannot be written as ONNX", _ADVICE)
+
+    writer = GraphWriter()
+    outline = helper.make_model(
+        writer.write(graph, net.name or "net"),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="netbrew",
+    )
+    store_extras(net, outline)
+    return Document(outline, writer.initialisers)
+
+
+def _inputs(
+    signature: Signature, shapes: Mapping[str, Sequence[int]], dtypes: Mapping[str, str]
+) -> list[Value]:
+    net = signature.net
+    names = list(dict.fromkeys([*signature.inputs, *shapes, *dtypes]))
+    if unknown := set(names).difference(signature.inputs, free_blobs(net.op)):
+        known = listing(signature.inputs)
+        raise InputError(f"the model has no input {listing(sorted(unknown))}; it has {known}")
+    implied = implied_shapes(net.op, signature.weights)
+    sizes = {**extras.input_shapes(net), **shapes}
+    inputs = []
+    for name in names:
+        dims = declared_shape(implied.get(name), sizes.get(name))
+        if dims and len(names) > 1:  # to ONNX, one name for two sizes says that they are equal
+            dims = tuple(f"{name}_{dim}" if isinstance(dim, str) else dim for dim in dims)
+        dtype = dtypes.get(name) or extras.input_dtypes(net).get(name) or signature.dtype(name)
+        inputs.append(Value(np.dtype(dtype or np.float32), dims, name=name))
+    return inputs
+
+
+def _outputs(names: Sequence[str], blobs: Blobs, refusals: Refusals) -> list[Value]:
+    """For each name, a value that is nothing else. A quantised output is its integers."""
+    outputs: list[Value] = []
+    for name in dict.fromkeys(names):
+        try:
+            result = read(blobs, name)
+        except Unsupported as error:
+            refusals.add("Output", name, error)
+            continue
+        value = result.data if isinstance(result, Quantised) else result
+        if value.shape is None and not refusals.errors:
+            refusals.add("Output", name, NeedsShape("the number of its axes is not known"))
+        if value.source is None or value in outputs:
+            value = node("Identity", value)
+        value.name = name
+        outputs.append(value)
+    return outputs

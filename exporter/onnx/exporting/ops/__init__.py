@@ -1,0 +1,1 @@
+"""The translations to ONNX, one module per family."""

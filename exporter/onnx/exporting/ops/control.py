@@ -1,0 +1,156 @@
+"""Nets inside nets, and the cells of recurrent ones."""
+
+from collections import ChainMap
+from typing import Any
+
+import numpy as np
+
+from exporter.onnx.exporting.arrays import (
+    arange,
+    cast,
+    concat,
+    cut,
+    expand,
+    reshape,
+    size,
+    squeeze,
+    unsqueeze,
+)
+from exporter.onnx.exporting.graph import Graph, Node, Value, node, nodes
+from exporter.onnx.exporting.table import Context, exports
+from exporter.onnx.tables import require
+from interpreter.executor import Program
+from interpreter.ops.recurrent import Recurrence
+from netdef.dataflow import free_blobs, written_blobs
+
+
+@exports
+def If(
+    condition: Value, *used: Any, context: Context, then_net: Program, else_net: Program | None
+) -> list[Any]:
+    holds, branches = cast(condition, np.bool_), []
+    for program in (then_net, else_net):
+        graph, blobs = Graph(), ChainMap[str, Any]({}, context.blobs)
+        if program:
+            context.translate(program.net, blobs)
+        branches.append((graph, blobs))
+    results = {}
+    for name in dict.fromkeys(name for _, blobs in branches for name in blobs.maps[0]):
+        a, b = (blobs.get(name) for _, blobs in branches)
+        if isinstance(a, Value) and isinstance(b, Value) and a.dtype == b.dtype:
+            results[name] = _either(a, b, name)
+            for graph, blobs in branches:
+                graph.outputs.append(_leaving(blobs[name]))
+        else:
+            context.blobs[name] = "the branches of an If do not both leave one type of tensor in it"
+    (then_branch, _), (else_branch, _) = branches
+    Node(
+        "If", [holds], {"then_branch": then_branch, "else_branch": else_branch}, [*results.values()]
+    )
+    context.blobs.update(results)
+    return [context.blobs.get(name) for name in context.step.outputs]
+
+
+def _either(a: Value, b: Value, name: str) -> Value:
+    """What is known of a value that may be a or b. Of two ranks, the lower is a placeholder's."""
+    if a.shape is None or b.shape is None:
+        return Value(a.dtype, name=name)
+    if a.rank != b.rank:
+        return Value(a.dtype, (None,) * max(a.rank, b.rank), name=name)
+    sizes = tuple(i if i == j else None for i, j in zip(a.shape, b.shape, strict=True))
+    return Value(a.dtype, sizes, name=name)
+
+
+def _leaving(value: Value) -> Value:
+    """A graph's outputs have to be made inside it."""
+    return node("Identity", value)
+
+
+@exports
+def RecurrentNetwork(*inputs: Value, context: Context, recurrence: Recurrence) -> list[Value]:
+    """A Scan, whose body takes the states, the step's number, and a row of each sequence."""
+    steps, batch = size(inputs[0], 0), size(inputs[0], 1)
+    firsts = {name: inputs[position] for name, position in recurrence.states.items()}
+    require(
+        all(first.rank < 3 or first.size(0) in (1, None) for first in firsts.values())
+        and all(link.window == 1 for link in recurrence.reads),
+        "a step that looks back over several others",
+    )
+    firsts = {name: expand(x, [1, batch, size(x, -1)]) for name, x in firsts.items()}
+    links = [link for link in recurrence.reads if link.outer not in firsts]
+    sequences = [cast(arange(steps), np.int32)]
+    sequences += [cut(context.blobs[k.outer], 0, k.offset, steps + k.offset) for k in links]
+
+    body = Graph()
+    states = {name: Value(first.dtype, first.shape) for name, first in firsts.items()}
+    rows = [Value(x.dtype, x.dims[1:]) for x in sequences]
+    inner = [recurrence.timestep, *(link.inner for link in links)]
+    given = {name: unsqueeze(row, 0) for name, row in zip(inner, rows, strict=True)}
+    updated = _step(context, recurrence, states, given)
+    body.inputs = [*states.values(), *rows]
+    body.outputs = [*map(_leaving, updated), *(squeeze(state, 0) for state in updated)]
+
+    lasts = [Value(x.dtype, x.shape) for x in firsts.values()]
+    scans = [Value(x.dtype, (inputs[0].dims[0], *x.dims[1:])) for x in firsts.values()]
+    attributes = {"body": body, "num_scan_inputs": len(sequences)}
+    Node("Scan", [*firsts.values(), *sequences], attributes, [*lasts, *scans])
+    histories = dict(zip(firsts, zip(firsts.values(), scans, lasts, strict=True), strict=True))
+    aliases = [recurrence.results[name] for name in context.step.outputs[:-1]]
+    return [_rows_from(row, *histories[source]) for source, row in aliases]
+
+
+def _step(
+    context: Context, recurrence: Recurrence, states: dict[str, Value], given: dict[str, Value]
+) -> list[Value]:
+    """The states after one step."""
+    net = recurrence.program.net
+    written = {link.outer: link.inner for link in recurrence.writes if link.offset == 1}
+    for link in recurrence.reads:
+        if link.outer in states and link.offset == 0:
+            given[link.inner] = states[link.outer]
+    kept = set(free_blobs(net.op)).intersection(written_blobs(net.op)).difference(given)
+    require(not kept and {*written} == {*states}, "a step that keeps values outside its states")
+    blobs = ChainMap[str, Any](given, context.blobs)
+    context.translate(net, blobs)
+    return [blobs[written[name]] for name in states]
+
+
+def _rows_from(row: int, first: Value, later: Value, last: Value) -> Value:
+    return {1: later, -1: last}.get(row) or cut(concat([first, later], 0), 0, row)
+
+
+@exports
+def LSTMUnit(
+    hidden: Value,
+    cell: Value,
+    gates: Value,
+    *clock: Value,
+    forget_bias: float,
+    sequence_lengths: bool,
+    drop_states: bool,
+) -> list[Value]:
+    admit, keep, emit, candidate = nodes(4, "Split", gates, axis=-1, num_outputs=4)
+    keep = keep + forget_bias if forget_bias else keep
+    new_cell = node("Sigmoid", keep) * cell + node("Sigmoid", admit) * node("Tanh", candidate)
+    new = [node("Sigmoid", emit) * node("Tanh", new_cell), new_cell]
+    return _unless_ended(new, [hidden, cell], drop_states, *clock) if sequence_lengths else new
+
+
+@exports
+def GRUUnit(
+    hidden: Value, gates: Value, *clock: Value, sequence_lengths: bool, drop_states: bool
+) -> list[Value]:
+    _, update, candidate = nodes(3, "Split", gates, axis=-1, num_outputs=3)
+    keep = node("Sigmoid", update)
+    new = [hidden * keep + node("Tanh", candidate) * (1 - keep)]
+    return _unless_ended(new, [hidden], drop_states, *clock) if sequence_lengths else new
+
+
+def _unless_ended(
+    new: list[Value], old: list[Value], drop: bool, lengths: Value, timestep: Value
+) -> list[Value]:
+    ended = reshape(lengths, [-1, 1]) <= cast(timestep, lengths.dtype)
+    pairs = zip(new, old, strict=True)
+    return [
+        node("Where", ended, after.like(0) if drop else before, after) for after, before in pairs
+    ]

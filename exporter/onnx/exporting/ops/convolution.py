@@ -1,0 +1,88 @@
+"""Convolution and pooling."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from exporter.onnx.exporting.arrays import channels_first, in_order
+from exporter.onnx.exporting.graph import Value, node
+from exporter.onnx.exporting.table import exports
+from exporter.onnx.types import NeedsShape
+from interpreter.schema import Order
+from interpreter.window import Adjustment, Geometry, LegacyPad, Window
+
+_IMAGE = slice(2, None)
+_LARGE = 1 << 20  # stands for the size of an image where that makes no difference
+
+
+@exports.named("Conv", "Conv1D", "Conv2D", "Conv3D")
+def Conv(x: Value, w: Value, *bias: Value, window: Window, group: int, order: Order) -> Value:
+    x, w = channels_first(x, order), channels_first(w, order)
+    kernel = w.fixed(_IMAGE) if w.is_fixed(_IMAGE) or not window.kernel else None
+    return in_order(node("Conv", x, w, *bias, group=group, **_sliding(x, window, kernel)), order)
+
+
+@exports
+def ConvRelu(x: Value, w: Value, *bias: Value, window: Window, group: int, order: Order) -> Value:
+    return node("Relu", Conv(x, w, *bias, window=window, group=group, order=order))
+
+
+@exports
+def ConvTranspose(
+    x: Value, w: Value, *bias: Value, window: Window, adj: Adjustment, group: int, order: Order
+) -> Value:
+    x, w = channels_first(x, order), channels_first(w, order)
+    rank = w.rank - 2
+    geometry = window.transposed_on([_LARGE] * rank, w.fixed(_IMAGE), adj.sizes)
+    # ONNX adds less than a stride to the output. A whole one is one more row of input.
+    rows, extra = np.divmod(np.broadcast_to(adj.sizes or 0, rank), geometry.stride)
+    if rows.any():
+        x = node("Pad", x, [0] * (rank + 4) + rows.tolist())
+    attributes = {"group": group, "output_padding": extra.tolist(), **_attributes(geometry)}
+    return in_order(node("ConvTranspose", x, w, *bias, **attributes), order)
+
+
+@exports.named("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D")
+def MaxPool(x: Value, *, window: Window, order: Order) -> Value:
+    return in_order(_pool("MaxPool", channels_first(x, order), window), order)
+
+
+@exports.named("AveragePool", "AveragePool1D", "AveragePool2D", "AveragePool3D")
+def AveragePool(x: Value, *, window: Window, order: Order, count_include_pad: bool) -> Value:
+    x = channels_first(x, order)
+    return in_order(_pool("AveragePool", x, window, int(count_include_pad) or None), order)
+
+
+def _pool(kind: str, x: Value, window: Window, count_include_pad: int | None = None) -> Value:
+    if window.global_pooling:
+        return node("Global" + kind, x)
+    attributes = _sliding(x, window, None)
+    if count_include_pad and "ceil_mode" in attributes:
+        raise NeedsShape("its padding, which counts, depends on the size of the image")
+    return node(kind, x, count_include_pad=count_include_pad, **attributes)
+
+
+def _sliding(x: Value, window: Window, kernel: tuple[int, ...] | None) -> dict[str, Any]:
+    """ONNX's attributes for a window, with explicit pads wherever those are known."""
+    if x.is_fixed(_IMAGE):
+        return _attributes(window.on(x.fixed(_IMAGE), kernel))
+    image = [_LARGE] * (len(kernel) if kernel else x.rank - 2)
+    geometry = window.on(image, kernel)
+    if window.legacy_pad in (LegacyPad.NONE, LegacyPad.VALID) or {*geometry.stride} == {1}:
+        return _attributes(geometry)
+    if window.legacy_pad is LegacyPad.SAME and {*geometry.dilation} == {1}:
+        return {**_attributes(geometry), "pads": None, "auto_pad": "SAME_UPPER"}
+    overlaps = all(k >= s for k, s in zip(geometry.kernel, geometry.stride, strict=True))
+    if window.legacy_pad is LegacyPad.CAFFE and overlaps and kernel is None:
+        return {**_attributes(replace(geometry, after=geometry.before)), "ceil_mode": 1}
+    raise NeedsShape("its padding depends on the size of the image")
+
+
+def _attributes(geometry: Geometry) -> dict[str, Any]:
+    return {
+        "kernel_shape": geometry.kernel,
+        "strides": geometry.stride,
+        "pads": geometry.before + geometry.after,
+        "dilations": geometry.dilation if max(geometry.dilation) > 1 else None,
+    }

@@ -1,0 +1,95 @@
+"""Picking by index, and embedding bags."""
+
+import numpy as np
+
+from exporter.onnx.exporting.arrays import (
+    Size,
+    cast,
+    clip,
+    cut,
+    expand,
+    full,
+    reshape,
+    size,
+    sizes,
+    take,
+    unsqueeze,
+)
+from exporter.onnx.exporting.graph import Value, node
+from exporter.onnx.exporting.table import exports
+
+
+@exports
+def Gather(data: Value, indices: Value, *, axis: int, wrap_indices: bool | None) -> Value:
+    return take(data, indices, axis)  # ONNX always wraps
+
+
+@exports
+def BatchGather(data: Value, indices: Value) -> Value:
+    return take(data, indices, 1)
+
+
+@exports
+def BatchPermutation(x: Value, indices: Value) -> Value:
+    return take(x, indices)
+
+
+@exports
+def BooleanMask(data: Value, mask: Value) -> tuple[Value, Value]:
+    kept = take(node("NonZero", mask), 0)
+    return take(data, kept), kept
+
+
+@exports
+def LengthsToSegmentIds(lengths: Value) -> Value:
+    return cast(
+        _owners(lengths, reshape(node("ReduceSum", cast(lengths, np.int64)), [1])), np.int32
+    )
+
+
+@exports
+def LengthsSum(rows: Value, lengths: Value) -> Value:
+    zeros = full([size(lengths, 0), *sizes(rows)[1:]], 0, rows.dtype)
+    owners = _per_row(_owners(lengths, size(rows, 0)), rows)
+    return node("ScatterElements", zeros, expand(owners, sizes(rows)), rows, reduction="add")
+
+
+@exports
+def LengthsMean(rows: Value, lengths: Value) -> Value:
+    return LengthsSum(rows, lengths) / _per_row(clip(cast(lengths, rows.dtype), 1, None), rows)
+
+
+@exports
+def LengthsWeightedSum(rows: Value, weights: Value, lengths: Value) -> Value:
+    return LengthsSum(rows * _per_row(weights, rows), lengths)
+
+
+@exports
+def SparseLengthsSum(table: Value, indices: Value, lengths: Value) -> Value:
+    return LengthsSum(_look_up(table, indices), lengths)
+
+
+@exports
+def SparseLengthsMean(table: Value, indices: Value, lengths: Value) -> Value:
+    return LengthsMean(_look_up(table, indices), lengths)
+
+
+@exports
+def SparseLengthsWeightedSum(table: Value, weights: Value, indices: Value, lengths: Value) -> Value:
+    return LengthsWeightedSum(_look_up(table, indices), weights, lengths)
+
+
+def _look_up(table: Value, indices: Value) -> Value:
+    return cast(take(table, indices), np.promote_types(table.dtype, np.float32))
+
+
+def _per_row(values: Value, rows: Value) -> Value:
+    return unsqueeze(values, *range(1, rows.rank))
+
+
+def _owners(lengths: Value, total: Size) -> Value:
+    """The segment of each of `total` rows, which is how many segments have ended before it."""
+    ends = node("CumSum", cast(lengths, np.int64), 0)
+    marks = full([total + 1], 0, np.int64)
+    marks = node("ScatterElements", marks, ends, full(sizes(ends), 1, np.int64), reduction="add")
+    return cut(node("CumSum", marks, 0), 0, 0, -1)

@@ -1,0 +1,134 @@
+"""Fills, shapes, and new views of a tensor."""
+
+from typing import Any
+
+import numpy as np
+
+from exporter.onnx.exporting.arrays import (
+    as_matrix,
+    cast,
+    channels_first,
+    concat,
+    in_order,
+    reshape,
+    size,
+    squeeze,
+    transpose,
+    unsqueeze,
+    vector,
+)
+from exporter.onnx.exporting.graph import Value, constant, node
+from exporter.onnx.exporting.table import Context, exports
+from interpreter.ops.fills import Extent
+from interpreter.ops.reshaping import IDENTITIES
+from interpreter.schema import Ints
+
+
+@exports.named(*IDENTITIES)
+def Copy(x: Value) -> Value:
+    return x
+
+
+@exports
+def ConstantFill(
+    like: Value,
+    given: Value | None = None,
+    *,
+    extent: Extent,
+    value: Any,
+    dtype: int,
+    context: Context,
+) -> Value:
+    single = constant(_fill(context, ()))
+    return _shaped_by(
+        like, extent, "Expand", reshape(cast(given, single.dtype), []) if given else single
+    )
+
+
+@exports.named(
+    *(f"GivenTensor{t}Fill" for t in ("", "Bool", "Double", "Int", "Int16", "Int64", "String"))
+)
+def GivenTensorFill(
+    like: Value, *, extent: Extent, values: Any, context: Context, dtype: int = 0
+) -> Value:
+    return _shaped_by(like, extent, "Reshape", constant(_fill(context, values.shape)))
+
+
+def _fill(context: Context, shape: Ints) -> Any:
+    """What the operator would give if it were told this shape."""
+    extent = Extent(shape, extra_shape=(), input_as_shape=False)
+    return context.step.operator.function(**{**context.step.arguments, "extent": extent})
+
+
+def _shaped_by(like: Value, extent: Extent, kind: str, values: Value) -> Value:
+    leading = cast(like, np.int64) if extent.input_as_shape else node("Shape", like)
+    shape = concat([leading, vector(extent.extra_shape)], 0) if extent.extra_shape else leading
+    y = node(kind, values, shape, allowzero=1 if kind == "Reshape" else None)
+    y.shape = (
+        *((None,) * like.fixed()[0] if extent.input_as_shape else like.dims),
+        *extent.extra_shape,
+    )
+    return y
+
+
+@exports
+def Shape(x: Value, *, axes: Ints) -> Value:
+    return vector([size(x, axis) for axis in axes]) if axes else node("Shape", x)
+
+
+@exports
+def Size(x: Value) -> Value:
+    return node("Size", x)
+
+
+@exports
+def IsEmpty(x: Value) -> Value:
+    return node("Equal", node("Size", x), 0)
+
+
+@exports
+def HasElements(*xs: Value) -> Value:
+    return node("Max", *map(Size, xs)) > 0
+
+
+@exports
+def Reshape(x: Value, sizes: Value | None = None, *, shape: Ints) -> list[Value]:
+    y = node("Reshape", x, cast(sizes, np.int64) if sizes else shape)
+    if sizes and sizes.array is None:
+        y.shape = (None,) * sizes.fixed()[0]
+    return [y, cast(node("Shape", x), sizes.dtype if sizes else np.int64)]
+
+
+@exports
+def Flatten(x: Value, *, axis: int) -> Value:
+    return as_matrix(x, axis)
+
+
+@exports
+def FlattenToVec(x: Value) -> Value:
+    return reshape(x, [-1])
+
+
+@exports
+def ExpandDims(x: Value, *, dims: Ints) -> Value:
+    return unsqueeze(x, *sorted({*dims}))
+
+
+@exports
+def Squeeze(x: Value, *, dims: Ints) -> Value:
+    return squeeze(x, *sorted({*dims}))
+
+
+@exports
+def Transpose(x: Value, *, axes: Ints) -> Value:
+    return transpose(x, *(axes or reversed(range(x.rank))))
+
+
+@exports
+def NCHW2NHWC(x: Value) -> Value:
+    return in_order(x, "NHWC")
+
+
+@exports
+def NHWC2NCHW(x: Value) -> Value:
+    return channels_first(x, "NHWC")

@@ -1,0 +1,46 @@
+"""The table of translations to ONNX.
+
+A translation is a function with the operator's name. It takes the operator's inputs as values of
+the graph and, decoded as the interpreter decodes them, the keywords that it names. If a keyword
+that it does not name is set, the operator is refused. It returns the outputs that it can give.
+"""
+
+from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from exporter.onnx.exporting.graph import Quantised, Value
+from exporter.onnx.tables import Table, require, signature_of
+from interpreter.executor import Step
+from netdef.proto import NetDef
+
+exports = Table("exporter.onnx.exporting.ops")
+
+Blobs: TypeAlias = MutableMapping[str, Any]
+"""For each name a Value, a Quantised, or else the reason why the graph does not have it."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a translation gets by naming the keyword `context`."""
+
+    step: Step
+    blobs: Blobs
+    translate: Callable[[NetDef, Blobs], None]
+
+    @property
+    def outputs(self) -> int:
+        return len(self.step.outputs)
+
+
+def apply(context: Context, inputs: Sequence[Any]) -> list[Value | Quantised]:
+    step = context.step
+    translation = exports.entries[step.op.type]
+    named = signature_of(translation).parameters
+    for keyword in step.operator.schema.keywords:
+        if keyword.name not in named and keyword.name in step.arguments:
+            is_default = step.arguments[keyword.name] == keyword.default
+            require(is_default, f"the argument {keyword.name!r}")
+    offered = {**step.arguments, "context": context}
+    results = translation(*inputs, **{name: offered[name] for name in offered if name in named})
+    return list(results) if isinstance(results, tuple | list) else [results]

@@ -1,0 +1,151 @@
+"""numpy's everyday functions on a net's values, within what Caffe2's operators accept."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from exporter.onnx.importing.graph import (
+    Value,
+    call,
+    calls,
+    constant,
+    integers,
+    shaped,
+    unary,
+)
+from exporter.onnx.types import Unsupported
+from interpreter.axes import axis_index
+from netdef.tensors import code_of
+
+
+def cast(x: Value, dtype: DTypeLike) -> Value:
+    dtype = np.dtype(dtype)
+    if x.dtype == dtype:
+        return x
+    if "O" in (x.dtype.kind, dtype.kind):
+        raise Unsupported("Caffe2 does not convert between strings and numbers")
+    if x.array is not None:
+        with np.errstate(all="ignore"):
+            return constant(x.array.astype(dtype), name=x.name)
+    if x.dtype == np.float16:
+        return cast(unary("HalfToFloat", x, gives=np.float32), dtype)
+    if dtype == np.float16:
+        return unary("FloatToHalf", cast(x, np.float32), gives=dtype)
+    if x.source and x.source.op.type == "Cast" and np.can_cast(x.source.inputs[0].dtype, x.dtype):
+        return cast(x.source.inputs[0], dtype)
+    return unary("Cast", x, gives=dtype, to=code_of(dtype))
+
+
+def shape_of(x: Value) -> Value:
+    if x.is_fixed():
+        return integers(x.fixed())
+    return shaped(call("Shape", x, gives=np.int64), None if x.shape is None else (x.rank,))
+
+
+def size(x: Value, axis: int) -> Value:
+    """The size of one axis, as a vector of one element."""
+    if (fixed := x.size(axis)) is not None:
+        return integers([fixed])
+    return shaped(call("Shape", x, gives=np.int64, axes=[axis_index(axis, x.rank)]), (1,))
+
+
+def reshape(x: Value, shape: Sequence[int] | Value) -> Value:
+    """As in Caffe2: 0 keeps an axis as it is, and -1 is whatever is left."""
+    if isinstance(shape, Value) and (shape.array is None or not shape.array.size):
+        return calls([x.dtype, np.int64], "Reshape", x, shape)[0]
+    sizes = shape.items() if isinstance(shape, Value) else list(shape)
+    if not sizes:
+        return shaped(squeeze(reshape(x, [1]), 0), ())
+    y = calls([x.dtype, np.int64], "Reshape", x, shape=sizes)[0]
+    return shaped(y, tuple(size if size > 0 else None for size in sizes))
+
+
+def unsqueeze(x: Value, *axes: int) -> Value:
+    """`axes` count from the start of the result."""
+    if not axes:
+        return x
+    y = call("ExpandDims", x, dims=sorted(axes))
+    if x.shape is None:
+        return y
+    rest = iter(x.shape)
+    return shaped(y, tuple(1 if i in axes else next(rest) for i in range(x.rank + len(axes))))
+
+
+def squeeze(x: Value, *axes: int) -> Value:
+    return call("Squeeze", x, dims=sorted(axes)) if axes else x
+
+
+def transpose(x: Value, *axes: int) -> Value:
+    if list(axes) == sorted(axes):
+        return x
+    if x.array is not None:
+        return constant(x.array.transpose(axes), name=x.name)
+    y = call("Transpose", _as_number(x), axes=axes)
+    return cast(shaped(y, x.shape and tuple(x.dims[axis] for axis in axes)), x.dtype)
+
+
+def swap_with_last(x: Value, axis: int, rank: int) -> Value:
+    axes = list(range(rank))
+    axes[axis], axes[-1] = axes[-1], axes[axis]
+    return transpose(x, *axes)
+
+
+def concat(xs: Sequence[Value], axis: int) -> Value:
+    return xs[0] if len(xs) == 1 else calls([xs[0].dtype, np.int32], "Concat", *xs, axis=axis)[0]
+
+
+def cut(x: Value, axis: int, start: int, end: int) -> Value:
+    """A slice along one axis, with Caffe2's bounds: -1 is the end."""
+    if (start, end) in ((0, -1), (0, x.size(axis))):
+        return x
+    starts, ends = [0] * x.rank, [-1] * x.rank
+    starts[axis], ends[axis] = start, end
+    return resized(call("Slice", x, starts=starts, ends=ends), x, axis)
+
+
+def pick(x: Value, axis: int, indices: Value) -> Value:
+    """x at a vector of places along one axis, none of which is negative."""
+    return resized(call("Gather", x, indices, axis=axis), x, axis, indices.size(0))
+
+
+def resized(y: Value, x: Value, axis: int, length: int | None = None) -> Value:
+    """y, now known to be like x except along one axis."""
+    return shaped(y, (*x.dims[:axis], length, *x.dims[axis + 1 :]))
+
+
+def arange(stop: Value, step: int = 1) -> Value:
+    bounds = integers(0), reshape(stop, []), integers(step)
+    return shaped(call("Range", *bounds), (None,))
+
+
+def along(vector: Value, axis: int, rank: int) -> Value:
+    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return unsqueeze(vector, *range(1, rank - axis_index(axis, rank)))
+
+
+def expand(x: Value, shape: Value) -> Value:
+    if shape.size(0) == 0:
+        return x
+    return cast(call("Expand", _as_number(x), shape), x.dtype)
+
+
+def broadcast(*xs: Value) -> list[Value]:
+    """The values at one shape, for those of Caffe2's operators that do not broadcast."""
+    if all(x.shape == xs[0].shape and x.shape is not None and None not in x.shape for x in xs):
+        return list(xs)
+    first = xs[0]
+    for x in xs[1:]:
+        first = expand(first, shape_of(x))
+    if all(x.is_fixed() for x in xs):
+        first = shaped(first, np.broadcast_shapes(*(x.fixed() for x in xs)))
+    return [first, *(shaped(expand(x, shape_of(first)), first.shape) for x in xs[1:])]
+
+
+def where(condition: Value, a: Value, b: Value) -> Value:
+    a, b, condition = broadcast(a, b, condition)
+    return shaped(call("Where", condition, a, b, gives=a.dtype), a.shape)
+
+
+def _as_number(x: Value) -> Value:
+    return cast(x, np.int32) if x.dtype == np.bool_ else x

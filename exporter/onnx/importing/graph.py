@@ -1,0 +1,165 @@
+"""A Caffe2 net in the making: values that know the operator that computes them.
+
+An operator whose inputs are all constants is run at once, and gives constants.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from exporter.onnx.types import Dims, NeedsShape, Typed, Unsupported
+from interpreter.executor import Environment, Step
+from netdef.arguments import make_operator
+from netdef.proto import OperatorDef
+from netdef.tensors import Tensor
+
+# The types that the real Caffe2 computes with. An operator that is not listed takes float32 alone.
+_NUMBERS = ("float32", "float64", "int32", "int64")
+_TYPES = {
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Sum", "Negative", "Max", "Min"), _NUMBERS),
+    **dict.fromkeys(("ReduceSum", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin"), _NUMBERS),
+    **dict.fromkeys(("Transpose", "Expand", "Range", "Sign"), _NUMBERS),
+    **dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), (*_NUMBERS, "bool")),
+    **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), ("int32", "int64", "bool")),
+    "Mod": ("int32", "int64"),
+    "Reciprocal": ("float32", "float64"),
+}
+_ANY_TYPE = {
+    *("Alias", "Cast", "Concat", "ConstantFill", "ExpandDims", "Flatten", "FlattenToVec"),
+    *("Gather", "HalfToFloat", "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze", "Where"),
+    *("And", "Not", "Or", "Xor"),
+}
+_COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
+_serials = count()
+
+
+class NeedsValues(NeedsShape):
+    """The translation depends on the values of a tensor that is not a constant."""
+
+    def __init__(self, value: "Value") -> None:
+        super().__init__(f"its input {value.name!r} should be a constant")
+        self.value = value
+
+
+def _arithmetic(kind: str, swap: bool = False) -> Callable[["Value", Any], "Value"]:
+    def method(self: "Value", other: Any) -> "Value":
+        other = other if isinstance(other, Value) else self.like(other)
+        return binary(kind, other, self) if swap else binary(kind, self, other)
+
+    return method
+
+
+@dataclass(eq=False)
+class Value(Typed):
+    """A blob of the net. Python's arithmetic on it makes operators."""
+
+    source: "Call | None" = field(default=None, repr=False)
+    sizes: Tensor | None = None
+    """If it is made from shapes: an array of `Dim`s, which is what is known of its elements."""
+
+    __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swap=True)
+    __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swap=True)
+    __mul__, __rmul__ = _arithmetic("Mul"), _arithmetic("Mul", swap=True)
+    __truediv__, __rtruediv__ = _arithmetic("Div"), _arithmetic("Div", swap=True)
+    __lt__, __le__ = _arithmetic("LT"), _arithmetic("LE")
+    __gt__, __ge__ = _arithmetic("GT"), _arithmetic("GE")
+    __and__, __or__ = _arithmetic("And"), _arithmetic("Or")
+
+    def like(self, values: ArrayLike) -> "Value":
+        """A constant of this value's type."""
+        return constant(values, self.dtype)
+
+    def known(self) -> Tensor:
+        """The values, for a translation that cannot do without them."""
+        if self.array is None:
+            raise NeedsValues(self)
+        return self.array
+
+    def items(self) -> list[Any]:
+        return self.known().ravel().tolist()
+
+    def item(self) -> Any:
+        return self.known().item()
+
+
+@dataclass(eq=False)
+class Call:
+    """One operator. Its blobs are named when the net is written."""
+
+    op: OperatorDef
+    inputs: tuple[Value, ...]
+    outputs: list[Value]
+    serial: int = field(default_factory=_serials.__next__)
+
+
+def constant(values: ArrayLike, dtype: DTypeLike | None = None, name: str = "") -> Value:
+    array = np.asarray(values, dtype)
+    return Value(array.dtype, array.shape, array, name)
+
+
+def integers(values: ArrayLike) -> Value:
+    return constant(values, np.int64)
+
+
+def call(kind: str, *inputs: Value, gives: DTypeLike | None = None, **arguments: Any) -> Value:
+    """The output of a new operator. It has the first input's type, unless it `gives` another."""
+    return calls([gives or inputs[0].dtype], kind, *inputs, **arguments)[0]
+
+
+def calls(gives: list[DTypeLike], kind: str, *inputs: Value, **arguments: Any) -> list[Value]:
+    """The outputs of a new operator that `gives` several, of these types."""
+    if kind not in _ANY_TYPE and inputs[0].dtype.name not in _TYPES.get(kind, ("float32",)):
+        raise Unsupported(f"Caffe2's {kind} does not take {inputs[0].dtype}")
+    names = [value.name or "input" for value in inputs]
+    op = make_operator(kind, names, ["output"] * len(gives), **arguments)
+    arrays = [value.array for value in inputs if value.array is not None]
+    if len(arrays) == len(inputs):
+        with np.errstate(all="ignore"):
+            return [constant(result) for result in Step(op).compute(arrays, Environment())]
+    outputs = [Value(np.dtype(dtype)) for dtype in gives]
+    source = Call(op, inputs, outputs)
+    for output in outputs:
+        output.source = source
+    return outputs
+
+
+def unary(kind: str, x: Value, *others: Value, **arguments: Any) -> Value:
+    """An operator whose output has the shape of its first input."""
+    return shaped(call(kind, x, *others, **arguments), x.shape)
+
+
+def binary(kind: str, a: Value, b: Value) -> Value:
+    """An operator that broadcasts as numpy does."""
+    result = call(kind, a, b, gives=np.bool_ if kind in _COMPARISONS else None)
+    return shaped(result, broadcast_dims(a, b))
+
+
+def shaped(value: Value, shape: Dims | None) -> Value:
+    """`value`, now known to have this shape."""
+    if value.array is None and shape is not None:
+        value.shape = shape
+    return value
+
+
+def broadcast_dims(a: Value, b: Value) -> Dims | None:
+    if a.shape is None or b.shape is None:
+        return None
+    rank = max(a.rank, b.rank)
+    pairs = zip(*((1,) * (rank - x.rank) + x.dims for x in (a, b)), strict=True)
+    return tuple(i if j in (1, i) else j if i == 1 else None for i, j in pairs)
+
+
+def calls_for(values: Iterable[Value]) -> list[Call]:
+    """The operators on which `values` depend, in an order in which they can run."""
+    found: set[Call] = set()
+    pending = list(values)
+    while pending:
+        source = pending.pop().source
+        if source and source not in found:
+            found.add(source)
+            pending += source.inputs
+    return sorted(found, key=lambda source: source.serial)

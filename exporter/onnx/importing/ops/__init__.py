@@ -1,0 +1,1 @@
+"""The translations from ONNX, one module per family."""

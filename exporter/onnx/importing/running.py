@@ -1,0 +1,70 @@
+"""Running an ONNX model, even one whose translation depends on what it is given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+
+from exporter.onnx.importing.graph import NeedsValues, calls_for
+from exporter.onnx.importing.translate import Translation
+from exporter.onnx.importing.writing import write_nets
+from netdef.errors import InputError, listing
+from netdef.model import Model
+from netdef.tensors import Tensor, as_tensor
+from predictor.predictor import Predictor
+
+
+class Runner:
+    """Translates a model at once if it can, and otherwise for each call's shapes and settings.
+
+    A setting is an input that Caffe2 takes only as an argument, such as the axes of a reduction.
+    """
+
+    def __init__(self, model: onnx.ModelProto, folder: Path | None = None) -> None:
+        self._model, self._folder = model, folder
+        translation = Translation(model, folder)
+        self._dtypes = {name: value.dtype for name, value in translation.inputs.items()}
+        self.inputs = list(translation.inputs)
+        self.outputs = [info.name for info in model.graph.output]
+        self._settings: set[str] = set()
+        self._key: object = None
+        self._is_general = not (translation.refusals.errors and translation.refusals.want_shapes())
+        self.model: Model | None = None
+        """The latest translation."""
+        if self._is_general:
+            self._adopt(translation)
+
+    def run(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+        if missing := [name for name in self.inputs if name not in inputs]:
+            raise InputError(f"the model's input {listing(missing)} is not given")
+        arrays = {name: as_tensor(x) for name, x in inputs.items()}
+        arrays.update({n: arrays[n].astype(t, copy=False) for n, t in self._dtypes.items()})
+        if not self._is_general and self._key != self._key_of(arrays):
+            self._adopt(self._specialised(arrays))
+            self._key = self._key_of(arrays)
+        fed = {name: x for name, x in arrays.items() if name not in self._settings}
+        results = dict(zip(dict.fromkeys(self.outputs), self._predictor.run(fed), strict=True))
+        return [results[name] for name in self.outputs]
+
+    def _specialised(self, arrays: Mapping[str, Tensor]) -> Translation:
+        shapes = {name: x.shape for name, x in arrays.items()}
+        while True:
+            fixed = {name: arrays[name].copy() for name in self._settings}
+            translation = Translation(self._model, self._folder, shapes, fixed)
+            if not (wanted := _wanted_inputs(translation)):
+                return translation
+            self._settings |= wanted
+
+    def _adopt(self, translation: Translation) -> None:
+        self.model = Model(*write_nets(translation, "the ONNX model"))
+        self._predictor = Predictor(self.model)
+
+    def _key_of(self, arrays: Mapping[str, Tensor]) -> object:
+        return {n: (x.shape, n in self._settings and x.tobytes()) for n, x in arrays.items()}
+
+
+def _wanted_inputs(translation: Translation) -> set[str]:
+    """The inputs on which those values depend that the translation needed as constants."""
+    wanted = [e.value for e in translation.refusals.errors if isinstance(e, NeedsValues)]
+    sources = {*wanted, *(value for call in calls_for(wanted) for value in call.inputs)}
+    return {name for name, value in translation.inputs.items() if value in sources}

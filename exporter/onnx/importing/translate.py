@@ -1,0 +1,158 @@
+"""An ONNX graph as values of a Caffe2 net, one node at a time."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+
+from exporter.onnx.importing.arrays import cast
+from exporter.onnx.importing.graph import Value, constant, integers
+from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
+from exporter.onnx.importing.sizes import partly_known
+from exporter.onnx.importing.table import apply, check_attributes, imports
+from exporter.onnx.tables import FAILURES, Refusals, require
+from exporter.onnx.types import Dims, Unsupported, dims_of, infer_types
+from netdef.errors import FormatError
+from netdef.tensors import Shape, Tensor
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = onnx.defs.onnx_opset_version()
+_STANDARD = ("", "ai.onnx")
+
+
+class Translation:
+    """`shapes` settles the sizes of inputs, and `fixed` makes constants of some."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        folder: Path | None = None,
+        shapes: Mapping[str, Shape] | None = None,
+        fixed: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        self.model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        self.refusals = Refusals()
+        self.inputs: dict[str, Value] = {}
+        self.outputs: dict[str, Value] = {}
+        self._folder = folder
+        self._opset = max(
+            (o.version for o in model.opset_import if o.domain in _STANDARD), default=0
+        )
+        graph = self.model.graph
+        self._stored = {tensor.name: tensor for tensor in graph.initializer}
+        self._declared = {
+            info.name: dims_of(info.type) for info in (*graph.value_info, *graph.output)
+        }
+        self._values: dict[str, Value] = {}
+        self._lost: set[str] = set()  # what refused nodes would have written
+        for name, array in (fixed or {}).items():
+            self._keep(name, constant(array))
+        for info in graph.input:
+            if info.name not in self._stored and info.name not in self._values:
+                self._add_input(info, (shapes or {}).get(info.name))
+        for node in graph.node:
+            self._add_node(node)
+        for info in graph.output:
+            self._add_output(info)
+
+    def _add_input(self, info: onnx.ValueInfoProto, shape: Dims | None) -> None:
+        try:
+            require(info.type.HasField("tensor_type"), "an input that is not a tensor")
+            dtype = caffe2_dtype(info.type.tensor_type.elem_type)
+        except Unsupported as error:
+            self._refuse("Input", [info.name], error)
+        else:
+            dims = dims_of(info.type) if shape is None else shape
+            self.inputs[info.name] = Value(dtype, dims, name=info.name)
+            self._keep(info.name, self.inputs[info.name])
+
+    def _add_output(self, info: onnx.ValueInfoProto) -> None:
+        if info.name not in self._lost:
+            value = self._value(info.name)
+            is_half = info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+            self.outputs[info.name] = cast(value, np.float16) if is_half else value
+
+    def _add_node(self, node: onnx.NodeProto) -> None:
+        kind = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+        try:
+            if kind not in imports.entries:
+                raise Unsupported("netbrew does not import this operator")
+            require(OLDEST_OPSET <= self._opset <= NEWEST_OPSET, f"opset {self._opset}")
+            if self._lost.intersection(node.input):
+                check_attributes(imports.entries[kind], [a.name for a in node.attribute])
+                self._lost.update(filter(None, node.output))
+            else:
+                self._translate(node)
+        except FAILURES as error:
+            self._refuse(kind, list(node.output), error)
+
+    def _translate(self, node: onnx.NodeProto) -> None:
+        inputs = [self._value(name) if name else None for name in node.input]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        attributes = dict(attributes_of(node, self._folder))
+        types = infer_types(node, self._opset, {n: self._values[n] for n in node.input if n})
+        code = types.get(node.output[0], onnx.TypeProto()).tensor_type.elem_type
+        results = apply(
+            imports.entries[node.op_type],
+            [value and _widened(value) for value in inputs],
+            attributes,
+            opset=self._opset,
+            outputs=len(node.output),
+            gives=caffe2_dtype(code) if code else None,
+        )
+        require(not any(node.output[len(results) :]), f"its output number {len(results) + 1}")
+        for name, value in zip(node.output, results, strict=False):
+            if name:
+                value = self._typed(name, value, types.get(name, onnx.TypeProto()))
+                if value.array is None and value.sizes is None:
+                    value.sizes = partly_known(node.op_type, inputs, value)
+                self._keep(name, _settled(value))
+
+    def _typed(self, name: str, value: Value, inferred: onnx.TypeProto) -> Value:
+        """The value with the type that ONNX gives it, and all that is known of its shape."""
+        if inferred.tensor_type.elem_type:
+            value = cast(value, caffe2_dtype(inferred.tensor_type.elem_type))
+        if value.array is None:
+            value.shape = _merged(value.shape, dims_of(inferred))
+            if value.shape is None and (declared := self._declared.get(name)) is not None:
+                value.shape = (None,) * len(declared)  # declared sizes are often out of date
+        return value
+
+    def _value(self, name: str) -> Value:
+        if name not in self._values:
+            if name not in self._stored:
+                raise FormatError(f"nothing in the ONNX graph gives the tensor {name!r} a value")
+            self._keep(name, constant(read_tensor(self._stored[name], self._folder)))
+        return self._values[name]
+
+    def _keep(self, name: str, value: Value) -> None:
+        if value.dtype == np.float16:  # Caffe2 stores these, but does not compute with them
+            value = cast(value, np.float32)
+        value.name = value.name or name
+        self._values[name] = value
+
+    def _refuse(self, kind: str, outputs: list[str], error: Exception) -> None:
+        self.refusals.add(kind, outputs[0] if outputs else "", error)
+        self._lost.update(filter(None, outputs))
+
+
+def _widened(value: Value) -> Value:
+    """Caffe2 computes with no integers that are narrower than int32."""
+    return cast(value, np.int32) if value.dtype.kind in "iu" and value.dtype.itemsize < 4 else value
+
+
+def _settled(value: Value) -> Value:
+    """A constant in place of sizes that all turn out to be fixed."""
+    if value.sizes is not None and all(isinstance(size, int) for size in value.sizes.flat):
+        return integers(value.sizes)
+    return value
+
+
+def _merged(ours: Dims | None, theirs: Dims | None) -> Dims | None:
+    if ours is None or theirs is None or len(ours) != len(theirs):
+        return theirs if ours is None else ours
+    pairs = zip(ours, theirs, strict=True)
+    return tuple(a if isinstance(a, int) or b is None else b for a, b in pairs)

@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("predictor/kernels")
 # The variants include the other files.
-UNITS = [*sorted(KERNELS.glob("variant_*.c")), KERNELS / "dispatch.c", KERNELS / "runner.c"]
+UNITS = ["variant_avx2", "variant_avx512", "variant_baseline", "dispatch", "runner", "resize"]
 
 
 class BuildKernels(build_ext):
@@ -36,7 +36,7 @@ class BuildKernels(build_ext):
 
 library = Extension(
     "predictor.kernels.libnetbrew",
-    sources=[unit.as_posix() for unit in UNITS],
+    sources=[f"{KERNELS.as_posix()}/{unit}.c" for unit in UNITS],
     depends=[path.as_posix() for path in sorted(KERNELS.glob("*.[ch]"))],
     extra_compile_args=["-O2", "-g0", "-fno-wrapv", "-pthread"],
     extra_link_args=["-pthread"],

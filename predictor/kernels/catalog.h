@@ -4,6 +4,7 @@
 #include "depthwise.c"
 #include "elementwise.c"
 #include "fc.c"
+#include "int8.c"
 #include "normalize.c"
 #include "pool.c"
 #include "winograd.c"
@@ -18,6 +19,8 @@ const nb_entry VARIANT[] = {
     ENTRY(map_tanh), ENTRY(map_add), ENTRY(map_sub), ENTRY(map_mul), ENTRY(map_div),
     ENTRY(map_max), ENTRY(map_min), ENTRY(map_prelu), ENTRY(map_elu), ENTRY(map_affine),
     ENTRY(fc),
+    ENTRY(pack_int8_conv), ENTRY(int8_conv), ENTRY(pack_int8_depthwise), ENTRY(int8_depthwise),
+    ENTRY(int8_sum),
     ENTRY(softmax), ENTRY(lrn), ENTRY(instance_norm),
     ENTRY(max_pool), ENTRY(average_pool),
     ENTRY(pack_winograd), ENTRY(winograd_4_3), ENTRY(winograd_2_5), ENTRY(winograd_2_3),

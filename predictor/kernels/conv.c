@@ -34,7 +34,8 @@ static product conv_product(const nb_conv *c) {
                  .inner = window->width,
                  .inner_step = window->dilation_x * c->x.pixel_step,
                  .depth = c->x.channels / c->groups,
-                 .range = c->range};
+                 .range = c->range,
+                 .next_strip = ROWS * c->y.pixel_step * sizeof(float)};
     if (p.inner_step == p.depth) { /* a row of taps is one run, which matters with few channels */
         p.depth *= p.inner;
         p.inner = 1;
@@ -49,26 +50,23 @@ static void conv_block(const nb_call *call, product *p, span pixels, const float
     float *y = (float *)call->operands[0] + output;
     const float *x = (const float *)call->operands[1] + group * (c->x.channels / c->groups);
     const float *bias = call->operands[3], *residual = call->operands[4];
-    idx column = pixels.begin % c->y.width, row = pixels.begin / c->y.width % c->y.height;
-    idx n = pixels.begin / c->y.width / c->y.height;
+    position at = position_of(&c->y, pixels.begin);
     idx x_step = c->window.stride_x * c->x.pixel_step;
 
     strip s = {0};
     for (idx left = pixels.end - pixels.begin; left > 0; left -= s.count) {
         s.count = strip_height(left);
         for (idx i = 0; i < s.count;) {
-            idx x_at = pixel_at(&c->x, n, row * c->window.stride_y, 0) + column * x_step;
-            idx y_at = pixel_at(&c->y, n, row, column);
-            idx residual_at = pixel_at(&c->residual, n, row, column) + output;
-            idx run = min(s.count - i, c->y.width - column);
+            idx x_at = pixel_at(&c->x, at.n, at.y * c->window.stride_y, 0) + at.x * x_step;
+            idx y_at = pixel_at(&c->y, at.n, at.y, at.x);
+            idx residual_at = pixel_at(&c->residual, at.n, at.y, at.x) + output;
+            idx run = min(s.count - i, c->y.width - at.x);
             for (idx j = 0; j < run; j++, i++) {
                 s.x[i] = x + x_at + j * x_step;
                 s.y[i] = y + y_at + j * c->y.pixel_step;
                 if (residual) s.residual[i] = residual + residual_at + j * c->residual.pixel_step;
             }
-            if ((column += run) < c->y.width) continue;
-            column = 0;
-            if (++row == c->y.height) row = 0, n++;
+            advance(&at, &c->y, run);
         }
         for (idx i = s.count; i < ROWS; i++)
             s.x[i] = s.x[i - 1], s.y[i] = s.y[i - 1], s.residual[i] = s.residual[i - 1];

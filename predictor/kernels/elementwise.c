@@ -2,14 +2,14 @@
 #include "exp.h"
 #include "loop.h"
 
-static __attribute__((noinline)) vec gather(const float *p, idx step, idx count) {
+OUTLINE vec gather(const float *p, idx step, idx count) {
     if (step == 1) return load_some(p, count);
     vec v = splat(*p);
     for (idx i = 1; i < min(count, LANES); i++) v[i] = p[i * step];
     return v;
 }
 
-static __attribute__((noinline)) void scatter(float *p, idx step, vec v, idx count) {
+OUTLINE void scatter(float *p, idx step, vec v, idx count) {
     if (step == 1) store_some(p, v, count);
     else
         for (idx i = 0; i < min(count, LANES); i++) p[i * step] = v[i];

@@ -79,9 +79,9 @@ typedef struct {
     float low, high;
 } nb_range;
 
-/* How integer sums become bytes: times multiplier / 2^(31 + shift), plus zero_point, clamped. */
+/* How integer sums become bytes: times multiplier / 2^(31 + shift), plus zero_point, in low..255. */
 typedef struct {
-    idx multiplier, shift, zero_point, low, high;
+    idx multiplier, shift, zero_point, low;
 } nb_requantize;
 
 /* ---- Numbers ---- */
@@ -147,13 +147,12 @@ typedef struct {
 typedef struct {
     nb_image y, x;
     nb_window window;
-    idx groups, x_zero_point;
+    idx groups, x_zero_point, scratch_step;
     nb_requantize requantize;
 } nb_int8_conv;
 
 typedef struct {
-    nb_loop loop;
-    idx a_multiplier, b_multiplier, offset;
+    idx size, a_multiplier, b_multiplier, offset;
     nb_requantize requantize; /* its multiplier is not used */
 } nb_int8_sum;
 

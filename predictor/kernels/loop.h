@@ -22,7 +22,7 @@ INLINE void walk_move(walk *w, const nb_loop *loop, int axis, idx distance) {
     w->c += distance * loop->c[axis];
 }
 
-static __attribute__((noinline, unused)) walk walk_begin(const nb_call *call, const nb_loop *loop) {
+OUTLINE walk walk_begin(const nb_call *call, const nb_loop *loop) {
     idx size = 1;
     for (int axis = 0; axis <= INNER; axis++) size *= loop->shape[axis];
     span mine = share(call, size);

@@ -1,6 +1,6 @@
 /* Vectors of LANES floats, and the little else that every kernel needs.
  *
- * This is the only file that knows instruction sets. Each operation has a portable form; an
+ * Only this file and integer.h know instruction sets. Each operation has a portable form; an
  * intrinsic stands in where compilers would not find the instruction by themselves. */
 #ifndef NB_VECTOR_H
 #define NB_VECTOR_H
@@ -35,6 +35,7 @@
 /* INLINE functions are templates: each caller's constant arguments make a version of its own. */
 #define INLINE static inline __attribute__((always_inline, unused))
 #define HELPER static inline __attribute__((unused))
+#define OUTLINE static __attribute__((noinline, unused))
 #define KERNEL static __attribute__((unused)) void
 
 /* Arrays of vectors stay in registers only if the loops over them are unrolled. */
@@ -65,6 +66,22 @@ HELPER span share(const nb_call *call, idx count) {
 
 INLINE idx pixel_at(const nb_image *image, idx n, idx y, idx x) {
     return n * image->batch_step + y * image->row_step + x * image->pixel_step;
+}
+
+typedef struct {
+    idx n, y, x;
+} position;
+
+HELPER position position_of(const nb_image *image, idx pixel) {
+    idx row = pixel / image->width;
+    return (position){row / image->height, row % image->height, pixel % image->width};
+}
+
+/* Moves some pixels on, but no further than to the start of the next row. */
+INLINE void advance(position *at, const nb_image *image, idx pixels) {
+    if ((at->x += pixels) < image->width) return;
+    at->x = 0;
+    if (++at->y == image->height) at->y = 0, at->n++;
 }
 
 /* The taps of a window that fall inside 0..size, when its first one is at `start`. */
@@ -102,7 +119,7 @@ INLINE vec load_some(const float *p, idx count) {
 }
 
 /* In halves, quarters and so on: masked stores are very slow on AMD's processors. */
-static __attribute__((noinline, unused)) void store_few(float *p, vec v, idx count) {
+OUTLINE void store_few(float *p, vec v, idx count) {
     const float *lanes = (const float *)&v;
     UNROLL for (int piece = LANES / 2; piece > 0; piece /= 2) {
         if (!(count & piece)) continue;
@@ -130,6 +147,16 @@ INLINE vec mul_add(vec a, vec b, vec c) {
     return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
+#endif
+}
+
+/* For sums that fill the registers. GCC would pick forms that move them about, and then spill. */
+INLINE vec add_product(vec sum, vec a, vec b) {
+#if defined(NB_AVX2) && !defined(__clang__)
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return mul_add(a, b, sum);
 #endif
 }
 
@@ -178,16 +205,6 @@ INLINE float sum_lanes(vec v) {
         UNROLL for (int i = 0; i < half; i++) v[i] += v[i + half];
     }
     return v[0];
-}
-
-/* Each lane holds two int16: their two products, added. */
-INLINE ivec dot_pairs(ivec a, ivec b) {
-#if defined(X86)
-    typedef long long words __attribute__((vector_size(4 * LANES)));
-    return (ivec)X86(madd_epi16)((words)a, (words)b);
-#else
-    return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + (a >> 16) * (b >> 16);
-#endif
 }
 
 #endif

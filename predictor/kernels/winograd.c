@@ -112,16 +112,12 @@ KERNEL pack_winograd(const nb_call *call) {
 /* ---- Tiles ---- */
 
 /* The first output pixel of a tile. */
-typedef struct {
-    idx n, y, x;
-} corner;
-
-INLINE corner tile_corner(const nb_image *y, idx tile, idx side) {
+INLINE position tile_corner(const nb_image *y, idx tile, idx side) {
     idx across = ceil_div(y->width, side), down = ceil_div(y->height, side);
-    return (corner){tile / across / down, tile / across % down * side, tile % across * side};
+    return (position){tile / across / down, tile / across % down * side, tile % across * side};
 }
 
-INLINE void transform_input(const nb_winograd *w, const float *x, corner at, float *out,
+INLINE void transform_input(const nb_winograd *w, const float *x, position at, float *out,
                             const int points) {
     const nb_image image = w->conv.x;
     const idx plane = w->x_plane;
@@ -156,7 +152,7 @@ INLINE void transform_input(const nb_winograd *w, const float *x, corner at, flo
     }
 }
 
-INLINE void transform_output(const nb_call *call, const float *in, corner at, span outputs,
+INLINE void transform_output(const nb_call *call, const float *in, position at, span outputs,
                              const int points, const int side) {
     const nb_winograd *w = call->numbers;
     const nb_conv conv = w->conv;

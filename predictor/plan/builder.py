@@ -46,9 +46,10 @@ class Builder:
 
     def nodes(self) -> Iterator[Node]:
         """The graph's nodes, each to be lowered before the next is asked for."""
-        for self.node in self.graph.nodes:
-            yield self.node
-            self._unread.subtract(self.view(value).buffer for value in self.node.inputs)
+        for node in self.graph.nodes:
+            self.node = node
+            yield node
+            self._unread.subtract(self.view(value).buffer for value in node.inputs)
 
     def finish(self) -> Plan:
         inputs = [self._views[value] for value in self.graph.inputs]

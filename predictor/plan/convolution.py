@@ -9,7 +9,7 @@ from predictor.plan import loops
 from predictor.plan.builder import Builder
 from predictor.plan.images import Sweep, image_numbers, padded
 from predictor.plan.memory import View, require, round_up
-from predictor.plan.steps import Numbers
+from predictor.plan.steps import Numbers, named
 
 # Packed weights and scratch memory are sized for the widest variant, and so fit every one.
 WIDEST_VECTOR = 16
@@ -31,8 +31,7 @@ class Filter:
     def numbers(self) -> Numbers:
         sizes = "groups outputs height width inputs"
         steps = "group_step output_step row_step column_step input_step"
-        names = f"{sizes} {steps}".split()
-        return dict(zip(names, self.weight.shape + self.weight.strides, strict=True))
+        return named(f"{sizes} {steps}", self.weight.shape + self.weight.strides)
 
     def check(self, y: View, x: View, sweep: Sweep) -> None:
         groups, outputs, height, width, inputs = self.weight.shape

@@ -7,10 +7,7 @@ from netdef.tensors import Shape
 from predictor.plan import loops
 from predictor.plan.builder import Builder
 from predictor.plan.memory import View, require
-from predictor.plan.steps import Numbers
-
-LARGEST_SIZE = 1 << 30
-"""Of a stride, dilation or pad. Products of two must not overflow in C."""
+from predictor.plan.steps import Numbers, named
 
 
 class Sweep(NamedTuple):
@@ -30,20 +27,25 @@ class Sweep(NamedTuple):
         axes = zip(y.shape[1:3], self.stride, self.kernel, self.dilation, strict=True)
         return tuple((n - 1) * stride + (k - 1) * dilation + 1 for n, stride, k, dilation in axes)
 
+    @property
+    def is_modest(self) -> bool:
+        """Whether C can multiply these numbers by an image's sizes without overflow."""
+        return max(self.kernel + self.stride + self.dilation + self.before) <= 1 << 20
+
     def numbers(self) -> Numbers:
         positive = self.kernel + self.stride + self.dilation
-        require(min(positive) > 0 <= min(self.before), "a window has a size that is too small")
-        require(
-            max(positive + self.before) <= LARGEST_SIZE, "a window has a size that is too large"
+        require(min(positive) > 0 <= min(self.before) and self.is_modest, "a window is absurd")
+        return named(
+            "height width stride_y stride_x dilation_y dilation_x pad_top pad_left",
+            positive + self.before,
         )
-        names = ["height", "width", "stride_y", "stride_x", "dilation_y", "dilation_x", "pad_top", "pad_left"]
-        return dict(zip(names, positive + self.before, strict=True))
 
 
 def image_numbers(view: View) -> Numbers:
     require(view.size and view.has_adjacent_channels, "an image is empty or not NHWC")
-    names = ["batch", "height", "width", "channels", "batch_step", "row_step", "pixel_step"]
-    return dict(zip(names, view.shape + view.strides[:3], strict=True))
+    return named(
+        "batch height width channels batch_step row_step pixel_step", view.shape + view.strides[:3]
+    )
 
 
 def padded(b: Builder, x: View, before: Shape, size: Shape, value: float = 0) -> View:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from predictor.graph import kinds
 from predictor.graph.ir import Graph, Node
-from predictor.plan import layers, loops, transposed
+from predictor.plan import int8, layers, loops, transposed
 from predictor.plan.builder import Builder
 from predictor.plan.convolution import Filter, convolve, split_groups
-from predictor.plan.images import LARGEST_SIZE, Sweep
+from predictor.plan.images import Sweep
 from predictor.plan.memory import View
 from predictor.plan.steps import Fallback, Plan
 
@@ -31,11 +31,7 @@ def lower(graph: Graph, threads: int = 1, *, winograd: bool = True) -> Plan:
 
 def _fits_kernels(node: Node) -> bool:
     geometry = getattr(node.kind, "geometry", None)
-    if (
-        geometry
-        and max(*geometry.kernel, *geometry.stride, *geometry.dilation, *geometry.before)
-        > LARGEST_SIZE
-    ):
+    if geometry and not Sweep.of(geometry).is_modest:
         return False
     return all(v.size and len(v.shape) <= loops.MAX_RANK for v in node.inputs + node.outputs)
 
@@ -44,7 +40,10 @@ def _lower_node(b: Builder, node: Node) -> bool:
     """Whether the node has kernels. If not, nothing is added to the plan."""
     inputs = [b.view(value) for value in node.inputs]
     if isinstance(node.kind, kinds.Reference):
-        return False
+        step = node.kind.step
+        is_ours = step.operator.function.__module__.startswith("interpreter.ops.")
+        lowering = int8.LOWERINGS.get(step.op.type)
+        return is_ours and lowering is not None and lowering(b, step.arguments)
     x = inputs[0]
     match node.kind:
         case kinds.Conv() as conv:

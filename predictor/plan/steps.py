@@ -10,6 +10,10 @@ from predictor.plan.memory import Buffer, View
 Numbers: TypeAlias = Mapping[str, "int | float | tuple[int, ...] | Numbers"]
 
 
+def named(fields: str, values: tuple[int, ...]) -> Numbers:
+    return dict(zip(fields.split(), values, strict=True))
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
     """One call of a kernel in `predictor/kernels`."""

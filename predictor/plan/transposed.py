@@ -27,7 +27,7 @@ class Phase(NamedTuple):
 
 def can_split(geometry: Geometry) -> bool:
     """Whether the convolutions are few, and each has a tap."""
-    if math.prod(geometry.stride) > MOST_PHASES:
+    if math.prod(geometry.stride) > MOST_PHASES or not Sweep.of(geometry).is_modest:
         return False
     return all(phase.taps for axis in (0, 1) for phase in _phases(geometry, axis))
 

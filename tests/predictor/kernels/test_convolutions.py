@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from tests.support.kernels import Case, needs_library, normal, op
+
+pytestmark = needs_library
+
+
+def pair(rng, low, high):
+    return rng.integers(low, high + 1, 2).tolist()
+
+
+def conv_case(rng, inputs, outputs, image, kernel, group=1, batch=None, **window):
+    """A convolution with, at random, a bias, a batch norm, a residual and an activation."""
+    x = normal(rng, batch or rng.integers(1, 3), inputs * group, *image)
+    channels, taps = outputs * group, inputs * kernel[0] * kernel[1]
+    weights = {"w": normal(rng, channels, inputs, *kernel) / taps**0.5}
+    if rng.random() < 0.7:
+        weights["b"] = normal(rng, channels)
+    ops = [op("Conv", " ".join(["x", *weights]), kernels=kernel, group=group, **window)]
+    if rng.random() < 0.4:
+        weights |= {name: rng.random(channels, np.float32) + 0.5 for name in "stmv"}
+        ops.append(op("SpatialBN", "y s t m v", is_test=1))
+    feeds = {"x": x}
+    if rng.random() < 0.4:
+        feeds["r"] = normal(rng, *Case(ops, feeds, weights).expected[0].shape)
+        ops += [op("Tanh", "r", "spare"), op("Sum", "y spare")]  # the result may overwrite it
+    ops += [[], [op("Relu", "y")], [op("Clip", "y", min=-0.5, max=1.0)]][rng.integers(3)]
+    return Case(ops, feeds, weights)
+
+
+def any_window(rng, kernel):
+    dilation = pair(rng, 1, 2) if rng.random() < 0.3 else [1, 1]
+    image = [(k - 1) * d + int(rng.integers(1, 14)) for k, d in zip(kernel, dilation, strict=True)]
+    pads = rng.integers(0, 4, 4).tolist()
+    return {"image": image, "strides": pair(rng, 1, 3), "dilations": dilation, "pads": pads}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_dense_and_grouped(seed):
+    rng = np.random.default_rng(seed)
+    kernel, (inputs, outputs) = pair(rng, 1, 4), pair(rng, 2, 40)
+    group = int(rng.choice([1, 1, 2, 3]))
+    case = conv_case(rng, inputs, outputs, kernel=kernel, group=group, **any_window(rng, kernel))
+    case.check("conv", winograd=False)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "image"), [(700, 150, [3, 5]), (1400, 9, [20, 21]), (1, 1, [1, 1])]
+)
+def test_pointwise_in_several_blocks(inputs, outputs, image):
+    conv_case(np.random.default_rng(0), inputs, outputs, image, [1, 1]).check("conv")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_depthwise(seed):
+    rng = np.random.default_rng(seed)
+    kernel = [int(rng.integers(1, 6)), int(rng.choice([2, 3, 3, 5]))]
+    window = any_window(rng, kernel)
+    conv_case(rng, 1, 1, kernel=kernel, group=int(rng.integers(2, 40)), **window).check("depthwise")
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("kernel", "side", "sizes", "channels"),
+    [
+        ("winograd_4_3", 3, (19, 30), (24, 70)),
+        ("winograd_2_3", 3, (6, 7), (90, 130)),
+        ("winograd_2_5", 5, (11, 20), (24, 70)),
+    ],
+)
+def test_winograd(kernel, side, sizes, channels, seed):
+    rng = np.random.default_rng(seed)
+    pads = [1] * 4 if kernel == "winograd_2_3" else rng.integers(0, 4, 4).tolist()
+    batch = 1 if kernel == "winograd_2_3" else None
+    image = pair(rng, *sizes)
+    conv_case(rng, *pair(rng, *channels), image, [side] * 2, batch=batch, pads=pads).check(kernel)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_transposed(seed):
+    rng = np.random.default_rng(seed)
+    strides, (inputs, outputs) = pair(rng, 1, 3), pair(rng, 1, 20)
+    kernel = [stride + int(rng.integers(0, 3)) for stride in strides]
+    group = int(rng.choice([1, 1, 3]))
+    if group > 1 and seed % 2:
+        inputs = outputs = 1
+    window = {
+        "kernels": kernel,
+        "strides": strides,
+        "pads": rng.integers(0, 2, 4).tolist(),
+        "adjs": [int(rng.integers(stride)) for stride in strides],
+    }
+    weights = {
+        "w": normal(rng, inputs * group, outputs, *kernel) / inputs**0.5,
+        "b": normal(rng, outputs * group),
+    }
+    ops = [op("ConvTranspose", "x w b", group=group, **window), op("Relu", "y")]
+    Case(ops, {"x": normal(rng, 2, inputs * group, *pair(rng, 3, 9))}, weights).check()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_fully_connected(seed):
+    rng = np.random.default_rng(seed)
+    rows, inputs, outputs = seed // 2 + 1, int(rng.integers(32, 200)), int(rng.integers(1, 50))
+    weights = {"w": normal(rng, outputs, inputs) / inputs**0.5, "b": normal(rng, outputs)}
+    ops = [op("FC", "x w b"), op("Relu", "y")][: 1 + seed % 2]
+    Case(ops, {"x": normal(rng, rows, inputs)}, weights).check("fc" if rows < 6 else "conv")

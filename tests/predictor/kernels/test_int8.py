@@ -1,0 +1,81 @@
+"""Quantised kernels agree with the reference to the bit."""
+
+import numpy as np
+import pytest
+
+from netdef.tensors import Int8Tensor
+from predictor.plan.lower import lower
+from predictor.plan.steps import Fallback
+from tests.support.kernels import Case, needs_library, op
+
+pytestmark = needs_library
+
+
+def quantised(rng, *shape):
+    scale = float(np.float32(rng.uniform(0.01, 0.1)))
+    return Int8Tensor(rng.integers(0, 256, shape, np.uint8), scale, int(rng.integers(90, 160)))
+
+
+def layer(rng, kind, x, w, outputs, **arguments):
+    """Its grid spreads the results over all levels, and saturates some."""
+    bias = Int8Tensor(rng.integers(-5000, 5000, outputs, np.int32), x.scale * w.scale, 0)
+    scale = x.scale * w.scale * 90 * (w.data.size / outputs) ** 0.5
+    arguments = {"Y_scale": scale, "Y_zero_point": int(rng.integers(256)), **arguments}
+    return Case([op(kind, "x w b", **arguments)], {"x": x}, {"w": w, "b": bias})
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_convolution(seed):
+    rng = np.random.default_rng(seed)
+    depthwise, kernel = seed % 3 == 0, rng.integers(1, 4, 2).tolist()
+    group = int(rng.integers(2, 90) if depthwise else rng.integers(1, 3))
+    inputs, outputs = (1, 1) if depthwise else rng.integers(2, 45, 2)
+    window = {
+        "kernels": kernel,
+        "strides": rng.integers(1, 3, 2).tolist(),
+        "dilations": rng.integers(1, 3, 2).tolist(),
+        "pads": rng.integers(0, 3, 4).tolist(),
+    }
+    x = quantised(rng, 2, *rng.integers(5, 10, 2), group * inputs)
+    w = quantised(rng, group * outputs, *kernel, inputs)
+    kind = "Int8ConvRelu" if seed % 2 else "Int8Conv"
+    case = layer(rng, kind, x, w, group * outputs, group=group, order="NHWC", **window)
+    case.check("int8_depthwise" if depthwise else "int8_conv", tolerance=0)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(2, 2, 0), (4, 2, 1), (3, 1, 1), (5, 3, 2)])
+def test_transposed_convolution(kernel, stride, pad):
+    rng = np.random.default_rng(kernel)
+    x, w = quantised(rng, 2, 4, 5, 7), quantised(rng, 7, kernel, kernel, 19)
+    window = {"kernel": kernel, "stride": stride, "pad": pad, "order": "NHWC"}
+    layer(rng, "Int8ConvTranspose", x, w, 19, **window).check("int8_conv", tolerance=0)
+
+
+def test_fully_connected():
+    rng = np.random.default_rng(0)
+    x, w = quantised(rng, 7, 1, 3, 11), quantised(rng, 20, 33)
+    layer(rng, "Int8FC", x, w, 20).check("int8_conv", tolerance=0)
+
+
+@pytest.mark.parametrize("ratio", [1 / 2, 1 / 4, 3 / 8, 0.99, 2**-30])
+def test_ties_round_as_in_the_reference(ratio):
+    x = Int8Tensor(np.arange(256, dtype=np.uint8).reshape(256, 1), 1.0, 128)
+    w = Int8Tensor(np.ones((1, 1), np.uint8), 1.0, 0)
+    weights = {"w": w, "b": Int8Tensor(np.zeros(1, np.int32), 1.0, 0)}
+    fc = op("Int8FC", "x w b", Y_scale=1 / ratio, Y_zero_point=128)
+    Case([fc], {"x": x}, weights).check("int8_conv", tolerance=0)
+
+
+def test_a_ratio_that_qnnpack_refuses_is_left_to_the_reference():
+    rng = np.random.default_rng(0)
+    case = layer(rng, "Int8FC", quantised(rng, 2, 3), quantised(rng, 4, 3), 4, Y_scale=1e-5)
+    assert [type(step) for step in lower(case.graph).steps] == [Fallback]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sum(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 30, 3)
+    total = op(["Int8Sum", "Int8SumRelu"][seed % 2], "a b", Y_scale=0.07, Y_zero_point=120)
+    feeds = {name: quantised(rng, *shape) for name in "ab"}
+    Case([total], feeds).check("int8_sum", tolerance=0)

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+
+from tests.support.kernels import Case, needs_library, normal, op
+
+pytestmark = needs_library
+
+SPECIAL = np.array(
+    [
+        np.nan,
+        np.inf,
+        -np.inf,
+        0,
+        -0.0,
+        1e-30,
+        -1e-30,
+        1e-4,
+        -1e-4,
+        20,
+        -20,
+        88,
+        -88,
+        89,
+        -200,
+        3e38,
+    ],
+    np.float32,
+)
+
+
+def image(rng, least=1, most=12):
+    return normal(rng, rng.integers(1, 3), rng.integers(1, 80), *rng.integers(least, most, 2))
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+def test_pooling(kind, seed):
+    rng = np.random.default_rng(seed)
+    kernel = rng.integers(1, 5, 2)
+    window = {
+        "kernels": kernel.tolist(),
+        "strides": rng.integers(1, 4, 2).tolist(),
+        "pads": rng.integers(0, np.tile(kernel, 2)).tolist(),
+    }
+    if kind == "AveragePool":
+        window["count_include_pad"] = seed % 2
+    x = image(rng, least=4)
+    x.flat[:: 97 + seed] = np.nan
+    Case([op(kind, "x", **({"global_pooling": 1} if seed == 0 else window))], {"x": x}).check()
+
+
+@pytest.mark.parametrize("columns", [1, 3, 8, 17, 1000])
+def test_softmax(columns):
+    x = normal(np.random.default_rng(columns), 5, columns) * 30
+    x[0] -= 1000
+    x[1, -1] = np.nan
+    x[2, 1:] = -np.inf
+    Case([op("Softmax", "x")], {"x": x}).check("softmax")
+
+
+@pytest.mark.parametrize(("size", "beta"), [(1, 0.75), (5, 0.75), (3, 0.6), (201, 0.75)])
+def test_local_response_normalisation(size, beta):
+    lrn = op("LRN", "x", size=size, alpha=0.5, beta=beta, bias=2.0)
+    Case([lrn], {"x": image(np.random.default_rng(size))}).check("lrn")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_instance_normalisation(seed):
+    rng = np.random.default_rng(seed)
+    x = image(rng, least=3) + 5
+    weights = {"s": normal(rng, x.shape[1]), "b": normal(rng, x.shape[1])}
+    Case([op("InstanceNorm", "x s b")], {"x": x}, weights).check("instance_norm")
+
+
+@pytest.mark.parametrize(
+    "kind", ["Relu", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Exp", "Abs", "Sqrt"]
+)
+def test_functions_of_one_number(kind):
+    x = np.concatenate([SPECIAL, normal(np.random.default_rng(0), 301) * 5])
+    with np.errstate(all="ignore"):
+        Case([op(kind, "x")], {"x": x}).check(tolerance=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["Add", "Sub", "Mul", "Div", "Max", "Min"])
+def test_functions_of_two_numbers(kind):
+    a, b = (grid.copy() for grid in np.meshgrid(SPECIAL, SPECIAL))
+    with np.errstate(all="ignore"):
+        Case([op(kind, "a b")], {"a": a, "b": b}).check(f"map_{kind.lower()}", tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_broadcasting_and_transposing(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([2, 3, 5, 19], rng.integers(1, 5))
+    a, b = (normal(rng, *np.where(rng.random(len(shape)) < 0.3, 1, shape)) for _ in "ab")
+    axes = rng.permutation(len(shape))
+    ops = [
+        op("Transpose", "a", "t", axes=np.argsort(axes).tolist()),
+        op("Sub", "t b"),
+        op("Relu", "y"),
+    ]
+    Case(ops, {"a": a.transpose(axes).copy(), "b": b}).check("map_sub", tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_arithmetic_for_each_channel(seed):
+    rng = np.random.default_rng(seed)
+    x = image(rng)
+    weights = {name: rng.random(x.shape[1], np.float32) + 0.5 for name in "sbmvp"}
+    ops = [op("SpatialBN", "x s b m v", is_test=1), op("PRelu", "y p")]
+    Case(ops, {"x": x}, weights).check("map_affine", "map_prelu")
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge"])
+def test_padding(mode, seed):
+    rng = np.random.default_rng(seed)
+    pad = op("PadImage", "x", mode=mode, value=1.5, pads=rng.integers(0, 4, 4).tolist())
+    Case([pad], {"x": image(rng, least=4)}).check(tolerance=0)
+
+
+@pytest.mark.parametrize(("group", "channels"), [(2, 58), (3, 6), (8, 16)])
+def test_channel_shuffle(group, channels):
+    x = normal(np.random.default_rng(0), 2, channels, 3, 5)
+    Case([op("ChannelShuffle", "x", group=group)], {"x": x}).check(tolerance=0)

@@ -1,0 +1,109 @@
+"""Runs small nets on the C kernels and on the reference, under conditions that expose faults."""
+
+import ctypes
+import os
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from interpreter import executor
+from interpreter.shapes import phantom
+from interpreter.workspace import Workspace
+from netdef.arguments import make_operator
+from netdef.proto import NetDef
+from netdef.tensors import Int8Tensor
+from predictor.backends import native, native_library
+from predictor.backends.native_library import ABSENT, Job, Place, StepTable, Team
+from predictor.graph.ir import array_of
+from predictor.graph.optimise import static_graph
+from predictor.plan import builder
+from predictor.plan.lower import lower
+from predictor.plan.steps import Step
+
+
+def _variants():
+    if paths := os.environ.get("NETBREW_TEST_LIBRARIES"):  # checks/ builds others
+        return [native_library.open_library(Path(path))[0] for path in paths.split(os.pathsep)]
+    return [] if native.missing() else native_library.variants()
+
+
+VARIANTS = _variants()
+needs_library = pytest.mark.skipif(not VARIANTS, reason="the kernels are not built")
+
+
+def op(kind, inputs, output="y", **arguments):
+    return make_operator(kind, inputs.split(), output.split(), **arguments)
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def _stand_in(blob):
+    array = phantom(array_of(blob).shape, array_of(blob).dtype)
+    return Int8Tensor(array, blob.scale, blob.zero_point) if isinstance(blob, Int8Tensor) else array
+
+
+class Case:
+    """A net whose result is the blob y."""
+
+    def __init__(self, ops, inputs, weights=None, outputs=("y",)):
+        weights = weights or {}
+        self.arrays = [array_of(blob) for blob in inputs.values()]
+        phantoms = {name: _stand_in(blob) for name, blob in inputs.items()}
+        self.graph = static_graph(map(executor.Step, ops), weights, phantoms, outputs)
+
+        workspace = Workspace()
+        workspace.update({**inputs, **weights})
+        workspace.run(NetDef(op=ops))
+        self.expected = [array_of(workspace[name]) for name in outputs]
+
+    def check(self, *kernels, tolerance=1e-5, winograd=True):
+        """Every variant agrees with the reference, whole and cut into parts, using these kernels."""
+        with mock.patch.object(builder, "GRAIN", 1):
+            plan = lower(self.graph, threads=3, winograd=winograd)
+        assert all(isinstance(step, Step) for step in plan.steps)
+        used = {step.kernel for step in plan.steps}
+        assert used >= set(kernels)
+        for variant in VARIANTS:
+            for team in None, Team(variant.library, 1):
+                self.compare(run_apart(plan, self.arrays, variant, team), tolerance, variant.name)
+        return used
+
+    def compare(self, results, tolerance=1e-5, note=""):
+        for result, expected in zip(results, self.expected, strict=True):
+            assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+            np.testing.assert_allclose(result, expected, tolerance, tolerance, err_msg=note)
+
+
+def run_apart(plan, inputs, variant, team):
+    """Each buffer is an allocation of its own, so that a sanitizer sees any access beyond it, and
+    starts as NaN, so that a read of what was never written shows in the result."""
+    memory = {view.buffer: array.copy() for view, array in zip(plan.inputs, inputs, strict=True)}
+    steps = plan.packing + plan.steps
+    for view in (view for step in steps for view in step.operands if view):
+        buffer = view.buffer
+        if buffer.constant is not None:
+            memory[buffer] = buffer.constant.copy()
+        elif buffer not in memory:
+            memory[buffer] = np.full(buffer.nbytes, 255, np.uint8).view(buffer.dtype)
+
+    block = {buffer: index for index, buffer in enumerate(memory)}
+    table = StepTable(variant, len(steps))
+    for index, step in enumerate(steps):
+        table.put(
+            index,
+            step,
+            [
+                Place(block[v.buffer], v.offset * v.dtype.itemsize) if v else ABSENT
+                for v in step.operands
+            ],
+        )
+    blocks = (ctypes.c_void_p * len(memory))(*(array.ctypes.data for array in memory.values()))
+    job = Job(variant.address, *map(ctypes.addressof, (table.steps, blocks)), team and team.address)
+    done = 0
+    while done < len(steps):
+        done = variant.library.nb_run(ctypes.addressof(job), done, len(steps))
+    return [memory[view.buffer].reshape(view.shape) for view in plan.outputs]

@@ -11,8 +11,7 @@ from netdef.errors import InputError, listing
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Blob
-from predictor.backends.reference import detached
+from netdef.tensors import Blob, detached
 from predictor.signature import final_results, is_single_zero
 
 _STATISTICS = slice(3, 5)  # SpatialBN's running mean and variance, among its inputs

@@ -16,7 +16,7 @@ class Limits:
 
     tensor_bytes: int = 8 << 30
     nesting: int = 32
-    iterations: int = 1_000_000
+    iterations: int = 200_000
     image_pixels: int = 250_000_000
 
 

@@ -77,6 +77,13 @@ def read_only(array: Tensor) -> Tensor:
     return view
 
 
+def detached(blob: Blob) -> Blob:
+    """A copy that shares no memory with the original."""
+    if isinstance(blob, Int8Tensor):
+        return Int8Tensor(blob.data.copy(), blob.scale, blob.zero_point)
+    return blob.copy() if isinstance(blob, np.ndarray) else blob
+
+
 def describe(blob: Blob) -> str:
     """A blob's type for a message, such as `float32[1, 3, 224, 224]`."""
     if isinstance(blob, Int8Tensor):

@@ -1,7 +1,7 @@
 """The shapes that a model's inputs need, and what is likely wrong with those that were given."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -9,18 +9,18 @@ from interpreter.shapes import infer, phantom
 from netdef import extras
 from netdef.arguments import arguments_of
 from netdef.dataflow import reads
-from netdef.errors import InputError, LimitError, NetbrewError, listing
+from netdef.errors import InputError, NetbrewError
 from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Shape, describe
 from predictor.signature import Signature
 
-# Strides make a net fit several neighbouring sizes; of those, it was most likely made for these.
-_USUAL_SIDES = (224, 227, 299, 256, 32, 28, 64)
-_LARGEST_SIDE = 4096
+# Strides make a net fit several neighbouring sizes, so the likeliest are tried first.
+_SIDES = dict.fromkeys([224, 227, 299, 256, 32, 28, 64, *range(8, 1025, 8), *range(1, 1025)])
+_SEARCH_BUDGET = 30_000  # operators worked out, which takes about a second
 
 
 def example_shape(signature: Signature, name: str) -> Shape | None:
-    """A shape that the input can have: the one stored with the model, or one that its layers fit."""
+    """A shape that the input can have: the one stored with the model, or one that fits."""
     if stored := extras.input_shapes(signature.net).get(name):
         return stored
     if isinstance(default := signature.weights.get(name), np.ndarray):
@@ -32,7 +32,7 @@ def example_shape(signature: Signature, name: str) -> Shape | None:
     filters = (weight.data if isinstance(weight, Int8Tensor) else weight).shape
     if "FC" in layer.type:
         shape = (1, int(np.prod(filters[1:])))
-        return shape if _fit(signature, name, shape) == 0 else None
+        return shape if _fits(signature, name, shape) else None
     arguments = arguments_of(layer)
     channels = filters[-1 if arguments.get("order") == b"NHWC" else 1] * arguments.get("group", 1)
     channels = filters[0] if "Transpose" in layer.type else channels
@@ -50,21 +50,17 @@ def summary(signature: Signature) -> str:
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
     """An operator's failure as the fault of an input, where an input's shape accounts for it."""
     for name, given in feeds.items():
-        if not isinstance(given, np.ndarray) or _fit(signature, name, given.shape) == 0:
+        if not isinstance(given, np.ndarray) or _fits(signature, name, given.shape):
             continue
         needed = example_shape(signature, name)
         if needed is None or needed == given.shape:
             continue
+        cause = _likely_cause(given.shape, needed)
         if name in signature.weights and name in signature.positional[1:]:
-            needs, cause = (
-                list(needed),
-                f"That is a weight, and the model's inputs are {listing(signature.inputs)}: was one array too many given?",
-            )
-        else:
-            needs, cause = list(needed), _likely_cause(given.shape, needed)
+            cause = f"That is a weight, and {summary(signature)}: are there too many inputs?"
         return InputError(
-            f"the input {name!r} is {describe(given)}, but the model needs a shape like {needs}. "
-            f"{cause}\n  {error}"
+            f"the input {name!r} is {describe(given)}, but the model needs a shape like "
+            f"{list(needed)}. {cause}\n  {error}"
         )
     return error
 
@@ -112,41 +108,16 @@ def _first_layer(signature: Signature, name: str) -> OperatorDef | None:
 
 
 def _fitting_images(signature: Signature, name: str, channels: int, rank: int) -> Iterator[Shape]:
-    def layouts(side: int) -> tuple[Shape, Shape]:
-        return (1, channels, *[side] * rank), (1, *[side] * rank, channels)
-
-    for side in _USUAL_SIDES:
-        yield from (shape for shape in layouts(side) if _fit(signature, name, shape) == 0)
-    for layout in (0, 1):
-        low, high = 1, _LARGEST_SIDE
-        while low < high:  # the largest side that is not too large
-            side = (low + high + 1) // 2
-            too_large = _fit(signature, name, layouts(side)[layout]) > 0
-            low, high = (low, side - 1) if too_large else (side, high)
-        if _fit(signature, name, layouts(low)[layout]) == 0:
-            while low > 1 and _fit(signature, name, layouts(low - 1)[layout]) == 0:
-                low -= 1
-            yield layouts(low)[layout]
+    for side in islice(_SIDES, 1 + _SEARCH_BUDGET // len(signature.net.op)):
+        for shape in ((1, channels, *[side] * rank), (1, *[side] * rank, channels)):
+            if _fits(signature, name, shape):
+                yield shape
 
 
-def _fit(signature: Signature, name: str, shape: Shape) -> int:
-    """0 if every operator takes this shape of the input, 1 if it is too large for an FC, or -1."""
-    ops, latest, done = signature.net.op, dict(signature.weights), -1
-
-    def record(position: int, inputs: list[Blob], outputs: list[Blob]) -> None:
-        nonlocal done
-        done = position
-        latest.update(zip(ops[position].output, outputs, strict=True))
-
+def _fits(signature: Signature, name: str, shape: Shape) -> bool:
     try:
-        latest[name] = phantom(shape, signature.dtype(name) or np.float32)
-        infer(ops, latest, record)
-    except LimitError:
-        return 1
-    except (NetbrewError, ValueError):
-        with suppress(IndexError, KeyError, AttributeError):
-            op = ops[done + 1]
-            if op.type == "FC" and latest[op.input[0]][0].size > latest[op.input[1]][0].size:
-                return 1
-        return -1
-    return 0
+        given = phantom(shape, signature.dtype(name) or np.float32)
+        infer(signature.net.op, {**signature.weights, name: given})
+    except NetbrewError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Speed and memory beside peers. Run each from the root, as `python -m benchmarks.NAME`."""

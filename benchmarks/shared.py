@@ -1,0 +1,65 @@
+"""The model zoo and the real Caffe2, both from ../shared."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import netbrew
+from netbrew import brew
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+CLASSIFIERS = ("lenet", "squeezenet", "mobilenet_v2", "resnet50", "vgg19")
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+
+
+@cache
+def caffe2_python() -> str:
+    """A Python with the real Caffe2, installed on first use."""
+    setup = ["sh", str(SHARED / "oracle" / "setup")]
+    return subprocess.check_output(setup, text=True, cwd=tempfile.gettempdir()).split()[-1]
+
+
+@cache
+def zoo_folder(name: str) -> Path:
+    """A folder with a zoo model's two nets and its inputs. It is kept for the next run."""
+    folder = Path(tempfile.gettempdir(), "netbrew-zoo", name)
+    if not (folder / "inputs.json").exists():
+        command = [sys.executable, str(SHARED / "zoo" / "run.py"), name, "--write", str(folder)]
+        subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": str(ROOT)})
+    return folder
+
+
+def model_folder(name: str) -> Path:
+    """As `zoo_folder`, which lacks a LeNet."""
+    return _lenet_folder() if name == "lenet" else zoo_folder(name)
+
+
+@cache
+def _lenet_folder() -> Path:
+    model = netbrew.ModelHelper("lenet")
+    top = brew.conv(model, "data", "conv1", dim_in=1, dim_out=20, kernel=5)
+    top = brew.max_pool(model, top, "pool1", kernel=2, stride=2)
+    top = brew.conv(model, top, "conv2", dim_in=20, dim_out=50, kernel=5)
+    top = brew.max_pool(model, top, "pool2", kernel=2, stride=2)
+    top = brew.relu(model, brew.fc(model, top, "fc3", dim_in=800, dim_out=500), "relu3")
+    brew.softmax(model, brew.fc(model, top, "fc4", dim_in=500, dim_out=10), "softmax")
+    workspace = netbrew.Workspace(seed=0)
+    workspace.run(model.param_init_net)
+    workspace["data"] = np.random.default_rng(0).random((1, 1, 28, 28), np.float32)
+    folder = Path(tempfile.gettempdir(), "netbrew-zoo", "lenet")
+    netbrew.export(workspace, model.net, inputs=["data"]).save(folder)
+    np.save(folder / "input.npy", workspace["data"])
+    (folder / "inputs.json").write_text(json.dumps({"data": "input.npy"}))
+    return folder
+
+
+def inputs_in(folder: Path) -> dict[str, np.ndarray]:
+    files = json.loads((folder / "inputs.json").read_text())
+    return {name: np.load(folder / file) for name, file in files.items()}

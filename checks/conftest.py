@@ -1,0 +1,23 @@
+"""Fixtures for checks against the shared models and recordings, and against the real Caffe2."""
+
+import pytest
+
+from benchmarks import shared as shared_files
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of models, recorded answers and acceptance tests."""
+    return shared_files.SHARED
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    """The path of a Python with the real Caffe2. Run it from outside this repository."""
+    return shared_files.caffe2_python()
+
+
+@pytest.fixture(scope="session")
+def zoo():
+    """A function from a zoo model's name to a folder with its nets, input.npy and inputs.json."""
+    return shared_files.zoo_folder

@@ -1,0 +1,5 @@
+"""`python -m netbrew`."""
+
+from netbrew.cli.main import main
+
+main()

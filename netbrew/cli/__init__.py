@@ -1,0 +1,1 @@
+"""The netbrew command. Each subcommand has a module."""

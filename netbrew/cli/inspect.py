@@ -1,0 +1,60 @@
+"""`netbrew inspect`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from netbrew.cli.options import ModelPath, Shapes, parse_shapes
+from netbrew.cli.tables import print_table
+from netbrew.inspection import Inspection, inspect_model
+from netbrew.model import Model
+
+
+def inspect(
+    model: ModelPath,
+    shape: Shapes = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead.")] = False,
+) -> None:
+    """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
+    loaded = Model.load(model)
+    found = inspect_model(loaded, parse_shapes(shape))
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        _print_layers(found)
+        _print_totals(found)
+        if found.missing_weights:
+            print(loaded.explain_missing().strip())
+
+
+def _print_layers(found: Inspection) -> None:
+    rows = [
+        (
+            str(position),
+            layer.type,
+            *((layer.outputs[0].name, str(layer.outputs[0])) if layer.outputs else ("", "")),
+            f"{layer.parameters:,}" if layer.parameters else "",
+            "?" if layer.flops is None else f"{layer.flops:,}",
+        )
+        for position, layer in enumerate(found.layers)
+    ]
+    print_table(
+        {"#": ">", "operator": "<", "output": "<", "shape": "<", "parameters": ">", "FLOPs": ">"},
+        rows,
+    )
+
+
+def _print_totals(found: Inspection) -> None:
+    unknown = sum(layer.flops is None for layer in found.layers)
+    print(f"\n{found.name or 'The net'}: {len(found.layers):,} operators, ", end="")
+    print(f"{found.parameters:,} parameters, {found.flops:,} FLOPs", end="")
+    print(f" (without {unknown:,} operators whose shapes are unknown)" if unknown else "")
+    for role, ports in (("input", found.inputs), ("output", found.outputs)):
+        for port in ports:
+            print(f"{role:<6} {port.name}: {port}")
+    if unshaped := [port.name for port in found.inputs if port.shape is None]:
+        print(f"For more shapes, give one for each input: --shape {unshaped[0]}=...")
+    if found.unsupported:
+        print(f"Unsupported operators: {', '.join(found.unsupported)}")

@@ -1,0 +1,43 @@
+"""The list of subcommands, and how failures are reported."""
+
+import sys
+from dataclasses import fields
+from typing import Annotated
+
+import typer
+
+from netbrew.cli.export import export
+from netbrew.cli.inspect import inspect
+from netbrew.cli.run import run
+from netdef.errors import NetbrewError
+from netdef.limits import limits
+
+_LIMITS = [field.name for field in fields(limits)]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (run, inspect, export):
+    app.command(no_args_is_help=True)(command)
+
+
+@app.callback()
+def netbrew(
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=N", help=f"Change a limit: {', '.join(_LIMITS)}."),
+    ] = None,
+) -> None:
+    """Run, inspect and convert Caffe2 models."""
+    for setting in limit or ():
+        name, _, amount = setting.partition("=")
+        if name not in _LIMITS or not amount.isdecimal():
+            raise typer.BadParameter(f"{setting!r} is not NAME=N with one of {', '.join(_LIMITS)}")
+        setattr(limits, name, int(amount))
+
+
+def main() -> None:
+    try:
+        app(prog_name="netbrew")
+    except NetbrewError as error:
+        sys.exit(f"netbrew: {error}")
+    except OSError as error:
+        sys.exit(f"netbrew: {f'{error.filename}: {error.strerror}' if error.filename else error}")

@@ -1,6 +1,8 @@
 """The Predictor."""
 
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from interpreter.executor import Environment, Program
 from interpreter.registry import operators
@@ -9,12 +11,24 @@ from netdef.dataflow import all_operators
 from netdef.errors import FormatError, InputError, OperatorError
 from netdef.formats.nets import NetSource
 from netdef.model import Model
+from netdef.proto import NetDef
 from netdef.tensors import Blob
 from predictor import expectations
-from predictor.backends.reference import Reference
+from predictor.backends.choice import chosen_backend, chosen_threads, make_backend
+from predictor.backends.reference import detached
+from predictor.profiling import Layer, Profiling
 from predictor.signature import Inputs, Signature
 
-BACKENDS = ("auto", "reference")
+
+class _Recipe(NamedTuple):
+    """All that a Predictor is made from, and so all that is pickled."""
+
+    predict_net: bytes
+    filled: dict[str, Blob]
+    folder: Path | None
+    missing_weights: str
+    backend: str
+    threads: int | None
 
 
 class Predictor:
@@ -28,18 +42,26 @@ class Predictor:
         backend: str = "auto",
         threads: int | None = None,
     ) -> None:
-        """Takes a Model, or whatever `Model.load` does. Later changes to it have no effect here."""
-        if backend not in BACKENDS:
-            raise InputError(f"backend should be one of {BACKENDS}, but is {backend!r}")
+        """Takes a Model, or whatever `Model.load` does. Later changes to it have no effect here.
+
+        `backend` is "reference", "numpy", "native", or "auto" for the fastest that is installed.
+        `threads` is how many the native back end uses for one call; by default, one for each core.
+        """
         if not isinstance(model, Model):
             model = Model.load(model, predict_net)
         _refuse_side_effects(model)
-        program = Program(model.predict_net)
-        self._signature = Signature(program.net, weights_of(model))
-        self._missing_weights = model.explain_missing()
-        self._backend = Reference(
-            program, Environment(self._signature.weights, folder=model.folder)
-        )
+        net, missing = model.predict_net.SerializePartialToString(), model.explain_missing()
+        self.__setstate__(_Recipe(net, weights_of(model), model.folder, missing, backend, threads))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return tuple(self._recipe)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._recipe = recipe = _Recipe(*state)
+        self._name, self._threads = chosen_backend(recipe.backend), chosen_threads(recipe.threads)
+        program = Program(NetDef.FromString(recipe.predict_net))
+        self._signature = Signature(program.net, recipe.filled)
+        self._backend = make_backend(self._name, self._threads, program, self._signature.weights)
 
     @property
     def inputs(self) -> list[str]:
@@ -51,22 +73,48 @@ class Predictor:
         """The names of what `run` returns, in order."""
         return list(self._signature.outputs)
 
+    @property
+    def backend(self) -> str:
+        """The back end in use: never "auto"."""
+        return self._name
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
     def run(self, inputs: Inputs = (), outputs: Iterable[str] | None = None) -> list[Blob]:
         """The model's outputs, or any of its blobs by name, for inputs in order or by name.
 
         A blob that the init net fills may be given too, for this call only.
         """
+        wanted, environment = self._signature.wanted(outputs), Environment()
+        self._run(inputs, wanted, environment)
+        try:
+            return [detached(environment.blobs[name]) for name in wanted]
+        except KeyError as missing:
+            raise OperatorError(f"the net did not write its output {missing}") from None
+
+    def profile(self, inputs: Inputs = ()) -> list[Layer]:
+        """Run the model, and time each layer."""
+        environment = Profiling()
+        self._run(inputs, self._signature.wanted(None), environment)
+        return environment.layers
+
+    def _run(self, inputs: Inputs, wanted: tuple[str, ...], environment: Environment) -> None:
         signature = self._signature
-        wanted = signature.wanted(outputs)
         try:
             feeds = signature.bind(inputs)
         except InputError as error:
-            hint = self._missing_weights or f"; {expectations.summary(signature)}"
+            hint = self._recipe.missing_weights or f"; {expectations.summary(signature)}"
             raise InputError(f"{error}{hint}") from None
+        environment.blobs, environment.folder = feeds.copy(), self._recipe.folder
         try:
-            return self._backend.run(feeds, wanted)
+            self._backend.run(environment, wanted)
         except OperatorError as error:
             raise expectations.explain(signature, feeds, error) from error.__cause__
+
+    def __repr__(self) -> str:
+        return f"<Predictor of {self._signature.net.name!r} on the {self._name} back end>"
 
 
 def _refuse_side_effects(model: Model) -> None:

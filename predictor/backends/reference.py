@@ -1,21 +1,21 @@
 """The interpreter as a back end: the net as written, with values freed after their last use."""
 
+import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from interpreter.executor import Environment, Program, Step
 from netdef.dataflow import optional_reads, reads, writes
-from netdef.errors import OperatorError
 from netdef.tensors import Blob, Int8Tensor
+from predictor.profiling import Profiling, layer_of
 
 
 class Reference:
-    def __init__(self, program: Program, environment: Environment) -> None:
-        """The environment holds the weights, and is never changed."""
-        self._program, self._environment = program, environment
+    def __init__(self, program: Program, weights: Mapping[str, Blob]) -> None:
+        self._program, self._weights = program, weights
         last_use = {
             name: step
             for step in program.steps
@@ -25,23 +25,24 @@ class Reference:
         for name, step in last_use.items():
             self._finished[step].append(name)
 
-    def run(self, feeds: Mapping[str, Blob], outputs: Sequence[str]) -> list[Blob]:
-        blobs = {**self._environment.blobs, **feeds}
+    def run(self, environment: Environment, wanted: tuple[str, ...]) -> None:
+        blobs = environment.blobs = {**self._weights, **environment.blobs}
+        start = time.perf_counter()
 
-        def free(step: Step) -> None:
+        def after(step: Step) -> None:
+            nonlocal start
             for name in self._finished.get(step, ()):
-                if name not in outputs:
+                if name not in wanted:
                     blobs.pop(name, None)
+            if isinstance(environment, Profiling):
+                earlier, start = start, time.perf_counter()
+                environment.layers.append(layer_of([step], "reference", start - earlier))
 
-        self._program.run(replace(self._environment, blobs=blobs), after=free)
-        try:
-            return [detached(blobs[name]) for name in outputs]
-        except KeyError as missing:
-            raise OperatorError(f"the net did not write its output {missing}") from None
+        self._program.run(environment, after)
 
 
 def detached(blob: Blob) -> Blob:
     """A result for the caller to keep, which shares no memory with an input or a weight."""
-    if isinstance(blob, Int8Tensor):
-        return replace(blob, data=blob.data.copy())
-    return blob.copy() if isinstance(blob, np.ndarray) else blob
+    if isinstance(blob, np.ndarray):
+        return blob.copy()
+    return replace(blob, data=blob.data.copy()) if isinstance(blob, Int8Tensor) else blob

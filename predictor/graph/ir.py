@@ -4,15 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from interpreter.executor import Step
 from netdef.tensors import Blob, Int8Tensor, Shape, Tensor
-
-if TYPE_CHECKING:
-    from predictor.graph.kinds import Kind
+from predictor.graph.kinds import Conv, ConvTranspose, Dense, Kind, Reference
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -49,7 +47,7 @@ def array_of(blob: Blob) -> Tensor:
 
 @dataclass(eq=False, slots=True)
 class Node:
-    kind: "Kind"
+    kind: Kind
     inputs: list[Value]
     outputs: list[Value]
     """Only a `Reference` has more than one."""
@@ -79,3 +77,16 @@ class Graph:
 
     def reads(self) -> Iterable[Value]:
         return (value for node in self.nodes for value in node.inputs)
+
+
+def flops(node: Node) -> int:
+    """The multiplications and additions of a convolution or a dense layer, done the plain way."""
+    match node.kind:
+        case Conv(weight) | Dense(weight):
+            return 2 * node.output.size * math.prod(weight.shape[1:])
+        case ConvTranspose(weight):
+            return 2 * node.inputs[0].size * math.prod(weight.shape[1:])
+        case Reference(step) if step.op.type.startswith(("Int8Conv", "Int8FC")):
+            places = node.inputs[0] if step.op.type == "Int8ConvTranspose" else node.output
+            return 2 * places.size * math.prod(node.inputs[1].shape[1:])
+    return 0

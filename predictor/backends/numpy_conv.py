@@ -1,0 +1,193 @@
+"""Convolutions of NHWC images as matrix products."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from interpreter.window import Geometry
+from netdef.tensors import Shape, Tensor
+from predictor.graph.kinds import Conv, ConvTranspose
+from predictor.graph.sharing import shared
+
+Convolution = Callable[[Tensor], Tensor]
+
+_BLOCK_ELEMENTS = 1 << 18  # patches are copied a block at a time, so that they stay in the cache
+_BLOCK_PIXELS = 1024  # but BLAS packs the weights for each block, so blocks are not too short
+
+# Winograd's F(4×4, 3×3) on the points 0, ±1, ±2 and infinity, each matrix for both axes at once.
+_POINTS = np.array([0, 1, -1, 2, -2])
+_DATA = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_FILTER = np.vstack([np.vander(_POINTS, 3, True) / [[4], [-6], [-6], [24], [24]], [0, 0, 1]])
+_RESULT = np.vstack([np.vander(_POINTS, 4, True), [0, 0, 0, 1]]).T
+_DATA, _FILTER, _RESULT = (np.kron(m, m).astype(np.float32) for m in (_DATA, _FILTER, _RESULT))
+
+
+def choose(conv: Conv, image: Shape) -> tuple[str, Convolution]:
+    """The quickest way to convolve images of this shape, and its name. It leaves out the bias."""
+    geometry, (outputs, inputs) = conv.geometry, conv.weight.shape[:2]
+    if conv.group == 1 and geometry.is_pointwise:
+        return "gemm", _pointwise(conv)
+    if inputs == 1 and conv.group == outputs > 1:
+        return "depthwise", _depthwise(conv)
+    if conv.group > 1:
+        return "grouped im2col", _grouped(conv)
+    plain = geometry.kernel == (3, 3) and {*geometry.stride, *geometry.dilation} == {1}
+    if plain and min(inputs, outputs) >= 32 and min(geometry.output) >= 12:
+        return "winograd", _winograd(conv)
+    if inputs <= 4:
+        return "planar im2col", _planar(conv)
+    return "im2col", _im2col(conv)
+
+
+def transposed(conv: ConvTranspose) -> Convolution:
+    """Each pixel is multiplied by each tap of the filter, and added where that lands."""
+    geometry, group = conv.geometry, conv.group
+    taps = shared(_transposed_taps, conv.weight, conv.scale, group)
+    (top, left), (height, width) = geometry.before, geometry.output
+    canvas = np.add(geometry.before, geometry.output) + geometry.after
+
+    def convolve(x: Tensor) -> Tensor:
+        y = np.zeros((len(x), *canvas, group * taps.shape[-1]), np.float32)
+        pixels = x.reshape(-1, group, taps.shape[-2]).swapaxes(0, 1)
+        landings = _windows(y, geometry, x.shape[1:3])
+        for i, j in np.ndindex(geometry.kernel):
+            landing = landings[:, :, :, i, j]
+            landing += (pixels @ taps[i, j]).swapaxes(0, 1).reshape(landing.shape)
+        return np.ascontiguousarray(y[:, top : top + height, left : left + width])
+
+    return convolve
+
+
+def _pointwise(conv: Conv) -> Convolution:
+    matrix = shared(_matrix, conv.weight, conv.scale)
+    return lambda x: (x.reshape(-1, x.shape[3]) @ matrix).reshape(*x.shape[:3], -1)
+
+
+def _im2col(conv: Conv) -> Convolution:
+    geometry, matrix = conv.geometry, shared(_matrix, conv.weight, conv.scale)
+    depth, outputs = matrix.shape
+
+    def convolve(x: Tensor) -> Tensor:
+        patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
+        y = np.empty((len(x), *geometry.output, outputs), np.float32)
+        for block in _blocks(y.shape, depth):
+            np.matmul(patches[block].reshape(-1, depth), matrix, out=y[block].reshape(-1, outputs))
+        return y
+
+    return convolve
+
+
+def _planar(conv: Conv) -> Convolution:
+    """With few channels, rows of pixels are longer runs to copy than rows of patches are."""
+    geometry, matrix = conv.geometry, shared(_matrix, conv.weight, conv.scale)
+    depth, outputs = matrix.shape
+
+    def convolve(x: Tensor) -> Tensor:
+        patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
+        y = np.empty((len(x), *geometry.output, outputs), np.float32)
+        for block in _blocks(y.shape, depth):
+            planes = np.ascontiguousarray(patches[block].transpose(3, 4, 5, 0, 1, 2))
+            np.matmul(planes.reshape(depth, -1).T, matrix, out=y[block].reshape(-1, outputs))
+        return y
+
+    return convolve
+
+
+def _grouped(conv: Conv) -> Convolution:
+    geometry, group = conv.geometry, conv.group
+    matrix = shared(_matrix, conv.weight, conv.scale)
+    depth, outputs = matrix.shape
+
+    def convolve(x: Tensor) -> Tensor:
+        patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
+        patches = patches.reshape(*patches.shape[:5], group, -1)
+        matrices = matrix.reshape(depth, group, -1).swapaxes(0, 1)
+        y = np.empty((len(x), *geometry.output, outputs), np.float32)
+        for block in _blocks(y.shape, depth):
+            rows = np.moveaxis(patches[block], 5, 0).reshape(group, -1, depth)
+            y[block] = (rows @ matrices).swapaxes(0, 1).reshape(y[block].shape)
+        return y
+
+    return convolve
+
+
+def _depthwise(conv: Conv) -> Convolution:
+    geometry, matrix = conv.geometry, shared(_matrix, conv.weight, conv.scale)
+
+    def convolve(x: Tensor) -> Tensor:
+        patches = _windows(geometry.pad(np.ascontiguousarray(x), 1), geometry, geometry.output)
+        y: Tensor = np.einsum("nhwijc,ijc->nhwc", patches, matrix.reshape(patches.shape[3:]))
+        return y
+
+    return convolve
+
+
+def _winograd(conv: Conv) -> Convolution:
+    filters = shared(_winograd_filters, conv.weight, conv.scale)
+    _, inputs, outputs = filters.shape
+    (height, width), before = conv.geometry.output, conv.geometry.before
+    rows, columns = -(-height // 4), -(-width // 4)
+    after = tuple(np.add(conv.geometry.after, (4 * rows - height, 4 * columns - width)))
+    tiling = Geometry((6, 6), (4, 4), (1, 1), before, after, (rows, columns))
+
+    def convolve(x: Tensor) -> Tensor:
+        tiles = _windows(tiling.pad(x, 1), tiling, tiling.output)
+        y = np.empty((len(x), rows, 4, columns, 4, outputs), np.float32)
+        for block in _blocks(tiles.shape, 36 * inputs, least=196):
+            data = tiles[block].transpose(3, 4, 0, 1, 2, 5)
+            products = (_DATA @ data.reshape(36, -1)).reshape(36, -1, inputs) @ filters
+            results = _RESULT @ products.reshape(36, -1)
+            if not np.isfinite(results[0].sum()):  # the transforms spread NaN over a whole tile
+                return _im2col(conv)(x)
+            y[block] = results.reshape(4, 4, *data.shape[2:5], -1).transpose(2, 3, 0, 4, 1, 5)
+        return np.ascontiguousarray(y.reshape(len(x), 4 * rows, -1, outputs)[:, :height, :width])
+
+    return convolve
+
+
+def _windows(x: Tensor, geometry: Geometry, count: Shape) -> Tensor:
+    """A view of x as [batch, row, column, kernel row, kernel column, channel]."""
+    image, row, column, channel = x.strides
+    (down, across), (tall, wide) = geometry.stride, geometry.dilation
+    shape = (len(x), *count, *geometry.kernel, x.shape[3])
+    strides = (image, row * down, column * across, row * tall, column * wide, channel)
+    if x.flags.c_contiguous:
+        return np.ndarray(shape, x.dtype, x, 0, strides)  # as_strided, at a tenth of its cost
+    return as_strided(x, shape, strides)
+
+
+def _blocks(shape: Shape, depth: int, least: int = _BLOCK_PIXELS) -> Iterator[tuple[slice, slice]]:
+    """Cut [batch, height, width, ...] into runs of whole images, or of whole rows of one."""
+    batch, height, width = shape[:3]
+    rows = max(max(_BLOCK_ELEMENTS // depth, least) // width, 1)
+    images = max(rows // height, 1)
+    for image in range(0, batch, images):
+        for row in range(0, height, rows):
+            yield slice(image, image + images), slice(row, row + rows)
+
+
+def _matrix(weight: Tensor, scale: Tensor | None) -> Tensor:
+    """[kernel row × kernel column × input, output]"""
+    taps = weight.transpose(2, 3, 1, 0)
+    return np.multiply(taps, 1 if scale is None else scale, order="C").reshape(-1, len(weight))
+
+
+def _winograd_filters(weight: Tensor, scale: Tensor | None) -> Tensor:
+    filters: Tensor = _FILTER @ _matrix(weight, scale).reshape(9, -1)
+    return filters.reshape(36, -1, len(weight))
+
+
+def _transposed_taps(weight: Tensor, scale: Tensor | None, group: int) -> Tensor:
+    """[kernel row, kernel column, group, input, output]"""
+    taps = weight.reshape(group, -1, *weight.shape[1:]).transpose(3, 4, 0, 1, 2)
+    return np.multiply(taps, 1 if scale is None else scale.reshape(group, 1, -1), order="C")

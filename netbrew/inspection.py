@@ -52,6 +52,7 @@ class Inspection:
     name: str
     inputs: list[Port]
     outputs: list[Port]
+    weights: list[Port]
     layers: list[Layer]
     parameters: int
     flops: int
@@ -71,7 +72,8 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     except OperatorError as error:
         raise explain(signature, given, error) from None
 
-    layers, uncounted = [], {n: blob for n, blob in signature.weights.items() if n not in given}
+    weights = {name: blob for name, blob in signature.weights.items() if name not in given}
+    layers, uncounted = [], dict(weights)
     for position, op in enumerate(net.op):
         inputs, outputs = inferred.get(position, ([], [None] * len(op.output)))
         own = [uncounted.pop(name) for name in reads(op) if name in uncounted]
@@ -89,6 +91,7 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
         name=net.name,
         inputs=[Port.of(n, given.get(n)) for n in signature.inputs if n not in missing],
         outputs=[Port.of(name, blobs.get(name)) for name in signature.outputs],
+        weights=[*(Port.of(*item) for item in weights.items()), *map(Port, missing)],
         layers=layers,
         parameters=sum(layer.parameters for layer in layers),
         flops=sum(layer.flops or 0 for layer in layers),

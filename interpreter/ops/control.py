@@ -31,7 +31,7 @@ def counted_turns() -> Iterator[Iterator[None]]:
         _turns.reset(token)
 
 
-def scoped(context: Context, blobs: MutableMapping[str, Blob]) -> Environment:
+def _scoped(context: Context, blobs: MutableMapping[str, Blob]) -> Environment:
     """Where a sub-net runs if it sees the blobs around it, but writes only to `blobs`."""
     return replace(context.environment, blobs=ChainMap(blobs, context.environment.blobs))
 
@@ -93,7 +93,7 @@ def ONNXWhile(
     if not (has_trip_count or has_cond):
         raise ValueError("it would never end, since it has neither has_trip_count nor has_cond")
     given = zip(context.step.inputs, [max_trip_count, condition, *initial], strict=True)
-    environment = scoped(context, dict(given))
+    environment = _scoped(context, dict(given))
     scans: list[list[Tensor]] = [[] for _ in gives[1 + len(carried) :]]
     with counted_turns() as turns:
         for turn, _ in enumerate(turns):
@@ -110,7 +110,14 @@ def ONNXWhile(
             for scan, value in zip(scans, scanned, strict=True):
                 check_size((turn + 1, *value.shape), value.dtype)
                 scan.append(value)
-    return [*carried, *(np.stack(scan) if scan else np.empty(0, np.int32) for scan in scans)]
+    return [*carried, *map(_joined, scans)]
+
+
+def _joined(scan: Sequence[Tensor]) -> Tensor:
+    """A row for each turn. As in Caffe2, a value that is one row gets no further axis."""
+    if not scan:
+        return np.empty(0, np.int32)
+    return np.concatenate(scan) if scan[0].shape[:1] == (1,) else np.stack(scan)
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,7 @@ def Do(
     if unbound := [name for name in outer.values() if name not in inner]:
         raise ValueError(f"no inner blob stands for {listing(unbound)}")
 
-    around = scoped(context, dict(zip(inputs, inputs_then_scope, strict=False))).blobs
+    around = _scoped(context, dict(zip(inputs, inputs_then_scope, strict=False))).blobs
     blobs = dict(scope.blobs or {}) if reuse_workspace else {}
     blobs.update((inner[name], around[name]) for name in inner if name in around)
     net.run(replace(context.environment, blobs=blobs))

@@ -1,16 +1,16 @@
 """RecurrentNetwork: a step net, run once for each item of a sequence."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from interpreter.executor import Context, Program
-from interpreter.ops.control import Scope, counted_turns, scoped
+from interpreter.ops.control import Scope, counted_turns
 from interpreter.registry import operator
 from interpreter.schema import Ints, Strings
 from interpreter.shapes import DependsOnData, phantom
-from netdef.dataflow import step_net_of, written_blobs
+from netdef.dataflow import free_blobs, step_net_of, written_blobs
 from netdef.limits import check_limit
 from netdef.tensors import Blob, Tensor, describe
 
@@ -40,6 +40,8 @@ class Recurrence:
     results: dict[str, tuple[str, int]]
     """For each output, a history and the row of it from which to start."""
     timestep: str
+    outside: frozenset[str]
+    """The blobs that it may take from the net around it, whether or not they are inputs."""
 
     @staticmethod
     def from_arguments(
@@ -67,7 +69,8 @@ class Recurrence:
             raise ValueError("its lists of states, links or aliases differ in length") from None
         written = written_blobs(program.net.op)
         writes = tuple(link for link in links if link.inner in written and link.outer in states)
-        return Recurrence(program, states, links, writes, results, timestep)
+        outside = frozenset([*free_blobs(program.net.op), *link_external, *alias_src])
+        return Recurrence(program, states, links, writes, results, timestep, outside)
 
     def blank_histories(self, inputs: Sequence[Blob]) -> dict[str, Tensor]:
         """For each state, a phantom with rows for its initial value and for every step."""
@@ -93,7 +96,8 @@ class Recurrence:
 
     def outputs(self, histories: Mapping[str, Tensor], names: Sequence[str]) -> list[Blob]:
         """The outputs of those names. The last, where Caffe2 keeps each step's blobs, is empty."""
-        found = {name: histories[source][row:] for name, (source, row) in self.results.items()}
+        found = {name: histories[name] for name in self.states}
+        found |= {name: histories[source][row:] for name, (source, row) in self.results.items()}
         return [found.get(name, Scope()) for name in names]
 
 
@@ -113,12 +117,14 @@ def RecurrentNetwork(
     blanks = recurrence.blank_histories(inputs)
     steps = len(sequence)
     check_limit("iterations", steps, "the steps of a recurrent net")
-    blobs = dict(zip(context.step.inputs, inputs, strict=True))
+    around = context.environment.blobs
+    blobs = {name: around[name] for name in recurrence.outside if name in around}
+    blobs.update(zip(context.step.inputs, inputs, strict=True))
     for name, blank in blanks.items():
         blobs[name] = history = np.zeros(blank.shape, blank.dtype)
         history[: len(history) - steps] = inputs[recurrence.states[name]]
-    environment = scoped(context, blobs)
-    reads = [(link, _linked(link, environment.blobs, steps)) for link in recurrence.reads]
+    environment = replace(context.environment, blobs=blobs)
+    reads = [(link, _linked(link, blobs, steps)) for link in recurrence.reads]
 
     with counted_turns() as turns:
         for step, _ in zip(range(steps), turns, strict=False):
@@ -128,7 +134,7 @@ def RecurrentNetwork(
             recurrence.program.run(environment)
             for link in recurrence.writes:
                 _store(blobs[link.inner], blobs[link.outer][link.rows(step)], link)
-    return recurrence.outputs(environment.blobs, context.step.outputs)
+    return recurrence.outputs(blobs, context.step.outputs)
 
 
 def _linked(link: Link, blobs: Mapping[str, Blob], steps: int) -> Tensor:

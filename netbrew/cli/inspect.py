@@ -2,12 +2,15 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from netbrew.cli.options import ModelPath, Shapes, parse_shapes
 from netbrew.cli.tables import print_table
+from netbrew.drawing import render
+from netbrew.drawing.inspected import model_diagram
 from netbrew.inspection import Inspection, inspect_model
 from netbrew.model import Model
 
@@ -16,10 +19,16 @@ def inspect(
     model: ModelPath,
     shape: Shapes = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead.")] = False,
+    draw: Annotated[
+        Path | None,
+        typer.Option(metavar="NET.svg", help="Also draw the net: .svg, .png, .pdf or .dot."),
+    ] = None,
 ) -> None:
     """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
     loaded = Model.load(model)
     found = inspect_model(loaded, parse_shapes(shape))
+    if draw:
+        render.save(model_diagram(loaded.predict_net, found), draw)
     if as_json:
         print(json.dumps(asdict(found), indent=2))
     else:

@@ -1,0 +1,111 @@
+"""Whether a back end still gives a model's bundled answers, and if not, where it first departs."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from exporter.bundling import Answer, Sample, editable_copy, layer_summaries, values_of
+from interpreter.executor import Step
+from interpreter.weights import weights_of
+from netdef.dataflow import free_blobs, written_blobs
+from netdef.errors import NetbrewError
+from netdef.model import Model
+from netdef.tensors import Blob, Tensor
+from predictor.predictor import Predictor
+from predictor.signature import Signature
+
+TOLERANCE = 1e-3
+"""How far a value may be off, as a share of the largest in its tensor."""
+
+# The reference differs from itself only by the rounding of another machine's BLAS.
+_LAYER_TOLERANCE = 1e-4
+
+
+class Verdict(NamedTuple):
+    error: float
+    """The largest difference in any output, as a share of that output's largest value."""
+    fault: str
+    """What differs and from which layer on, or nothing if all is well."""
+
+
+def check(
+    model: Model, samples: Sequence[Sample], backend: str, tolerance: float = TOLERANCE
+) -> Iterator[Verdict]:
+    """A verdict on each sample."""
+    predictor = Predictor(model, backend=backend)
+    for sample in samples:
+        try:
+            error, fault = _compare(predictor, sample, tolerance)
+        except NetbrewError as failure:
+            yield Verdict(np.inf, str(failure))
+            continue
+        yield Verdict(error, fault and f"{fault}; {_origin(model, sample, backend, tolerance)}")
+
+
+def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:
+    answers = [Answer.of(output) for output in predictor.run(sample.inputs)]
+    if len(answers) != len(sample.answers):
+        return Verdict(np.inf, f"it gives {len(answers)} outputs, not {len(sample.answers)}")
+    worst = 0.0
+    for name, got, expected in zip(predictor.outputs, answers, sample.answers, strict=True):
+        if got.shape != expected.shape:
+            shapes = f"{list(got.shape)}, not {list(expected.shape)}"
+            return Verdict(np.inf, f"{name!r} has the shape {shapes}")
+        worst = max(worst, _distance(got.values, expected.values))
+        if worst > tolerance:
+            return Verdict(worst, f"{name!r} is off by {worst:.2g} of its largest value")
+    return Verdict(worst, "")
+
+
+def _distance(got: Tensor, expected: Tensor) -> float:
+    """The largest difference, relative to the largest value. Only floats can be nearly equal."""
+    if got.shape != expected.shape or got.dtype != expected.dtype:
+        return np.inf
+    if expected.dtype.kind != "f":
+        return 0.0 if np.array_equal(got, expected) else np.inf
+    finite = np.isfinite(got) & np.isfinite(expected)
+    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
+        return np.inf
+    got, expected = got[finite].astype(np.float64), expected[finite].astype(np.float64)
+    difference, largest = np.abs(got - expected).max(initial=0), np.abs(expected).max(initial=0)
+    return float(difference / (largest or 1))
+
+
+def _origin(model: Model, sample: Sample, backend: str, tolerance: float) -> str:
+    """Either the model has changed since it was bundled, or the back end is at fault."""
+    ops, then = model.predict_net.op, sample.layers
+    if len(ops) != len(then):
+        return f"the net had {len(then)} operators when it was bundled, and has {len(ops)} now"
+    moved = np.abs(layer_summaries(model, sample.inputs) - then).max(axis=1, initial=0)
+    changed = np.flatnonzero(~(moved <= _LAYER_TOLERANCE * then[:, 0]))
+    first = int(changed[0]) if changed.size else _first_departure(model, sample, backend, tolerance)
+    if first == len(ops):
+        return "no single layer differs by enough to be named"
+    since = "since it was bundled" if changed.size else "from the reference"
+    return f"the first layer that differs {since} is {Step(ops[first], first)}"
+
+
+def _first_departure(model: Model, sample: Sample, backend: str, tolerance: float) -> int:
+    """Bisect on nets that are cut short, so that the layers before a cut are fused as usual."""
+    signature = Signature(model.predict_net, weights_of(model))
+    feeds = signature.bind(sample.inputs)
+    ops = list(model.predict_net.op)
+
+    def departs_by(position: int) -> bool:
+        before, after = ops[: position + 1], ops[position + 1 :]
+        head = editable_copy(model)
+        del head.predict_net.op[position + 1 :]
+        head.predict_net.external_input.extend(set(feeds) - set(head.predict_net.external_input))
+        written = written_blobs(before)
+        live = [name for name in (*free_blobs(after), *signature.outputs) if name in written]
+        head.predict_net.external_output[:] = dict.fromkeys(live)
+        got, expected = (Predictor(head, backend=b).run(feeds) for b in (backend, "reference"))
+        return any(_differ(*pair, tolerance) for pair in zip(got, expected, strict=True))
+
+    return bisect.bisect_left(range(len(ops)), True, key=departs_by)
+
+
+def _differ(got: Blob, expected: Blob, tolerance: float) -> bool:
+    return _distance(values_of(got), values_of(expected)) > tolerance

@@ -1,0 +1,86 @@
+"""Inputs in a compact form, with the operator that inflates them. Nothing is ever evaluated."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from interpreter.images import encode_jpeg
+from netdef.arguments import make_operator
+from netdef.errors import InputError
+from netdef.fills import fill_operators
+from netdef.limits import check_size
+from netdef.proto import OperatorDef
+from netdef.tensors import Tensor, as_tensor, describe
+
+MOST_ELEMENTS = 16
+"""The size of the largest tensor that is stored as it is without being asked."""
+
+
+class InflatableArg:
+    """An input that is stored as an operator's inputs and arguments, and is that operator's output.
+
+    For example, `InflatableArg("ImageDecodeToNCHW", jpeg_bytes, weight, bias)`.
+    """
+
+    def __init__(self, operator: str, /, *inputs: ArrayLike, **arguments: Any) -> None:
+        self._operator, self._arguments = operator, arguments
+        self._inputs = [
+            np.frombuffer(value, np.uint8) if isinstance(value, bytes) else as_tensor(value).copy()
+            for value in inputs
+        ]
+
+    def _operators(self, name: str) -> list[OperatorDef]:
+        stored = {f"{name}.{i}": value for i, value in enumerate(self._inputs)}
+        inflate = make_operator(self._operator, stored, [name], **self._arguments)
+        inflate.device_option.random_seed = zlib.crc32(name.encode())  # the same values each time
+        return [*(op for part in stored.items() for op in fill_operators(*part)), inflate]
+
+
+def bundle_large_tensor(tensor: ArrayLike) -> InflatableArg:
+    """An input that is stored whole, whatever its size."""
+    return InflatableArg("Copy", tensor)
+
+
+def bundle_randn(*size: Any) -> InflatableArg:
+    """An input of normal random float32 values, which is stored as its shape and a seed."""
+    return InflatableArg("GaussianFill", shape=check_size(np.ravel(size)))
+
+
+def bundle_jpeg_image(rgb_pixels: ArrayLike, quality: int = 90) -> InflatableArg:
+    """A photo that is stored as a JPEG, and inflates to float32 [1, 3, H, W] from 0 to 1.
+
+    The pixels are uint8, as [H, W, 3] or as [1, 3, H, W].
+    """
+    given = np.asarray(rgb_pixels)
+    pixels = given[0].transpose(1, 2, 0) if given.ndim == 4 and len(given) == 1 else given
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise InputError(f"expected uint8 pixels, [H, W, 3] or [1, 3, H, W]; got {describe(given)}")
+    if not 1 <= quality <= 100:
+        raise InputError(f"the quality of a JPEG is from 1 to 100, not {quality}")
+    return InflatableArg("DecodeBundledImage", encode_jpeg(pixels, quality))
+
+
+def inflating_operators(name: str, value: ArrayLike | InflatableArg) -> list[OperatorDef]:
+    """Operators that leave `value` in the blob `name`, if they take little room or it is wrapped."""
+    if isinstance(value, InflatableArg):
+        return value._operators(name)
+    tensor = as_tensor(value)
+    if tensor.size <= MOST_ELEMENTS:
+        return fill_operators(name, tensor)
+    if _is_constant(tensor):
+        return InflatableArg(
+            "Expand", tensor.flat[:1], np.array(tensor.shape, np.int64)
+        )._operators(name)
+    raise InputError(
+        f"{name} is {describe(tensor)}, with {tensor.size} elements and {tensor.nbytes:,} bytes, "
+        "which would swell the model; wrap it in bundle_large_tensor, or use bundle_jpeg_image "
+        "or bundle_randn"
+    )
+
+
+def _is_constant(tensor: Tensor) -> bool:
+    """Bit for bit, so that NaN counts and the sign of zero is kept."""
+    bits = tensor.view(f"u{tensor.itemsize}") if tensor.dtype.kind == "f" else tensor
+    return bool((bits == bits.flat[0]).all())

@@ -1,0 +1,1 @@
+"""Classifying a whole dataset into a CSV file: the job behind `netbrew predict`."""

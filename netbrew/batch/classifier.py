@@ -1,0 +1,115 @@
+"""From samples to answers, in two stages that can overlap."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from netbrew import preprocessing
+from netbrew.batch.samples import Sample
+from netbrew.data.parallel import map_ahead
+from netbrew.labels import Guess, best_guesses, class_scores
+from netbrew.model import Model
+from netdef.errors import FormatError, InputError, LimitError, NetbrewError
+from netdef.extras import input_dtypes, input_shapes
+from netdef.tensors import Tensor, describe
+from predictor.predictor import Predictor
+
+
+class Answer(NamedTuple):
+    """One row of the result: a guess, or the reason why there is none."""
+
+    name: str
+    guess: Guess | None
+    truth: int | None
+    error: str = ""
+    refused: bool = False
+    """Whether the sample was sound, and it was the model that failed."""
+
+
+@dataclass
+class Setup:
+    """All that a worker needs to make a Classifier."""
+
+    model: Model
+    backend: str = "auto"
+    threads: int | None = None
+
+
+class Classifier:
+    def __init__(self, setup: Setup) -> None:
+        model, steps = setup.model, setup.model.preprocessing
+        self._predictor = Predictor(model, backend=setup.backend, threads=setup.threads)
+        self._labels = model.labels
+        self._from_file = steps and preprocessing.for_files(steps)
+        takes_pixels = "uint8" in input_dtypes(model.predict_net).values()
+        self._row_shape = next(iter(input_shapes(model.predict_net).values()), ())[1:]
+        self._from_pixels = preprocessing.for_pixels(steps) if steps and not takes_pixels else None
+        self._takes_batches = True
+
+    def answers(self, batches: Iterable[Sequence[Sample]], workers: int) -> Iterator[list[Answer]]:
+        """Answer each batch, while `workers` threads prepare those that follow."""
+        return map(self.answer, map_ahead(self.prepare, batches, workers, ahead=workers))
+
+    def prepare(self, batch: Sequence[Sample]) -> list[Sample]:
+        """Decode and preprocess, so that each content is what the net takes."""
+        return [self._prepared(sample) for sample in batch]
+
+    def answer(self, batch: Sequence[Sample]) -> list[Answer]:
+        """Run the net on prepared samples, those of one shape together."""
+        answers = [Answer(sample.name, None, sample.truth, sample.error) for sample in batch]
+        alike: defaultdict[str, dict[int, Tensor]] = defaultdict(dict)
+        for position, sample in enumerate(batch):
+            if isinstance(sample.content, np.ndarray):
+                alike[describe(sample.content)][position] = sample.content
+        for inputs in alike.values():
+            for position, scores in zip(inputs, self._outcomes([*inputs.values()]), strict=True):
+                answer = answers[position]
+                if isinstance(scores, NetbrewError):
+                    answers[position] = answer._replace(error=str(scores), refused=True)
+                else:
+                    [guess] = best_guesses(scores, self._labels, 1)
+                    answers[position] = answer._replace(guess=guess)
+        return answers
+
+    def _prepared(self, sample: Sample) -> Sample:
+        if sample.content is None:
+            return sample
+        try:
+            return sample._replace(content=self._as_input(sample.content, sample.name))
+        except (FormatError, LimitError) as error:
+            return sample._replace(content=None, error=str(error))
+
+    def _as_input(self, content: bytes | Tensor, name: str) -> Tensor:
+        if isinstance(content, bytes):
+            return np.asarray((self._from_file or preprocessing.refuse_to_guess(name))(content))
+        if content.dtype == np.uint8 and self._from_pixels:
+            return np.asarray(self._from_pixels(content))
+        # A TFRecord's numbers are flat.
+        is_flat = content.ndim == 1 and self._row_shape and content.size == np.prod(self._row_shape)
+        return content.reshape(self._row_shape) if is_flat else content
+
+    def _outcomes(self, inputs: list[Tensor]) -> Sequence[Tensor | NetbrewError]:
+        """The scores of each input, or why the model refuses it."""
+        if len(inputs) == 1 or self._takes_batches:
+            try:
+                return list(self._scores(np.stack(inputs)))
+            except NetbrewError as error:
+                if len(inputs) == 1:
+                    return [error]
+        singly = [outcome for one in inputs for outcome in self._outcomes([one])]
+        if not any(isinstance(outcome, NetbrewError) for outcome in singly):
+            self._takes_batches = False  # as when a Reshape in the net fixes the batch at one
+        return singly
+
+    def _scores(self, batch: Tensor) -> Tensor:
+        output = self._predictor.run([batch])[0]
+        scores = class_scores(output)
+        if scores is None or len(scores) != len(batch):
+            raise InputError(
+                f"expected a score for each class, but the model's first output for "
+                f"{len(batch)} input(s) is {describe(output)}; use `netbrew run -o`"
+            )
+        return scores

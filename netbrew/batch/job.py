@@ -1,0 +1,69 @@
+"""Read, answer and write, batch by batch, with only a few batches in memory at a time."""
+
+import hashlib
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from netbrew.batch.classifier import Answer, Classifier, Setup
+from netbrew.batch.samples import Features, Sample, Source, open_source
+from netbrew.batch.table import Table, Tally
+from netbrew.data.parallel import in_groups
+from netdef.errors import InputError, NetbrewError
+
+
+@dataclass
+class Job:
+    setup: Setup
+    dataset: Path
+    output: Path
+    features: Features = field(default_factory=Features)
+    batch_size: int = 8
+    workers: int = 1
+    scheduler: str | None = None
+
+    def open(self) -> Source:
+        if self.output.is_dir() or self.output.resolve() == self.dataset.resolve():
+            raise InputError(f"{self.output}: the output should be a CSV file of its own")
+        return open_source(self.dataset, self.setup.model.labels, self.features)
+
+    def run(self, source: Source, report: Callable[[Tally, Sequence[Answer]], None]) -> Tally:
+        """Write the CSV file, and call `report` with each batch of answers."""
+        with Table(self.output, self._fingerprint()) as table:
+            samples = (entry.read() for entry in table.resume(source.entries))
+            report(table.tally, [])
+            with closing(self._answers(in_groups(samples, self.batch_size))) as batches:
+                for answers in batches:
+                    if not table.tally.rows and _misfit(answers):
+                        raise InputError(f"{answers[0].name}: {answers[0].error}")
+                    table.write(answers)
+                    report(table.tally, answers)
+        return table.tally
+
+    def _answers(self, batches: Iterable[Sequence[Sample]]) -> Generator[list[Answer], None, None]:
+        if self.scheduler is None:
+            yield from Classifier(self.setup).answers(batches, self.workers)
+            return
+        try:
+            from netbrew.batch.cluster import answers_from
+        except ModuleNotFoundError as error:
+            raise NetbrewError(
+                f"--scheduler needs `pip install 'netbrew[dask]'` ({error})"
+            ) from None
+        yield from answers_from(self.scheduler, self.setup, batches)
+
+    def _fingerprint(self) -> str:
+        """Changes with anything that changes the answers."""
+        model, status = self.setup.model, self.dataset.stat() if self.dataset.is_file() else None
+        version = status and (status.st_size, status.st_mtime_ns)
+        digest = hashlib.sha256(repr((self.dataset.resolve(), version, self.features)).encode())
+        digest.update(model.predict_net.SerializePartialToString())
+        for chunk in model.init.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()[:12]
+
+
+def _misfit(first_batch: Sequence[Answer]) -> bool:
+    """Whether the fault lies with the job, and not with some of its files."""
+    return all(answer.refused for answer in first_batch)

@@ -1,0 +1,43 @@
+"""`netbrew check`."""
+
+from typing import Annotated
+
+import typer
+
+from exporter import checking
+from exporter.bundling import bundled_samples
+from netbrew.cli.options import ModelPath
+from netbrew.model import Model
+from netdef.errors import InputError
+from predictor.backends import native
+
+
+def check(
+    model: ModelPath,
+    tolerance: Annotated[
+        float,
+        typer.Option(min=0, help="How far a value may be off, as a share of its output's largest."),
+    ] = checking.TOLERANCE,
+) -> None:
+    """Run a model's bundled inputs on every back end, and fail if any answer differs."""
+    loaded = Model.load(model)
+    samples = bundled_samples(loaded)
+    if not samples:
+        raise InputError(
+            f"{model} has no bundled inputs to check; add some with netbrew.bundle_inputs"
+            + loaded.explain_missing()
+        )
+    failed = False
+    for backend in ("reference", "numpy", "native"):
+        if backend == "native" and (reason := native.missing()):
+            print(f"{backend:<10} skipped: {reason}")
+            continue
+        verdicts = list(checking.check(loaded, samples, backend, tolerance))
+        faults = [
+            f"input {i}: {verdict.fault}" for i, verdict in enumerate(verdicts) if verdict.fault
+        ]
+        worst = max(verdict.error for verdict in verdicts)
+        passed = f"ok: {len(samples)} input(s), largest difference {worst:.2g}"
+        print(f"{backend:<10} {'DIFFERS' if faults else passed}", *faults, sep="\n  ")
+        failed |= bool(faults)
+    raise typer.Exit(int(failed))

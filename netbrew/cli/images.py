@@ -1,0 +1,137 @@
+"""The flags that say how images are prepared, which `run`, `predict` and `export` share."""
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from netbrew import data
+from netbrew.data.compose import Operation
+from netbrew.labels import read_labels
+from netbrew.model import Model
+from netdef.errors import InputError
+
+
+class Channels(str, enum.Enum):
+    RGB = "rgb"
+    BGR = "bgr"
+    GREY = "grey"
+
+
+class Layout(str, enum.Enum):
+    NCHW = "nchw"
+    NHWC = "nhwc"
+
+
+def _flag(name: str, metavar: str | None, help: str, **options: Any) -> Any:
+    panel = "Images (steps run in this order, and replace any stored in the model)"
+    return typer.Option(
+        name, metavar=metavar, help=help, show_default=False, rich_help_panel=panel, **options
+    )
+
+
+@dataclass
+class ImageFlags:
+    resize: Annotated[str | None, _flag("--resize", "N|H,W", "The short side, or both.")] = None
+    antialias: Annotated[
+        bool, _flag("--antialias", None, "Resize as Pillow does, and not as OpenCV does.")
+    ] = False
+    crop: Annotated[str | None, _flag("--crop", "N|H,W", "Keep this much of the middle.")] = None
+    channels: Annotated[
+        Channels | None,
+        _flag("--channels", "rgb|bgr|grey", "What the model takes.", case_sensitive=False),
+    ] = None
+    scale: Annotated[
+        str | None, _flag("--scale", "X", "Multiply pixels of 0 to 255 by this, like 1 or 1/255.")
+    ] = None
+    mean: Annotated[
+        str | None, _flag("--mean", "A,B,C", "Subtract this, in the order of --channels.")
+    ] = None
+    std: Annotated[str | None, _flag("--std", "A,B,C", "Divide by this.")] = None
+    layout: Annotated[
+        Layout | None, _flag("--layout", "nchw|nhwc", "nchw, unless given.", case_sensitive=False)
+    ] = None
+    labels: Annotated[
+        Path | None, _flag("--labels", "FILE", "The names of the classes, one on each line.")
+    ] = None
+
+    def apply_to(self, model: Model) -> Model:
+        """Store in `model` whatever was given, and return it."""
+        if self.labels:
+            model.labels = read_labels(self.labels)
+        if self != ImageFlags(labels=self.labels):
+            if model.baked_preprocessing:
+                raise InputError("the model's preprocessing is baked in, so flags cannot change it")
+            model.preprocessing = list(self._steps())
+        return model
+
+    def _steps(self) -> Iterator[Operation]:
+        if self.channels is None or self.scale is None:
+            raise InputError(
+                "give both --channels (rgb, bgr or grey) and --scale (1 for pixels of 0 to 255, "
+                "1/255 for 0 to 1): a wrong guess at either gives wrong answers"
+            )
+        yield data.Decode(to_pil=self.antialias)
+        if self.resize:
+            yield data.Resize(_size("--resize", self.resize))
+        if self.crop:
+            yield data.CenterCrop(_size("--crop", self.crop))
+        if self.channels is Channels.GREY:
+            yield data.ToNumpy()
+            yield data.Grayscale()
+        elif self.channels is Channels.BGR:
+            yield data.RgbToBgr(is_hwc=True)
+        yield data.Rescale(_numbers("--scale", self.scale, 1)[0], 0)
+        if self.mean or self.std:
+            count = 1 if self.channels is Channels.GREY else 3
+            std = _numbers("--std", self.std or "1", count)
+            if min(std) <= 0:
+                raise InputError(f"--std should be above zero, not {self.std}")
+            yield data.Normalize(_numbers("--mean", self.mean or "0", count), std)
+        if self.layout is not Layout.NHWC:
+            yield data.HWC2CHW()
+
+
+def with_image_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of ImageFlags in place of the command's keyword `images`."""
+
+    @functools.wraps(command)
+    def gathering(**options: Any) -> None:
+        flags = ImageFlags(**{field.name: options.pop(field.name) for field in fields(ImageFlags)})
+        command(**options, images=flags)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "images"]
+    added = inspect.signature(ImageFlags).parameters.values()
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *added)]
+    vars(gathering)["__signature__"] = inspect.Signature(parameters)
+    gathering.__annotations__ = {p.name: p.annotation for p in parameters}
+    return gathering
+
+
+def _parts(text: str) -> list[str]:
+    return text.strip("[]() ").replace(",", " ").split()
+
+
+def _numbers(flag: str, text: str, count: int) -> list[float]:
+    """`count` numbers, for which one may stand."""
+    try:
+        numbers = [float(Fraction(part)) for part in _parts(text)]
+    except (ValueError, ArithmeticError):
+        numbers = []
+    if len(numbers) not in (1, count):
+        wanted = "one number" + f" or {count} with commas between" * (count > 1)
+        raise InputError(f"{flag} should be {wanted}, like 0.5 or 1/255; got {text!r}")
+    return numbers * (count // len(numbers))
+
+
+def _size(flag: str, text: str) -> int | list[int]:
+    sizes = [int(part) if part.isdecimal() else 0 for part in _parts(text.replace("x", ","))]
+    if len(sizes) not in (1, 2) or 0 in sizes:
+        raise InputError(f"{flag} should be a size like 224, or height,width; got {text!r}")
+    return sizes[0] if len(sizes) == 1 else sizes

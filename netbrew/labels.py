@@ -1,0 +1,75 @@
+"""The names of a classifier's classes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from exporter.bundling import values_of
+from netdef import extras
+from netdef.errors import FormatError, InputError
+from netdef.proto import NetDef
+from netdef.tensors import Blob, Tensor
+
+
+class Guess(NamedTuple):
+    number: int
+    label: str
+    score: float
+
+
+def stored_labels(net: NetDef) -> list[str] | None:
+    labels = extras.get_json(net, "labels")
+    if labels is None or (isinstance(labels, list) and all(isinstance(x, str) for x in labels)):
+        return labels
+    raise FormatError(f"'{extras.PREFIX}labels' should be a list of names")
+
+
+def store_labels(net: NetDef, labels: Iterable[str] | None) -> None:
+    if isinstance(labels, str | bytes | dict):
+        raise InputError(f"labels should be a list of names in class order, not {labels!r:.60}")
+    if labels is None:
+        extras.set_extra(net, "labels", None)
+    else:
+        extras.set_json(net, "labels", [str(label) for label in labels])
+
+
+def read_labels(path: Path) -> list[str]:
+    """The names in a text file that has one on each line."""
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FormatError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    labels = [line.strip() for line in text.rstrip().splitlines()]
+    if not labels or text.lstrip().startswith(("{", '["', "[\n", "[\r", "<!", "<html")):
+        raise FormatError(f"{path}: expected one name on each line, found {text[:30]!r}")
+    if "" in labels:
+        raise FormatError(
+            f"{path}, line {labels.index('') + 1}: it is blank, which leaves the number of every "
+            "later class in doubt; remove it, or give that class a name"
+        )
+    return labels
+
+
+def class_scores(output: Blob) -> Tensor | None:
+    """An output as [inputs, classes], or None if it is not shaped like a classifier's."""
+    scores = values_of(output)
+    if scores.dtype.kind not in "fiu" or not scores.size or not scores.ndim:
+        return None
+    return (
+        None if sum(size > 1 for size in scores.shape[1:]) > 1 else scores.reshape(len(scores), -1)
+    )
+
+
+def best_guesses(scores: Tensor, labels: Sequence[str] | None, count: int) -> list[Guess]:
+    """The classes with the highest of one input's scores, the best first."""
+    if labels is not None and len(labels) != len(scores):
+        raise InputError(
+            f"there are {len(labels)} labels, but the model gives {len(scores)} scores an input"
+        )
+    best = np.argsort(-scores.astype(np.float64), kind="stable")[:count].tolist()
+    return [Guess(i, labels[i] if labels else "", float(scores[i])) for i in best]

@@ -1,0 +1,79 @@
+"""The public Model: the plain one, and what travels with it."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import netdef.model
+from exporter.baking import bake
+from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
+from exporter.onnx import read_onnx
+from interpreter.weights import weights_of
+from netbrew import preprocessing
+from netbrew.data.compose import Compose, Operation
+from netbrew.labels import store_labels, stored_labels
+from netdef.errors import InputError
+from netdef.formats.nets import NetSource
+from netdef.tensors import Tensor
+from predictor.signature import Signature
+
+
+class Model(netdef.model.Model):
+    """An init net and a predict net, with any labels, preprocessing and sample inputs."""
+
+    @classmethod
+    def load(cls, source: NetSource, second: NetSource | None = None) -> "Model":
+        """Read a model from its folder, any one of its files, an ONNX file, or weights and a net."""
+        path = Path(source) if isinstance(source, str | os.PathLike) else None
+        if path and second is None and path.suffix.lower() == ".onnx":
+            return cls(*read_onnx(path))
+        return super().load(source, second)
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The name of each class. Assign to store them."""
+        return stored_labels(self.predict_net)
+
+    @labels.setter
+    def labels(self, labels: Iterable[str] | None) -> None:
+        store_labels(self.predict_net, labels)
+
+    @property
+    def preprocessing(self) -> Compose | None:
+        """The transforms that make one input of an image. Assign to store them."""
+        return preprocessing.stored(self.predict_net, "preprocessing")
+
+    @preprocessing.setter
+    def preprocessing(self, steps: Operation | Sequence[Operation] | None) -> None:
+        preprocessing.store(self.predict_net, steps, "preprocessing")
+
+    @property
+    def baked_preprocessing(self) -> Compose | None:
+        """The transforms that the net itself applies, after those in `preprocessing`."""
+        return preprocessing.stored(self.predict_net, "baked_preprocessing")
+
+    def bake_preprocessing(self) -> "Model":
+        """A copy whose net does the arithmetic of `preprocessing`, and takes uint8 [N, H, W, C].
+
+        Its `preprocessing` is the steps that are left: decoding, resizing and cropping.
+        """
+        if self.baked_preprocessing:
+            raise InputError("the model's preprocessing is baked already")
+        shaping, arithmetic = preprocessing.split(self.preprocessing)
+        inputs = Signature(self.predict_net, weights_of(self)).positional
+        if not inputs:
+            raise InputError("the model has no input to bake preprocessing into")
+        if bundled_count(self):
+            warnings.warn(
+                "the baked model takes pixels, so it leaves out the bundled inputs", stacklevel=2
+            )
+        baked = bundle_inputs(self, [])
+        bake(baked, inputs[0], preprocessing.folded(arithmetic))
+        baked.preprocessing = shaping
+        preprocessing.store(baked.predict_net, arithmetic, "baked_preprocessing")
+        return baked
+
+    def get_all_bundled_inputs(self) -> list[tuple[Tensor, ...]]:
+        """The tuples of inputs that `bundle_inputs` stored, inflated."""
+        return [sample.inputs for sample in bundled_samples(self)]

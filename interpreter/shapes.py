@@ -6,7 +6,7 @@ operator's keywords it gets those that it names; the keyword `run` is the operat
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from interpreter.registry import operators
 from interpreter.schema import schema_of
 from netdef.limits import check_size
 from netdef.proto import OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Tensor
+from netdef.tensors import Blob, Int8Tensor, Shape, Tensor
 
 _SMALL = 256  # elements; tensors this small are computed, since they may be shapes
 
@@ -31,7 +31,12 @@ class DependsOnData(Exception):
 
 
 def phantom(shape: Iterable[int], dtype: DTypeLike = np.float32) -> Tensor:
-    return np.broadcast_to(np.zeros((), dtype), check_size(shape, dtype)).view(Phantom)
+    return _phantom(check_size(shape, dtype), np.dtype(dtype)).view()
+
+
+@lru_cache(maxsize=512)
+def _phantom(shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+    return np.broadcast_to(np.zeros((), dtype), shape).view(Phantom)
 
 
 def is_phantom(blob: Blob) -> bool:

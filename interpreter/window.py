@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -91,7 +92,11 @@ class Window:
 
     def on(self, image: Sequence[int], kernel: Sequence[int] | None = None) -> Geometry:
         """Place the window on an image's spatial axes. `kernel` is the filter's, if any."""
-        kernel, stride, dilation, before, after = self._per_axis(image, kernel)
+        return self._placed(tuple(image), None if kernel is None else tuple(kernel))
+
+    @lru_cache(maxsize=512)  # noqa: B019 (a window is a few numbers)
+    def _placed(self, image: Shape, filter_size: Shape | None) -> Geometry:
+        kernel, stride, dilation, before, after = self._per_axis(image, filter_size)
         output = []
         for axis, size in enumerate(image):
             span, step = dilation[axis] * (kernel[axis] - 1) + 1, stride[axis]

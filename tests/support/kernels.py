@@ -61,7 +61,7 @@ class Case:
         self.expected = [array_of(workspace[name]) for name in outputs]
 
     def check(self, *kernels, tolerance=1e-5, winograd=True):
-        """Every variant agrees with the reference, whole and cut into parts, using these kernels."""
+        """These kernels are used, and each variant matches the reference, whole and in parts."""
         with mock.patch.object(builder, "GRAIN", 1):
             plan = lower(self.graph, threads=3, winograd=winograd)
         assert all(isinstance(step, Step) for step in plan.steps)

@@ -12,10 +12,9 @@ from netdef.errors import FormatError, InputError, OperatorError
 from netdef.formats.nets import NetSource
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Blob
+from netdef.tensors import Blob, detached
 from predictor import expectations
 from predictor.backends.choice import chosen_backend, chosen_threads, make_backend
-from predictor.backends.reference import detached
 from predictor.profiling import Layer, Profiling
 from predictor.signature import Inputs, Signature
 

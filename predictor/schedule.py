@@ -114,7 +114,7 @@ def _is_compilable(task: Task) -> bool:
     step = task.step
     if translation := translation_of(step):
         settings = step.inputs[translation.data :] if translation.data else ()
-        return all(name in task.constants for name in settings)
+        return not task.has_hidden_inputs and all(name in task.constants for name in settings)
     quantised = step.op.type.startswith("Int8") and step.op.type != "Int8RoIAlign"
     return quantised and step.operator.shape is not None
 

@@ -13,7 +13,7 @@ from netdef.tensors import Tensor
 from predictor.backends import numpy_conv
 from predictor.graph import kinds
 from predictor.graph.ir import Node, array_of
-from predictor.graph.kinds import Bounds
+from predictor.graph.kinds import UNBOUNDED, Bounds
 
 
 class Kernel(NamedTuple):
@@ -56,6 +56,8 @@ def choose(node: Node) -> Kernel:
             return Kernel("col2im", _finished(numpy_conv.transposed(kind), kind.bias, kind.clamp))
         case kinds.Dense(weight, bias, clamp):
             return Kernel("gemm", _finished(lambda x: x @ weight.T, bias, clamp))
+        case kinds.MatMul():
+            return Kernel("gemm", np.matmul)
         case kinds.Affine(scale, bias, clamp):
             return Kernel("affine", _finished(lambda x: x * scale, bias, clamp))
         case kinds.Binary(function, clamp):
@@ -63,7 +65,11 @@ def choose(node: Node) -> Kernel:
         case kinds.Unary(function, alpha):
             return Kernel(function, lambda x: _UNARY[function](x, alpha))
         case kinds.Clamp(clamp):
-            return Kernel("clamp", lambda x: _clamp(x.copy("K"), clamp))
+            return Kernel("clamp", lambda x: x.clip(*clamp))
+        case kinds.Select():
+            return Kernel("select", lambda test, a, b: np.where(test > 0, a, b))
+        case kinds.Cast():
+            return Kernel("cast", lambda x: x.astype(node.output.dtype))
         case kinds.MaxPool(geometry):
             return Kernel("max pool", partial(_pool, np.maximum, -math.inf, geometry))
         case kinds.AveragePool(geometry):
@@ -85,6 +91,8 @@ def choose(node: Node) -> Kernel:
         case kinds.Slice(starts):
             block = tuple(slice(at, at + size) for at, size in zip(starts, shape, strict=True))
             return Kernel("view", lambda x: x[block])
+        case kinds.Take(indices, axis):
+            return Kernel("take", lambda x: x.take(indices, axis))
         case kinds.Transpose(axes):
             return Kernel("view", lambda x: x.transpose(axes))
         case kinds.Reshape():
@@ -115,17 +123,13 @@ def _finished(
 
 
 def _clamp(y: Tensor, clamp: Bounds) -> Tensor:
-    if clamp.low > -math.inf:
-        np.maximum(y, clamp.low, out=y)
-    if clamp.high < math.inf:
-        np.minimum(y, clamp.high, out=y)
-    return y
+    return y if clamp == UNBOUNDED else y.clip(*clamp, out=y)
 
 
 def _leaky(x: Tensor, slope: Tensor | float) -> Tensor:
-    y: Tensor = np.minimum(x, 0)  # several times faster than np.where
+    y: Tensor = x.clip(-math.inf, 0)  # several times faster than np.where or np.minimum
     y *= slope
-    y += np.maximum(x, 0)
+    y += x.clip(0, math.inf)
     return y
 
 

@@ -3,13 +3,10 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
-
-import numpy as np
 
 from interpreter.executor import Environment, Program, Step
 from netdef.dataflow import optional_reads, reads, writes
-from netdef.tensors import Blob, Int8Tensor
+from netdef.tensors import Blob
 from predictor.profiling import Profiling, layer_of
 
 
@@ -39,10 +36,3 @@ class Reference:
                 environment.layers.append(layer_of([step], "reference", start - earlier))
 
         self._program.run(environment, after)
-
-
-def detached(blob: Blob) -> Blob:
-    """A result for the caller to keep, which shares no memory with an input or a weight."""
-    if isinstance(blob, np.ndarray):
-        return blob.copy()
-    return replace(blob, data=blob.data.copy()) if isinstance(blob, Int8Tensor) else blob

@@ -21,6 +21,11 @@ class Task(NamedTuple):
     variables: list[str]
     """The names of the others."""
 
+    @property
+    def has_hidden_inputs(self) -> bool:
+        """Whether it reads a variable that is not among its inputs, as a sub-net may."""
+        return not set(self.step.inputs).issuperset(self.variables)
+
 
 def fold_constants(
     steps: Iterable[Step], weights: Mapping[str, Blob]

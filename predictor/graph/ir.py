@@ -12,7 +12,7 @@ from interpreter.executor import Step
 from netdef.tensors import Blob, Int8Tensor, Shape, Tensor
 from predictor.graph.kinds import Conv, ConvTranspose, Dense, Kind, Reference
 
-FLOAT32 = np.dtype(np.float32)
+FLOAT32, INT32, UINT8 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.uint8)
 
 
 class Quantisation(NamedTuple):

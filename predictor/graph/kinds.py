@@ -1,8 +1,9 @@
 """What a node can do.
 
-Apart from a `Reference`, a node reads and writes float32 values that are not empty. An image is
-[batch, height, width, channels]. The arrays here are read-only, may have any strides, and are the
-same objects in every graph of one model, so what is made from them can be `shared`.
+Apart from a `Reference`, a node reads and writes float32 values that are not empty; `Cast`,
+`Concat`, `Slice`, `Transpose` and `Reshape` also take int32 and uint8. An image is [batch, height,
+width, channels]. The arrays here never change, may have any strides, and are the same objects in
+every graph of one model, so what is made from them can be `shared`.
 """
 
 import math
@@ -60,6 +61,11 @@ class Dense:
     clamp: Bounds = UNBOUNDED
 
 
+@dataclass(frozen=True)
+class MatMul:
+    """[..., M, K] times [..., K, N], with the same leading axes."""
+
+
 @dataclass(frozen=True, eq=False)
 class Affine:
     """`clamp(x * scale + bias)`, with one scale and one bias for each place on the last axis."""
@@ -86,6 +92,19 @@ class Unary:
 @dataclass(frozen=True)
 class Clamp:
     clamp: Bounds
+
+
+RELU = Clamp(Bounds(low=0.0))
+
+
+@dataclass(frozen=True)
+class Select:
+    """The second input where the first is positive, and else the third. They broadcast."""
+
+
+@dataclass(frozen=True)
+class Cast:
+    """From int32 or uint8 to float32, or from a float32 between 0 and 255 down to a uint8."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +176,13 @@ class Slice:
     starts: Shape
 
 
+@dataclass(frozen=True, eq=False)
+class Take:
+    indices: Tensor
+    """A vector of places on the axis, none of them negative."""
+    axis: int
+
+
 @dataclass(frozen=True)
 class Transpose:
     axes: Shape
@@ -178,10 +204,13 @@ Kind: TypeAlias = (
     Conv
     | ConvTranspose
     | Dense
+    | MatMul
     | Affine
     | Binary
     | Unary
     | Clamp
+    | Select
+    | Cast
     | MaxPool
     | AveragePool
     | LRN
@@ -191,6 +220,7 @@ Kind: TypeAlias = (
     | ChannelShuffle
     | Concat
     | Slice
+    | Take
     | Transpose
     | Reshape
     | Reference

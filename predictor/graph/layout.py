@@ -10,7 +10,7 @@ import numpy as np
 
 from netdef.tensors import Shape
 from predictor.graph.ir import Graph, Node, Value
-from predictor.graph.kinds import Binary, Clamp, Concat, Kind, Slice, Transpose, Unary
+from predictor.graph.kinds import Binary, Cast, Clamp, Concat, Kind, Slice, Transpose, Unary
 from predictor.graph.sharing import shared
 
 TO_NHWC = (0, 2, 3, 1)
@@ -28,7 +28,7 @@ def settle_layout(graph: Graph) -> Graph:
 
     def in_nhwc(value: Value, reader: Node) -> Value:
         if value not in twins:
-            twin = twins[value] = Value(permuted(value.shape, TO_NHWC), name=value.name)
+            twin = twins[value] = _nhwc_twin(value)
             if value.constant is None:
                 nodes.append(Node(Transpose(TO_NHWC), [value], [twin], reader.steps))
             else:
@@ -41,7 +41,7 @@ def settle_layout(graph: Graph) -> Graph:
             same[node.output] = in_nhwc(node.inputs[0], node)
             continue
         if any(value in twins for value in node.inputs) and (kind := _for_nhwc(node.kind)):
-            image = Value(permuted(node.output.shape, TO_NHWC), name=node.output.name)
+            image = _nhwc_twin(node.output)
             inputs = [in_nhwc(value, node) for value in node.inputs]
             nodes.append(Node(kind, inputs, [image], node.steps))
             node = Node(Transpose(TO_NCHW), [image], node.outputs, node.steps)
@@ -51,10 +51,14 @@ def settle_layout(graph: Graph) -> Graph:
     return Graph(graph.inputs, nodes, [same.get(value, value) for value in graph.outputs])
 
 
+def _nhwc_twin(value: Value) -> Value:
+    return Value(permuted(value.shape, TO_NHWC), value.dtype, name=value.name)
+
+
 def _for_nhwc(kind: Kind) -> Kind | None:
     """What does to NHWC images that which `kind` does to NCHW ones."""
     match kind:
-        case Binary() | Unary() | Clamp():
+        case Binary() | Unary() | Clamp() | Cast():
             return kind
         case Concat(axis):
             return Concat(TO_NHWC.index(axis))

@@ -1,16 +1,16 @@
 """From a net's steps, and the shapes of its inputs, to a graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from interpreter.executor import Step
 from interpreter.shapes import infer_step, is_phantom, phantom
 from netdef.errors import NetbrewError
 from netdef.tensors import Blob, Int8Tensor, describe
 from predictor.graph.constants import Task
 from predictor.graph.emitter import Emitter
-from predictor.graph.ir import FLOAT32, Graph, Node, Quantisation, Value, array_of
+from predictor.graph.ir import Graph, Node, Quantisation, Value, array_of
 from predictor.graph.kinds import Reference
 from predictor.graph.translations import translation_of
 
@@ -23,11 +23,12 @@ def trace(tasks: Iterable[Task], inputs: Mapping[str, Blob], outputs: Iterable[s
     """`inputs` are phantoms. Raises the operator's own error where one would refuse them."""
     values = {name: value_of(blob, name) for name, blob in inputs.items()}
     graph = Graph(list(values.values()), [], [])
-    for step, constants, variables in tasks:
-        values.update((name, value_of(blob, name)) for name, blob in constants.items())
-        if missing := [name for name in variables if name in step.inputs and name not in values]:
+    for task in tasks:
+        step = task.step
+        values.update((name, value_of(blob, name)) for name, blob in task.constants.items())
+        if missing := [name for name in step.inputs if name not in values]:
             raise NotStatic(f"{step}: there is no blob {missing[0]!r}")
-        results = _trace_step(step, [values[name] for name in step.inputs], graph.nodes)
+        results = _trace_step(task, [values[name] for name in step.inputs], graph.nodes)
         values.update(zip(step.outputs, results, strict=True))
     graph.outputs = [values[name] for name in outputs]
     return graph
@@ -44,39 +45,42 @@ def value_of(blob: Blob, name: str) -> Value:
     return value
 
 
-def _trace_step(step: Step, inputs: list[Value], nodes: list[Node]) -> list[Value]:
+def _trace_step(task: Task, inputs: list[Value], nodes: list[Node]) -> list[Value]:
+    step = task.step
     blobs = infer_step(step, [_stand_in(value) for value in inputs])
     if blobs is None:
         raise NotStatic(f"{step}: the shapes of its outputs depend on the data")
     outputs = list(map(value_of, blobs, step.outputs))
-    variables = [Value(v.shape, v.dtype, None, v.quantisation, v.name) for v in outputs]
-    # Outputs that a translation leaves out come from this node, which is otherwise dead code.
+    emitter = Emitter(step, outputs, task.constants)
+    translated = [] if task.has_hidden_inputs else _translate(emitter, inputs)
+    nodes += emitter.nodes
+    if len(translated) >= len(outputs):
+        return translated[: len(outputs)]
+    if len({*task.constants, *task.variables}) > len({*step.inputs}):
+        raise NotStatic(f"{step}: it reads blobs that it does not name")
+
+    # The rest come from the operator itself, which is dead code if nothing reads them.
+    variables = [replace(value, constant=None) for value in outputs]
     nodes.append(Node(Reference(step), inputs, variables, [step]))
     results = [v if v.constant is not None else w for v, w in zip(outputs, variables, strict=True)]
-    translated = _translate(step, inputs, outputs, nodes)
     return translated + results[len(translated) :]
 
 
-def _translate(
-    step: Step, inputs: list[Value], outputs: list[Value], nodes: list[Node]
-) -> list[Value]:
-    translation = translation_of(step)
+def _translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
+    translation, outputs = translation_of(emitter.step), emitter.outputs
     if not translation or outputs[0].constant is not None:
         return []
     data = inputs[: translation.data]
     settings = [value.constant for value in inputs[len(data) :]]
-    if not _are_plain(data, outputs) or any(s is None or not s.size for s in settings):
+    suits_kernels = (
+        all(value.dtype in translation.types for value in data)
+        and all(value.size and not value.quantisation for value in inputs)
+        and all(value.size and value.shape for value in outputs)
+    )
+    if not suits_kernels or any(setting is None for setting in settings):
         return []
-    emitter = Emitter(step, [value.shape for value in outputs])
     result = translation.function(emitter, *data, *settings)
-    nodes.extend(emitter.nodes)
     return [result] if isinstance(result, Value) else result or []
-
-
-def _are_plain(data: Sequence[Value], outputs: Sequence[Value]) -> bool:
-    """Whether the kernels take such values: float32, not empty, and not only scalars."""
-    typed = all(value.dtype == FLOAT32 and not value.quantisation for value in data)
-    return typed and all(v.size for v in data) and all(v.size and v.shape for v in outputs)
 
 
 def _stand_in(value: Value) -> Blob:

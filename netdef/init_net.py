@@ -110,7 +110,8 @@ def _operator_chunks(op: OperatorDef, tensor: Tensor | None) -> Iterator[list[wi
         values = wire.sized_field(OperatorDef.ARG_FIELD_NUMBER, _VALUES, *floats)
         yield [op.SerializePartialToString(), *values]
     else:
-        yield from ([fill.SerializeToString()] for fill in fill_operators(op.output[0], tensor))
+        for fill in fill_operators(op.output[0], tensor):
+            yield [fill.SerializeToString()]
 
 
 def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor] | None:

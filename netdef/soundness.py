@@ -167,6 +167,6 @@ def _count_values(op: OperatorDef) -> int:
         if values.name == "values" and op.type in _BYTE_FILLS:
             return len(values.s) + sum(map(len, values.strings))
         if values.name == "values":
-            single = any(map(values.HasField, ("f", "i", "s")))
+            single = values.HasField("f") or values.HasField("i") or values.HasField("s")
             return len(values.floats) + len(values.ints) + len(values.strings) + single
     return 0

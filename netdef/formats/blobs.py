@@ -98,11 +98,8 @@ def from_blob_protos(chunks: Sequence[BlobProto]) -> Blob:
 
 
 def _encode(values: Tensor, shape: Sequence[int], name: str | None) -> TensorProto:
-    try:
-        code = code_of(values.dtype)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    proto = TensorProto(dims=shape, data_type=TensorProto.DataType.Name(code), name=name or None)
+    code = _data_type(values)
+    proto = TensorProto(dims=shape, data_type=code, name=name or None)
     if code == TensorProto.FLOAT:
         packed = wire.packed_floats(TensorProto.FLOAT_DATA_FIELD_NUMBER, values)
         proto.MergeFromString(b"".join(packed))
@@ -118,13 +115,20 @@ def _encode_quantised(blob: Int8Tensor, name: str) -> QTensorProto:
     return QTensorProto(
         name=name,
         dims=blob.data.shape,
-        data_type=TensorProto.DataType.Name(code_of(blob.data.dtype)),
+        data_type=_data_type(blob.data),
         data=blob.data.ravel().tolist(),
         scale=blob.scale,
         bias=blob.zero_point,
         precision=8,
         is_signed=False,
     )
+
+
+def _data_type(tensor: Tensor) -> TensorProto.DataType.ValueType:
+    try:
+        return TensorProto.DataType.ValueType(code_of(tensor.dtype))
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _decode(proto: TensorProto) -> Tensor:

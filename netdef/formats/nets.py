@@ -23,6 +23,7 @@ TEXT_SUFFIXES = (".pbtxt", ".prototxt")
 _STRING_OR_OLD_NAME = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|#.*)|\bcuda_gpu_id\b"""
 )
+_TOO_DEEP = "has nets inside nets too deep to read: their nesting is past protobuf's limit"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _TEXT_FIELD = re.compile(r"""^[ \t]*\w+[ \t]*(\{|:[ \t]*["'\w{\[])""", re.MULTILINE)
 
@@ -53,9 +54,13 @@ def _read(stream: BinaryIO, name: str) -> InitNet:
 
 def _is_text(head: bytes, name: str) -> bool:
     """Files are often misnamed. A binary net has a control character before each operator."""
-    text = head.decode(json.detect_encoding(head), "replace")
+    text = _decode(head, errors="replace")
     named_so = name.lower().endswith(TEXT_SUFFIXES)
     return not _CONTROL_CHARACTER.search(text) and (named_so or bool(_TEXT_FIELD.search(text)))
+
+
+def _decode(data: bytes, errors: str = "strict") -> str:
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
 def _read_binary(stream: BinaryIO, name: str) -> InitNet:
@@ -64,6 +69,8 @@ def _read_binary(stream: BinaryIO, name: str) -> InitNet:
     try:
         net = InitNet.read(stream)
     except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise LimitError(f"{name} {_TOO_DEEP}") from None
         raise FormatError(
             f"{name} ({size:,} bytes) is cut short or damaged, or is not a Caffe2 net: {error}"
         ) from None
@@ -74,14 +81,14 @@ def _read_binary(stream: BinaryIO, name: str) -> InitNet:
 
 def _read_text(data: bytes, name: str) -> InitNet:
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = _decode(data)
     except UnicodeDecodeError as error:
         raise FormatError(f"{name} should be saved as UTF-8: {error}") from None
     text = _STRING_OR_OLD_NAME.sub(lambda match: match[1] or "device_id", text)
     try:
-        return InitNet(text_format.MergeLines(text.splitlines(), NetDef()))
+        return InitNet(text_format.Merge(text, NetDef()))
     except RecursionError:
-        raise LimitError(f"{name} has nets inside nets too deep to read") from None
+        raise LimitError(f"{name} {_TOO_DEEP}") from None
     except text_format.ParseError as error:
         foreign.check_text(text, name)
         raise FormatError(

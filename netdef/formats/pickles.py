@@ -24,6 +24,10 @@ _MALFORMED = (
 )
 
 
+class _Refused(pickle.UnpicklingError):
+    """The pickle holds something that weights do not."""
+
+
 class _Type:
     def __init__(self, code: str, align: object = False, copy: object = True) -> None:
         self.code, self.byte_order = code, "="
@@ -68,7 +72,7 @@ _ADMITTED: dict[str, Callable[..., object]] = {
 def _plain_keys(keys: Iterable[object]) -> None:
     """To hash a tuple that is nested deeply enough overflows the interpreter's stack."""
     if any(isinstance(key, tuple) for key in keys):
-        raise pickle.UnpicklingError("a key is a tuple")
+        raise _Refused("a key is a tuple")
 
 
 def _mapping(items: Any) -> dict[Any, Any]:
@@ -90,7 +94,7 @@ class _Unpickler(pickle._Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins")
         if f"{module}.{name}" not in _ADMITTED:
-            raise pickle.UnpicklingError(
+            raise _Refused(
                 f"it refers to {f'{module}.{name}'!r:.80}, "
                 "and only arrays and plain containers are admitted"
             )
@@ -99,14 +103,14 @@ class _Unpickler(pickle._Unpickler):
     def _build(self) -> None:
         state = self.stack.pop()
         if not isinstance(self.stack[-1], _Array | _Type):
-            raise pickle.UnpicklingError("it sets the state of something that is not an array")
+            raise _Refused("it sets the state of something that is not an array")
         self.stack[-1].restore(state)
 
     def _bytearray(self) -> None:
         self.stack.append(self.read(int.from_bytes(self.read(8), "little")))
 
     def _refuse(self) -> None:
-        raise pickle.UnpicklingError("it builds objects other than arrays and plain containers")
+        raise _Refused("it builds objects other than arrays and plain containers")
 
 
 def _check_keys_before(opcode: bytes, keys: slice) -> None:
@@ -139,15 +143,14 @@ def parse(data: bytes, name: str) -> dict[str, Tensor]:
     try:
         return _arrays(_Unpickler(io.BytesIO(data), encoding="latin1").load(), len(data))
     except _MALFORMED as error:
-        explained = isinstance(error, pickle.UnpicklingError)
-        reason = error if explained else "it is cut short or damaged"
+        reason = error if isinstance(error, _Refused) else "it is cut short or damaged"
         raise FormatError(f"{name} is not a pickle of weights: {reason}") from None
 
 
 def _arrays(content: Any, file_size: int) -> dict[str, Tensor]:
     blobs = content.get("blobs", content) if isinstance(content, dict) else None
     if not isinstance(blobs, dict):
-        raise pickle.UnpicklingError("it does not hold a dict of arrays")
+        raise _Refused("it does not hold a dict of arrays")
     stored = {
         name.decode() if isinstance(name, bytes) else name: array
         for name, array in blobs.items()
@@ -155,7 +158,7 @@ def _arrays(content: Any, file_size: int) -> dict[str, Tensor]:
     }
     distinct = set(stored.values())
     if sum(len(array.data) for array in distinct) > file_size:
-        raise pickle.UnpicklingError("its arrays are larger than the file")
+        raise _Refused("its arrays are larger than the file")
     with np.errstate(all="ignore"):
         tensors = {array: array.tensor() for array in distinct}
     return {name: tensors[array] for name, array in stored.items()}

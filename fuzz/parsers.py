@@ -1,0 +1,117 @@
+"""Our own parsers of model files, each with well-formed files to start from.
+
+A target is given any bytes. It may refuse them with a NetbrewError; anything else is a finding.
+"""
+
+import io
+import pickle
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from netdef.arguments import make_operator
+from netdef.errors import NetbrewError
+from netdef.formats import minidb, npz, pickles, safetensors
+from netdef.formats.checkpoints import parse_checkpoint, write_checkpoint
+from netdef.formats.metanet import Keys, describe_model, unpack_model
+from netdef.init_net import InitNet
+from netdef.model import Model
+from netdef.proto import NetDef, OperatorDef
+from netdef.tensors import Int8Tensor
+
+WEIGHTS = {
+    "w": np.arange(6, dtype=np.float32).reshape(2, 3),
+    "b": np.array([1, -1], np.float16),
+    "ids": np.array([[7], [-8]], np.int64),
+}
+NET = NetDef(
+    name="seed",
+    op=[make_operator("FC", ["x", "w", "b"], ["y"], axis=1)],
+    external_input=["x", "w", "b"],
+    external_output=["y"],
+)
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], object]
+    seeds: Callable[[], list[bytes]]
+
+
+def check_weight_reader(data: bytes) -> None:
+    """Whatever the fast reader accepts, protobuf's own parser reads as the same operators."""
+    try:
+        ours = InitNet.read(io.BytesIO(data)).to_proto()
+    except DecodeError:
+        return
+    theirs = NetDef.FromString(data)
+    assert list(map(_canonical, ours.op)) == list(map(_canonical, theirs.op))
+
+
+def _canonical(op: OperatorDef) -> tuple[bytes, list[bytes]]:
+    arguments = sorted(argument.SerializePartialToString() for argument in op.arg)
+    del op.arg[:]
+    return op.SerializePartialToString(), arguments
+
+
+def init_nets() -> list[bytes]:
+    values = np.arange(260, dtype=np.float32).reshape(2, 130)
+    packed = b"".join(InitNet.from_blobs({**WEIGHTS, "large": values}).chunks())
+    return [packed, NetDef.FromString(packed).SerializeToString()]
+
+
+def check_nets(data: bytes) -> None:
+    """The bytes as either net of a model."""
+    with suppress(NetbrewError):
+        Model(InitNet.from_blobs(WEIGHTS), data).explain_missing()
+    Model(data, NET).explain_missing()
+
+
+def check_minidb(data: bytes) -> None:
+    blobs = parse_checkpoint(minidb.parse(io.BytesIO(data), "fuzzed"), "fuzzed")
+    if Keys.META_NET_DEF in blobs:
+        Model(*unpack_model(blobs, "fuzzed"))
+
+
+def minidbs() -> list[bytes]:
+    meta = describe_model(NET, ["w", "b"], ["x"], ["y"], {"x": [1, 3], "y": [1, 2]})
+    others = {"q": Int8Tensor(np.ones(2, np.uint8), 0.5, 3), "s": np.array([b"a"], object)}
+    contents = [{**WEIGHTS, **others}, {Keys.META_NET_DEF: meta.SerializeToString(), **WEIGHTS}]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(index)) for index in range(len(contents))]
+        for path, blobs in zip(paths, contents, strict=True):
+            write_checkpoint(path, "minidb", blobs, chunk_size=4)
+        return [path.read_bytes() for path in paths]
+
+
+def check_npz(data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "fuzzed.npz").write_bytes(data or b"\0")
+        npz.read(Path(folder, "fuzzed.npz"))
+
+
+def archives() -> list[bytes]:
+    stored, compressed = io.BytesIO(), io.BytesIO()
+    np.savez(stored, **WEIGHTS)
+    np.savez_compressed(compressed, **WEIGHTS)
+    return [stored.getvalue(), compressed.getvalue()]
+
+
+TARGETS = {
+    "weights": Target(check_weight_reader, init_nets),
+    "nets": Target(check_nets, lambda: [*init_nets(), NET.SerializeToString(), str(NET).encode()]),
+    "minidb": Target(check_minidb, minidbs),
+    "pickle": Target(
+        lambda data: pickles.parse(data, "fuzzed"),
+        lambda: [pickle.dumps({"blobs": WEIGHTS, "cfg": {1}}, protocol) for protocol in range(6)],
+    ),
+    "safetensors": Target(
+        lambda data: safetensors.parse(memoryview(data), "fuzzed"),
+        lambda: [b"".join(safetensors.chunks(WEIGHTS))],
+    ),
+    "npz": Target(check_npz, archives),
+}

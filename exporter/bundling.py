@@ -29,7 +29,7 @@ from predictor.signature import Signature
 SampleInputs: TypeAlias = Sequence[ArrayLike | InflatableArg]
 
 _KEY = "bundled_inputs"
-_MOST_VALUES = 1024
+_LARGEST_WHOLE, _KEPT_OF_LARGER = 1024, 256
 
 
 class Answer(NamedTuple):
@@ -41,7 +41,8 @@ class Answer(NamedTuple):
     @classmethod
     def of(cls, output: Blob) -> "Answer":
         tensor = values_of(output)
-        kept = np.linspace(0, tensor.size - 1, min(tensor.size, _MOST_VALUES)).round()
+        count = tensor.size if tensor.size <= _LARGEST_WHOLE else _KEPT_OF_LARGER
+        kept = np.linspace(0, tensor.size - 1, count).round()
         return cls(tensor.shape, tensor.flat[kept.astype(np.intp)])
 
 

@@ -63,7 +63,7 @@ def bundle_jpeg_image(rgb_pixels: ArrayLike, quality: int = 90) -> InflatableArg
 
 
 def inflating_operators(name: str, value: ArrayLike | InflatableArg) -> list[OperatorDef]:
-    """Operators that leave `value` in the blob `name`, if they take little room or it is wrapped."""
+    """Operators that leave `value` in the blob `name`, if it is compact or is wrapped."""
     if isinstance(value, InflatableArg):
         return value._operators(name)
     tensor = as_tensor(value)

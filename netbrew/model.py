@@ -24,7 +24,7 @@ class Model(netdef.model.Model):
 
     @classmethod
     def load(cls, source: NetSource, second: NetSource | None = None) -> "Model":
-        """Read a model from its folder, any one of its files, an ONNX file, or weights and a net."""
+        """Read a model from its folder, one of its files, an ONNX file, or weights and a net."""
         path = Path(source) if isinstance(source, str | os.PathLike) else None
         if path and second is None and path.suffix.lower() == ".onnx":
             return cls(*read_onnx(path))

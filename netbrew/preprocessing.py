@@ -12,6 +12,7 @@ from netbrew.data.compose import Operation
 from netdef import extras
 from netdef.errors import FormatError, InputError, listing
 from netdef.proto import NetDef
+from netdef.tensors import Shape
 
 # These leave pixels as bytes in [height, width, channels], and so can come before a baked net.
 _SHAPING = (data.Decode, data.ToPIL, data.ToNumpy, data.Resize, data.CenterCrop, data.Grayscale)
@@ -44,9 +45,9 @@ def stored(net: NetDef, key: str) -> data.Compose | None:
         raise FormatError(f"the model's '{extras.PREFIX}{key}' cannot be read: {error}") from None
 
 
-def described(steps: data.Compose) -> list[str]:
+def described(steps: data.Compose | None) -> list[str]:
     """Each step as the Python that makes it, less the arguments that have their defaults."""
-    return [_call_of(step) for step in steps.flattened()]
+    return [_call_of(step) for step in steps.flattened()] if steps else []
 
 
 def for_files(steps: data.Compose) -> data.Compose:
@@ -59,6 +60,20 @@ def for_pixels(steps: data.Compose) -> data.Compose:
     """The same from RGB pixels."""
     first, *rest = for_files(steps).flattened()
     return data.Compose([data.ToPIL(), *rest] if first == data.Decode(to_pil=True) else rest)
+
+
+def gives_rgb(steps: data.Compose | None) -> bool:
+    """Whether the steps are known to leave red first."""
+    if steps is None:
+        return False
+    return sum(isinstance(step, data.RgbToBgr) for step in steps.flattened()) % 2 == 0
+
+
+def fixed_shape(steps: data.Compose) -> Shape | None:
+    """The shape of a batch of one, if it is the same whatever the image's size."""
+    prepare = for_pixels(steps)
+    wide, tall = (np.shape(prepare(np.zeros((*size, 3), np.uint8))) for size in ((4, 8), (8, 4)))
+    return (1, *wide) if wide == tall else None
 
 
 def refuse_to_guess(image: str) -> NoReturn:

@@ -1,27 +1,69 @@
 """`netbrew export`."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from exporter import onnx
+from netbrew import preprocessing
+from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.options import ModelPath, Shapes, parse_shapes
 from netbrew.inspection import inspect_model
 from netbrew.model import Model
 from netdef import extras
+from netdef.tensors import Shape
 
 
+def _write_onnx(model: Model, out: Path) -> None:
+    onnx.export_onnx(model, out)
+
+
+TARGETS: dict[str, Callable[[Model, Path], None]] = {
+    "netdef": Model.save,
+    "onnx": _write_onnx,
+}
+
+
+@with_image_flags
 def export(
     model: ModelPath,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder or file to write.")],
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="|".join(TARGETS), help="By default OUT's suffix, or else netdef."),
+    ] = None,
     shape: Shapes = None,
+    bake: Annotated[
+        bool,
+        typer.Option(
+            "--bake", help="Move order, scale, mean and layout into the net: uint8 goes in."
+        ),
+    ] = False,
+    *,
+    images: ImageFlags,
 ) -> None:
-    """Write a model in another form."""
-    loaded = Model.load(model)
-    if shapes := parse_shapes(shape):
-        inspect_model(loaded, shapes)  # refuses shapes that the model cannot take
-        extras.set_input_shapes(
-            loaded.predict_net, extras.input_shapes(loaded.predict_net) | shapes
-        )
-    loaded.save(out)
+    """Write a model in another form, or with its preprocessing and labels."""
+    suffix = out.suffix.lower().removeprefix(".")
+    target = to.lower() if to else suffix if suffix in TARGETS else "netdef"
+    if target not in TARGETS:
+        raise typer.BadParameter(f"{to!r} is not one of {', '.join(TARGETS)}", param_hint="--to")
+    loaded = images.apply_to(Model.load(model))
+    unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
+    _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
+    TARGETS[target](loaded.bake_preprocessing() if bake else loaded, out)
     print(f"Wrote {out}")
+
+
+def _shape_of_images(model: Model) -> dict[str, Shape]:
+    """The first input's shape, if the preprocessing fixes it."""
+    shape = model.preprocessing and preprocessing.fixed_shape(model.preprocessing)
+    return {port.name: shape for port in inspect_model(model, {}).inputs[:1]} if shape else {}
+
+
+def _record_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:
+    if shapes:
+        inspect_model(model, shapes)  # refuses shapes that the model cannot take
+        net = model.predict_net
+        extras.set_input_shapes(net, {**extras.input_shapes(net), **shapes})

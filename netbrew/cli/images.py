@@ -61,11 +61,15 @@ class ImageFlags:
         Path | None, _flag("--labels", "FILE", "The names of the classes, one on each line.")
     ] = None
 
+    @property
+    def has_steps(self) -> bool:
+        return self != ImageFlags(labels=self.labels)
+
     def apply_to(self, model: Model) -> Model:
         """Store in `model` whatever was given, and return it."""
         if self.labels:
             model.labels = read_labels(self.labels)
-        if self != ImageFlags(labels=self.labels):
+        if self.has_steps:
             if model.baked_preprocessing:
                 raise InputError("the model's preprocessing is baked in, so flags cannot change it")
             model.preprocessing = list(self._steps())

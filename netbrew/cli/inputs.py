@@ -8,28 +8,37 @@ from zipfile import BadZipFile
 import numpy as np
 import typer
 
-from netdef.errors import FormatError, InputError, listing
+from interpreter.images import IMAGE_SUFFIXES
+from netbrew import preprocessing
+from netbrew.data import Compose
+from netdef.errors import FormatError, InputError, NetbrewError, listing
 from netdef.tensors import Tensor
 
 InputFiles: TypeAlias = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[INPUT | NAME=INPUT]...",
-        help="An .npy for each input, in order or by name, or an .npz of inputs by name.",
+        help="An .npy or an image for each input, in order or by name, or an .npz of inputs.",
         show_default=False,
     ),
 ]
 
 
-def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Tensor]:
-    """Arrays by name. Files without a name go, in order, to those of `names` that are left."""
+def read_inputs(
+    arguments: Sequence[str], names: Sequence[str], steps: Compose | None = None
+) -> dict[str, Tensor]:
+    """Arrays by name. Files without a name go, in order, to those of `names` that are left.
+
+    `steps` is the model's preprocessing, which makes a batch of one from each image.
+    """
     named: dict[str, Tensor] = {}
     unnamed: list[Tensor] = []
     for argument in arguments:
         name, equals, file = argument.partition("=")
         if not equals or Path(argument).exists():
             name, file = "", argument
-        arrays = _read_arrays(Path(file))
+        path = Path(file)
+        arrays = {"arr_0": _read_image(path, steps)} if _is_image(path) else _read_arrays(path)
         if name and name not in arrays and len(arrays) != 1:
             raise InputError(f"{file} holds {listing(arrays)}, and none of them is {name!r}")
         if name:
@@ -46,6 +55,20 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Ten
     return named | dict(zip(left, unnamed, strict=False))
 
 
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _read_image(path: Path, steps: Compose | None) -> Tensor:
+    encoded = path.read_bytes()
+    if steps is None:
+        preprocessing.refuse_to_guess(str(path))
+    try:
+        return np.asarray(preprocessing.for_files(steps)(encoded))[None]
+    except NetbrewError as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
 def _read_arrays(path: Path) -> dict[str, Tensor]:
     try:
         loaded = np.load(path, mmap_mode="r")
@@ -54,4 +77,6 @@ def _read_arrays(path: Path) -> dict[str, Tensor]:
         with loaded:
             return dict(loaded)
     except (ValueError, EOFError, BadZipFile):
-        raise FormatError(f"{path} is not a whole .npy or .npz file of plain arrays") from None
+        raise FormatError(
+            f"{path} is not a whole .npy or .npz file of plain arrays, nor named like an image"
+        ) from None

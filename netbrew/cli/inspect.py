@@ -3,16 +3,19 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from exporter.bundling import bundled_count
+from netbrew import preprocessing
 from netbrew.cli.options import ModelPath, Shapes, parse_shapes
 from netbrew.cli.tables import print_table
 from netbrew.drawing import render
 from netbrew.drawing.inspected import model_diagram
 from netbrew.inspection import Inspection, inspect_model
 from netbrew.model import Model
+from netdef.errors import listing
 
 
 def inspect(
@@ -30,10 +33,11 @@ def inspect(
     if draw:
         render.save(model_diagram(loaded.predict_net, found), draw)
     if as_json:
-        print(json.dumps(asdict(found), indent=2))
+        print(json.dumps(asdict(found) | _carried(loaded), indent=2))
     else:
         _print_layers(found)
         _print_totals(found)
+        _print_carried(loaded)
         if found.missing_weights:
             print(loaded.explain_missing().strip())
 
@@ -67,3 +71,26 @@ def _print_totals(found: Inspection) -> None:
         print(f"For more shapes, give one for each input: --shape {unshaped[0]}=...")
     if found.unsupported:
         print(f"Unsupported operators: {', '.join(found.unsupported)}")
+
+
+def _carried(model: Model) -> dict[str, Any]:
+    """What travels with the model."""
+    return {
+        "preprocessing": preprocessing.described(model.preprocessing),
+        "baked_preprocessing": preprocessing.described(model.baked_preprocessing),
+        "labels": model.labels or [],
+        "bundled_inputs": bundled_count(model),
+    }
+
+
+def _print_carried(model: Model) -> None:
+    for title, steps in (
+        ("Preprocessing, from an RGB image", model.preprocessing),
+        ("Then, inside the net", model.baked_preprocessing),
+    ):
+        if steps:
+            print(f"{title}:", *preprocessing.described(steps), sep="\n  ")
+    if labels := model.labels:
+        print(f"{len(labels):,} labels: {listing(labels, 3)}")
+    if count := bundled_count(model):
+        print(f"{count:,} bundled input(s)")

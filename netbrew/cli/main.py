@@ -1,13 +1,16 @@
 """The list of subcommands, and how failures are reported."""
 
 import sys
+import warnings
 from dataclasses import fields
 from typing import Annotated
 
 import typer
 
+from netbrew.cli.check import check
 from netbrew.cli.export import export
 from netbrew.cli.inspect import inspect
+from netbrew.cli.predict import predict
 from netbrew.cli.run import run
 from netdef.errors import NetbrewError
 from netdef.limits import limits
@@ -15,7 +18,7 @@ from netdef.limits import limits
 _LIMITS = [field.name for field in fields(limits)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (run, inspect, export):
+for command in (run, predict, inspect, check, export):
     app.command(no_args_is_help=True)(command)
 
 
@@ -34,7 +37,12 @@ def netbrew(
         setattr(limits, name, int(amount))
 
 
+def _one_line(message: object, *_: object, **__: object) -> str:
+    return f"netbrew: {message}\n"
+
+
 def main() -> None:
+    warnings.formatwarning = _one_line
     try:
         app(prog_name="netbrew")
     except NetbrewError as error:

@@ -1,23 +1,28 @@
 """`netbrew run`."""
 
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
+from exporter.bundling import values_of
+from netbrew import preprocessing
+from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, read_inputs
 from netbrew.cli.options import Backend, ModelPath, Threads
+from netbrew.labels import best_guesses, class_scores
 from netbrew.model import Model
 from netdef.files import replacing
-from netdef.tensors import Blob, Int8Tensor, Tensor, describe
+from netdef.tensors import Tensor, describe
 from predictor.predictor import Predictor
 
 _SHOWN_VALUES, _SHOWN_ROWS, _TOP = 8, 4, 5
 
 
+@with_image_flags
 def run(
     model: ModelPath,
     inputs: InputFiles = None,
@@ -28,24 +33,34 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME", help="Give this blob instead of the outputs."),
     ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OUT.png",
+            help="Draw a detector's boxes and masks, or an output that is an image.",
+        ),
+    ] = None,
     backend: Backend = "auto",
     threads: Threads = None,
+    *,
+    images: ImageFlags,
 ) -> None:
     """Run a model once, and summarise its outputs."""
-    predictor = Predictor(Model.load(model), backend=backend, threads=threads)
+    loaded = images.apply_to(Model.load(model))
+    predictor = Predictor(loaded, backend=backend, threads=threads)
     names = blob or predictor.outputs
-    values = predictor.run(read_inputs(inputs or [], predictor.inputs), names)
-    results = dict(zip(names, map(_as_array, values), strict=True))
+    feeds = read_inputs(inputs or [], predictor.inputs, loaded.preprocessing)
+    results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
     if out:
         _save(out, results)
     for name, result in results.items():
-        print(f"{name}: {describe(result)}", *_summary(result), sep="\n  ")
+        labels = loaded.labels if [name] == predictor.outputs[:1] else None
+        print(f"{name}: {describe(result)}", *_summary(result), *_best(result, labels), sep="\n  ")
+    if plot:
+        from netbrew.drawing.results import plot as draw
 
-
-def _as_array(blob: Blob) -> Tensor:
-    if isinstance(blob, Int8Tensor):
-        return (blob.data.astype(np.float32) - blob.zero_point) * np.float32(blob.scale)
-    return np.asarray(blob)
+        bgr = not preprocessing.gives_rgb(loaded.preprocessing)
+        print(f"{plot}: {draw(plot, loaded.predict_net, feeds, results, loaded.labels or (), bgr)}")
 
 
 def _summary(result: Tensor) -> Iterator[str]:
@@ -54,17 +69,17 @@ def _summary(result: Tensor) -> Iterator[str]:
         yield np.array2string(result.reshape(-1)[:_SHOWN_VALUES], precision=6) + more
     else:
         yield f"min {result.min():.6g}, mean {result.mean(dtype=float):.6g}, max {result.max():.6g}"
-    if _is_scores(result):
-        rows = result.reshape(len(result), -1)
-        for number, row in enumerate(rows[:_SHOWN_ROWS]):
-            yield f"top {min(_TOP, row.size)}" + f" of row {number}" * (len(rows) > 1) + ":"
-            yield from (f"  {i:>5}  {row[i]:.6g}" for i in np.argsort(-row, kind="stable")[:_TOP])
 
 
-def _is_scores(result: Tensor) -> bool:
-    """Whether an output looks like a classifier's: for each row of a batch, one list of numbers."""
-    lists = [size for size in result.shape[1:] if size != 1]
-    return result.dtype.kind == "f" and result.size > 0 and len(lists) == 1
+def _best(result: Tensor, labels: Sequence[str] | None) -> Iterator[str]:
+    """The highest scores, if the output looks like a classifier's."""
+    rows = class_scores(result)
+    if rows is None or rows.dtype.kind != "f" or rows.shape[1] == 1:
+        return
+    for number, row in enumerate(rows[:_SHOWN_ROWS]):
+        yield f"top {min(_TOP, row.size)}" + f" of row {number}" * (len(rows) > 1) + ":"
+        for guess in best_guesses(row, labels, _TOP):
+            yield f"  {guess.number:>5}  {guess.score:<11.6g}  {guess.label}".rstrip()
 
 
 def _save(path: Path, results: Mapping[str, Tensor]) -> None:

@@ -30,7 +30,7 @@ def test_a_photo_is_stored_at_the_size_of_a_jpeg(tmp_path, pixels):
     inflated, size = round_trip(bundle_jpeg_image(pixels, 90), tmp_path)
     assert (inflated.dtype, inflated.shape) == (np.float32, PLANES.shape)
     np.testing.assert_allclose(inflated, PLANES, atol=0.03)
-    assert size < len(encoded(RGB, "JPEG", quality=90)) + 5000
+    assert size < len(encoded(RGB, "JPEG", quality=90)) + 2000
 
 
 def test_any_operator_can_inflate(tmp_path):
@@ -60,7 +60,7 @@ def test_any_operator_can_inflate(tmp_path):
 def test_small_and_constant_tensors_are_kept_exactly(tmp_path, value):
     inflated, size = round_trip(value, tmp_path)
     np.testing.assert_array_equal(inflated, value, strict=True)
-    assert size < 14_000
+    assert size < 4000
 
 
 def test_a_large_tensor_must_be_wrapped(tmp_path):

@@ -1,0 +1,108 @@
+import json
+import shlex
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import netbrew
+from netbrew.cli.main import app
+from netdef.errors import FormatError, InputError
+from tests.support.colours import FLAGS, LABELS, colour_model, plain
+from tests.support.photos import encoded, photo, write_folder
+
+
+def netbrew_says(command, status=0):
+    result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def ranking(output):
+    return [line.split()[-1] for line in output.split("top 3:\n")[1].splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    colour_model().save("described")
+    colour_model(described=False).save("bare")
+    labels = "\r\n".join(LABELS).encode("utf-8-sig")
+    write_folder(tmp_path, {"red.JPG": encoded(plain("red"), "JPEG"), "labels.txt": labels})
+
+
+def test_run_prints_labels_from_the_model_or_from_flags():
+    stored = netbrew_says("run described red.JPG")
+    assert ranking(stored)[0] == "red"
+    assert netbrew_says(f"run bare data=red.JPG {FLAGS} --labels labels.txt") == stored
+    swapped = netbrew_says(f"run described red.JPG {FLAGS.replace('bgr', 'RGB')}")
+    assert ranking(swapped)[0] == "blue"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", r"red\.JPG is an image, but the model does not say"),
+        ("--labels labels.txt", "does not say"),
+        ("--crop 8 --channels rgb", "give both --channels"),
+        ("--channels rgb --scale 1/0", "--scale should be one number"),
+        ("--channels rgb --scale 1 --mean 1,2", "--mean should be one number or 3"),
+        ("--channels rgb --scale 1 --std 0", "above zero"),
+        ("--channels rgb --scale 1 --resize big", "--resize should be a size"),
+    ],
+)
+def test_run_never_guesses(flags, message):
+    with pytest.raises(InputError, match=message):
+        netbrew_says(f"run bare red.JPG {flags}")
+
+
+def test_a_broken_image_is_named(tmp_path):
+    write_folder(tmp_path, {"cut.png": encoded(photo())[:90]})
+    with pytest.raises(FormatError, match=r"cut\.png: the image is damaged"):
+        netbrew_says("run described cut.png")
+
+
+@pytest.mark.parametrize("out", ["out", "out.onnx"])
+@pytest.mark.parametrize("bake", ["", "--bake"])
+def test_export_stores_the_flags(out, bake):
+    netbrew_says(f"export bare {out} {FLAGS} --labels labels.txt {bake}")
+    netbrew_says(f"run {out} red.JPG -o got.npz")
+    netbrew_says("run described red.JPG -o expected.npz")
+    np.testing.assert_allclose(np.load("got.npz")["prob"], np.load("expected.npz")["prob"], 1e-5)
+
+    found = json.loads(netbrew_says(f"inspect {out} --json"))
+    assert found["labels"] == LABELS
+    assert found["inputs"][0]["shape"] == ([1, 8, 8, 3] if bake else [1, 3, 8, 8])
+    assert "RgbToBgr(is_hwc=True)" in found["baked_preprocessing" if bake else "preprocessing"]
+    assert "Normalize(mean=(100.0, 110.0, 120.0)" in netbrew_says(f"inspect {out}")
+
+
+def test_export_refuses_flags_that_do_not_fit():
+    with pytest.raises(InputError, match="1 channels"):
+        netbrew_says("export bare out --crop 8 --channels grey --scale 1/255")
+    netbrew_says("export described baked --bake")
+    with pytest.raises(InputError, match="baked in"):
+        netbrew_says(f"run baked red.JPG {FLAGS}")
+
+
+def test_check():
+    with pytest.raises(InputError, match="no bundled inputs"):
+        netbrew_says("check bare")
+    netbrew.bundle_inputs(colour_model(), [(netbrew.bundle_randn(1, 3, 8, 8),)]).save("bundled")
+    assert "numpy      ok" in netbrew_says("check bundled")
+
+    changed = colour_model(fc_b=np.float32([0.1, 0, 0]))
+    changed.predict_net = netbrew.Model.load("bundled").predict_net
+    changed.save("changed")
+    assert "is FC (operator 3, writing 'fc')" in netbrew_says("check changed", status=1)
+    netbrew_says("check changed --tolerance 0.5")
+
+
+def test_predict(tmp_path):
+    images = {"red/1.png": plain("red"), "red/2.png": plain("blue"), "blue/[bold].png": b""}
+    write_folder(tmp_path / "photos", images)
+    output = netbrew_says(f"predict bare photos -o out.csv {FLAGS} --labels labels.txt")
+    assert "'blue/[bold].png': not an image" in output
+    assert "Wrote 3 rows to out.csv; 1 failed" in output
+    assert "Accuracy: 50.00% (1 of 2)" in output
+    assert (tmp_path / "out.csv").read_text().splitlines()[2].startswith("red/1.png,2,red,0.8")

@@ -1,21 +1,30 @@
 """What a model takes, gives and does, found without running it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from interpreter.costs import flops, shape_of
-from interpreter.executor import unknown_operators
-from interpreter.shapes import infer, phantom
+from interpreter.executor import Step, unknown_operators
+from interpreter.registry import operators
+from interpreter.shapes import infer_step, phantom
 from interpreter.weights import weights_of
-from netdef.dataflow import reads
+from netdef import extras
+from netdef.arguments import arguments_of
+from netdef.dataflow import reads, writes
 from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model
+from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Shape
 from predictor.expectations import example_shape, explain
 from predictor.signature import Signature
+
+_TRIAL_COUNTS = 3, 7
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,8 @@ class Port:
     """A blob, with its shape and type if they are known."""
 
     name: str
-    shape: Shape | None = None
+    shape: tuple[int | None, ...] | None = None
+    """A size is None where it is however many boxes a detector finds."""
     dtype: str | None = None
 
     @staticmethod
@@ -33,8 +43,17 @@ class Port:
             return Port(name)
         return Port(name, array.shape, "string" if array.dtype == object else array.dtype.name)
 
+    def agreed(self, other: "Port") -> "Port":
+        """What two accounts of one blob have in common."""
+        if self.shape is None or other.shape is None or len(self.shape) != len(other.shape):
+            return Port(self.name)
+        sizes = (a if a == b else None for a, b in zip(self.shape, other.shape, strict=True))
+        return Port(self.name, tuple(sizes), self.dtype)
+
     def __str__(self) -> str:
-        return "?" if self.shape is None else f"{self.dtype}{list(self.shape)}"
+        if self.shape is None:
+            return "?"
+        return f"{self.dtype}[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
 
 
 @dataclass(frozen=True)
@@ -66,31 +85,36 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     net, unfilled = model.predict_net, unknown_operators(model.init.outline)
     signature = Signature(net, {} if unfilled else weights_of(model))
     given = input_phantoms(signature, shapes)
-    inferred: dict[int, tuple[list[Blob], list[Blob]]] = {}
     try:
-        blobs = infer(net.op, signature.weights | given, lambda i, *io: inferred.update({i: io}))
-    except OperatorError as error:
-        raise explain(signature, given, error) from None
+        accounts = _accounts(signature, given)
+    except OperatorError:  # perhaps only because the guesses do not go together
+        stored = extras.input_shapes(net)
+        given = {name: blob for name, blob in given.items() if name in shapes or name in stored}
+        try:
+            accounts = _accounts(signature, given)
+        except OperatorError as error:
+            raise explain(signature, given, error) from None
 
     weights = {name: blob for name, blob in signature.weights.items() if name not in given}
+    ports = {name: Port.of(name, blob) for name, blob in (weights | given).items()}
     layers, uncounted = [], dict(weights)
-    for position, op in enumerate(net.op):
-        inputs, outputs = inferred.get(position, ([], [None] * len(op.output)))
+    for op, first, second in zip(net.op, accounts[0], accounts[-1], strict=True):
         own = [uncounted.pop(name) for name in reads(op) if name in uncounted]
         layers.append(
             Layer(
                 type=op.type,
                 inputs=list(op.input),
-                outputs=list(map(Port.of, op.output, outputs)),
+                outputs=list(map(Port.agreed, first.outputs, second.outputs)),
                 parameters=sum(math.prod(shape_of(weight)) for weight in own),
-                flops=flops(op, inputs, outputs) if position in inferred else None,
+                flops=first.flops if first.flops == second.flops else None,
             )
         )
+        ports.update((port.name, port) for port in layers[-1].outputs)
     missing = model.missing_weights()
     return Inspection(
         name=net.name,
         inputs=[Port.of(n, given.get(n)) for n in signature.inputs if n not in missing],
-        outputs=[Port.of(name, blobs.get(name)) for name in signature.outputs],
+        outputs=[ports.get(name, Port(name)) for name in signature.outputs],
         weights=[*(Port.of(*item) for item in weights.items()), *map(Port, missing)],
         layers=layers,
         parameters=sum(layer.parameters for layer in layers),
@@ -98,6 +122,48 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
         unsupported=sorted({*unfilled, *unknown_operators(net)}),
         missing_weights=missing,
     )
+
+
+class _Result(NamedTuple):
+    outputs: list[Port]
+    flops: int | None
+
+
+def _accounts(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Result]]:
+    """What each operator gives. A detector is gone through twice, to see which sizes vary."""
+    ops, blobs = signature.net.op, {**signature.weights, **given}
+    if any(_found_rows(op, blobs) for op in ops):
+        with suppress(OperatorError):
+            return [list(_results(ops, blobs, boxes)) for boxes in _TRIAL_COUNTS]
+    return [list(_results(ops, blobs, None))]
+
+
+def _results(
+    ops: Iterable[OperatorDef], given: Mapping[str, Blob], boxes: int | None
+) -> Iterator[_Result]:
+    """`boxes` is how many to suppose that a detector finds."""
+    blobs = dict(given)
+    for position, op in enumerate(ops):
+        inputs, outputs = [blobs.get(name) for name in op.input], None
+        if op.type in operators() and all(blob is not None for blob in inputs):
+            outputs = infer_step(Step(op, position), inputs)
+        cost = None if outputs is None else flops(op, inputs, outputs)
+        if outputs is None and boxes:
+            outputs = [phantom((boxes, *row)) for row in _found_rows(op, blobs)]
+        names = [*op.output, *(name for name in writes(op) if name not in op.output)]
+        results = list(zip_longest(names, (outputs or [])[: len(op.output)]))
+        blobs.update(results)
+        yield _Result([Port.of(*result) for result in results], cost)
+
+
+def _found_rows(op: OperatorDef, blobs: Mapping[str, Blob]) -> list[Shape]:
+    """If an operator finds boxes: the shape of a row of each output that has one for each box."""
+    if op.type.startswith("GenerateProposals") and op.input:
+        rotated = getattr(blobs.get(op.input[-1]), "shape", ())[1:] == (5,)
+        return [(5 + rotated,), ()]
+    if op.type == "BoxWithNMSLimit":
+        return [(), (4 + bool(arguments_of(op).get("rotated")),), ()]
+    return [(5,)] if op.type == "CollectRpnProposals" else []
 
 
 def input_phantoms(signature: Signature, shapes: Mapping[str, Shape]) -> dict[str, Blob]:

@@ -68,7 +68,7 @@ def _check_gates(gates: Tensor, state: Tensor, count: int) -> int:
     steps, batch, size = state.shape
     if gates.shape != (steps, batch, count * size):
         raise ValueError(f"its gates should have the shape {[steps, batch, count * size]}")
-    return size
+    return int(size)
 
 
 def _ended(lengths_then_timestep: Sequence[Tensor], has_lengths: bool, batch: int) -> Tensor | None:
@@ -86,7 +86,8 @@ def _ended(lengths_then_timestep: Sequence[Tensor], has_lengths: bool, batch: in
 
 
 def _sigmoid(x: Tensor) -> Tensor:
-    return np.reciprocal(1 + np.exp(-x))
+    opened: Tensor = np.reciprocal(1 + np.exp(-x))
+    return opened
 
 
 def _lstm_shapes(

@@ -21,14 +21,19 @@ _turns: ContextVar[Iterator[int]] = ContextVar("turns")
 
 
 @contextmanager
-def counted_turns() -> Iterator[Iterator[None]]:
+def counted_turns() -> Iterator[Iterator[int]]:
     """Something to loop over until the limit. Loops inside a loop draw on the same count."""
     turns = _turns.get(count(1))
     token = _turns.set(turns)
     try:
-        yield (check_limit("iterations", turn, "the turns of a loop") for turn in turns)
+        yield map(_allowed, turns)
     finally:
         _turns.reset(token)
+
+
+def _allowed(turn: int) -> int:
+    check_limit("iterations", turn, "the turns of a loop")
+    return turn
 
 
 def _scoped(context: Context, blobs: MutableMapping[str, Blob]) -> Environment:

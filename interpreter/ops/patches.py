@@ -12,6 +12,8 @@ from interpreter.shapes import phantom
 from interpreter.window import Geometry, Window, channels_first, in_order
 from netdef.tensors import Tensor
 
+_PLANES = slice(None), slice(None)  # every image and channel
+
 
 class PatchWindow(Window):
     """Im2Col's window, in which a size for one axis, such as `stride_h`, overrides the general."""
@@ -73,9 +75,9 @@ def Col2Im(
         parts = np.moveaxis(parts, (-2, -1), (0, 2))
     padded = geometry.pad(np.zeros(image.shape, image.dtype), first_axis=2)
     for tap, part in zip(geometry.taps(), parts, strict=True):
-        padded[(..., *tap)] += part
+        padded[(*_PLANES, *tap)] += part
     inside = (slice(head, head + size) for head, size in zip(geometry.before, sizes, strict=True))
-    return in_order(padded[(..., *inside)], order)
+    return in_order(padded[(*_PLANES, *inside)], order)
 
 
 def _local_shape(

@@ -80,12 +80,7 @@ class Recurrence:
         histories = {}
         for name, position in self.states.items():
             first = inputs[position] if 0 <= position < len(inputs) else None
-            is_tensor = isinstance(first, np.ndarray)
-            if (
-                not is_tensor
-                or not 1 <= first.ndim <= 3
-                or first.shape[-2:-1] not in ((), (batch,))
-            ):
+            if not isinstance(first, np.ndarray) or not _suits(first, batch):
                 raise ValueError(
                     f"the initial state in input {position} should be [1, {batch}, size] for a "
                     f"batch of {batch}, but is {describe(first)}"
@@ -99,6 +94,11 @@ class Recurrence:
         found = {name: histories[name] for name in self.states}
         found |= {name: histories[source][row:] for name, (source, row) in self.results.items()}
         return [found.get(name, Scope()) for name in names]
+
+
+def _suits(state: Tensor, batch: int) -> bool:
+    """An initial state is [size], [batch, size] or [steps, batch, size]."""
+    return state.ndim == 1 or (state.ndim in (2, 3) and state.shape[-2] == batch)
 
 
 def _recurrent_shape(*inputs: Blob, context: Context, recurrence: Recurrence) -> list[Blob]:

@@ -44,8 +44,8 @@ def ResizeNearest3D(
     check_rank(x, 5)
     x, scales = channels_first(x, order), (temporal_scale, height_scale, width_scale)
     sizes = _scaled_shape(x, *scales).shape[2:]
-    sources = map(nearest_sources, x.shape[2:], sizes, scales)
-    return in_order(x[(..., *np.ix_(*sources))], order)
+    frames, rows, columns = np.ix_(*map(nearest_sources, x.shape[2:], sizes, scales))
+    return in_order(x[:, :, frames, rows, columns], order)
 
 
 def _repeated_shape(x: Tensor, *, scale: int) -> Tensor:

@@ -36,11 +36,15 @@ def PackedInt8BGRANHWCToNCHWCStylizerPreprocess(
     if not isinstance(noise, np.ndarray) or not noise.size:
         raise ValueError(f"{STYLIZER_NOISE!r} should hold numbers, but is {describe(noise)}")
 
-    count = height * width * 3
-    cycled = np.tile(noise.ravel(), -(-count // noise.size))[:count].reshape(height, width, 3)
     planes = np.empty((batch, 3, height, width), mean.dtype)
-    np.subtract(np.moveaxis(pixels[..., :3], 3, 1), mean.reshape(3, 1, 1), out=planes)
-    planes += np.moveaxis(cycled, 2, 0)
+    for channel, level in enumerate(mean.flat):
+        # The noise cycles through an image's values in height, width, channel order.
+        cycle = noise.take(np.arange(channel, 3 * noise.size, 3), mode="wrap")
+        cycled = np.tile(cycle, -(-height * width // noise.size))[: height * width]
+        plane = planes[:, channel]
+        plane[...] = pixels[..., channel]
+        plane -= level
+        plane += cycled.reshape(height, width)
     return planes
 
 

@@ -63,7 +63,7 @@ def _print_totals(found: Inspection) -> None:
     unknown = sum(layer.flops is None for layer in found.layers)
     print(f"\n{found.name or 'The net'}: {len(found.layers):,} operators, ", end="")
     print(f"{found.parameters:,} parameters, {found.flops:,} FLOPs", end="")
-    print(f" (without {unknown:,} operators whose shapes are unknown)" if unknown else "")
+    print(f" (without {unknown:,} operators whose shapes are unknown or vary)" if unknown else "")
     for role, ports in (("input", found.inputs), ("output", found.outputs)):
         for port in ports:
             print(f"{role:<6} {port.name}: {port}")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from netbrew.drawing.diagram import Diagram, Node
 from netbrew.inspection import Inspection, Port
-from netdef.dataflow import all_operators, reads, sub_nets, writes
+from netdef.dataflow import all_operators, reads, sub_nets
 from netdef.proto import NetDef, OperatorDef
 
 _OPERATOR = {"shape": "box", "style": "filled", "color": "#1a73e8", "fillcolor": "#e8f0fe"}
@@ -17,7 +17,7 @@ _LONGEST_NAME, _MOST_WEIGHTS = 40, 6
 def model_diagram(net: NetDef, found: Inspection) -> Diagram:
     diagram = Diagram(net.name or "net")
     weights = {port.name: port for port in found.weights}
-    last_writer = {blob: position for position, op in enumerate(net.op) for blob in writes(op)}
+    last_writer = {port.name: i for i, layer in enumerate(found.layers) for port in layer.outputs}
     outputs = {(last_writer.get(port.name), port.name) for port in found.outputs}
     latest = {port.name: _blob("input", port, _INPUT_OR_OUTPUT) for port in found.inputs}
     writers: dict[str, str] = {}
@@ -35,13 +35,12 @@ def model_diagram(net: NetDef, found: Inspection) -> Diagram:
         name = diagram.add(_node(f"operator {position}", _summary(op, own), style))
         for source in sources:
             diagram.connect(source, name)
-        results = {port.name: port for port in layer.outputs}
-        for blob in writes(op):
-            is_output = (position, blob) in outputs
+        for port in layer.outputs:
+            is_output = (position, port.name) in outputs
             style = _INPUT_OR_OUTPUT if is_output else _LABEL
-            latest[blob], writers[blob] = _blob(name, results.get(blob, Port(blob)), style), name
+            latest[port.name], writers[port.name] = _blob(name, port, style), name
             if is_output:
-                show(blob)
+                show(port.name)
     return diagram
 
 

@@ -66,7 +66,7 @@ def _as_pixels(x: Blob) -> Tensor | None:
         return None
     for pixels in (x[0].transpose(1, 2, 0), x[0]):
         if pixels.shape[2] in (1, 3, 4) and min(pixels.shape[:2]) > 4:
-            return pixels
+            return np.asarray(pixels)
     return None
 
 

@@ -51,10 +51,9 @@ class BoxRules:
         """Keep boxes inside images, whose last axis is [width, height]."""
         last = image - self.extra
         if boxes.shape[-1] == UPRIGHT:
-            return np.maximum(np.minimum(boxes, np.concatenate([last, last], -1)), 0)
+            return _within(boxes, np.concatenate([last, last], -1))
         centres, reach, angles = boxes[..., :2], (boxes[..., 2:4] - self.extra) / 2, boxes[..., 4:]
-        start = np.maximum(np.minimum(centres - reach, last), 0)
-        end = np.maximum(np.minimum(centres + reach, last), 0)
+        start, end = _within(centres - reach, last), _within(centres + reach, last)
         inside = np.concatenate([(start + end) / 2, end - start + self.extra, angles], -1)
         return np.where(np.abs(angles) <= self.clip_angle, inside, boxes)
 
@@ -66,6 +65,11 @@ class BoxRules:
         if period <= 0 or period % 180:
             raise ValueError(f"the angle bounds {low} and {high} should span 180 or 360 degrees")
         return np.select([angles < low, angles > high], [angles + period, angles - period], angles)
+
+
+def _within(positions: Tensor, last: Tensor) -> Tensor:
+    inside: Tensor = np.maximum(np.minimum(positions, last), 0)
+    return inside
 
 
 def centres_and_sizes(boxes: Tensor, extra: int) -> tuple[Tensor, Tensor]:

@@ -142,7 +142,7 @@ def _weights(positions: Tensor, counts: Tensor, size: int) -> Tensor:
 
 def _reach(weights: Tensor) -> list[slice]:
     """For each region, the pixels that have a share in it."""
-    used = weights.any(axis=1)
+    used = np.asarray(weights.any(axis=1))
     starts, ends = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
     return list(map(slice, starts.tolist(), ends.tolist()))
 

@@ -107,3 +107,38 @@ def run_apart(plan, inputs, variant, team):
     while done < len(steps):
         done = variant.library.nb_run(ctypes.addressof(job), done, len(steps))
     return [memory[view.buffer].reshape(view.shape) for view in plan.outputs]
+
+
+def random_case(seed):
+    """A small net that shares blobs, overwrites them, and splits and joins channels."""
+    rng = np.random.default_rng(seed)
+    x = normal(rng, rng.integers(1, 3), rng.integers(2, 20), *rng.integers(2, 12, 2))
+    channels, ops, weights = {"x": x.shape[1]}, [], {}
+    for index in range(12):
+        a, b = rng.choice(list(channels), 2)
+        name, count = str(rng.choice([a, f"v{index}", f"v{index}"])), channels[a]
+        match rng.choice(["conv", "conv", "join", "join", "split", "pool", "unary", "sum"]):
+            case "conv":
+                count, side = (
+                    int(rng.choice([channels[b], rng.integers(2, 30)])),
+                    rng.choice([1, 3]),
+                )
+                w = normal(rng, count, channels[a], side, side)
+                weights[f"w{index}"] = w / w[0].size ** 0.5
+                ops.append(op("Conv", f"{a} w{index}", name, kernel=side, pad=side // 2))
+            case "join":
+                count += channels[b]
+                ops.append(op("Concat", f"{a} {b}", f"{name} sizes"))
+            case "split" if count > 1:
+                count = channels[a] // 2
+                split = [channels[a] - count, count]
+                ops.append(op("Split", a, f"rest {name}", split=split))
+            case "pool":
+                ops.append(op(rng.choice(["MaxPool", "AveragePool"]), a, name, kernel=3, pad=1))
+            case "sum" if channels[b] == count:
+                ops.append(op("Sum", f"{a} {b}", name))
+            case _:
+                ops.append(op(rng.choice(["Relu", "Tanh", "Softmax"]), a, name))
+        channels[name] = count
+    ops.append(op("Concat", " ".join(list(channels)[-3:]), "y sizes"))
+    return Case(ops, {"x": x}, weights)

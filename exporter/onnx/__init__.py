@@ -9,6 +9,7 @@ from netdef.files import PathLike
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef
+from netdef.tensors import Tensor
 
 
 def export_onnx(
@@ -27,6 +28,21 @@ def export_onnx(
     from exporter.onnx.exporting.model import convert
 
     convert(model, shapes or {}, dtypes or {}).save(Path(path))
+
+
+def largest_differences(
+    model: Model, path: PathLike, inputs: Mapping[str, Tensor] | None = None
+) -> Mapping[str, tuple[float, float]] | None:
+    """For each output: how far ONNX Runtime is from the reference, and the largest magnitude.
+
+    `inputs` default to bundled or made-up ones. The result is empty if none can be made up, and
+    None if ONNX Runtime is not installed.
+    """
+    if not find_spec("onnxruntime"):
+        return None
+    from exporter.onnx.comparison import compare
+
+    return compare(model, Path(path), inputs)
 
 
 def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:

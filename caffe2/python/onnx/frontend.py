@@ -17,7 +17,7 @@ def caffe2_net_to_onnx_model(
     init_net: NetDef | None = None,
     value_info: Mapping[str, tuple[int, Sequence[int]]] | None = None,
 ) -> onnx.ModelProto:
-    """`value_info` gives inputs an ONNX element type and a shape, whose batch axis stays dynamic."""
+    """`value_info` gives inputs an ONNX element type and a shape. The batch stays dynamic."""
     model = Model(NetDef() if init_net is None else init_net, predict_net)
     inputs = Signature(model.predict_net, weights_of(model)).inputs
     described = {str(name): info for name, info in (value_info or {}).items()}

@@ -39,10 +39,7 @@ def product(factors: Sequence[Size]) -> Size:
 
 def vector(items: Sequence[Size]) -> Value:
     """Sizes as one int64 vector."""
-    if fixed := [item for item in items if isinstance(item, int)]:
-        if len(fixed) == len(items):
-            return as_value(fixed)
-    return concat([as_value([i]) if isinstance(i, int) else i for i in items], 0)
+    return concat([as_value([i]) if isinstance(i, int) else i for i in items] or [as_value([])], 0)
 
 
 def scalar(item: Size) -> Value:
@@ -127,8 +124,9 @@ def per_channel(values: Value, x: Value, order: Order = "NCHW") -> Value:
 
 
 def concat(xs: Sequence[Value], axis: int) -> Value:
-    if not xs:
-        return as_value([])
+    arrays = [x.array for x in xs if x.array is not None]
+    if len(arrays) == len(xs):
+        return constant(np.concatenate(arrays, axis))
     return xs[0] if len(xs) == 1 else node("Concat", *xs, axis=axis)
 
 

@@ -14,12 +14,13 @@ from interpreter.ops.reshaping import IDENTITIES
 from interpreter.registry import operators
 from interpreter.shapes import like_input
 from netdef.arguments import arguments_of
-from netdef.dataflow import sub_nets
-from netdef.proto import OperatorDef
+from netdef.dataflow import all_operators, sub_nets
+from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Shape
 
 BATCH, STEPS = "batch", "steps"
 _IMAGES = (BATCH, None, None, None)
+_SETTING = (None,)  # a vector, such as a shape, whose length is not a batch's
 
 Wants: TypeAlias = Sequence[Dims | None]
 
@@ -58,6 +59,18 @@ def declared_shape(implied: Dims | None, given: Sequence[int] | None) -> Dims | 
     return tuple(a if isinstance(a, str) else b for a, b in zip(implied, sizes, strict=True))
 
 
+def blobs_taken_as(parameter: str, net: NetDef) -> list[str]:
+    """The blobs that any operator takes for a parameter whose name starts like this."""
+    return [
+        name
+        for op in all_operators(net)
+        if op.type in operators()
+        for place, name in enumerate(op.input)
+        if (taken := operators()[op.type].schema.input_at(place))
+        and taken.name.startswith(parameter)
+    ]
+
+
 def _shape_of(blob: Blob) -> Shape | None:
     return getattr(blob.data if isinstance(blob, Int8Tensor) else blob, "shape", None)
 
@@ -66,7 +79,15 @@ def _same(use: Use) -> Wants:
     return [use.wanted] * len(use.weights)
 
 
-def _same_rank(use: Use) -> Wants:
+def _cut(use: Use) -> Wants:
+    return [_joined(use)[0], _SETTING, _SETTING]
+
+
+def _filled(use: Use) -> Wants:
+    return [_SETTING if use.arguments.get("input_as_shape") else None]
+
+
+def _joined(use: Use) -> Wants:
     return [
         use.wanted and tuple(dim if isinstance(dim, str) else None for dim in use.wanted)
     ] * len(use.weights)
@@ -127,7 +148,11 @@ _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
     _looked_up: ("Gather",),
     _bags: ("SparseLengthsMean", "SparseLengthsSum", "SparseLengthsWeightedSum"),
     _recurrent: ("RecurrentNetwork",),
-    _same_rank: ("Concat", "Slice", "Split"),
+    _joined: ("Concat",),
+    _cut: ("Slice", "Split"),
+    _filled: [name for name in operators() if name.endswith("Fill")],
+    lambda use: [None, _SETTING]: ("Expand", "NumpyTile", "Reshape"),
+    lambda use: [_IMAGES, _SETTING]: ("ResizeNearest", "UpsampleBilinear"),
     _first_same: (*IDENTITIES, "Cast", "Dropout", "HalfToFloat", "Int8Quantize", "PRelu"),
     lambda use: [use.wanted or (BATCH, None)]: ("LayerNorm", "Softmax"),
     lambda use: [use.wanted or _IMAGES]: (

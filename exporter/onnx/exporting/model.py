@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from exporter.onnx.exporting.graph import IR_VERSION, OPSET, Graph, Quantised, Value, node
-from exporter.onnx.exporting.inputs import declared_shape, implied_shapes
+from exporter.onnx.exporting.inputs import blobs_taken_as, declared_shape, implied_shapes
 from exporter.onnx.exporting.table import Blobs
 from exporter.onnx.exporting.translate import Translation, as_constant, named, read
 from exporter.onnx.exporting.writing import Document, GraphWriter
@@ -54,20 +54,25 @@ def convert(
 def _inputs(
     signature: Signature, shapes: Mapping[str, Sequence[int]], dtypes: Mapping[str, str]
 ) -> list[Value]:
-    net = signature.net
-    names = list(dict.fromkeys([*signature.inputs, *shapes, *dtypes]))
-    if unknown := set(names).difference(signature.inputs, free_blobs(net.op)):
+    net, free = signature.net, {*signature.inputs, *free_blobs(signature.net.op)}
+    if unknown := [name for name in {**shapes, **dtypes} if name not in free]:
         known = listing(signature.inputs)
-        raise InputError(f"the model has no input {listing(sorted(unknown))}; it has {known}")
+        raise InputError(f"the model has no input {listing(unknown)}; it has {known}")
+    # Detectors' init nets fill im_info, but it describes the image, and so has to come with it.
+    image_sizes = free.intersection(blobs_taken_as("im_info", net))
     implied = implied_shapes(net.op, signature.weights)
     sizes = {**extras.input_shapes(net), **shapes}
+    described = [name for name in (*sorted(image_sizes), *sizes, *dtypes) if name in free]
+    names = dict.fromkeys([*signature.inputs, *described])
+    lengths = dict.fromkeys(blobs_taken_as("lengths", net), "int32")
+    types = {**lengths, **extras.input_dtypes(net), **dtypes}
     inputs = []
     for name in names:
         dims = declared_shape(implied.get(name), sizes.get(name))
         if dims and len(names) > 1:  # to ONNX, one name for two sizes says that they are equal
             dims = tuple(f"{name}_{dim}" if isinstance(dim, str) else dim for dim in dims)
-        dtype = dtypes.get(name) or extras.input_dtypes(net).get(name) or signature.dtype(name)
-        inputs.append(Value(np.dtype(dtype or np.float32), dims, name=name))
+        dtype = np.dtype(types.get(name) or signature.dtype(name) or np.float32)
+        inputs.append(Value(np.dtype(dtype.name), dims, name=name))
     return inputs
 
 

@@ -96,12 +96,14 @@ def concat(xs: Sequence[Value], axis: int) -> Value:
 
 
 def cut(x: Value, axis: int, start: int, end: int) -> Value:
-    """A slice along one axis, with Caffe2's bounds: -1 is the end."""
+    """A slice along one axis, with Caffe2's bounds: an `end` of -1 is the end."""
     if (start, end) in ((0, -1), (0, x.size(axis))):
         return x
     starts, ends = [0] * x.rank, [-1] * x.rank
     starts[axis], ends[axis] = start, end
-    return resized(call("Slice", x, starts=starts, ends=ends), x, axis)
+    whole = x.size(axis)
+    length = whole and len(range(whole)[start : end if end >= 0 else whole + 1 + end])
+    return resized(call("Slice", x, starts=starts, ends=ends), x, axis, length)
 
 
 def pick(x: Value, axis: int, indices: Value) -> Value:
@@ -145,6 +147,14 @@ def broadcast(*xs: Value) -> list[Value]:
 def where(condition: Value, a: Value, b: Value) -> Value:
     a, b, condition = broadcast(a, b, condition)
     return shaped(call("Where", condition, a, b, gives=a.dtype), a.shape)
+
+
+def maximum(a: Value, b: Value) -> Value:
+    return unary("Max", *broadcast(a, b)) if a.dtype == np.float32 else where(a < b, b, a)
+
+
+def minimum(a: Value, b: Value) -> Value:
+    return unary("Min", *broadcast(a, b)) if a.dtype == np.float32 else where(a > b, b, a)
 
 
 def _as_number(x: Value) -> Value:

@@ -20,7 +20,7 @@ from netdef.tensors import Tensor
 # The types that the real Caffe2 computes with. An operator that is not listed takes float32 alone.
 _NUMBERS = ("float32", "float64", "int32", "int64")
 _TYPES = {
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Sum", "Negative", "Max", "Min"), _NUMBERS),
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Sum", "Negative"), _NUMBERS),
     **dict.fromkeys(("ReduceSum", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin"), _NUMBERS),
     **dict.fromkeys(("Transpose", "Expand", "Range", "Sign"), _NUMBERS),
     **dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), (*_NUMBERS, "bool")),

@@ -17,8 +17,7 @@ from exporter.onnx.types import Dims, Unsupported, dims_of, infer_types
 from netdef.errors import FormatError
 from netdef.tensors import Shape, Tensor
 
-OLDEST_OPSET = 7
-NEWEST_OPSET = onnx.defs.onnx_opset_version()
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
 _STANDARD = ("", "ai.onnx")
 
 
@@ -79,7 +78,7 @@ class Translation:
         try:
             if kind not in imports.entries:
                 raise Unsupported("netbrew does not import this operator")
-            require(OLDEST_OPSET <= self._opset <= NEWEST_OPSET, f"opset {self._opset}")
+            require(_is_known(kind, self._opset), f"its form in opset {self._opset}")
             if self._lost.intersection(node.input):
                 check_attributes(imports.entries[kind], [a.name for a in node.attribute])
                 self._lost.update(filter(None, node.output))
@@ -139,13 +138,23 @@ class Translation:
         self._lost.update(filter(None, outputs))
 
 
+def _is_known(kind: str, opset: int) -> bool:
+    """Whether in this opset the operator has one of the forms that the translations are for."""
+    nearest = min(max(opset, OLDEST_OPSET), NEWEST_OPSET)
+    if opset > onnx.defs.onnx_opset_version() or not onnx.defs.has(kind, opset):
+        return False
+    return len({onnx.defs.get_schema(kind, each).since_version for each in (opset, nearest)}) == 1
+
+
 def _widened(value: Value) -> Value:
     """Caffe2 computes with no integers that are narrower than int32."""
     return cast(value, np.int32) if value.dtype.kind in "iu" and value.dtype.itemsize < 4 else value
 
 
 def _settled(value: Value) -> Value:
-    """A constant in place of sizes that all turn out to be fixed."""
+    """A constant in place of an empty tensor, or of sizes that all turn out to be fixed."""
+    if value.is_fixed() and 0 in value.dims:
+        return constant(np.zeros(value.fixed(), value.dtype))
     if value.sizes is not None and all(isinstance(size, int) for size in value.sizes.flat):
         return integers(value.sizes)
     return value

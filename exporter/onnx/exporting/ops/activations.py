@@ -12,7 +12,7 @@ from exporter.onnx.exporting.arrays import (
     reshape_like,
     sizes,
 )
-from exporter.onnx.exporting.graph import Value, node
+from exporter.onnx.exporting.graph import Value, node, nodes
 from exporter.onnx.exporting.table import exports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
@@ -57,6 +57,12 @@ def Swish(x: Value) -> Value:
 @exports
 def Gelu(x: Value, *, fast_gelu: bool) -> Value:
     return node("Gelu", x, approximate="tanh" if fast_gelu else "none")
+
+
+@exports
+def Glu(x: Value, *, dim: int) -> Value:
+    values, gates = nodes(2, "Split", x, axis=dim, num_outputs=2)
+    return values * node("Sigmoid", gates)
 
 
 @exports

@@ -13,14 +13,13 @@ from exporter.onnx.tables import require
 from interpreter.ops.arithmetic import Broadcast
 from interpreter.ops.elementwise import target_type
 
-_SAME_UNARY = (
-    "Abs Acos Asin Atan Ceil Cos Cosh Erf Exp Floor IsNaN Log Not Reciprocal Sign Sin Sinh"
-)
+_SAME_UNARY = "Abs Acos Asin Atan Ceil Cos Cosh Erf Exp Floor Log Not Reciprocal Sign Sin Sinh"
 _UNARY: dict[str, Callable[[Value], Value]] = {
     **{name: partial(node, name) for name in (*_SAME_UNARY.split(), "Sqrt", "Tan", "Tanh")},
     "Cbrt": lambda x: node("Sign", x) * node("Pow", node("Abs", x), x.like(1 / 3)),
     "Cube": lambda x: x * x * x,
     "HalfToFloat": lambda x: cast(x, np.float32),
+    "IsNaN": lambda x: cast(node("IsNaN", x), np.uint8),
     "Log1p": lambda x: node("Log", x + 1),
     "Negative": partial(node, "Neg"),
     "Rsqrt": lambda x: node("Reciprocal", node("Sqrt", x)),
@@ -38,7 +37,7 @@ _BINARY = {
 
 
 def _binary(kind: str, a: Value, b: Value, *, broadcast: Broadcast) -> Value:
-    if broadcast.legacy and b.is_fixed() and {*b.dims} <= {1}:
+    if broadcast.legacy and (a.shape == () or (b.is_fixed() and {*b.dims} <= {1})):
         b = reshape(b, [])
     elif broadcast.legacy and broadcast.axis != -1:
         b = unsqueeze(b, *range(b.rank, a.rank - broadcast.axis))
@@ -127,7 +126,7 @@ def ReplaceNaN(x: Value, *, value: float) -> Value:
 @exports
 def Cast(x: Value, *, to: Any) -> Value:
     dtype = target_type(to)
-    require(x.dtype == dtype or "O" not in (x.dtype.kind, dtype.kind), "a cast of strings")
+    require(x.dtype.kind + dtype.kind not in ("fO", "bO"), "writing such values as strings")
     return cast(x, dtype)
 
 
@@ -135,3 +134,14 @@ def Cast(x: Value, *, to: Any) -> Value:
 def FloatToHalf(x: Value, *, clip: bool) -> Value:
     largest = float(np.finfo(np.float16).max)
     return cast(Clip(x, min=-largest, max=largest) if clip else x, np.float16)
+
+
+@exports
+def Where(condition: Value, a: Value, b: Value, *, broadcast_on_rows: bool = True) -> Value:
+    chosen = unsqueeze(condition, *range(1, a.rank)) if broadcast_on_rows else condition
+    if a.dtype == np.bool_:  # which ONNX Runtime's Where does not take
+        return (chosen & a) | (node("Not", chosen) & b)
+    return node("Where", chosen, a, b)
+
+
+exports.named("Conditional")(Where)

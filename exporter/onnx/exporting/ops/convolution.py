@@ -11,16 +11,17 @@ from exporter.onnx.exporting.table import exports
 from exporter.onnx.types import NeedsShape
 from interpreter.schema import Order
 from interpreter.window import Adjustment, Geometry, LegacyPad, Window
+from netdef.tensors import Shape
 
 _IMAGE = slice(2, None)
-_LARGE = 1 << 20  # stands for the size of an image where that makes no difference
+LARGE = 1 << 20  # stands for the size of an image where that makes no difference
 
 
 @exports.named("Conv", "Conv1D", "Conv2D", "Conv3D")
 def Conv(x: Value, w: Value, *bias: Value, window: Window, group: int, order: Order) -> Value:
     x, w = channels_first(x, order), channels_first(w, order)
     kernel = w.fixed(_IMAGE) if w.is_fixed(_IMAGE) or not window.kernel else None
-    return in_order(node("Conv", x, w, *bias, group=group, **_sliding(x, window, kernel)), order)
+    return in_order(_slide("Conv", x, window, kernel, w, *bias, group=group), order)
 
 
 @exports
@@ -34,7 +35,7 @@ def ConvTranspose(
 ) -> Value:
     x, w = channels_first(x, order), channels_first(w, order)
     rank = w.rank - 2
-    geometry = window.transposed_on([_LARGE] * rank, w.fixed(_IMAGE), adj.sizes)
+    geometry = window.transposed_on([LARGE] * rank, w.fixed(_IMAGE), adj.sizes)
     # ONNX adds less than a stride to the output. A whole one is one more row of input.
     rows, extra = np.divmod(np.broadcast_to(adj.sizes or 0, rank), geometry.stride)
     if rows.any():
@@ -51,29 +52,41 @@ def MaxPool(x: Value, *, window: Window, order: Order) -> Value:
 @exports.named("AveragePool", "AveragePool1D", "AveragePool2D", "AveragePool3D")
 def AveragePool(x: Value, *, window: Window, order: Order, count_include_pad: bool) -> Value:
     x = channels_first(x, order)
-    return in_order(_pool("AveragePool", x, window, int(count_include_pad) or None), order)
+    return in_order(
+        _pool("AveragePool", x, window, count_include_pad=int(count_include_pad)), order
+    )
 
 
-def _pool(kind: str, x: Value, window: Window, count_include_pad: int | None = None) -> Value:
+def _pool(kind: str, x: Value, window: Window, **attributes: Any) -> Value:
     if window.global_pooling:
         return node("Global" + kind, x)
-    attributes = _sliding(x, window, None)
-    if count_include_pad and "ceil_mode" in attributes:
+    return _slide(kind, x, window, None, **attributes)
+
+
+def _slide(
+    kind: str, x: Value, window: Window, kernel: Shape | None, *weights: Value, **attributes: Any
+) -> Value:
+    attributes |= _placed(x, window, kernel)
+    if attributes.get("count_include_pad") and "ceil_mode" in attributes:
         raise NeedsShape("its padding, which counts, depends on the size of the image")
-    return node(kind, x, count_include_pad=count_include_pad, **attributes)
+    pads = attributes["pads"] or ()
+    if min(pads, default=0) < 0:  # legacy_pad=SAME crops where the stride skips pixels
+        x = node("Pad", x, [min(pad, 0) for pad in pads], None, list(range(2, x.rank)))
+        attributes["pads"] = [max(pad, 0) for pad in pads]
+    return node(kind, x, *weights, **attributes)
 
 
-def _sliding(x: Value, window: Window, kernel: tuple[int, ...] | None) -> dict[str, Any]:
+def _placed(x: Value, window: Window, kernel: Shape | None) -> dict[str, Any]:
     """ONNX's attributes for a window, with explicit pads wherever those are known."""
     if x.is_fixed(_IMAGE):
         return _attributes(window.on(x.fixed(_IMAGE), kernel))
-    image = [_LARGE] * (len(kernel) if kernel else x.rank - 2)
+    image = [LARGE] * (len(kernel) if kernel else x.rank - 2)
     geometry = window.on(image, kernel)
     if window.legacy_pad in (LegacyPad.NONE, LegacyPad.VALID) or {*geometry.stride} == {1}:
         return _attributes(geometry)
-    if window.legacy_pad is LegacyPad.SAME and {*geometry.dilation} == {1}:
-        return {**_attributes(geometry), "pads": None, "auto_pad": "SAME_UPPER"}
     overlaps = all(k >= s for k, s in zip(geometry.kernel, geometry.stride, strict=True))
+    if window.legacy_pad is LegacyPad.SAME and overlaps and {*geometry.dilation} == {1}:
+        return {**_attributes(geometry), "pads": None, "auto_pad": "SAME_UPPER"}
     if window.legacy_pad is LegacyPad.CAFFE and overlaps and kernel is None:
         return {**_attributes(replace(geometry, after=geometry.before)), "ceil_mode": 1}
     raise NeedsShape("its padding depends on the size of the image")

@@ -4,6 +4,7 @@ import numpy as np
 
 from exporter.onnx.exporting.arrays import (
     Size,
+    arange,
     cast,
     clip,
     cut,
@@ -17,16 +18,24 @@ from exporter.onnx.exporting.arrays import (
 )
 from exporter.onnx.exporting.graph import Value, node
 from exporter.onnx.exporting.table import exports
+from interpreter.axes import axis_index
+
+
+@exports.named("Gather", "BatchGather")
+def Gather(
+    data: Value, indices: Value, *, axis: int = 1, match_outer: bool, wrap_indices: bool = True
+) -> Value:
+    """ONNX always lets a negative index count from the end."""
+    if not match_outer:
+        return take(data, indices, axis)
+    places = unsqueeze(cast(indices, np.int64), indices.rank)
+    return node("GatherND", data, places, batch_dims=axis_index(axis, data.rank))
 
 
 @exports
-def Gather(data: Value, indices: Value, *, axis: int, wrap_indices: bool | None) -> Value:
-    return take(data, indices, axis)  # ONNX always wraps
-
-
-@exports
-def BatchGather(data: Value, indices: Value) -> Value:
-    return take(data, indices, 1)
+def OneHot(indices: Value, width: Value) -> Value:
+    places = arange(reshape(cast(width, np.int64), [1]))
+    return cast(node("Equal", reshape(cast(indices, np.int64), [-1, 1]), places), np.float32)
 
 
 @exports

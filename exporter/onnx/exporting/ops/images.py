@@ -17,11 +17,11 @@ from exporter.onnx.exporting.arrays import (
     take,
     transpose,
 )
-from exporter.onnx.exporting.graph import Value, constant, node
+from exporter.onnx.exporting.graph import Value, as_value, constant, node
+from exporter.onnx.exporting.ops.convolution import LARGE
 from exporter.onnx.exporting.table import Context, exports
-from exporter.onnx.tables import require
 from interpreter.schema import Order
-from interpreter.window import LegacyPad, Window
+from interpreter.window import Window
 from netdef.dataflow import STYLIZER_NOISE
 from netdef.limits import check_size
 
@@ -36,29 +36,38 @@ def ChannelShuffle(x: Value, *, group: int, order: Order) -> Value:
 
 @exports
 def PadImage(x: Value, *, window: Window, mode: str, value: float, order: Order) -> Value:
-    require(window.legacy_pad is LegacyPad.NONE, "legacy_pad")
-    geometry = window.on((1, 1), (1, 1))
-    pads = [0, 0, *geometry.before, 0, 0, *geometry.after]
+    border = window.border((LARGE, LARGE))
+    pads = [0, 0, *border.before, 0, 0, *border.after]
     filler = x.like(value) if value and mode == "constant" else None
-    y = node("Pad", channels_first(x, order), pads, filler, mode=mode)
-    return in_order(y, order) if any(pads) else x
+    y = channels_first(x, order)
+    if max(pads) > 0:
+        y = node("Pad", y, [max(pad, 0) for pad in pads], filler, mode=mode)
+    if min(pads) < 0:  # a mirror shows what is then cropped
+        y = node("Pad", y, [min(pad, 0) for pad in pads])
+    return in_order(y, order)
 
 
 @exports
 def ResizeNearest(
     x: Value, scales: Value | None = None, *, height_scale: float, width_scale: float, order: Order
 ) -> Value:
-    given = (
-        [height_scale, width_scale] if not scales or scales.array is None else scales.array.tolist()
-    )
-    factors = constant([1, 1, *given], np.float32)
-    if scales and scales.array is None:
-        factors = concat([scales.like([1, 1]), scales], 0)
-    x = channels_first(x, order)
-    grid = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    y = node("Resize", x, None, factors, mode="nearest", **grid)
-    y.shape = (*x.dims[:2], y.size(2), y.size(3))
+    how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    y = _resize(channels_first(x, order), scales or as_value([height_scale, width_scale]), **how)
     return in_order(y, order)
+
+
+@exports
+def UpsampleBilinear(
+    x: Value, scales: Value | None = None, *, height_scale: float, width_scale: float
+) -> Value:
+    how = {"coordinate_transformation_mode": "align_corners", "mode": "linear"}
+    return _resize(x, scales or as_value([height_scale, width_scale]), **how)
+
+
+def _resize(x: Value, scales: Value, **how: str) -> Value:
+    y = node("Resize", x, None, concat([scales.like([1, 1]), scales], 0), **how)
+    y.shape = (*x.dims[:2], y.size(2), y.size(3))
+    return y
 
 
 @exports

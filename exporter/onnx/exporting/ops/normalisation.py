@@ -103,6 +103,16 @@ def LRN(
     return [in_order(y, order), in_order(base, order)]
 
 
+@exports
+def Normalize(x: Value, *, axis: int) -> Value:
+    return x / clip(reduced("L2", x, axis, keep=True), 1e-12, None)
+
+
+@exports
+def ElementwiseLinear(x: Value, scale: Value, bias: Value, *, axis: int) -> Value:
+    return x * reshape(scale, sizes(x)[axis:]) + reshape(bias, sizes(x)[axis:])
+
+
 def _flat(values: Value) -> Value:
     return values if values.rank == 1 else reshape(values, [-1])
 

@@ -52,6 +52,11 @@ def SumElements(x: Value, *, average: bool) -> Value:
 
 
 @exports
+def DotProduct(x: Value, y: Value) -> Value:
+    return reduced("Sum", x * y, *range(1, x.rank)) if x.rank else reshape(x * y, [1])
+
+
+@exports
 def TopK(x: Value, count: Value | None = None, *, k: int, axis: int) -> list[Value]:
     """Where there are fewer than k, Caffe2 fills up with zeros at the position -1."""
     axis = axis_index(axis, x.rank)

@@ -10,8 +10,11 @@ from exporter.onnx.exporting.arrays import (
     channels_first,
     concat,
     in_order,
+    product,
     reshape,
+    reshape_like,
     size,
+    sizes,
     squeeze,
     transpose,
     unsqueeze,
@@ -19,6 +22,7 @@ from exporter.onnx.exporting.arrays import (
 )
 from exporter.onnx.exporting.graph import Value, constant, node
 from exporter.onnx.exporting.table import Context, exports
+from interpreter.axes import axis_index
 from interpreter.ops.fills import Extent
 from interpreter.ops.reshaping import IDENTITIES
 from interpreter.schema import Ints
@@ -92,11 +96,11 @@ def HasElements(*xs: Value) -> Value:
 
 
 @exports
-def Reshape(x: Value, sizes: Value | None = None, *, shape: Ints) -> list[Value]:
-    y = node("Reshape", x, cast(sizes, np.int64) if sizes else shape)
-    if sizes and sizes.array is None:
-        y.shape = (None,) * sizes.fixed()[0]
-    return [y, cast(node("Shape", x), sizes.dtype if sizes else np.int64)]
+def Reshape(x: Value, wanted: Value | None = None, *, shape: Ints) -> list[Value]:
+    y = node("Reshape", x, cast(wanted, np.int64) if wanted else shape)
+    if wanted and wanted.array is None:
+        y.shape = (None,) * wanted.fixed()[0]
+    return [y, cast(node("Shape", x), wanted.dtype if wanted else np.int64)]
 
 
 @exports
@@ -132,3 +136,45 @@ def NCHW2NHWC(x: Value) -> Value:
 @exports
 def NHWC2NCHW(x: Value) -> Value:
     return channels_first(x, "NHWC")
+
+
+@exports
+def ResizeLike(x: Value, like: Value) -> Value:
+    return reshape_like(x, like)
+
+
+@exports
+def PrependDim(x: Value, *, dim_size: int) -> Value:
+    first, *rest = sizes(x)
+    return reshape(x, [dim_size, first // dim_size, *rest])
+
+
+@exports
+def MergeDim(x: Value) -> Value:
+    return reshape(x, [product(sizes(x)[:2]), *sizes(x)[2:]])
+
+
+@exports
+def Expand(x: Value, shape: Value) -> Value:
+    """To Caffe2, -1 keeps a size just as 1 does."""
+    wanted = cast(shape, np.int64)
+    y = node("Expand", x, node("Abs", wanted) if wanted.array is None else np.abs(wanted.array))
+    y.shape = y.shape or (None,) * max(x.rank, *shape.fixed())
+    return y
+
+
+@exports
+def Tile(x: Value, *settings: Value, tiles: int, axis: int) -> Value:
+    count = reshape(cast(settings[0], np.int64), [1]) if settings else tiles
+    if len(settings) < 2:
+        axis = axis_index(axis, x.rank)
+        return NumpyTile(x, vector([count if i == axis else 1 for i in range(x.rank)]))
+    chosen = node("Mod", reshape(cast(settings[1], np.int64), [1]), x.rank)
+    return NumpyTile(x, node("Where", node("Equal", chosen, np.arange(x.rank)), count, 1))
+
+
+@exports
+def NumpyTile(x: Value, repeats: Value) -> Value:
+    y = node("Tile", x, cast(repeats, np.int64))
+    y.shape = y.shape or (None,) * x.rank
+    return y

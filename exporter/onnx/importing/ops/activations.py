@@ -121,8 +121,13 @@ def LogSoftmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
     first = axis_index((1 if opset < 13 else -1) if axis is None else axis, x.rank)
     axes = range(first, x.rank) if opset < 13 else [first]
     shifted = x - call("ReduceMax", x, axes=axes, keepdims=1)
-    total = call("ReduceSum", unary("Exp", shifted), axes=axes, keepdims=1)
-    return shifted - unary("Log", total)
+    # The largest term is 1. Summed apart from it, the others are not lost to rounding.
+    peaks = cast(shifted >= 0, x.dtype)
+    count, rest = (
+        call("ReduceSum", terms, axes=axes, keepdims=1)
+        for terms in (peaks, unary("Exp", shifted) - peaks)
+    )
+    return shifted - unary("Log1p", rest + (count - 1))
 
 
 @imports

@@ -4,14 +4,17 @@ from functools import partial, reduce
 
 import numpy as np
 
-from exporter.onnx.importing.arrays import broadcast, cast, where
+from exporter.onnx.importing.arrays import broadcast, cast, maximum, minimum, where
 from exporter.onnx.importing.graph import Value, binary, call, shaped, unary
 from exporter.onnx.importing.reading import caffe2_dtype
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from netdef.arguments import arguments_of
 
-_UNARY = "Acos Asin Atan Ceil Cos Cosh Erf Exp Floor Log Not Reciprocal Sign Sin Sinh Sqrt Tan Tanh"
+_UNARY = (
+    *("Acos", "Asin", "Atan", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"),
+    *("Ceil", "Erf", "Exp", "Floor", "Log", "Log1p", "Not", "Reciprocal", "Sign", "Sqrt"),
+)
 _BINARY = {
     **{name: name for name in ("Sub", "Mul", "Div", "And", "Or", "Xor")},
     **{name: name for name in ("BitwiseAnd", "BitwiseOr", "BitwiseXor")},
@@ -27,7 +30,7 @@ def _unary(kind: str, x: Value) -> Value:
     return unary(kind, x)
 
 
-for name in _UNARY.split():
+for name in _UNARY:
     imports.named(name)(partial(_unary, name))
 for name, kind in _BINARY.items():
     imports.named(name)(partial(binary, kind))
@@ -39,7 +42,7 @@ def Add(a: Value, b: Value) -> Value:
 
 
 def _as_bias(product: Value, bias: Value) -> Value | None:
-    """ONNX spells a linear layer on more than two axes as MatMul and then Add."""
+    """A constant that is added to a product with constant weights makes it a whole layer."""
     if bias.array is None or not product.source or product.source.op.type != "FC":
         return None
     x, weight, zeros = product.source.inputs
@@ -92,12 +95,12 @@ def Mean(*xs: Value) -> Value:
 
 @imports
 def Max(*xs: Value) -> Value:
-    return reduce(lambda a, b: unary("Max", *broadcast(a, b)), xs)
+    return reduce(maximum, xs)
 
 
 @imports
 def Min(*xs: Value) -> Value:
-    return reduce(lambda a, b: unary("Min", *broadcast(a, b)), xs)
+    return reduce(minimum, xs)
 
 
 @imports

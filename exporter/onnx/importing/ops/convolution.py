@@ -186,4 +186,4 @@ def _dilated(weight: Value, dilations: Sizes) -> Value:
     spans = [(k - 1) * d + 1 for k, d in zip(taps.shape[2:], dilations, strict=True)]
     spread = np.zeros(check_size([*taps.shape[:2], *spans]), taps.dtype)
     spread[(..., *(slice(None, None, d) for d in dilations))] = taps
-    return constant(spread, name=weight.name)
+    return constant(spread)

@@ -51,8 +51,11 @@ def pad(
         amounts = [top, left, bottom, right]
         return call("PadImage", x, pads=amounts, mode=mode, value=float(value.item()))
     for axis, (before, after) in pads.items():
-        x = cut(x, axis, max(-before, 0), min(after, 0) - 1)
-        x = _pad_axis(x, axis, (max(before, 0), max(after, 0)), mode, value)
+        crop, amounts = (max(-before, 0), min(after, 0) - 1), (max(before, 0), max(after, 0))
+        if mode == "constant":  # a crop may then reach into the border
+            x = cut(_pad_axis(x, axis, amounts, mode, value), axis, *crop)
+        else:
+            x = _pad_axis(cut(x, axis, *crop), axis, amounts, mode, value)
     return x
 
 

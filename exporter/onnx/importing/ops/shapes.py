@@ -14,7 +14,7 @@ from exporter.onnx.importing.arrays import (
     transpose,
     unsqueeze,
 )
-from exporter.onnx.importing.graph import Value, call, constant, integers, shaped
+from exporter.onnx.importing.graph import Value, call, constant, integers, shaped, unary
 from exporter.onnx.importing.sizes import as_dims
 from exporter.onnx.importing.table import imports
 from netdef.limits import check_size
@@ -50,7 +50,10 @@ def ConstantOfShape(shape: Value, *, value: Tensor | None = None) -> Value:
 
 @imports
 def Range(start: Value, limit: Value, delta: Value) -> Value:
-    return shaped(call("Range", start, limit, delta), (None,))
+    if delta.array is not None and delta.item() > 0:
+        return call("Range", start, limit, delta)
+    sign = unary("Sign", delta)  # counting down, Caffe2 can leave the last integer out
+    return call("Range", start * sign, limit * sign, delta * sign) * sign
 
 
 @imports

@@ -8,15 +8,16 @@ from exporter.onnx.importing.arrays import (
     cast,
     concat,
     cut,
+    maximum,
+    minimum,
     pick,
     reshape,
-    resized,
     size,
     squeeze,
     unsqueeze,
     where,
 )
-from exporter.onnx.importing.graph import Value, call, calls, integers, shaped
+from exporter.onnx.importing.graph import Value, call, calls, integers
 from exporter.onnx.importing.table import imports
 from interpreter.axes import axis_index
 
@@ -62,22 +63,14 @@ def _slice(x: Value, axis: int, start: Value, end: Value, step: int) -> Value:
     if length is not None and start.array is not None and end.array is not None:
         chosen = range(length)[start.item() : end.item() : step]
         if step == 1 and chosen:
-            return resized(cut(x, axis, chosen.start, chosen.stop), x, axis, len(chosen))
+            return cut(x, axis, chosen.start, chosen.stop)
         return pick(x, axis, integers(chosen))
     whole = size(x, axis)
     lowest, highest = (integers([0]), whole) if step > 0 else (integers([-1]), whole - 1)
-    first, last = (_bounded(bound, whole, lowest, highest) for bound in (start, end))
-    count = _at_least((last - first + (step - np.sign(step))) / step, integers([0]))
+    first, last = (minimum(maximum(_from_start(b, whole), lowest), highest) for b in (start, end))
+    count = maximum((last - first + (step - np.sign(step))) / step, integers([0]))
     places = arange(count) if step == 1 else arange(count) * step
     return pick(x, axis, places + first)
-
-
-def _bounded(bound: Value, whole: Value, lowest: Value, highest: Value) -> Value:
-    return call("Min", _at_least(_from_start(bound, whole), lowest), highest)
-
-
-def _at_least(vector: Value, least: Value) -> Value:
-    return shaped(call("Max", vector, least), (1,))
 
 
 def _from_start(indices: Value, length: Value) -> Value:
@@ -108,7 +101,7 @@ def GatherElements(x: Value, indices: Value, *, axis: int = 0) -> Value:
 @imports
 def GatherND(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     [depth], last = indices.fixed(slice(-1, None)), indices.rank - 1
-    flat = integers(0)
+    flat, indices = integers(0), cast(indices, np.int64)
     for i in range(batch_dims + depth):
         if i < batch_dims:
             places = along(arange(size(x, i)), i, indices.rank)

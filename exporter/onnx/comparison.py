@@ -1,0 +1,98 @@
+"""An exported file under ONNX Runtime, beside the reference."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from exporter.bundling import bundled_samples
+from exporter.onnx.exporting.inputs import blobs_taken_as
+from interpreter.executor import Environment, Program
+from interpreter.weights import weights_of
+from netdef.dataflow import operators_for
+from netdef.errors import NetbrewError, OperatorError
+from netdef.model import Model
+from netdef.proto import NetDef
+from netdef.tensors import Int8Tensor, Tensor, as_tensor
+from predictor.expectations import example_shape
+from predictor.signature import Signature
+
+_ERRORS_ONLY = 3
+_GUESSES = 12
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
+
+
+class Difference(NamedTuple):
+    largest: float
+    """Infinite if the shapes differ, as they may where a detector's scores tie."""
+    largest_value: float
+
+
+def compare(model: Model, path: Path, inputs: Mapping[str, Tensor] | None) -> dict[str, Difference]:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ERRORS_ONLY
+    try:
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no other class
+        raise NetbrewError(f"{path} is written, but ONNX Runtime refuses it: {error}") from None
+    signature = Signature(model.predict_net, weights_of(model))
+    program = Program(NetDef(op=operators_for(model.predict_net.op, signature.outputs)))
+    for given in [inputs] if inputs else _examples(model, signature, session.get_inputs()):
+        feeds = {
+            port.name: np.asarray(given[port.name], _dtype(port)) for port in session.get_inputs()
+        }
+        # The seed is that of the noise which a style net is exported with.
+        environment = Environment({**signature.weights, **feeds}, seed=0, folder=model.folder)
+        try:
+            program.run(environment)
+        except OperatorError:
+            if inputs:
+                raise
+            continue
+        results = zip(dict.fromkeys(signature.outputs), session.run(None, feeds), strict=True)
+        return {name: _difference(got, environment.blobs[name]) for name, got in results}
+    return {}
+
+
+def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[dict[str, Tensor]]:
+    """Inputs to try: the first that are bundled, or else made-up ones."""
+    for sample in islice(bundled_samples(model), 1):
+        yield {**signature.weights, **dict(zip(signature.positional, sample.inputs, strict=False))}
+    shapes = {port.name: example_shape(signature, port.name) for port in ports}
+    image_sizes = blobs_taken_as("im_info", signature.net)
+    # A size that nothing states, such as a recurrent state's, is likely to be one of a weight's.
+    widths = {w.shape[-1] for w in signature.weights.values() if getattr(w, "ndim", 0) == 2}
+    for width in [64, *sorted(widths)][:_GUESSES]:
+        random, feeds = np.random.default_rng(0), dict[str, Tensor]()
+        for port in ports:
+            guessed = [{type(None): width, str: 1}.get(type(dim), dim) for dim in port.shape]
+            shape = shapes[port.name] or guessed
+            if port.name in image_sizes and feeds:
+                feeds[port.name] = np.array([[*next(iter(feeds.values())).shape[-2:], 1]])
+            elif _dtype(port).kind == "f":
+                feeds[port.name] = random.random(shape)
+            elif _dtype(port) == np.uint8:
+                feeds[port.name] = random.integers(256, size=shape)
+            else:
+                feeds[port.name] = np.ones(shape, int)  # good as an index and as a length
+        yield feeds
+
+
+def _dtype(port: Any) -> np.dtype[Any]:
+    name = port.type.removeprefix("tensor(").removesuffix(")")
+    return np.dtype(_NUMPY_NAMES.get(name, name))
+
+
+def _difference(got: Tensor, reference: Tensor | Int8Tensor) -> Difference:
+    wanted = reference.data if isinstance(reference, Int8Tensor) else reference
+    if wanted.dtype == object:
+        got, wanted = as_tensor(got) == wanted, np.ones(wanted.shape)
+    wanted = wanted.astype(np.float64)
+    largest_value = float(np.abs(wanted).max(initial=0))
+    if got.shape != wanted.shape:
+        return Difference(np.inf, largest_value)
+    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+    return Difference(float(np.abs(got[differs] - wanted[differs]).max(initial=0)), largest_value)

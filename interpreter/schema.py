@@ -120,6 +120,8 @@ def schema_of(function: Callable[..., Any]) -> Schema:
         if parameter.kind is parameter.VAR_KEYWORD:
             is_open = True
         elif parameter.kind is parameter.KEYWORD_ONLY:
+            if name not in hints and isinstance(parameter.default, int | float | str):
+                annotation = type(parameter.default)
             keywords.append(Keyword(name, annotation, parameter.default))
         elif parameter.kind is parameter.VAR_POSITIONAL:
             variadic = _input(name, annotation, optional=True)

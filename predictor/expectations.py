@@ -44,20 +44,23 @@ def summary(signature: Signature) -> str:
     shown = signature.inputs[:8] or signature.positional[:1]
     described = [f"{name!r}{_wording(example_shape(signature, name))}" for name in shown]
     rest = len(signature.inputs) - len(shown)
-    return "it takes " + (", ".join(described) or "no input") + f" and {rest} more" * (rest > 0)
+    return "the model takes " + (", ".join(described) or "no input") + f" and {rest} more" * (rest > 0)
 
 
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
     """An operator's failure as the fault of an input, where an input's shape accounts for it."""
     for name, given in feeds.items():
-        if not isinstance(given, np.ndarray) or _fits(signature, name, given.shape):
+        is_weight = name in signature.weights and name in signature.positional[1:]
+        if not isinstance(given, np.ndarray) or (
+            not is_weight and _fits(signature, name, given.shape)
+        ):
             continue
         needed = example_shape(signature, name)
         if needed is None or needed == given.shape:
             continue
         cause = _likely_cause(given.shape, needed)
-        if name in signature.weights and name in signature.positional[1:]:
-            cause = f"That is a weight, and {summary(signature)}: are there too many inputs?"
+        if is_weight:
+            cause = f"That is a weight; {summary(signature)}: are there too many inputs?"
         return InputError(
             f"the input {name!r} is {describe(given)}, but the model needs a shape like "
             f"{list(needed)}. {cause}\n  {error}"

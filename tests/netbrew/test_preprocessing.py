@@ -1,9 +1,11 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from exporter.bundling import bundle_inputs
+from exporter.bundling import bundle_inputs, bundled_samples
+from exporter.checking import check
 from netbrew import data, preprocessing
 from netbrew.labels import read_labels
 from netbrew.model import Model
@@ -132,3 +134,14 @@ def test_doubtful_labels_are_refused(tmp_path, content, message):
     (tmp_path / "labels").write_bytes(content)
     with pytest.raises(FormatError, match=message):
         read_labels(tmp_path / "labels")
+
+
+def test_models_that_were_written_before_still_open():
+    """Never rewrite these files."""
+    stored = Path(__file__).parent / "stored"
+    described, baked = Model.load(stored / "described"), Model.load(stored / "baked")
+    assert (described.labels, list(described.preprocessing.transforms)) == (LABELS, STEPS)
+    assert [v.fault for v in check(described, bundled_samples(described), "auto")] == [""] * 3
+    assert list(baked.baked_preprocessing.transforms) == STEPS[3:]
+    answers = [Predictor(model).run([prepared(model)])[0] for model in (described, baked)]
+    np.testing.assert_allclose(*answers, rtol=1e-5)

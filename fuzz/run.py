@@ -3,17 +3,20 @@
 Further options are libFuzzer's. An input that fails is left in the current folder.
 """
 
+import pickle
 import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import atheris
-import google.protobuf.text_format  # noqa: F401  (imported first, so as not to be instrumented)
 
-with atheris.instrument_imports(include=["netdef", "pickle"]):
+with atheris.instrument_imports(include=["netdef"]):
     from fuzz.parsers import TARGETS
     from netdef.errors import NetbrewError
+
+for load_opcode in pickle._Unpickler.dispatch.values():
+    atheris.instrument_func(load_opcode)
 
 DEFAULTS = ["-max_total_time=600", "-timeout=10", "-rss_limit_mb=1024"]
 

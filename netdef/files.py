@@ -15,6 +15,7 @@ from netdef.wire import Chunk
 PathLike: TypeAlias = str | os.PathLike[str]
 
 HEAD_SIZE = 4096
+WORTH_MAPPING = 1 << 20  # bytes; a copy of less costs nothing, and outlives changes to the file
 
 
 def head_of(path: Path) -> bytes:
@@ -25,6 +26,8 @@ def head_of(path: Path) -> bytes:
 
 def mapped(path: Path) -> memoryview:
     """A file's bytes, which the system reads only when they are used."""
+    if path.stat().st_size < WORTH_MAPPING:
+        return memoryview(path.read_bytes())
     with path.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 

@@ -19,6 +19,8 @@ _LAYER = re.compile(
     r"(Int8)?(Conv\w*|FC\w*)|SpatialBN|AffineChannel|PRelu|(Instance|Layer|Group)Norm"
 )
 _LOOKUP = re.compile(r"SparseLengths\w+")
+# Elsewhere, as in a scale that is written as Mul and Add, only a blob's name can tell.
+_NAMED_AS_WEIGHT = re.compile(r"[_./](w|b|weight|bias|table)$")
 _GIVEN_FILL = re.compile(r"\w*Given\w+Fill")
 _BYTE_FILLS = ("GivenTensorByteStringToUInt8Fill", "Int8GivenTensorFill")
 
@@ -35,7 +37,8 @@ def check_pair(
     _check_roles(init, predict, read)
     _check_counts(init)
     wanted = {*read, *predict.outline.external_input, *predict.outline.external_output}
-    unread = [*unused_weights, *(name for name in _weights_in(init) if name not in wanted)]
+    wanted.update(name for op in predict.outline.op for name in op.output)
+    unread = [name for name in (*unused_weights, *_weights_in(init)) if name not in wanted]
     _check_belonging(init, predict, unread)
     if stored:
         _check_ending(init, predict, unread)
@@ -138,6 +141,8 @@ def _learned_inputs(net: NetDef) -> Iterator[str]:
             yield from op.input[1:]
         elif _LOOKUP.fullmatch(op.type):
             yield from op.input[:1]
+        elif op.type == "Gather" or _integers(op, "broadcast") == [1]:
+            yield from filter(_NAMED_AS_WEIGHT.search, op.input)
 
 
 def _weights_in(init: InitNet) -> list[str]:

@@ -8,6 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from interpreter.executor import UNWRITTEN, Context, Environment
+from interpreter.gradients import (
+    no_gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import IntTensor, Strings
 from netdef.errors import listing
@@ -147,6 +151,9 @@ def TensorProtosDBInput(reader: Blob, *, batch_size: int = 0, context: Context) 
         if len(kinds := set(map(describe, column))) > 1:
             raise ValueError(f"the records of {reader.path} differ: {listing(sorted(kinds))}")
     return [np.stack(column) for column in columns]
+
+
+set_rule(no_gradient, TensorProtosDBInput)
 
 
 def _next_rows(reader: Reader, count: int, width: int) -> list[list[Tensor]]:

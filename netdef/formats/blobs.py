@@ -13,6 +13,7 @@ from netdef.proto.caffe2_pb2 import BlobProto, DBReaderProto, QTensorProto, Tens
 from netdef.tensors import Blob, Int8Tensor, Tensor, as_tensor, code_of, describe, dtype_of
 
 TENSOR, QUANTISED, STRING, READER = "Tensor", "Int8TensorCPU", "std::string", "DBReader"
+COUNTER = "std::unique_ptr<Counter<int64_t>>"
 
 # Every type that is not listed goes in int32_data.
 _FIELDS: dict[int, str] = {
@@ -89,6 +90,8 @@ def from_blob_protos(chunks: Sequence[BlobProto]) -> Blob:
         return Int8Tensor(_shaped(data, stored.dims), stored.scale, int(stored.bias))
     if first.type == STRING:
         return first.content
+    if first.type == COUNTER:
+        return _join([first.tensor]).reshape(())
     if first.type == READER:
         place = DBReaderProto.FromString(first.content)
         return Reader(str(place.source), str(place.db_type))

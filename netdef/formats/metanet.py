@@ -10,6 +10,7 @@ from netdef import extras
 from netdef.arguments import make_operator
 from netdef.dataflow import free_blobs
 from netdef.errors import FormatError, listing
+from netdef.formats.nets import check_names
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.proto.metanet_pb2 import MetaNetDef
@@ -86,9 +87,12 @@ def describe_model(
 
 def parse_description(stored: Blob, source: str) -> MetaNetDef:
     try:
-        return MetaNetDef.FromString(stored)
+        meta = MetaNetDef.FromString(stored)
     except (DecodeError, TypeError):
         raise FormatError(f"{source} holds a damaged {Keys.META_NET_DEF}") from None
+    for entry in meta.nets:
+        check_names(entry.value, source)
+    return meta
 
 
 def unpack_model(blobs: Mapping[str, Blob], source: str) -> tuple[InitNet, NetDef]:

@@ -33,6 +33,7 @@ def read_net(source: NetSource, role: str = "the net") -> InitNet:
     if isinstance(source, InitNet | NetDef):
         net = (source if isinstance(source, InitNet) else InitNet(source)).copy()
         net.origin = net.origin or role
+        check_names(net.outline, net.origin)
         return net
     if isinstance(source, bytes | bytearray | memoryview):
         return _read(io.BytesIO(source), role)
@@ -47,7 +48,7 @@ def _read(stream: BinaryIO, name: str) -> InitNet:
     foreign.check_start_of_net(head, name)
     stream.seek(0)
     net = _read_text(stream.read(), name) if _is_text(head, name) else _read_binary(stream, name)
-    _check_names(net.outline, name)
+    check_names(net.outline, name)
     net.origin = name
     return net
 
@@ -96,7 +97,7 @@ def _read_text(data: bytes, name: str) -> InitNet:
         ) from None
 
 
-def _check_names(net: NetDef, name: str) -> None:
+def check_names(net: NetDef, name: str) -> None:
     """Protobuf parses much that is not a net, and gives names that are not UTF-8 as bytes."""
     names = [net.name, *net.external_input, *net.external_output, *(arg.name for arg in net.arg)]
     for op in all_operators(net):

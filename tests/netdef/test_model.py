@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from netdef import extras
+from netdef import extras, files
 from netdef.errors import FormatError
 from netdef.formats import pair
 from netdef.formats.checkpoints import read_checkpoint
@@ -52,7 +52,8 @@ def test_a_model_without_weights_saves_no_empty_file(tmp_path):
     assert Model.load(tmp_path).missing_weights() == list(WEIGHTS)
 
 
-def test_weights_past_protobuf_s_limit_are_saved_apart_and_mapped(tmp_path):
+def test_weights_past_protobuf_s_limit_are_saved_apart_and_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "WORTH_MAPPING", 0)
     init = InitNet.from_blobs({**WEIGHTS, **EVERY_TYPE, "words": np.array([b"a"], object)})
     save_apart(Model(init, predict_net()), tmp_path)
     model = Model.load(tmp_path)
@@ -86,6 +87,13 @@ def test_a_database_gives_its_input_s_shape_but_not_its_zeros():
     model = Model.load(STORED / "predictor.minidb")
     assert [op.output[0] for op in model.init.outline.op] == list(WEIGHTS)
     assert extras.input_shapes(model.predict_net) == {"data": (1, 1, 2, 2)}
+
+
+def test_a_database_with_a_damaged_net_is_refused(tmp_path):
+    damaged = (STORED / "predictor.minidb").read_bytes().replace(b"Load", b"Loa\xff")
+    (tmp_path / "model.db").write_bytes(damaged)
+    with pytest.raises(FormatError, match=r"model\.db is damaged"):
+        Model.load(tmp_path)
 
 
 def test_a_database_that_is_cut_anywhere_is_refused(tmp_path):

@@ -87,6 +87,11 @@ def test_a_missing_weight_is_explained_since_it_could_be_fed():
     assert model.explain_missing() == ""
 
 
+def test_a_missing_scale_is_told_by_its_name():
+    net = NetDef(op=[make_operator("Mul", ["x", "bn_w"], ["y"], broadcast=1)])
+    assert Model(NetDef(), net).missing_weights() == ["bn_w"]
+
+
 def test_untidy_models_are_not_refused():
     bare = NetDef(op=predict_net().op)
     leftovers = init_net({**WEIGHTS, "old": np.ones(3, np.float32)})

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
+from netdef import files
 from netdef.errors import FormatError, LimitError
 from netdef.formats import npz, pickles, safetensors
 from netdef.limits import limits
@@ -31,7 +32,8 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_an_npz_is_read_and_unless_compressed_mapped(tmp_path, save):
+def test_an_npz_is_read_and_unless_compressed_mapped(tmp_path, monkeypatch, save):
+    monkeypatch.setattr(files, "WORTH_MAPPING", 0)
     save(tmp_path / "w.npz", **ARRAYS, big_endian=np.array([1.5], ">f4"))
     arrays = npz.read(tmp_path / "w.npz")
     assert_same_blobs(arrays, {**ARRAYS, "big_endian": np.array([1.5], np.float32)})

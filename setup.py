@@ -11,7 +11,15 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("predictor/kernels")
 # The variants include the other files.
-UNITS = ["variant_avx2", "variant_avx512", "variant_baseline", "dispatch", "runner", "resize"]
+UNITS = [
+    "variant_avx2",
+    "variant_avx512",
+    "variant_baseline",
+    "dispatch",
+    "runner",
+    "resize",
+    "bags",
+]
 
 
 class BuildKernels(build_ext):

@@ -13,11 +13,12 @@
 
 const nb_entry VARIANT[] = {
     ENTRY(pack_conv), ENTRY(conv),
-    ENTRY(copy_1), ENTRY(copy_4), ENTRY(byte_to_float), ENTRY(float_to_byte),
+    ENTRY(copy_1), ENTRY(copy_4), ENTRY(byte_to_float), ENTRY(int_to_float), ENTRY(float_to_byte),
     ENTRY(pack_depthwise), ENTRY(depthwise),
     ENTRY(map_clamp), ENTRY(map_abs), ENTRY(map_sqrt), ENTRY(map_exp), ENTRY(map_sigmoid),
     ENTRY(map_tanh), ENTRY(map_add), ENTRY(map_sub), ENTRY(map_mul), ENTRY(map_div),
-    ENTRY(map_max), ENTRY(map_min), ENTRY(map_prelu), ENTRY(map_elu), ENTRY(map_affine),
+    ENTRY(map_max), ENTRY(map_min), ENTRY(map_prelu), ENTRY(map_elu),
+    ENTRY(map_select), ENTRY(map_affine),
     ENTRY(fc),
     ENTRY(pack_int8_conv), ENTRY(int8_conv), ENTRY(pack_int8_depthwise), ENTRY(int8_depthwise),
     ENTRY(int8_sum),

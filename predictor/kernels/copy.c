@@ -24,25 +24,22 @@ INLINE void copy(const nb_call *call, const idx size) {
 KERNEL copy_1(const nb_call *call) { copy(call, 1); }
 KERNEL copy_4(const nb_call *call) { copy(call, 4); }
 
-KERNEL byte_to_float(const nb_call *call) {
-    const nb_loop *loop = call->numbers;
-    for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop)) {
-        float *y = (float *)call->operands[0] + w.y;
-        const uint8_t *a = (const uint8_t *)call->operands[1] + w.a;
-        for (idx i = 0; i < w.count; i++) y[i * loop->y[INNER]] = a[i * loop->a[INNER]];
+/* The kernel NAME, which converts each element to another type. */
+#define CAST(name, from, to, convert)                                                   \
+    KERNEL name(const nb_call *call) {                                                  \
+        const nb_loop *loop = call->numbers;                                            \
+        const idx y_step = loop->y[INNER], a_step = loop->a[INNER];                     \
+        for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop)) {           \
+            to *y = (to *)call->operands[0] + w.y;                                      \
+            const from *a = (const from *)call->operands[1] + w.a;                      \
+            for (idx i = 0, count = w.count; i < count; i++)                            \
+                y[i * y_step] = convert(a[i * a_step]);                                 \
+        }                                                                               \
     }
-}
 
-/* Drops the fraction, after clamping to a range within 0..255. NaN gives the low end. */
-KERNEL float_to_byte(const nb_call *call) {
-    const nb_loop loop = *(const nb_loop *)call->numbers;
-    for (walk w = walk_begin(call, &loop); w.count; walk_next(&w, &loop)) {
-        uint8_t *y = (uint8_t *)call->operands[0] + w.y;
-        const float *a = (const float *)call->operands[1] + w.a;
-        for (idx i = 0, count = w.count; i < count; i++) {
-            float value = a[i * loop.a[INNER]];
-            value = value > loop.range.low ? value : loop.range.low;
-            y[i * loop.y[INNER]] = (uint8_t)(value < loop.range.high ? value : loop.range.high);
-        }
-    }
-}
+/* The value is within 0..255 already, unless it is NaN. */
+INLINE uint8_t truncated(float x) { return x >= 0 ? (uint8_t)(int32_t)x : 0; }
+
+CAST(byte_to_float, uint8_t, float, (float))
+CAST(int_to_float, int32_t, float, (float))
+CAST(float_to_byte, float, uint8_t, truncated)

@@ -14,14 +14,16 @@ INLINE void fc_step(vec sums[FC_ROWS][FC_OUTPUTS], const float *x, idx x_step,
     }
 }
 
-INLINE void fc_tile(const nb_call *call, idx row, idx output, const int rows, const int outputs) {
+INLINE void fc_tile(const nb_call *call, idx matrix, idx row, idx output, const int rows,
+                    const int outputs) {
     const nb_fc *f = call->numbers;
-    float *y = (float *)call->operands[0] + row * f->y_step + output;
-    const float *x = (const float *)call->operands[1] + row * f->x_step;
+    float *y = (float *)call->operands[0] + matrix * f->y_matrix_step + row * f->y_step + output;
+    const float *x = (const float *)call->operands[1] + matrix * f->x_matrix_step + row * f->x_step;
     const float *weights = call->operands[2], *bias = call->operands[3], *w[FC_OUTPUTS];
     vec sums[FC_ROWS][FC_OUTPUTS];
     UNROLL for (int j = 0; j < outputs; j++) {
-        w[j] = weights + min(output + j, f->outputs - 1) * f->weight_step;
+        w[j] = weights + matrix * f->weight_matrix_step +
+               min(output + j, f->outputs - 1) * f->weight_step;
         UNROLL for (int i = 0; i < rows; i++) sums[i][j] = splat(0);
     }
 
@@ -43,12 +45,13 @@ INLINE void fc_tile(const nb_call *call, idx row, idx output, const int rows, co
 /* Operands: y, x, weights [output][input], bias or NULL. */
 KERNEL fc(const nb_call *call) {
     const nb_fc *f = call->numbers;
-    span blocks = share(call, ceil_div(f->outputs, FC_OUTPUTS));
+    idx across = ceil_div(f->outputs, FC_OUTPUTS);
+    span blocks = share(call, f->matrices * across);
     for (idx block = blocks.begin; block < blocks.end; block++) {
-        idx first = block * FC_OUTPUTS, row = 0;
+        idx matrix = block / across, first = block % across * FC_OUTPUTS, row = 0;
         for (; row + FC_ROWS <= f->rows; row += FC_ROWS)
             for (idx output = first; output < min(first + FC_OUTPUTS, f->outputs); output += 4)
-                fc_tile(call, row, output, FC_ROWS, 4);
-        for (; row < f->rows; row++) fc_tile(call, row, first, 1, FC_OUTPUTS);
+                fc_tile(call, matrix, row, output, FC_ROWS, 4);
+        for (; row < f->rows; row++) fc_tile(call, matrix, row, first, 1, FC_OUTPUTS);
     }
 }

@@ -110,8 +110,9 @@ typedef struct {
 } nb_winograd;
 
 typedef struct {
-    idx rows, outputs, inputs;
+    idx matrices, rows, outputs, inputs;
     idx y_step, x_step, weight_step;
+    idx y_matrix_step, x_matrix_step, weight_matrix_step;
     nb_range range;
 } nb_fc;
 

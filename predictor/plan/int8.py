@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from interpreter.ops.int8.grid import Grid
-from predictor.graph.ir import Quantisation, Value
+from predictor.graph.ir import UINT8, Quantisation, Value
 from predictor.plan import loops, transposed
 from predictor.plan.builder import Builder
 from predictor.plan.convolution import STRIP, WIDEST_PANEL, Filter, split_groups
@@ -15,7 +15,6 @@ from predictor.plan.images import Sweep, image_numbers
 from predictor.plan.memory import View, require, round_up
 from predictor.plan.steps import Numbers
 
-BYTE = np.dtype(np.uint8)
 LARGEST_SUM = 2**31 - 1
 
 
@@ -46,7 +45,7 @@ class Layer:
         assert self.bias is not None
         f = Filter(weight, bias=b.constant(self.bias).reshaped(self.bias.size))
         f.check(y, x, sweep)
-        require(y.dtype == x.dtype == weight.dtype == BYTE, "an operand is not uint8")
+        require(y.dtype == x.dtype == weight.dtype == UINT8, "an operand is not uint8")
         groups, outputs, height, width, inputs = weight.shape
         pairs = math.ceil(height * width * inputs / 2)
         cycles = y.size * (pairs / 16 + 1)
@@ -116,7 +115,7 @@ def _sum(b: Builder, arguments: dict[str, Any], relu: bool = False) -> bool:
     first, second = (round(ratio * 2**shift) for ratio in ratios)
     y, xs = b.result(), [b.view(value) for value in b.node.inputs]
     for view in y, *xs:
-        require(view == view.buffer.view(y.shape) and view.dtype == BYTE, "not adjacent bytes")
+        require(view == view.buffer.view(y.shape) and view.dtype == UINT8, "not adjacent bytes")
     numbers: Numbers = {
         "size": y.size,
         "a_multiplier": first,

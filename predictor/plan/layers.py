@@ -5,12 +5,13 @@ import math
 from interpreter.window import Geometry
 from predictor.graph import kinds
 from predictor.graph.ir import FLOAT32
+from predictor.graph.kinds import UNBOUNDED, Bounds
 from predictor.plan import loops
 from predictor.plan.builder import Builder
 from predictor.plan.convolution import Filter, convolve
 from predictor.plan.images import Sweep, image_numbers
 from predictor.plan.memory import View, require
-from predictor.plan.steps import Numbers
+from predictor.plan.steps import Numbers, named
 
 LARGEST_PACKED_DENSE = 4 << 20
 """Larger weights are used where they lie, since a packed copy would double a model's memory."""
@@ -21,21 +22,33 @@ def dense(b: Builder, y: View, x: View, kind: kinds.Dense) -> None:
     (rows, inputs), outputs = x.shape, y.shape[1]
     f = Filter(weight.reshaped(1, outputs, 1, 1, inputs), bias=bias, clamp=kind.clamp)
     images = y.reshaped(1, 1, rows, outputs), x.reshaped(1, 1, rows, inputs)
-    if inputs < 32 or (rows >= 6 and weight.size <= LARGEST_PACKED_DENSE):
+    if (rows > 2 or inputs < 64) and weight.size <= LARGEST_PACKED_DENSE:
         convolve(b, *images, f, Sweep((1, 1)))
-        return
+    else:
+        f.check(*images, Sweep((1, 1)))
+        _dot_products(b, y, x, weight, bias, kind.clamp)
 
-    f.check(*images, Sweep((1, 1)))
-    x = loops.with_adjacent_channels(b, x)
+
+def matmul(b: Builder, y: View, left: View, right: View) -> None:
+    axes = range(len(right.shape))
+    _dot_products(b, y, left, right.transposed(*axes[:-2], axes[-1], axes[-2]))
+
+
+def _dot_products(
+    b: Builder, y: View, x: View, weight: View, bias: View | None = None, clamp: Bounds = UNBOUNDED
+) -> None:
+    """Each row of x with each row of the weight, for each pair of matrices."""
+    matrices, (rows, outputs), inputs = math.prod(y.shape[:-2]), y.shape[-2:], x.shape[-1]
+    y = y.reshaped(matrices, rows, outputs)
+    x = loops.with_adjacent_channels(b, loops.reshape(b, x, (matrices, rows, inputs)))
+    weight = loops.with_adjacent_channels(b, loops.reshape(b, weight, (matrices, outputs, inputs)))
     _require_floats(y, x, weight)
+    matrix_steps, steps, _ = zip(y.strides, x.strides, weight.strides, strict=True)
     numbers: Numbers = {
-        "rows": rows,
-        "outputs": outputs,
-        "inputs": inputs,
-        "y_step": y.strides[0],
-        "x_step": x.strides[0],
-        "weight_step": inputs,
-        "range": kind.clamp._asdict(),
+        **named("matrices rows outputs inputs", (*y.shape, inputs)),
+        **named("y_step x_step weight_step", steps),
+        **named("y_matrix_step x_matrix_step weight_matrix_step", matrix_steps),
+        "range": clamp._asdict(),
     }
     b.emit("fc", "nb_fc", numbers, [y, x, weight, bias], weight.size * (rows + 3) / 16)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from netdef.tensors import Shape
-from predictor.graph.ir import FLOAT32
+from predictor.graph.ir import FLOAT32, INT32, UINT8
 from predictor.graph.kinds import UNBOUNDED, Bounds
 from predictor.plan.builder import Builder
 from predictor.plan.memory import View, merge_axes, require
@@ -11,6 +13,14 @@ from predictor.plan.steps import Numbers
 
 MAX_RANK = 6
 SHORT_RUN = 8
+RUN = 64
+"""How many pixels of few channels are taken as one row."""
+
+_CASTS = {
+    (UINT8, FLOAT32): "byte_to_float",
+    (INT32, FLOAT32): "int_to_float",
+    (FLOAT32, UINT8): "float_to_byte",
+}
 
 
 def loop_numbers(y: View, inputs: Sequence[View], clamp: Bounds = UNBOUNDED) -> Numbers:
@@ -32,7 +42,51 @@ def emit_loop(b: Builder, kernel: str, y: View, *inputs: View, clamp: Bounds = U
 
 def emit_map(b: Builder, function: str, y: View, *inputs: View, clamp: Bounds = UNBOUNDED) -> None:
     require(all(view.dtype == FLOAT32 for view in (y, *inputs)), "an operand is not float32")
-    emit_loop(b, f"map_{function}", y, *inputs, clamp=clamp)
+    kernel, (*_, channels) = f"map_{function}", y.shape
+    pixels, operands = y.size // channels, [y, *inputs]
+    per_channel = {view: view.buffer.constant for view in inputs if _is_per_channel(view, channels)}
+    others = [view for view in operands if view not in per_channel]
+    if not (
+        per_channel
+        and channels > 1
+        and channels % 16
+        and pixels > 1024
+        and _are_dense(others, y.shape)
+    ):
+        emit_loop(b, kernel, y, *inputs, clamp=clamp)
+        return
+
+    # Short rows leave vectors part empty, so the constants are repeated and pixels run together.
+    repeated = {view: b.constant(np.tile(np.ravel(c), RUN)) for view, c in per_channel.items()}
+    rows, rest = divmod(pixels, RUN)
+    for first, count, width in (0, rows, RUN * channels), (rows * RUN, 1, rest * channels):
+        result, *sources = (
+            repeated[view].sliced(0, 0, width)
+            if view in repeated
+            else View(view.buffer, view.offset + first * channels, (count, width), (width, 1))
+            for view in operands
+        )
+        if width:
+            emit_loop(b, kernel, result, *sources, clamp=clamp)
+
+
+def _is_per_channel(view: View, channels: int) -> bool:
+    whole = view.size == view.buffer.size and view == view.buffer.view(view.shape)
+    return (
+        view.buffer.constant is not None
+        and whole
+        and view.shape[-1:] == (view.size,) == (channels,)
+    )
+
+
+def _are_dense(views: Sequence[View], shape: Shape) -> bool:
+    return all(
+        v.shape == shape and merge_axes(shape, [v.strides]) == [(v.size, (1,))] for v in views
+    )
+
+
+def cast(b: Builder, y: View, x: View) -> None:
+    emit_loop(b, _CASTS[x.dtype, y.dtype], y, x)
 
 
 def copy(b: Builder, y: View, x: View) -> View:

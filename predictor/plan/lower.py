@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from netdef.tensors import Tensor
 from predictor.graph import kinds
 from predictor.graph.ir import Graph, Node
 from predictor.plan import int8, layers, loops, transposed
@@ -10,6 +13,9 @@ from predictor.plan.convolution import Filter, convolve, split_groups
 from predictor.plan.images import Sweep
 from predictor.plan.memory import View
 from predictor.plan.steps import Fallback, Plan
+
+MOST_RUNS = 64
+"""Of adjacent indices in a Take. Each is a step."""
 
 
 def lower(graph: Graph, threads: int = 1, *, winograd: bool = True) -> Plan:
@@ -58,6 +64,8 @@ def _lower_node(b: Builder, node: Node) -> bool:
                 convolve(b, y, part, replace(f, weight=taps), sweep)
         case kinds.Dense() as dense:
             layers.dense(b, b.result(), x, dense)
+        case kinds.MatMul():
+            layers.matmul(b, b.result(), *inputs)
         case kinds.MaxPool(geometry):
             layers.pool(b, "max_pool", b.result(), x, geometry)
         case kinds.AveragePool(geometry, count_padding):
@@ -74,6 +82,10 @@ def _lower_node(b: Builder, node: Node) -> bool:
             loops.emit_map(b, "affine", y, x, b.constant(scale), b.constant(bias), clamp=clamp)
         case kinds.Binary(function, clamp):
             loops.emit_map(b, function, b.result(over=x), x, inputs[1], clamp=clamp)
+        case kinds.Select():
+            loops.emit_map(b, "select", b.result(), *inputs)
+        case kinds.Cast():
+            loops.cast(b, b.result(), x)
         case kinds.Clamp(clamp):
             loops.emit_map(b, "clamp", b.result(over=x), x, clamp=clamp)
         case kinds.Unary("leaky_relu" | "elu" as name, alpha):
@@ -89,6 +101,8 @@ def _lower_node(b: Builder, node: Node) -> bool:
             _shuffle_channels(b, b.result(), x, group)
         case kinds.Concat(axis):
             _concat(b, b.result(), inputs, axis)
+        case kinds.Take(indices, axis) if len(runs := _runs_of(indices)) <= MOST_RUNS:
+            _concat(b, b.result(), [x.sliced(axis, int(run[0]), len(run)) for run in runs], axis)
         case kinds.Slice(starts):
             for axis, (start, count) in enumerate(zip(starts, node.output.shape, strict=True)):
                 x = x.sliced(axis, start, count)
@@ -100,6 +114,10 @@ def _lower_node(b: Builder, node: Node) -> bool:
         case _:
             return False
     return True
+
+
+def _runs_of(indices: Tensor) -> list[Tensor]:
+    return np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
 
 
 def _concat(b: Builder, y: View, pieces: list[View], axis: int) -> None:

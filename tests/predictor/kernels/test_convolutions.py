@@ -102,7 +102,18 @@ def test_transposed(seed):
 @pytest.mark.parametrize("seed", range(16))
 def test_fully_connected(seed):
     rng = np.random.default_rng(seed)
-    rows, inputs, outputs = seed // 2 + 1, int(rng.integers(32, 200)), int(rng.integers(1, 50))
+    rows, inputs, outputs = seed // 2 + 1, int(rng.integers(64, 200)), int(rng.integers(1, 50))
     weights = {"w": normal(rng, outputs, inputs) / inputs**0.5, "b": normal(rng, outputs)}
     ops = [op("FC", "x w b"), op("Relu", "y")][: 1 + seed % 2]
-    Case(ops, {"x": normal(rng, rows, inputs)}, weights).check("fc" if rows < 6 else "conv")
+    Case(ops, {"x": normal(rng, rows, inputs)}, weights).check("fc" if rows < 3 else "conv")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_batches_of_matrix_products(seed):
+    rng = np.random.default_rng(seed)
+    (m, k, n), transposed = rng.integers(1, 20, 3), seed % 2
+    feeds = {
+        "a": normal(rng, 2, 3, m, k),
+        "b": normal(rng, 2, 3, *((n, k) if transposed else (k, n))),
+    }
+    Case([op("BatchMatMul", "a b", trans_b=transposed)], feeds).check("fc")

@@ -123,3 +123,38 @@ def test_padding(mode, seed):
 def test_channel_shuffle(group, channels):
     x = normal(np.random.default_rng(0), 2, channels, 3, 5)
     Case([op("ChannelShuffle", "x", group=group)], {"x": x}).check(tolerance=0)
+
+
+@pytest.mark.parametrize("width", [32, 37])
+def test_few_channels_over_many_pixels(width):
+    rng = np.random.default_rng(0)
+    weights = {"p": normal(rng, 3)}
+    ops = [op("PRelu", "x p", order="NHWC"), op("AffineChannel", "y p p", order="NHWC")]
+    Case(ops, {"x": normal(rng, 1, 34, width, 3)}, weights).check("map_prelu", "map_affine")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_integers_are_reordered_and_cast(dtype):
+    x = np.random.default_rng(0).integers(0, 256, (2, 5, 7, 3)).astype(dtype)
+    ops = [
+        op("Transpose", "x", axes=[0, 3, 1, 2]),
+        op("Cast", "y", to=1),
+        op("BatchGather", "y bgr"),
+    ]
+    Case(ops, {"x": x}, {"bgr": np.array([2, 0, 1], np.int32)}).check(tolerance=0)
+
+
+def test_floats_are_packed_into_bytes():
+    x = normal(np.random.default_rng(0), 1, 3, 5, 7) * 200
+    pack = op("BRGNCHWCToPackedInt8BGRAStylizerDeprocess", "x mean")
+    Case([pack], {"x": x}, {"mean": np.array([1, 99, 200], "f")}).check(
+        "float_to_byte", tolerance=0
+    )
+
+
+def test_an_lstm_cell_keeps_the_state_of_ended_sequences():
+    rng = np.random.default_rng(0)
+    feeds = {"h": normal(rng, 1, 3, 9), "c": normal(rng, 1, 3, 9), "gates": normal(rng, 1, 3, 36)}
+    feeds |= {"lengths": np.array([1, 2, 3], np.int32), "t": np.array([1], np.int32)}
+    cell = op("LSTMUnit", "h c gates lengths t", "y state")
+    Case([cell], feeds, outputs=("y", "state")).check("map_select")

@@ -1,18 +1,22 @@
 """The Predictor."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from interpreter.executor import Environment, Program
 from interpreter.registry import operators
 from interpreter.weights import weights_of
 from netdef.dataflow import all_operators
-from netdef.errors import FormatError, InputError, OperatorError
+from netdef.errors import FormatError, InputError, NetbrewError, OperatorError
 from netdef.formats.nets import NetSource
+from netdef.limits import check_size
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Blob, detached
+from netdef.tensors import Blob, Tensor, detached
 from predictor import expectations
 from predictor.backends.choice import chosen_backend, chosen_threads, make_backend
 from predictor.profiling import Layer, Profiling
@@ -86,34 +90,50 @@ class Predictor:
 
         A blob that the init net fills may be given too, for this call only.
         """
-        wanted, environment = self._signature.wanted(outputs), Environment()
-        self._run(inputs, wanted, environment)
+        wanted, feeds = self._signature.wanted(outputs), self._bind(inputs)
+        try:
+            return self._results(feeds, wanted)
+        except OperatorError as error:
+            if results := self._results_for_no_rows(feeds, wanted):
+                return results
+            raise expectations.explain(self._signature, feeds, error) from error.__cause__
+
+    def profile(self, inputs: Inputs = ()) -> list[Layer]:
+        """Run the model, and time each layer."""
+        environment = Profiling(self._bind(inputs), folder=self._recipe.folder)
+        self._backend.run(environment, self._signature.wanted(None))
+        return environment.layers
+
+    def _bind(self, inputs: Inputs) -> dict[str, Blob]:
+        try:
+            return self._signature.bind(inputs)
+        except InputError as error:
+            hint = self._recipe.missing_weights or f"; {expectations.summary(self._signature)}"
+            raise InputError(f"{error}{hint}") from None
+
+    def _results(self, feeds: dict[str, Blob], wanted: tuple[str, ...]) -> list[Blob]:
+        environment = Environment(feeds.copy(), folder=self._recipe.folder)
+        self._backend.run(environment, wanted)
         try:
             return [detached(environment.blobs[name]) for name in wanted]
         except KeyError as missing:
             raise OperatorError(f"the net did not write its output {missing}") from None
 
-    def profile(self, inputs: Inputs = ()) -> list[Layer]:
-        """Run the model, and time each layer."""
-        environment = Profiling()
-        self._run(inputs, self._signature.wanted(None), environment)
-        return environment.layers
-
-    def _run(self, inputs: Inputs, wanted: tuple[str, ...], environment: Environment) -> None:
-        signature = self._signature
-        try:
-            feeds = signature.bind(inputs)
-        except InputError as error:
-            hint = self._recipe.missing_weights or f"; {expectations.summary(signature)}"
-            raise InputError(f"{error}{hint}") from None
-        environment.blobs, environment.folder = feeds.copy(), self._recipe.folder
-        try:
-            self._backend.run(environment, wanted)
-        except OperatorError as error:
-            raise expectations.explain(signature, feeds, error) from error.__cause__
+    def _results_for_no_rows(self, feeds: dict[str, Blob], wanted: tuple[str, ...]) -> list[Blob]:
+        """Some nets cannot reshape an empty batch. One row shows what its results look like."""
+        with suppress(NetbrewError, ValueError):
+            rows = {n: _row_of_zeros(x) for n, x in feeds.items() if np.shape(x)[:1] == (0,)}
+            results = self._results(feeds | rows, wanted) if rows else []
+            if all(np.shape(result)[:1] == (1,) for result in results):
+                return [result[:0] for result in results]
+        return []
 
     def __repr__(self) -> str:
         return f"<Predictor of {self._signature.net.name!r} on the {self._name} back end>"
+
+
+def _row_of_zeros(batch: Tensor) -> Tensor:
+    return np.zeros(check_size((1, *batch.shape[1:]), batch.dtype), batch.dtype)
 
 
 def _refuse_side_effects(model: Model) -> None:

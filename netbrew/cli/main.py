@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from netbrew.cli.bench import bench
 from netbrew.cli.check import check
 from netbrew.cli.export import export
 from netbrew.cli.inspect import inspect
@@ -18,7 +19,7 @@ from netdef.limits import limits
 _LIMITS = [field.name for field in fields(limits)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (run, predict, inspect, check, export):
+for command in (run, predict, inspect, bench, check, export):
     app.command(no_args_is_help=True)(command)
 
 

@@ -33,6 +33,11 @@ def chosen_backend(name: str) -> str:
     return "numpy" if reason else "native"
 
 
+def installed_backends() -> list[str]:
+    """From the slowest to the fastest."""
+    return list(dict.fromkeys(["reference", "numpy", chosen_backend("auto")]))
+
+
 def chosen_threads(threads: int | None) -> int:
     """By default, as many as there are cores that this process may use."""
     if threads is None:

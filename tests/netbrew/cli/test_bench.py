@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from exporter.bundling import bundle_inputs
+from netbrew.cli.main import app
+from tests.support.nets import BACKENDS, model_of, normal, op
+
+
+@pytest.fixture
+def model():
+    ops = [op("FC", "x w b", "hidden"), op("Relu", "hidden", "y")]
+    return model_of(ops, {"w": normal(4, 5), "b": normal(4)})
+
+
+def bench(model, folder, *arguments):
+    model.save(folder)
+    return CliRunner().invoke(app, ["bench", str(folder), "--seconds=0", *arguments])
+
+
+def test_it_times_each_back_end_and_profiles_the_last(model, tmp_path):
+    lines = bench(model, tmp_path).output.splitlines()
+    assert lines[0] == "x: float32[1, 5], random"
+    rows = {words[0]: words for words in map(str.split, lines) if words}
+    assert all(float(rows[backend][1]) > 0 for backend in BACKENDS)
+    assert rows["layer"][3:] == ["ms", "share", "GFLOP/s"]
+    assert rows["y"][1] == "FC+Relu"
+
+
+def test_files_and_shapes_come_before_bundled_inputs(model, tmp_path):
+    model = bundle_inputs(model, [(np.ones((2, 5), np.float32),)])
+    np.save(tmp_path / "x.npy", normal(3, 5))
+    assert "[2, 5], bundled" in bench(model, tmp_path).output
+    assert "[3, 5], given" in bench(model, tmp_path, str(tmp_path / "x.npy")).output
+    assert "[7, 5], random" in bench(model, tmp_path, "--shape", "x=7,5").output
+
+
+def test_one_back_end(model, tmp_path):
+    output = bench(model, tmp_path, "--backend", "reference").output
+    assert "on the reference back end" in output
+    assert "numpy" not in output
+
+
+def test_an_unknown_shape_is_asked_for(tmp_path):
+    result = bench(model_of([op("Relu", "x", "y")]), tmp_path)
+    assert "--shape x=SIZES" in str(result.exception)

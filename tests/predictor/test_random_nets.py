@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from netdef.errors import NetbrewError
+from predictor.predictor import Predictor
+from tests.support.nets import OPTIMISED, assert_close
+from tests.support.random_nets import RandomNet
+
+
+def outcome(predictor, x):
+    try:
+        return predictor.run([x])
+    except NetbrewError as error:
+        return type(error), str(error)
+
+
+def check_net(seed):
+    net = RandomNet(seed)
+    spoiled = net.x.copy()
+    spoiled.flat[seed % spoiled.size] = np.nan
+    unusual = (spoiled, net.x[:0], net.x[:, :, ::-2], np.asfortranarray(net.x))[seed % 4]
+    reference = Predictor(net.model, backend="reference")
+    predictors = [Predictor(net.model, backend=backend, threads=2) for backend in OPTIMISED]
+    for x in net.x, unusual:
+        x.flags.writeable = False
+        expected = outcome(reference, x)
+        for predictor in predictors:
+            if isinstance(expected, list):
+                assert_close(predictor.run([x]), expected, note=f"{predictor.backend}, seed {seed}")
+            else:
+                assert outcome(predictor, x) == expected
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_random_net_gives_the_reference_s_answer_or_error(seed):
+    check_net(seed)

@@ -18,6 +18,7 @@ from netdef.tensors import Blob
 from predictor.backends.interface import Compiler
 from predictor.graph.constants import Task, fold_constants
 from predictor.graph.translations import translation_of
+from predictor.graph.translations.table import is_built_in
 from predictor.stages import Compiled, Interpreted
 
 
@@ -44,7 +45,7 @@ class Schedule:
             if compiled:
                 stage = Compiled(part, reads, results, compiler)
             else:
-                stage = Interpreted(_with_scheduled_nets(part[0], results, compiler))
+                stage = Interpreted(_with_scheduled_nets(part[0], results, compiler), compiler)
             finished = {name for name in reads + ([] if compiled else written) if name not in live}
             self.stages.append((stage, finished))
             live.difference_update(written)
@@ -116,7 +117,7 @@ def _is_compilable(task: Task) -> bool:
         settings = step.inputs[translation.data :] if translation.data else ()
         return not task.has_hidden_inputs and all(name in task.constants for name in settings)
     quantised = step.op.type.startswith("Int8") and step.op.type != "Int8RoIAlign"
-    return quantised and step.operator.shape is not None
+    return quantised and is_built_in(step) and step.operator.shape is not None
 
 
 def _computes(task: Task) -> bool:

@@ -12,11 +12,12 @@ from interpreter.executor import Environment
 from interpreter.shapes import phantom
 from netdef.errors import NetbrewError
 from netdef.tensors import Blob, Int8Tensor
-from predictor.backends.interface import Compiler
+from predictor.backends.interface import Compiler, Shortcut
 from predictor.graph.constants import Task
 from predictor.graph.ir import Graph, array_of, flops
 from predictor.graph.optimise import optimise
 from predictor.graph.tracing import trace
+from predictor.graph.translations.table import is_built_in
 from predictor.profiling import Layer, Profiling, layer_of
 
 PLANS_KEPT = 8
@@ -24,21 +25,32 @@ PLANS_KEPT = 8
 
 
 class Interpreted:
-    """One step, on the reference."""
+    """One step, on the reference unless the back end has a shortcut for it."""
 
-    def __init__(self, task: Task) -> None:
-        self._step, self._constants = task.step, task.constants
+    def __init__(self, task: Task, compiler: Compiler | None = None) -> None:
+        self._step, self._constants = step, constants = task.step, task.constants
+        self._shortcut: Shortcut | None = None
+        if compiler and is_built_in(step) and step.inputs and len(step.outputs) == 1:
+            self._shortcut = compiler.shortcut(step.op.type, constants.get(step.inputs[0]))
 
     def run(self, environment: Environment) -> None:
-        environment.blobs.update(self._constants)
         if not isinstance(environment, Profiling):
-            self._step.run(environment)
+            self._run(environment)
             return
         layers, start = environment.layers, time.perf_counter()
-        first = len(layers)
-        self._step.run(environment)
+        first, kernel = len(layers), self._run(environment)
         seconds = time.perf_counter() - start - sum(inner.seconds for inner in layers[first:])
-        layers.append(layer_of([self._step], "reference", seconds))
+        layers.append(layer_of([self._step], kernel, seconds))
+
+    def _run(self, environment: Environment) -> str:
+        """Returns the name of what ran the step."""
+        step, blobs = self._step, environment.blobs
+        blobs.update(self._constants)
+        if self._shortcut and (y := self._shortcut(*map(blobs.get, step.inputs[1:]))) is not None:
+            blobs[step.outputs[0]] = y
+            return "shortcut"
+        step.run(environment)
+        return "reference"
 
 
 class Compiled:
@@ -76,7 +88,7 @@ class _Plan:
         self._graph = graph
         made = {value for node in graph.nodes for value in node.outputs}
         self._computed = [value for value in dict.fromkeys(graph.outputs) if value in made]
-        self._executable = compiler(replace(graph, outputs=self._computed))
+        self._executable = compiler.compile(replace(graph, outputs=self._computed))
         quantised = any(value.quantisation for value in graph.inputs + graph.outputs)
         self._is_plain = self._computed == graph.outputs and not quantised
 

@@ -52,12 +52,15 @@ def make_backend(name: str, threads: int, program: Program, weights: Mapping[str
     """Only what is used is imported, which keeps `import netbrew` quick."""
     if name == "reference":
         return Reference(program, weights)
+    from predictor.backends.interface import Compiler
     from predictor.backends.optimised import Optimised
 
     if name == "numpy":
         from predictor.backends.numpy_backend import NumpyExecutable
 
-        return Optimised(program, weights, NumpyExecutable)
+        return Optimised(program, weights, Compiler(NumpyExecutable))
     from predictor.backends.native import compile_graph
+    from predictor.backends.native_bags import bag_shortcut
 
-    return Optimised(program, weights, partial(compile_graph, threads=threads))
+    compiler = Compiler(partial(compile_graph, threads=threads), bag_shortcut)
+    return Optimised(program, weights, compiler)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
-from netdef.tensors import Tensor
+from netdef.tensors import Blob, Tensor
 from predictor.graph.ir import Graph, Node
 
 
@@ -26,4 +26,11 @@ class Executable(Protocol):
         """Run once, and time each kernel."""
 
 
-Compiler: TypeAlias = Callable[[Graph], Executable]
+Shortcut: TypeAlias = Callable[..., Tensor | None]
+"""An operator without its first input. It returns None to leave a call to the reference."""
+
+
+class Compiler(NamedTuple):
+    compile: Callable[[Graph], Executable]
+    shortcut: Callable[[str, Blob], Shortcut | None] = lambda kind, weight: None
+    """For an operator that is in no graph, by its type and its first input, which is a constant."""

@@ -75,6 +75,17 @@ def test_a_recommender_s_interactions_are_compiled(backend):
     assert not compare(model, backend, [normal(3, 5), normal(3, 5, seed=1)])
 
 
+def test_embedding_bags_of_any_length(backend):
+    ops = [op("SparseLengthsMean", "table ids lengths", "t"), op("Relu", "t", "y")]
+    model = model_of(ops, {"table": normal(5, 4)})
+    feeds = [[np.arange(count) % 5, np.int32([count - 1, 0, 1])] for count in (1, 4, 9)]
+    assert compare(model, backend, *feeds) == (
+        {"SparseLengthsMean"} if backend == "numpy" else set()
+    )
+    with pytest.raises(NetbrewError, match="index 5 is outside"):
+        Predictor(model, backend=backend).run([np.array([5]), np.int32([1])])
+
+
 def test_a_style_net_s_ends_are_compiled(backend):
     ops = [
         op("PackedInt8BGRANHWCToNCHWCStylizerPreprocess", "x mean", "planes"),

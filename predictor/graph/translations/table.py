@@ -31,10 +31,13 @@ class Translation(NamedTuple):
 _TRANSLATIONS: dict[str, Translation] = {}
 
 
+def is_built_in(step: Step) -> bool:
+    """A user may register an operator under a name that we know."""
+    return step.operator.function.__module__.startswith("interpreter.ops.")
+
+
 def translation_of(step: Step) -> Translation | None:
-    """There is none for an operator of the user's, even under a name that we know."""
-    is_ours = step.operator.function.__module__.startswith("interpreter.ops.")
-    return _TRANSLATIONS.get(step.op.type) if is_ours and step.outputs else None
+    return _TRANSLATIONS.get(step.op.type) if is_built_in(step) and step.outputs else None
 
 
 def translates(

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from interpreter.executor import Environment, Step
 from interpreter.registry import operators
 from interpreter.schema import schema_of
+from netdef.dataflow import writes
 from netdef.limits import check_size
 from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Shape, Tensor
@@ -95,7 +96,7 @@ def infer(
         if op.type in operators() and all(blob is not None for blob in inputs):
             outputs = infer_step(Step(op, position), inputs)
         if outputs is None:
-            for name in op.output:
+            for name in writes(op):
                 blobs.pop(name, None)
         else:
             blobs.update(zip(op.output, outputs, strict=True))

@@ -5,10 +5,10 @@ from itertools import islice
 
 import numpy as np
 
+from interpreter.registry import operators
 from interpreter.shapes import infer, phantom
 from netdef import extras
 from netdef.arguments import arguments_of
-from netdef.dataflow import reads
 from netdef.errors import InputError, NetbrewError
 from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Shape, describe
@@ -16,6 +16,7 @@ from predictor.signature import Signature
 
 # Strides make a net fit several neighbouring sizes, so the likeliest are tried first.
 _SIDES = dict.fromkeys([224, 227, 299, 256, 32, 28, 64, *range(8, 1025, 8), *range(1, 1025)])
+_TAKE_IMAGE_INFO = ("GenerateProposals", "GenerateProposalsCPP", "BBoxTransform")
 _SEARCH_BUDGET = 30_000  # operators worked out, which takes about a second
 
 
@@ -25,6 +26,8 @@ def example_shape(signature: Signature, name: str) -> Shape | None:
         return stored
     if isinstance(default := signature.weights.get(name), np.ndarray):
         return tuple(default.shape)
+    if any(op.type in _TAKE_IMAGE_INFO and op.input[2:3] == [name] for op in signature.net.op):
+        return (1, 3)
     layer = _first_layer(signature, name)
     if layer is None:
         return None
@@ -99,20 +102,23 @@ def _likely_cause(given: Shape, needed: Shape) -> str:
 
 
 def _first_layer(signature: Signature, name: str) -> OperatorDef | None:
-    """The first convolution or FC that the input reaches."""
+    """The first convolution or FC that takes the input, after steps that only prepare it."""
     reached = {name}
     for op in signature.net.op:
-        if reached.intersection(reads(op)):
-            is_layer = "Conv" in op.type or op.type in ("FC", "Int8FC")
-            if is_layer and len(op.input) > 1 and op.input[0] in reached:
-                return op if op.input[1] in signature.weights else None
-            reached.update(op.output)
+        if op.input and op.input[0] in reached and op.type in operators():
+            if "Conv" in op.type or op.type in ("FC", "Int8FC"):
+                return op if len(op.input) > 1 and op.input[1] in signature.weights else None
+            rest_known = all(other in signature.weights for other in op.input[1:])
+            if rest_known and operators()[op.type].shape:
+                reached.update(op.output[:1])
     return None
 
 
 def _fitting_images(signature: Signature, name: str, channels: int, rank: int) -> Iterator[Shape]:
     for side in islice(_SIDES, 1 + _SEARCH_BUDGET // len(signature.net.op)):
-        for shape in ((1, channels, *[side] * rank), (1, *[side] * rank, channels)):
+        image = (side,) * rank
+        # The last is for nets that drop the alpha of BGRA pixels themselves.
+        for shape in ((1, channels, *image), (1, *image, channels), (1, *image, 4)):
             if _fits(signature, name, shape):
                 yield shape
 

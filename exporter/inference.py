@@ -1,12 +1,27 @@
 """The part of a training net that makes predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 
 from netdef.arguments import set_argument
-from netdef.dataflow import operators_for
+from netdef.dataflow import free_blobs, operators_for
 from netdef.proto import OperatorDef
 
 _HAVE_A_TEST_MODE = frozenset({"SpatialBN", "Dropout"})
+_READERS = frozenset({"TensorProtosDBInput"})
+# Of these, every input after the first is a parameter.
+_LAYERS = (
+    "Conv",
+    "FC",
+    "AffineChannel",
+    "ElementwiseLinear",
+    "PRelu",
+    "SpatialBN",
+    "GroupNorm",
+    "InstanceNorm",
+    "LayerNorm",
+)
+# Of these, the first input is one.
+_LOOKUPS = ("Gather", "SparseLengths")
 
 
 def forward_operators(
@@ -30,3 +45,20 @@ def in_test_mode(op: OperatorDef) -> OperatorDef:
     set_argument(switched, "is_test", 1)
     del switched.output[1:]
     return switched
+
+
+def is_training(ops: Iterable[OperatorDef]) -> bool:
+    return any(op.is_gradient_op for op in ops)
+
+
+def training_inputs(
+    ops: Sequence[OperatorDef], outputs: Iterable[str], fed: Container[str]
+) -> list[str]:
+    """The data on which `outputs` depend: what a reader gives, or is fed and is not a parameter."""
+    batches = [name for op in ops if op.type in _READERS for name in op.output]
+    forward = forward_operators(ops, batches, outputs)
+    backward = next(i for i, op in enumerate(ops) if op.is_gradient_op)
+    parameters = {name for op in ops[backward:] for name in op.output}
+    parameters.update(n for op in forward if op.type.startswith(_LAYERS) for n in op.input[1:])
+    parameters.update(op.input[0] for op in forward if op.type.startswith(_LOOKUPS))
+    return [n for n in free_blobs(forward) if n in batches or (n in fed and n not in parameters)]

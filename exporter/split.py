@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from interpreter.workspace import HasProto, as_net
+from exporter.inference import forward_operators, in_test_mode, is_training, training_inputs
+from interpreter.workspace import HasProto, Workspace, as_net
 from netdef import extras
-from netdef.dataflow import final_blobs, free_blobs, operators_for, optional_reads, written_blobs
+from netdef.dataflow import final_blobs, free_blobs, optional_reads, written_blobs
 from netdef.errors import InputError, listing
 from netdef.init_net import InitNet
 from netdef.model import Model
@@ -25,13 +26,18 @@ def export(
 ) -> Model:
     """A model of `net`, whose weights are copies of all that it reads apart from `inputs`.
 
-    Without `inputs`, they are the blobs that the workspace lacks. With `outputs`, only the
-    operators that they depend on are kept.
+    Without `inputs`, they are the blobs that the workspace lacks, or the data of a training net.
+    With `outputs`, only the operators that they depend on are kept, in their test mode.
     """
-    predict_net = _copy(net)
-    results = _names(outputs) or list(predict_net.external_output) or final_results(predict_net.op)
-    if outputs is not None:
-        _keep_only(predict_net, results)
+    predict_net, training = _copy(net), is_training(as_net(net).op)
+    results = _names(outputs) or list(predict_net.external_output)
+    if training and not results:
+        raise InputError("this is a training net: name the outputs that the model should predict")
+    if training and inputs is None:
+        inputs = _data_of(workspace, predict_net, results)
+    if training or outputs is not None:
+        _keep_only(predict_net, _names(inputs), results)
+    results = results or final_results(predict_net.op)
     read = free_blobs(predict_net.op)
     given = [name for name in read if name not in workspace] if inputs is None else _names(inputs)
     if unread := [name for name in given if name not in read]:
@@ -84,11 +90,19 @@ def _split(
     return Model(InitNet.from_blobs(blobs | placeholders), net)
 
 
-def _keep_only(net: NetDef, outputs: Sequence[str]) -> None:
-    written = written_blobs(net.op)
+def _data_of(workspace: Mapping[str, Blob], net: NetDef, outputs: Sequence[str]) -> list[str]:
+    """A training net's inputs, which the workspace still holds from the last batch."""
+    fed = workspace.fed if isinstance(workspace, Workspace) else workspace
+    absent = (name for name in free_blobs(net.op) if name not in workspace)
+    return training_inputs(net.op, outputs, {*fed, *absent})
+
+
+def _keep_only(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    ops = [in_test_mode(op) for op in net.op]
+    written = written_blobs(ops)
     if unknown := [name for name in outputs if name not in written]:
         raise InputError(f"the net does not write {listing(unknown)}")
-    kept = NetDef(op=operators_for(net.op, outputs))
+    kept = NetDef(op=forward_operators(ops, inputs, outputs))
     del net.op[:]
     net.op.extend(kept.op)
 

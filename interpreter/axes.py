@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from interpreter.schema import Order
 from netdef.tensors import Shape, Tensor
 
@@ -41,6 +43,19 @@ def per_channel(values: Tensor, x: Tensor, order: Order) -> Tensor:
     return values.reshape((values.size,) + (1,) * (x.ndim - 1 - axis))
 
 
+def sum_to(x: Tensor, shape: Shape) -> Tensor:
+    """Undo broadcasting: add x up along the axes that `shape` lacks, or has with size one."""
+    aligned = (1,) * (x.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(aligned) if size != x.shape[axis])
+    return (np.asarray(x.sum(axes)) if axes else x).reshape(shape)
+
+
+def channel_sums(x: Tensor, order: Order = "NCHW") -> Tensor:
+    """The sum of each channel."""
+    channels = channel_axis(x, order)
+    return np.asarray(x.sum(tuple(axis for axis in range(x.ndim) if axis != channels)))
+
+
 def check_rank(x: Tensor, rank: int, name: str = "its input") -> None:
     if x.ndim != rank:
         raise ValueError(f"{name} should have {rank} axes, but has {x.ndim}")
@@ -53,6 +68,7 @@ def check_alike(xs: Sequence[Tensor]) -> None:
 
 def check_indices(indices: Tensor, size: int, what: str = "index", least: int = 0) -> None:
     """Refuse what numpy would wrap around or clip."""
-    if indices.size and not least <= indices.min() <= indices.max() < size:
+    at = indices.item  # argmin and argmax cost a fraction of min and max on a short vector
+    if indices.size and not least <= at(indices.argmin()) <= at(indices.argmax()) < size:
         wrong = indices[(indices < least) | (indices >= size)].flat[0]
         raise ValueError(f"the {what} {wrong} is outside {least} to {size - 1}")

@@ -10,14 +10,18 @@ A name is that of one of the forward function's inputs, `y` for its output, or `
 output's gradient. `ys` and `dys` stand for all of its outputs. The arguments are the forward ones.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from interpreter.registry import Function, names_of, operator, operators
 from interpreter.schema import schema_of
 from netdef.arguments import set_argument
 from netdef.proto import OperatorDef
+from netdef.tensors import Tensor
 
 
 class GradientSlice(NamedTuple):
@@ -56,6 +60,8 @@ class Wiring:
     """What `reads` calls the forward outputs."""
     arguments: Callable[[OperatorDef], Mapping[str, Any]] | None = None
     """Any arguments that differ from the forward ones."""
+    rows: str = ""
+    """If the gradient is sparse, the input that holds the indices of its rows."""
 
     def __call__(self, op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
         positions = _input_positions(op)
@@ -64,15 +70,18 @@ class Wiring:
         for i, name in enumerate(self.outputs.split()):
             blobs |= {name: list(op.output[i : i + 1]), f"d{name}": list(dys[i : i + 1])}
         given = [i for name in self.gives.split() for i in positions[name]] if self.gives else [0]
+        written = [dxs[i] + "_values" * bool(self.rows) for i in given]
         backward = OperatorDef(
             type=self.kind,
             input=[blob for name in self.reads.split() for blob in blobs[name]],
-            output=[dxs[i] for i in given],
+            output=written,
             arg=op.arg,
         )
         for name, value in (self.arguments(op) if self.arguments else {}).items():
             set_argument(backward, name, value)
-        return [backward], {i: dxs[i] for i in given}
+        if self.rows:
+            return [backward], {given[0]: GradientSlice(*blobs[self.rows], *written)}
+        return [backward], dict(zip(given, written, strict=True))
 
 
 def set_rule(rule: Rule, *forward: Forward) -> None:
@@ -89,6 +98,7 @@ def gradient(*forward: Forward, reads: str = "", **wiring: Any) -> Callable[[Fun
     def register(function: Function) -> Function:
         schema = schema_of(function)
         parameters = " ".join(blob.name for blob in (*schema.inputs, schema.variadic) if blob)
+        function.__doc__ = function.__doc__ or f"The gradient of {' or '.join(_names(forward))}."
         for name in _names(forward):
             rule = Wiring(**{"kind": f"{name}Gradient", "reads": reads or parameters, **wiring})
             operator(rule.kind)(function)
@@ -107,6 +117,17 @@ def same_gradient(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Ba
     """The rule of an operator that hands its output's gradient to each input."""
     copies = [OperatorDef(type="Copy", input=dys[:1], output=[dx]) for dx in dxs]
     return copies, dict(enumerate(dxs))
+
+
+def through_copies(copy: Callable[[Tensor], Tensor], shape: Sequence[int], dy: Tensor) -> Tensor:
+    """The gradient of a function that only copies elements about, or pads with zeros.
+
+    Run on a tensor of numbered places, it shows where each element of its output came from.
+    """
+    size = math.prod(shape)
+    sources = copy(np.arange(1, size + 1).reshape(shape))
+    sums = np.bincount(sources.ravel(), dy.reshape(sources.size), minlength=size + 1)
+    return sums[1:].astype(dy.dtype).reshape(shape)
 
 
 def _names(forward: Sequence[Forward]) -> list[str]:

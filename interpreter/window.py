@@ -1,7 +1,7 @@
 """The sliding window of convolution and pooling: its arguments, and where it lands on an image."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
 from itertools import product
@@ -58,6 +58,11 @@ class Geometry:
         padded = np.full_like(x, value, shape=check_size(shape, x.dtype))
         padded[tuple(inside)] = x[tuple(kept)]
         return padded
+
+    def unpad(self, x: Tensor, first_axis: int) -> Tensor:
+        """The transpose of `pad`."""
+        before, after = (tuple(-size for size in pads) for pads in (self.before, self.after))
+        return replace(self, before=before, after=after).pad(x, first_axis)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class Workspace(MutableMapping[str, Blob]):
 
     def __init__(self, seed: int | None = None, folder: PathLike = ".") -> None:
         self.environment = Environment(seed=seed, folder=Path(folder), confined=False)
+        self.fed: set[str] = set()
+        """The blobs that were given from outside, and not made by an operator."""
 
     @property
     def _blobs(self) -> MutableMapping[str, Blob]:
@@ -37,7 +39,7 @@ class Workspace(MutableMapping[str, Blob]):
     def run(self, net: Runnable) -> None:
         """Run a net or one operator. If that fails, the blobs written so far remain."""
         program = net if isinstance(net, Program) else Program(as_net(net))
-        program.run(self.environment, after=self._unshare)
+        program.run(self.environment, after=self._settle)
 
     def __getitem__(self, name: object) -> Blob:
         blob = self._blobs[str(name)]
@@ -54,6 +56,7 @@ class Workspace(MutableMapping[str, Blob]):
             except ValueError as error:
                 raise InputError(f"the blob {str(name)!r}: {error}") from None
         self._blobs[str(name)] = value
+        self.fed.add(str(name))
 
     def __delitem__(self, name: object) -> None:
         del self._blobs[str(name)]
@@ -69,6 +72,10 @@ class Workspace(MutableMapping[str, Blob]):
 
     def __repr__(self) -> str:
         return f"<Workspace of {len(self)} blobs>"
+
+    def _settle(self, step: Step) -> None:
+        self.fed.difference_update(name for name in step.outputs if name not in step.inputs)
+        self._unshare(step)
 
     def _unshare(self, step: Step) -> None:
         """Copy outputs that are views of inputs, so that a user's edit changes only one blob."""

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from netbrew.builder import optimizer_base
 from netdef.arguments import argument_value, make_argument
 from netdef.formats.blobs import from_tensor_proto, to_tensor_proto
 from netdef.proto import Argument, TensorProto
 from netdef.tensors import Tensor
 
-OPTIMIZER_ITERATION_NAME = "optimizer_iteration"
-ITERATION_MUTEX_NAME = "iteration_mutex"
+OPTIMIZER_ITERATION_NAME = optimizer_base.ITERATION
+ITERATION_MUTEX_NAME = optimizer_base.ITERATION_MUTEX
+BuildUniqueMutexIter = optimizer_base.iteration_counter
 
 Caffe2TensorToNumpyArray = from_tensor_proto
 

@@ -4,19 +4,29 @@ import math
 
 import numpy as np
 
-from interpreter.axes import as_matrix, axis_index, per_channel
+from interpreter.axes import as_matrix, axis_index, channel_sums, per_channel
 from interpreter.executor import Context
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.ops.elementwise import erf
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import like_input, phantom
 from netdef.tensors import Tensor
 
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
 
 @operator(shape=like_input)
 def Relu(x: FloatTensor) -> Tensor:
     """Replace negative elements with zero."""
     return x.clip(0, np.inf)  # several times faster than np.maximum with a scalar
+
+
+@gradient(Relu)
+def ReluGradient(y: Tensor, dy: Tensor) -> Tensor:
+    return dy * (y > 0)
 
 
 @operator(shape=like_input)
@@ -27,10 +37,20 @@ def ReluN(x: FloatTensor, *, n: float = 6.0) -> Tensor:
     return x.clip(0, n)
 
 
+@gradient(ReluN)
+def ReluNGradient(y: Tensor, dy: Tensor, *, n: float = 6.0) -> Tensor:
+    return dy * ((y > 0) & (y < n))
+
+
 @operator(shape=like_input)
 def LeakyRelu(x: FloatTensor, *, alpha: float = 0.01) -> Tensor:
     """Scale negative elements by alpha."""
     return np.where(x < 0, x * alpha, x)
+
+
+@gradient(LeakyRelu)
+def LeakyReluGradient(y: Tensor, dy: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return np.where(y > 0, dy, dy * alpha)
 
 
 def _slopes(x: Tensor, slope: Tensor, order: Order) -> Tensor:
@@ -43,10 +63,24 @@ def PRelu(x: FloatTensor, slope: FloatTensor, *, order: Order = "NCHW") -> Tenso
     return x.clip(0, np.inf) + x.clip(-np.inf, 0) * _slopes(x, slope, order)
 
 
+@gradient(PRelu, gives="x slope")
+def PReluGradient(
+    y: Tensor, dy: Tensor, x: Tensor, slope: Tensor, *, order: Order = "NCHW"
+) -> tuple[Tensor, Tensor]:
+    below = dy * x.clip(-np.inf, 0)
+    dslope = below.sum() if slope.size == 1 else channel_sums(below, order)
+    return np.where(x > 0, dy, dy * _slopes(x, slope, order)), np.reshape(dslope, slope.shape)
+
+
 @operator(shape=like_input)
 def ThresholdedRelu(x: FloatTensor, *, alpha: float = 1.0) -> Tensor:
     """Replace elements that are not above alpha with zero."""
     return np.where(x > alpha, x, x.dtype.type(0))
+
+
+@gradient(ThresholdedRelu)
+def ThresholdedReluGradient(y: Tensor, dy: Tensor) -> Tensor:
+    return dy * (y != 0)
 
 
 @operator(shape=like_input)
@@ -55,12 +89,22 @@ def Elu(x: FloatTensor, *, alpha: float = 1.0) -> Tensor:
     return np.where(x < 0, np.expm1(x) * alpha, x)
 
 
+@gradient(Elu)
+def EluGradient(y: Tensor, dy: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return np.where(y > 0, dy, dy * (y + alpha))
+
+
 @operator(shape=like_input)
-def Selu(
-    x: FloatTensor, *, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805
-) -> Tensor:
+def Selu(x: FloatTensor, *, alpha: float = _SELU_ALPHA, scale: float = _SELU_SCALE) -> Tensor:
     """A scaled Elu."""
     return Elu(x, alpha=alpha) * scale
+
+
+@gradient(Selu)
+def SeluGradient(
+    y: Tensor, dy: Tensor, *, alpha: float = _SELU_ALPHA, scale: float = _SELU_SCALE
+) -> Tensor:
+    return EluGradient(y / scale, dy, alpha=alpha) * scale
 
 
 @operator(shape=like_input)
@@ -69,10 +113,20 @@ def Sigmoid(x: FloatTensor) -> Tensor:
     return np.reciprocal(np.exp(-x) + x.dtype.type(1))
 
 
+@gradient(Sigmoid)
+def SigmoidGradient(y: Tensor, dy: Tensor) -> Tensor:
+    return dy * y * (1 - y)
+
+
 @operator(shape=like_input)
 def HardSigmoid(x: FloatTensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     """alpha * x + beta, kept between zero and one."""
     return (x * alpha + beta).clip(0, 1)
+
+
+@gradient(HardSigmoid)
+def HardSigmoidGradient(y: Tensor, dy: Tensor, *, alpha: float = 0.2) -> Tensor:
+    return dy * alpha * ((y > 0) & (y < 1))
 
 
 @operator(shape=like_input)
@@ -81,10 +135,20 @@ def Swish(x: FloatTensor) -> Tensor:
     return x * Sigmoid(x)
 
 
+@gradient(Swish)
+def SwishGradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    return dy * (y + Sigmoid(x) * (1 - y))
+
+
 @operator(shape=like_input)
 def Softplus(x: FloatTensor) -> Tensor:
     """log(1 + exp(x))."""
     return np.logaddexp(x, x.dtype.type(0))
+
+
+@gradient(Softplus)
+def SoftplusGradient(y: Tensor, dy: Tensor) -> Tensor:
+    return dy * -np.expm1(-y)
 
 
 @operator(shape=like_input)
@@ -93,10 +157,21 @@ def Softsign(x: FloatTensor) -> Tensor:
     return x / (1 + np.abs(x))
 
 
+@gradient(Softsign)
+def SoftsignGradient(x: Tensor, dy: Tensor) -> Tensor:
+    return dy / np.square(1 + np.abs(x))
+
+
 @operator(shape=like_input)
 def Mish(x: FloatTensor) -> Tensor:
     """x * tanh(softplus(x))."""
     return x * np.tanh(Softplus(x))
+
+
+@gradient(Mish)
+def MishGradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    gate = np.tanh(Softplus(x))
+    return dy * (gate + x * Sigmoid(x) * (1 - gate * gate))
 
 
 @operator(shape=like_input)
@@ -105,6 +180,16 @@ def Gelu(x: FloatTensor, *, fast_gelu: bool = False) -> Tensor:
     if fast_gelu:
         return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+@gradient(Gelu)
+def GeluGradient(dy: Tensor, x: Tensor, *, fast_gelu: bool = False) -> Tensor:
+    if not fast_gelu:
+        density = np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+        return dy * (0.5 * (1 + erf(x * math.sqrt(0.5))) + x * density)
+    gain = math.sqrt(2 / math.pi)
+    t = np.tanh(gain * (x + 0.044715 * x * x * x))
+    return dy * 0.5 * (1 + t + x * (1 - t * t) * gain * (1 + 3 * 0.044715 * x * x))
 
 
 def _halves(x: Tensor, dim: int) -> list[Tensor]:
@@ -128,6 +213,12 @@ def Softmax(x: FloatTensor, *, axis: int = 1) -> Tensor:
     return (weights / weights.sum(axis=1, keepdims=True)).reshape(x.shape)
 
 
+@gradient(Softmax)
+def SoftmaxGradient(y: Tensor, dy: Tensor, *, axis: int = 1) -> Tensor:
+    expected = (y * dy).sum(tuple(range(axis_index(axis, y.ndim), y.ndim)), keepdims=True)
+    return y * (dy - expected)
+
+
 def _dropout_shape(x: Tensor, *, ratio: float) -> tuple[Tensor, Tensor]:
     if not 0 <= ratio < 1:
         raise ValueError(f"ratio should be at least 0 and below 1, but is {ratio}")
@@ -144,3 +235,14 @@ def Dropout(
         return x, np.broadcast_to(True, x.shape)
     mask = np.asarray(context.random.random(x.shape, np.float32) >= ratio)
     return x * mask * (1 / (1 - ratio)), mask
+
+
+@gradient(Dropout, kind="DropoutGrad", outputs="y mask")
+def DropoutGrad(
+    dy: Tensor, mask: Tensor | None = None, *, ratio: float = 0.5, is_test: bool = False
+) -> Tensor:
+    if is_test:
+        return dy
+    if mask is None:
+        raise ValueError("in training, Dropout needs a second output for its mask")
+    return dy * mask * (1 / (1 - ratio))

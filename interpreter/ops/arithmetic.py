@@ -1,23 +1,33 @@
 """Functions of several tensors, element by element."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from interpreter.axes import check_alike
+from interpreter.axes import check_alike, sum_to
+from interpreter.executor import Context
+from interpreter.gradients import (
+    Backward,
+    gradient,
+    no_gradient,
+    same_gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import like_input, phantom
+from netdef.arguments import arguments_of
 from netdef.limits import check_size
+from netdef.proto import OperatorDef
 from netdef.tensors import Shape, Tensor
 
 
 @dataclass(frozen=True)
 class Broadcast:
-    """How two shapes meet: as in numpy, or with `broadcast=1` the second at an axis of the first."""
+    """How two shapes meet: as in numpy, or with `broadcast=1`, b at an axis of a."""
 
     legacy: bool = False
     axis: int = -1
@@ -26,8 +36,8 @@ class Broadcast:
     def from_arguments(
         *, broadcast: bool = False, axis: int = -1, axis_str: str = "", order: str = "NCHW"
     ) -> "Broadcast":
-        if (axis != -1 or axis_str) and not broadcast:
-            raise ValueError("axis and axis_str need broadcast=1")
+        if not broadcast:  # Caffe2 then passes over the axis
+            return Broadcast()
         if axis_str and (len(axis_str) != 1 or axis_str not in order):
             raise ValueError(f"axis_str should be one letter of {order}, but is {axis_str!r}")
         return Broadcast(broadcast, order.index(axis_str) if axis_str else axis)
@@ -59,6 +69,10 @@ class Broadcast:
     def apply(self, function: Callable[[Tensor, Tensor], Any], a: Tensor, b: Tensor) -> Any:
         self.result(a, b)
         return function(a, b.reshape(self.aligned(a.shape, b.shape)))
+
+    def undo(self, da: Tensor, db: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """Gradients in the shape of the result, added up to the shapes of a and b."""
+        return sum_to(da, a.shape), sum_to(db, self.aligned(a.shape, b.shape)).reshape(b.shape)
 
 
 def broadcast_shape(a: Tensor, b: Tensor, *, broadcast: Broadcast) -> Tensor:
@@ -115,6 +129,31 @@ def _register(
 for _name, _row in _BINARY.items():
     _register(_name, *_row)
 
+set_rule(no_gradient, "EQ", "NE", "LT", "LE", "GT", "GE")
+
+
+@gradient("Add", gives="a b")
+def AddGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tuple[Tensor, Tensor]:
+    return broadcast.undo(dy, dy, a, b)
+
+
+@gradient("Sub", gives="a b")
+def SubGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tuple[Tensor, Tensor]:
+    return broadcast.undo(dy, -dy, a, b)
+
+
+@gradient("Mul", gives="a b")
+def MulGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tuple[Tensor, Tensor]:
+    return broadcast.undo(dy * b.reshape(broadcast.aligned(a.shape, b.shape)), dy * a, a, b)
+
+
+@gradient("Div", gives="a b")
+def DivGradient(
+    dy: Tensor, a: Tensor, b: Tensor, y: Tensor, *, broadcast: Broadcast
+) -> tuple[Tensor, Tensor]:
+    da = dy / b.reshape(broadcast.aligned(a.shape, b.shape))
+    return broadcast.undo(da, -da * y, a, b)
+
 
 def _pow_shape(
     x: Tensor, power: Tensor | None = None, *, exponent: float | None, broadcast: Broadcast
@@ -135,6 +174,21 @@ def Pow(
     """Raise to a constant exponent, or to a second tensor."""
     _pow_shape(x, power, exponent=exponent, broadcast=broadcast)
     return x ** x.dtype.type(exponent) if power is None else broadcast.apply(np.power, x, power)
+
+
+@gradient(Pow, gives="x power")
+def PowGradient(
+    dy: Tensor,
+    x: Tensor,
+    power: Tensor | None = None,
+    *,
+    broadcast: Broadcast,
+    exponent: float = 1.0,
+) -> Any:
+    if power is None:
+        return dy * exponent * x ** (exponent - 1) if exponent else np.zeros_like(x)
+    p = power.reshape(broadcast.aligned(x.shape, power.shape))
+    return broadcast.undo(dy * p * x ** (p - 1), dy * x**p * np.log(x), x, power)
 
 
 @operator(shape=like_input)
@@ -163,6 +217,9 @@ def Sum(x: Tensor, *others: Tensor) -> Tensor:
     return _fold(np.add, x, *others)
 
 
+set_rule(same_gradient, Sum)
+
+
 @operator(shape=all_alike)
 def SumRelu(x: Tensor, *others: Tensor) -> Tensor:
     """Sum, then Relu."""
@@ -173,6 +230,11 @@ def SumRelu(x: Tensor, *others: Tensor) -> Tensor:
 def Mean(x: FloatTensor, *others: FloatTensor) -> Tensor:
     """The mean of tensors of one shape."""
     return Sum(x, *others) / x.dtype.type(1 + len(others))
+
+
+@gradient(Mean, gives="x others")
+def MeanGradient(dy: Tensor, *, context: Context) -> list[Tensor]:
+    return [dy / context.outputs for _ in range(context.outputs)]
 
 
 @operator(shape=all_alike)
@@ -187,6 +249,11 @@ def Min(x: Tensor, *others: Tensor) -> Tensor:
     return _fold(np.minimum, x, *others)
 
 
+@gradient(Max, Min, reads="y dy x others", gives="x others")
+def ExtremeGradient(y: Tensor, dy: Tensor, *xs: Tensor) -> list[Tensor]:
+    return [dy * (x == y) for x in xs]
+
+
 @operator(shape=like_input)
 def WeightedSum(x: FloatTensor, weight: FloatTensor, *more: FloatTensor) -> Tensor:
     """x0 * w0 + x1 * w1 + ..., where each weight is a tensor of one element."""
@@ -194,3 +261,23 @@ def WeightedSum(x: FloatTensor, weight: FloatTensor, *more: FloatTensor) -> Tens
     if len(xs) != len(weights) or any(w.size != 1 for w in weights):
         raise ValueError("its inputs should be pairs of a tensor and a weight of one element")
     return Sum(*(x * w.reshape(()) for x, w in zip(xs, weights, strict=True)))
+
+
+@operator
+def WeightedSumGradient(dy: Tensor, *pairs: Tensor) -> list[Tensor]:
+    """The gradient of each tensor, and then of each weight."""
+    xs, weights = pairs[::2], pairs[1::2]
+    dws = [np.full_like(w, np.vdot(dy, x)) for x, w in zip(xs, weights, strict=True)]
+    return [dy * w.item() for w in weights] + dws
+
+
+def _weighted_sum_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    """The weights get gradients only with grad_on_w."""
+    given = list(range(0, len(dxs), 2))
+    given += range(1, len(dxs), 2) if arguments_of(op).get("grad_on_w") else ()
+    found = {position: dxs[position] for position in given}
+    kind = "WeightedSumGradient"
+    return [OperatorDef(type=kind, input=[*dys, *op.input], output=found.values())], found
+
+
+set_rule(_weighted_sum_rule, WeightedSum)

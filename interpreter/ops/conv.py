@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from interpreter.axes import per_channel
+from interpreter.axes import channel_sums, per_channel
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
 from interpreter.window import Adjustment, Geometry, Window, channels_first, in_order
 from netdef.limits import check_size
+from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 _PATCH_BYTES = 1 << 21  # patches are gathered in blocks that stay in the cache
@@ -55,6 +59,28 @@ def Conv(
     return in_order(y, order)
 
 
+def _bias_or_not(op: OperatorDef) -> dict[str, int | None]:
+    return {"no_bias": 1 if len(op.input) == 2 else None}
+
+
+@gradient(Conv, gives="w b x", arguments=_bias_or_not)
+def ConvGradient(
+    x: Tensor,
+    w: Tensor,
+    dy: Tensor,
+    *,
+    window: Window,
+    group: int = 1,
+    order: Order = "NCHW",
+    no_bias: bool = False,
+) -> list[Tensor]:
+    x, w, dy = *_as_channels_first(x, w, order), channels_first(dy, order)
+    geometry = conv_geometry(x, w, None, window, group)
+    dw = _filter_gradient(x, dy, geometry, group)
+    dx = stamp(dy, w, replace(geometry, output=x.shape[2:]), group)
+    return [in_order(dw, order), *([] if no_bias else [channel_sums(dy)]), in_order(dx, order)]
+
+
 @operator(shape=_conv_shape)
 def ConvRelu(
     x: FloatTensor,
@@ -80,6 +106,20 @@ def correlate(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
         out = y[images, :, :, rows.start * row : rows.stop * row]
         np.matmul(filters, block.reshape(len(block), group, depth, out.shape[-1]), out=out)
     return y.reshape(len(x), len(w), *geometry.output)
+
+
+def _filter_gradient(x: Tensor, dy: Tensor, geometry: Geometry, group: int) -> Tensor:
+    """The gradient of `correlate` with respect to its filters."""
+    count, channels = dy.shape[1] // group, x.shape[1] // group
+    depth, view = channels * math.prod(geometry.kernel), patches(x, geometry)
+    dw = np.zeros((group, count, depth), x.dtype)
+    for images, rows in _blocks(view, geometry):
+        block = view[(images, Ellipsis, rows) + (slice(None),) * (x.ndim - 3)]
+        columns = np.moveaxis(block, 0, -1).reshape(group, depth, -1)
+        dw += np.moveaxis(dy[images, :, rows], 0, -1).reshape(group, count, -1) @ columns.swapaxes(
+            1, 2
+        )
+    return dw.reshape(group * count, channels, *geometry.kernel)
 
 
 def patches(x: Tensor, geometry: Geometry) -> Tensor:
@@ -148,6 +188,24 @@ def ConvTranspose(
     return in_order(y if b is None else y + per_channel(b, y, "NCHW"), order)
 
 
+@gradient(ConvTranspose, gives="w b x", arguments=_bias_or_not)
+def ConvTransposeGradient(
+    x: Tensor,
+    w: Tensor,
+    dy: Tensor,
+    *,
+    window: Window,
+    adj: Adjustment,
+    group: int = 1,
+    order: Order = "NCHW",
+    no_bias: bool = False,
+) -> list[Tensor]:
+    x, w, dy = *_as_channels_first(x, w, order), channels_first(dy, order)
+    geometry = replace(transposed_geometry(x, w, None, window, adj, group), output=x.shape[2:])
+    dw, dx = _filter_gradient(dy, x, geometry, group), correlate(dy, w, geometry, group)
+    return [in_order(dw, order), *([] if no_bias else [channel_sums(dy)]), in_order(dx, order)]
+
+
 def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     """The transpose of `correlate`: [N, C, ...] and filters [C, M / group, ...] to [N, M, ...]."""
     batch, channels, image = len(x), w.shape[1] * group, x.shape[2:]
@@ -156,11 +214,11 @@ def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     stamps = filters @ x.reshape(batch, group, len(w) // group, math.prod(image))
     stamps = stamps.reshape(batch, channels, math.prod(geometry.kernel), *image)
 
-    edges = list(zip(geometry.before, geometry.output, geometry.after, strict=True))
+    edges = zip(geometry.before, geometry.output, geometry.after, strict=True)
     canvas = np.zeros(check_size((batch, channels, *map(sum, edges)), x.dtype), x.dtype)
     for index, tap in enumerate(replace(geometry, output=image).taps()):
         canvas[(Ellipsis, *tap)] += stamps[:, :, index]
-    return canvas[(Ellipsis, *(slice(head, head + size) for head, size, _ in edges))]
+    return geometry.unpad(canvas, first_axis=2)
 
 
 def _as_channels_first(x: Tensor, w: Tensor, order: Order) -> tuple[Tensor, Tensor]:

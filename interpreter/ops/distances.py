@@ -3,8 +3,12 @@
 import numpy as np
 
 from interpreter.axes import as_matrix, check_alike, check_rank
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
+from interpreter.segments import per_row
 from interpreter.shapes import phantom
 from netdef.tensors import Tensor
 
@@ -22,6 +26,10 @@ def _dot(x: Tensor, y: Tensor) -> Tensor:
     return products
 
 
+def _by_row(factors: Tensor, x: Tensor) -> Tensor:
+    return (x * per_row(factors, np.atleast_1d(x))).reshape(x.shape)
+
+
 def _one_per_row(x: Tensor, y: Tensor) -> Tensor:
     return phantom(x.shape[:1] or (1,), x.dtype)
 
@@ -32,11 +40,22 @@ def DotProduct(x: FloatTensor, y: FloatTensor) -> Tensor:
     return _dot(*paired_rows(x, y))
 
 
+@gradient(DotProduct, gives="x y", outputs="z")
+def DotProductGradient(x: Tensor, y: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
+    return _by_row(dz, y), _by_row(dz, x)
+
+
 @operator(shape=_one_per_row)
 def SquaredL2Distance(x: FloatTensor, y: FloatTensor) -> Tensor:
     """Half the squared Euclidean distance between each pair of rows."""
     difference = np.subtract(*paired_rows(x, y))
     return _dot(difference, difference) / 2
+
+
+@gradient(SquaredL2Distance, gives="x y", outputs="z")
+def SquaredL2DistanceGradient(x: Tensor, y: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
+    dx = _by_row(dz, x - y)
+    return dx, -dx
 
 
 @operator(shape=_one_per_row)
@@ -45,12 +64,26 @@ def L1Distance(x: FloatTensor, y: FloatTensor) -> Tensor:
     return np.asarray(np.abs(np.subtract(*paired_rows(x, y))).sum(1))
 
 
+@gradient(L1Distance, gives="x y", outputs="z")
+def L1DistanceGradient(x: Tensor, y: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
+    dx = _by_row(dz, np.sign(x - y))
+    return dx, -dx
+
+
 @operator(shape=_one_per_row)
 def CosineSimilarity(x: FloatTensor, y: FloatTensor) -> Tensor:
     """The cosine of the angle between each pair of rows."""
     x, y = paired_rows(x, y)
     x_norm, y_norm = (np.sqrt(_dot(v, v).clip(SMALLEST_SQUARED_NORM)) for v in (x, y))
     return np.asarray(_dot(x, y) / (x_norm * y_norm))
+
+
+@gradient(CosineSimilarity, gives="x y", outputs="z")
+def CosineSimilarityGradient(x: Tensor, y: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
+    cosine = CosineSimilarity(x, y)
+    xx, yy = (DotProduct(v, v).clip(SMALLEST_SQUARED_NORM) for v in (x, y))
+    dx, dy = DotProductGradient(x, y, dz / np.sqrt(xx * yy))
+    return dx - _by_row(dz * cosine / xx, x), dy - _by_row(dz * cosine / yy, y)
 
 
 @operator(shape=_one_per_row)

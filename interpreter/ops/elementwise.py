@@ -1,10 +1,17 @@
 """Functions of one tensor, element by element."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from interpreter.gradients import (
+    Wiring,
+    gradient,
+    no_gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor
 from interpreter.shapes import like_input, phantom
@@ -61,6 +68,42 @@ for _table, _accepts in ((_OF_FLOATS, FloatTensor), (_OF_NUMBERS, Tensor)):
     for _name, _row in _table.items():
         _register(_name, *_row, _accepts)
 
+# What each gradient operator reads, and the slope as a function of that x or y.
+_SLOPES: dict[str, tuple[str, Callable[[Tensor], Any]]] = {
+    "Abs": ("x dy", np.sign),
+    "Acos": ("x dy", lambda x: -1 / np.sqrt(1 - x * x)),
+    "Asin": ("x dy", lambda x: 1 / np.sqrt(1 - x * x)),
+    "Atan": ("x dy", lambda x: 1 / (1 + x * x)),
+    "Cbrt": ("dy y", lambda y: 1 / (3 * y * y)),
+    "Cos": ("x dy", lambda x: -np.sin(x)),
+    "Cosh": ("dy x", np.sinh),
+    "Cube": ("dy x", lambda x: 3 * x * x),
+    "Erf": ("x dy", lambda x: np.exp(-x * x) * (2 / math.sqrt(math.pi))),
+    "Log1p": ("x dy", lambda x: 1 / (1 + x)),
+    "Reciprocal": ("y dy", lambda y: -y * y),
+    "Rsqrt": ("dy y", lambda y: -0.5 * y * y * y),
+    "Sin": ("x dy", np.cos),
+    "Sinh": ("dy x", np.cosh),
+    "Sqr": ("x dy", lambda x: 2 * x),
+    "Sqrt": ("y dy", lambda y: 0.5 / y),
+    "Tan": ("x dy", lambda x: 1 / np.square(np.cos(x))),
+    "Tanh": ("y dy", lambda y: 1 - y * y),
+}
+
+
+def _register_gradient(name: str, reads: str, slope: Callable[[Tensor], Any]) -> None:
+    @gradient(name, reads=reads)
+    def apply(first: Tensor, second: Tensor) -> Any:
+        return first * slope(second) if reads.startswith("dy") else second * slope(first)
+
+
+for _name, _slope in _SLOPES.items():
+    _register_gradient(_name, *_slope)
+set_rule(Wiring("Mul", "y dy"), "Exp")
+set_rule(Wiring("Div", "dy x"), "Log")
+set_rule(Wiring("Negative"), "Negative")
+set_rule(no_gradient, "Ceil", "Floor", "Sign")
+
 
 @operator(shape=like_input)
 def Scale(x: FloatTensor, *, scale: float = 1.0) -> Tensor:
@@ -68,10 +111,21 @@ def Scale(x: FloatTensor, *, scale: float = 1.0) -> Tensor:
     return x * scale
 
 
+set_rule(Wiring("Scale"), Scale)
+
+
 @operator(shape=like_input)
 def Clip(x: Tensor, *, min: float = -np.inf, max: float = np.inf) -> Tensor:
-    """Keep each element between min and max."""
+    """Keep each element between min and max, or else within the type's finite range."""
+    if x.dtype.kind == "f":
+        largest = float(np.finfo(x.dtype).max)
+        min, max = (-largest if min == -np.inf else min), (largest if max == np.inf else max)
     return x.clip(min, max).astype(x.dtype, copy=False)
+
+
+@gradient(Clip)
+def ClipGradient(y: Tensor, dy: Tensor, *, min: float = -np.inf, max: float = np.inf) -> Tensor:
+    return dy * ((y > min) & (y < max))
 
 
 @operator(shape=like_input)
@@ -81,6 +135,11 @@ def Logit(x: FloatTensor, *, eps: float = 1e-6) -> Tensor:
         raise ValueError(f"eps should be between 0 and 0.5, but is {eps}")
     x = x.clip(eps, 1 - eps)
     return np.log(x / (1 - x))
+
+
+@gradient(Logit)
+def LogitGradient(x: Tensor, dy: Tensor, *, eps: float = 1e-6) -> Tensor:
+    return np.where((x < eps) | (x > 1 - eps), x.dtype.type(0), dy / (x * (1 - x)))
 
 
 @operator(shape=like_input)
@@ -117,7 +176,7 @@ def Cast(x: Tensor, *, to: Any = TensorProto.FLOAT) -> Tensor:
     if x.dtype == object:
         raise ValueError("strings cannot be cast to numbers")
     if dtype.kind == "O":
-        return np.char.mod(b"%g" if x.dtype.kind == "f" else b"%d", x).astype(object)
+        return np.char.mod(b"%f" if x.dtype.kind == "f" else b"%d", x).astype(object)
     return x.astype(dtype)
 
 
@@ -132,3 +191,8 @@ def FloatToHalf(x: FloatTensor, *, clip: bool = False) -> Tensor:
 def HalfToFloat(x: FloatTensor) -> Tensor:
     """Widen float16 to float32."""
     return x.astype(np.float32)
+
+
+@gradient(Cast, FloatToHalf, HalfToFloat)
+def CastGradient(dy: Tensor, x: Tensor) -> Tensor:
+    return dy.astype(x.dtype) if x.dtype.kind == "f" else np.zeros(x.shape, dy.dtype)

@@ -1,12 +1,20 @@
 """Embedding bags: look rows up in a table, and reduce each run of them to one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from interpreter.axes import check_indices, check_rank
+from interpreter.gradients import (
+    Backward,
+    Wiring,
+    gradient,
+    set_rule,
+)
+from interpreter.ops.distances import DotProduct
 from interpreter.ops.rowwise import FUSED, Fused, Rowwise8BitQuantizedToFloat
+from interpreter.ops.segment_reductions import LengthsMeanGradient, LengthsSumGradient
 from interpreter.registry import operator
 from interpreter.schema import ByteTensor, FloatTensor, IntTensor
 from interpreter.segments import (
@@ -18,7 +26,9 @@ from interpreter.segments import (
     take_rows,
 )
 from interpreter.shapes import phantom
+from netdef.arguments import arguments_of
 from netdef.limits import check_size
+from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 _MANY_VALUES = 20_000  # past this many looked up, a sparse product is worth what it costs to set up
@@ -36,7 +46,7 @@ def _bag(
     check_rank(indices, 1, "the indices")
     dtype = _result_type(table)
     is_matrix = table.ndim == 2 and table.dtype == dtype and table.flags.c_contiguous
-    if is_matrix and indices.size * table.shape[1] > _MANY_VALUES:
+    if is_matrix and reducer != "Max" and indices.size * table.shape[1] > _MANY_VALUES:
         sums = _sum_by_product(table, indices, lengths, weights)
         return sums / per_row(lengths.clip(1).astype(dtype), sums) if reducer == "Mean" else sums
     return _pool(reducer, take_rows(table, indices).astype(dtype, copy=False), lengths, weights)
@@ -79,11 +89,57 @@ def SparseLengthsMean(table: Tensor, indices: IntTensor, lengths: IntTensor) -> 
 
 
 @operator(shape=_bag_shape)
+def SparseLengthsMax(table: Tensor, indices: IntTensor, lengths: IntTensor) -> Tensor:
+    """The greatest values in each bag of a table's rows."""
+    return _bag("Max", table, indices, lengths)
+
+
+@operator(shape=_bag_shape)
 def SparseLengthsWeightedSum(
     table: Tensor, weights: FloatTensor, indices: IntTensor, lengths: IntTensor
 ) -> Tensor:
     """The sum of each bag of a table's rows, with a weight for each index."""
     return _bag("Sum", table, indices, lengths, weights)
+
+
+# A table's gradient is sparse: one row for each index.
+_BAG_GRADIENT = "SparseLengthsIndicesInGradient{}Gradient"
+for _name, _backward in (("Sum", LengthsSumGradient), ("Mean", LengthsMeanGradient)):
+    gradient(
+        f"SparseLengths{_name}",
+        kind=_BAG_GRADIENT.format(_name),
+        reads="dy lengths indices",
+        rows="indices",
+    )(_backward)
+
+
+@operator(_BAG_GRADIENT.format("WeightedSum"))
+def WeightedBagGradient(weights: Tensor, dy: Tensor, lengths: Tensor, indices: Tensor) -> Tensor:
+    """The rows of SparseLengthsWeightedSum's sparse gradient."""
+    rows = LengthsSumGradient(dy, lengths)
+    return rows * per_row(weights, rows)
+
+
+@operator
+def SparseLengthsWeightsGradient(
+    table: Tensor, indices: Tensor, lengths: Tensor, dy: Tensor
+) -> Tensor:
+    """The gradient of SparseLengthsWeightedSum's weights."""
+    return DotProduct(take_rows(table, indices), LengthsSumGradient(dy, lengths))
+
+
+def _weighted_bag_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    """The weights get a gradient only with grad_on_weights."""
+    kind = _BAG_GRADIENT.format("WeightedSum")
+    ops, found = Wiring(kind, "weights dy lengths indices", rows="indices")(op, dys, dxs)
+    if not arguments_of(op).get("grad_on_weights"):
+        return ops, found
+    weights = Wiring("SparseLengthsWeightsGradient", "table indices lengths dy", gives="weights")
+    more_ops, more_found = weights(op, dys, dxs)
+    return ops + more_ops, {**found, **more_found}
+
+
+set_rule(_weighted_bag_rule, SparseLengthsWeightedSum)
 
 
 @operator(shape=_bag_shape)

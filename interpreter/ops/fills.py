@@ -9,6 +9,10 @@ from numpy.typing import DTypeLike
 
 from interpreter.axes import check_rank
 from interpreter.executor import Context
+from interpreter.gradients import (
+    no_gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import Ints
 from interpreter.shapes import known, phantom
@@ -81,6 +85,9 @@ def ConstantFill(
     elif value is None:
         value = b"" if kind.kind == "O" else 0
     return np.full(extent.of(like, kind), np.array(value, kind))
+
+
+set_rule(no_gradient, "ConstantFill")
 
 
 def given_tensor(values: Tensor, shape: Shape, dtype: DTypeLike) -> Tensor:

@@ -1,10 +1,15 @@
 """Moving an image's pixels and channels about."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from interpreter.axes import channel_axis, check_rank
+from interpreter.gradients import (
+    gradient,
+    through_copies,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import known, like_input, phantom
@@ -24,6 +29,11 @@ def ChannelShuffle(x: Tensor, *, group: int = 1, order: Order = "NCHW") -> Tenso
     """Interleave the channels of the groups."""
     grouped, axis = _in_groups(x, group, order)
     return grouped.swapaxes(axis, axis + 1).reshape(x.shape)
+
+
+@gradient(ChannelShuffle)
+def ChannelShuffleGradient(dy: Tensor, *, group: int = 1, order: Order = "NCHW") -> Tensor:
+    return ChannelShuffle(dy, group=dy.shape[channel_axis(dy, order)] // group, order=order)
 
 
 def _padded_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
@@ -53,6 +63,19 @@ def PadImage(
             sources = last - abs(sources % (2 * last) - last)
         x = x.take(sources, axis, mode="clip")
     return in_order(x, order)
+
+
+@gradient(PadImage)
+def PadImageGradient(
+    dy: Tensor,
+    *,
+    window: Window,
+    mode: Literal["constant", "reflect", "edge"] = "constant",
+    order: Order = "NCHW",
+) -> Tensor:
+    dy = channels_first(dy, order)
+    shape = window.border(dy.shape[2:]).unpad(dy, first_axis=2).shape
+    return in_order(through_copies(partial(PadImage, window=window, mode=mode), shape, dy), order)
 
 
 def _scales(given: Tensor | None, height: float, width: float) -> Tensor:
@@ -98,3 +121,17 @@ def ResizeNearest(
     for axis, scale in enumerate(_scales(scales, height_scale, width_scale), order.index("H")):
         x = x.take(nearest_sources(x.shape[axis], like.shape[axis], scale), axis)
     return x
+
+
+@gradient(ResizeNearest)
+def ResizeNearestGradient(
+    dy: Tensor,
+    x: Tensor,
+    scales: Tensor | None = None,
+    *,
+    height_scale: float = 1.0,
+    width_scale: float = 1.0,
+    order: Order = "NCHW",
+) -> Tensor:
+    scales = _scales(scales, height_scale, width_scale)
+    return through_copies(partial(ResizeNearest, scales=scales, order=order), x.shape, dy)

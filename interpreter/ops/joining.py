@@ -6,6 +6,11 @@ import numpy as np
 
 from interpreter.axes import axis_index
 from interpreter.executor import Context
+from interpreter.gradients import (
+    Wiring,
+    gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor, Order
 from interpreter.shapes import by_views, phantom
@@ -18,10 +23,16 @@ def joined_axis(axis: int | None, order: Order, rank: int) -> int:
     return axis_index(order.index("C") if axis is None else axis, rank)
 
 
+def _check_new_axis(axis: int | None, add_axis: bool) -> None:
+    if add_axis and axis is None:  # Caffe2 would pass over it
+        raise ValueError("add_axis needs the argument 'axis'")
+
+
 def _parts(
     xs: tuple[Tensor, ...], axis: int | None, add_axis: bool, order: Order
 ) -> tuple[list[Tensor], int, Tensor]:
     """The tensors as they are joined, the axis, and their sizes along it."""
+    _check_new_axis(axis, add_axis)
     axis = joined_axis(axis, order, xs[0].ndim + add_axis)
     if len({(x.ndim, x.dtype) for x in xs}) > 1:
         raise ValueError("its inputs should have one type and one number of axes")
@@ -64,6 +75,7 @@ def Split(
     order: Order = "NCHW",
 ) -> list[Tensor]:
     """Cut along an axis into parts of the given sizes, or into equal ones. add_axis drops it."""
+    _check_new_axis(axis, add_axis)
     axis, count = joined_axis(axis, order, x.ndim), context.outputs
     total = x.shape[axis]
     sizes = list(split) if lengths is None else lengths.reshape(-1).tolist()
@@ -74,6 +86,10 @@ def Split(
     ends = zip(accumulate(sizes), sizes, strict=True)
     parts = [x[(*lead, slice(end - size, end))] for end, size in ends]
     return [part.squeeze(axis) for part in parts] if add_axis else parts
+
+
+set_rule(Wiring("Split", "dy sizes", gives="x others", outputs="y sizes"), Concat)
+set_rule(Wiring("Concat", "dys"), Split)
 
 
 def slice_ranges(shape: tuple[int, ...], starts: Ints, ends: Ints) -> tuple[slice, ...]:
@@ -97,3 +113,11 @@ def Slice(x: Tensor, *bounds: IntTensor, starts: Ints = (), ends: Ints = ()) -> 
     if bounds:
         starts, ends = (tuple(bound.reshape(-1).tolist()) for bound in bounds)
     return x[(*slice_ranges(x.shape, starts, ends), Ellipsis)]
+
+
+@gradient(Slice, reads="x bounds dy")
+def SliceGradient(x: Tensor, *bounds_and_dy: Tensor, starts: Ints = (), ends: Ints = ()) -> Tensor:
+    *bounds, dy = bounds_and_dy
+    dx = np.zeros(x.shape, dy.dtype)
+    Slice(dx, *bounds, starts=starts, ends=ends)[...] = dy
+    return dx

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from interpreter.axes import as_matrix, split_shape
+from interpreter.axes import as_matrix, split_shape, sum_to
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints
 from interpreter.shapes import phantom
@@ -46,6 +49,15 @@ def FC(x: FloatTensor, w: FloatTensor, b: FloatTensor, *, axis: int = 1, axis_w:
     return _layer(x, as_matrix(w, axis_w).T, b, axis)
 
 
+@gradient(FC, gives="w b x")
+def FCGradient(
+    x: Tensor, w: Tensor, dy: Tensor, *, axis: int = 1, axis_w: int = 1
+) -> tuple[Tensor, ...]:
+    rows, weights = as_matrix(x, axis), as_matrix(w, axis_w)
+    dy = dy.reshape(len(rows), len(weights))
+    return (dy.T @ rows).reshape(w.shape), dy.sum(0), (dy @ weights).reshape(x.shape)
+
+
 def _fc_transposed_shape(x: Tensor, w: Tensor, b: Tensor, *, axis: int, axis_w: int) -> Tensor:
     return phantom(_layer_shape(x, as_matrix(w, axis_w), b, axis), x.dtype)
 
@@ -56,6 +68,14 @@ def FCTransposed(
 ) -> Tensor:
     """x @ w + b, with x flattened from `axis` on."""
     return _layer(x, as_matrix(w, axis_w), b, axis)
+
+
+@gradient(FCTransposed, gives="w b x")
+def FCTransposedGradient(
+    x: Tensor, w: Tensor, dy: Tensor, *, axis: int = 1, axis_w: int = 1
+) -> tuple[Tensor, ...]:
+    dw, db, dx = FCGradient(x, as_matrix(w, axis_w).T, dy, axis=axis)
+    return dw.T.reshape(w.shape), db, dx
 
 
 def _matrix(x: Tensor, axis: int, transposed: bool) -> Tensor:
@@ -86,6 +106,22 @@ def MatMul(
     return a @ b
 
 
+@gradient(MatMul, gives="a b")
+def MatMulGradient(
+    dy: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    axis_a: int = 1,
+    axis_b: int = 1,
+    trans_a: bool = False,
+    trans_b: bool = False,
+) -> tuple[Tensor, Tensor]:
+    matrices = as_matrix(a, axis_a), as_matrix(b, axis_b)
+    da, db = BatchMatMulGradient(dy, *matrices, trans_a=trans_a, trans_b=trans_b)
+    return da.reshape(a.shape), db.reshape(b.shape)
+
+
 def _stacks(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool) -> tuple[Tensor, Tensor, Shape]:
     """Both operands as stacks of matrices, and the result's shape, which has no vector's axis."""
     if not a.ndim or not b.ndim:
@@ -108,6 +144,18 @@ def BatchMatMul(
     if right.ndim == 2:  # one large product is quicker than many small ones
         left = as_matrix(left, -1)
     return (left @ right).reshape(shape)
+
+
+@gradient(BatchMatMul, gives="a b")
+def BatchMatMulGradient(
+    dy: Tensor, a: Tensor, b: Tensor, *, trans_a: bool = False, trans_b: bool = False
+) -> tuple[Tensor, Tensor]:
+    left, right, _ = _stacks(a, b, trans_a, trans_b)
+    dy = dy.reshape(_product_shape(left, right))
+    da = sum_to(dy @ right.swapaxes(-1, -2), left.shape)
+    db = sum_to(left.swapaxes(-1, -2) @ dy, right.shape)
+    da, db = da.swapaxes(-1, -2) if trans_a else da, db.swapaxes(-1, -2) if trans_b else db
+    return da.reshape(a.shape), db.reshape(b.shape)
 
 
 @operator(shape=lambda x, bias, cores: phantom((len(x), bias.size), x.dtype))

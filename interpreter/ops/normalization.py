@@ -1,14 +1,30 @@
 """Scaling and shifting by statistics, given or measured."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from interpreter.axes import as_matrix, axis_index, channel_axis, check_rank, per_channel
+from interpreter.axes import (
+    as_matrix,
+    axis_index,
+    channel_axis,
+    channel_sums,
+    check_rank,
+    per_channel,
+)
+from interpreter.gradients import (
+    Backward,
+    Wiring,
+    gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import like_input, phantom
 from interpreter.window import channels_first, in_order
+from netdef.arguments import arguments_of
+from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 
@@ -27,10 +43,34 @@ def AffineChannel(
     return y
 
 
+@operator
+def AffineChannelGradient(dy: Tensor, *x_and_scale: Tensor, order: Order = "NCHW") -> list[Tensor]:
+    """The gradient of x; and given x, those of the scale and the bias too."""
+    *learned_from, scale = x_and_scale
+    grads = [dy * per_channel(scale, dy, order)]
+    for x in learned_from:
+        grads += [channel_sums(terms, order).reshape(scale.shape) for terms in (dy * x, dy)]
+    return grads
+
+
+def _affine_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    if arguments_of(op).get("is_learnable"):
+        return Wiring("AffineChannelGradient", "dy x scale", "x scale bias")(op, dys, dxs)
+    return Wiring("AffineChannelGradient", "dy scale")(op, dys, dxs)
+
+
+set_rule(_affine_rule, AffineChannel)
+
+
 @operator(shape=lambda x, mean, std: channelwise_shape(x, mean, std, order="NCHW"))
 def NormalizePlanarYUV(x: FloatTensor, mean: FloatTensor, std: FloatTensor) -> Tensor:
     """(x - mean) / std, with one mean and std for each channel."""
     return (x - per_channel(mean, x, "NCHW")) / per_channel(std, x, "NCHW")
+
+
+@gradient(NormalizePlanarYUV)
+def NormalizePlanarYUVGradient(dy: Tensor, std: Tensor) -> Tensor:
+    return dy / per_channel(std, dy, "NCHW")
 
 
 def _batch_norm_shape(x: Tensor, *parameters: Tensor, order: Order, is_test: bool) -> list[Tensor]:
@@ -84,6 +124,42 @@ def SpatialBN(
     )
 
 
+@operator
+def SpatialBNGradient(
+    x: Tensor,
+    scale: Tensor,
+    dy: Tensor,
+    mean: Tensor,
+    spread: Tensor,
+    *,
+    is_test: bool = False,
+    epsilon: float = 1e-5,
+    order: Order = "NCHW",
+) -> list[Tensor]:
+    """`spread` is the batch's 1 / std, or with is_test the running variance."""
+    inverse_std = per_channel(1 / np.sqrt(spread + epsilon) if is_test else spread, x, order)
+    standard = (x - per_channel(mean, x, order)) * inverse_std
+    dx, dscale, dbias = AffineChannelGradient(dy, standard, scale, order=order)
+    others = tuple(axis for axis in range(x.ndim) if axis != channel_axis(x, order))
+    return [(dx if is_test else _unexplained(dx, standard, others)) * inverse_std, dscale, dbias]
+
+
+def _batch_norm_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    statistics = "mean var" if arguments_of(op).get("is_test") else "batch_mean inverse_std"
+    outputs = "y new_mean new_var batch_mean inverse_std"
+    wiring = Wiring("SpatialBNGradient", f"x scale dy {statistics}", "x scale bias", outputs)
+    return wiring(op, dys, dxs)
+
+
+set_rule(_batch_norm_rule, SpatialBN)
+
+
+def _unexplained(dy: Tensor, standard: Tensor, axes: int | tuple[int, ...]) -> Tensor:
+    """The gradient at standardised values, less what only moves their mean and variance."""
+    along = (dy * standard).mean(axes, keepdims=True)
+    return np.asarray(dy - dy.mean(axes, keepdims=True) - standard * along)
+
+
 def standardise(rows: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """Rows with zero mean and unit variance along the last axis; then each row's mean and std."""
     size = max(rows.shape[-1], 1)
@@ -120,6 +196,30 @@ def GroupNorm(
     return in_order(AffineChannel(y.reshape(x.shape), scale, bias), order), mean, 1 / std
 
 
+@gradient(
+    GroupNorm,
+    reads="dy x scale bias mean inverse_std",
+    gives="x scale bias",
+    outputs="y mean inverse_std",
+)
+def GroupNormGradient(
+    dy: Tensor,
+    x: Tensor,
+    scale: Tensor,
+    *unused: Tensor,
+    group: int = 32,
+    epsilon: float = 1e-5,
+    order: Order = "NCHW",
+) -> list[Tensor]:
+    x, dy = channels_first(x, order), channels_first(dy, order)
+    standard, _, std = standardise(
+        x.reshape(len(x), group, math.prod(x.shape[1:]) // group), epsilon
+    )
+    dx, dscale, dbias = AffineChannelGradient(dy, standard.reshape(x.shape), scale)
+    dx = _unexplained(dx.reshape(standard.shape), standard, -1) / std[..., None]
+    return [in_order(dx.reshape(x.shape), order), dscale, dbias]
+
+
 @operator(
     shape=lambda x, scale, bias, *, order: _group_norm_shape(
         x, scale, bias, group=scale.size, order=order
@@ -136,6 +236,19 @@ def InstanceNorm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Normalise each channel of each image. Also gives their means and 1 / std."""
     return GroupNorm(x, scale, bias, group=scale.size, epsilon=epsilon, order=order)
+
+
+@gradient(InstanceNorm, reads="x scale bias dy", gives="x scale bias")
+def InstanceNormGradient(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    dy: Tensor,
+    *unused: Tensor,
+    epsilon: float = 1e-5,
+    order: Order = "NCHW",
+) -> list[Tensor]:
+    return GroupNormGradient(dy, x, scale, group=scale.size, epsilon=epsilon, order=order)
 
 
 def _layer_norm_shape(
@@ -168,6 +281,25 @@ def LayerNorm(
     return y.reshape(x.shape), mean.reshape(statistic.shape), std.reshape(statistic.shape)
 
 
+@gradient(LayerNorm, gives="x affine", outputs="y mean std")
+def LayerNormGradient(
+    dy: Tensor,
+    y: Tensor,
+    mean: Tensor,
+    std: Tensor,
+    x: Tensor,
+    *affine: Tensor,
+    axis: int = 1,
+    elementwise_affine: bool = False,
+) -> list[Tensor]:
+    dy, std = as_matrix(dy, axis), std.reshape(-1, 1)
+    standard = (as_matrix(x, axis) - mean.reshape(-1, 1)) / std
+    daffine = [np.zeros_like(values) for values in affine]
+    if elementwise_affine:
+        dy, *daffine = AffineChannelGradient(dy, standard, affine[0])
+    return [(_unexplained(dy, standard, 1) / std).reshape(x.shape), *daffine]
+
+
 def _rms_norm_shape(x: Tensor, scale: Tensor, bias: Tensor, *, axis: int) -> tuple[Tensor, Tensor]:
     y, statistic, _ = _layer_norm_shape(x, scale, bias, axis=axis, elementwise_affine=True)
     return y, statistic[..., 0]
@@ -192,6 +324,12 @@ def Normalize(x: FloatTensor, *, axis: int = -1) -> Tensor:
     return np.asarray(x / norm.clip(1e-12))
 
 
+@gradient(Normalize)
+def NormalizeGradient(x: Tensor, dy: Tensor, *, axis: int = -1) -> Tensor:
+    norm = np.linalg.norm(x, axis=axis, keepdims=True).clip(1e-12)
+    return np.asarray((dy - x * (x * dy).sum(axis, keepdims=True) / norm**2) / norm)
+
+
 @operator(shape=like_input)
 def NormalizeL1(x: FloatTensor, *, axis: int = -1) -> Tensor:
     """Scale each vector along an axis so that its magnitudes add up to one."""
@@ -211,8 +349,8 @@ def LRN(
     x: FloatTensor,
     *,
     size: int,
-    alpha: float,
-    beta: float,
+    alpha: float = 0.0,
+    beta: float = 0.0,
     bias: float = 1.0,
     order: Order = "NCHW",
 ) -> tuple[Tensor, Tensor]:
@@ -221,6 +359,23 @@ def LRN(
     base = in_order(neighbour_sum(np.square(channels_first(x, order)), size), order)
     base = base * (alpha / size) + bias
     return x * base**-beta, base
+
+
+@gradient(LRN)
+def LRNGradient(
+    x: Tensor,
+    y: Tensor,
+    dy: Tensor,
+    *,
+    size: int,
+    alpha: float = 0.0,
+    beta: float = 0.0,
+    bias: float = 1.0,
+    order: Order = "NCHW",
+) -> Tensor:
+    _, base = LRN(x, size=size, alpha=alpha, beta=beta, bias=bias, order=order)
+    around = in_order(neighbour_sum(channels_first(dy * y / base, order), size), order)
+    return dy * base**-beta - (2 * alpha * beta / size) * x * around
 
 
 def neighbour_sum(x: Tensor, size: int) -> Tensor:

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
@@ -34,6 +37,20 @@ def MaxPool(x: FloatTensor, *, window: Window, order: Order = "NCHW") -> Tensor:
     return in_order(pool(channels_first(x, order), geometry, np.maximum, -np.inf), order)
 
 
+@gradient(MaxPool)
+def MaxPoolGradient(
+    x: Tensor, y: Tensor, dy: Tensor, *, window: Window, order: Order = "NCHW"
+) -> Tensor:
+    """Every element that equals a window's maximum gets all of its gradient."""
+    geometry = pool_geometry(x, window, order)
+    x, y, dy = (channels_first(blob, order) for blob in (x, y, dy))
+    x = geometry.pad(x, first_axis=2, value=-np.inf)
+    dx = np.zeros_like(x)
+    for tap in geometry.taps():
+        dx[(..., *tap)] += dy * (x[(..., *tap)] == y)
+    return in_order(geometry.unpad(dx, first_axis=2), order)
+
+
 @operator("AveragePool", "AveragePool1D", "AveragePool2D", "AveragePool3D", shape=pooled_shape)
 def AveragePool(
     x: FloatTensor, *, window: Window, order: Order = "NCHW", count_include_pad: bool = False
@@ -42,6 +59,24 @@ def AveragePool(
     geometry, x = pool_geometry(x, window, order), channels_first(x, order)
     counts = window_counts(x.shape[2:], geometry, count_include_pad).astype(x.dtype)
     return in_order(pool(x, geometry, np.add, 0) / counts, order)
+
+
+@gradient(AveragePool)
+def AveragePoolGradient(
+    x: Tensor,
+    y: Tensor,
+    dy: Tensor,
+    *,
+    window: Window,
+    order: Order = "NCHW",
+    count_include_pad: bool = False,
+) -> Tensor:
+    geometry, x = pool_geometry(x, window, order), channels_first(x, order)
+    counts = window_counts(x.shape[2:], geometry, count_include_pad).astype(x.dtype)
+    dx, share = geometry.pad(np.zeros_like(x), first_axis=2), channels_first(dy, order) / counts
+    for tap in geometry.taps():
+        dx[(..., *tap)] += share
+    return in_order(geometry.unpad(dx, first_axis=2), order)
 
 
 @operator(shape=pooled_shape)

@@ -4,6 +4,9 @@ import numpy as np
 
 from interpreter.axes import check_indices, check_rank
 from interpreter.executor import Context
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.segments import lengths_of, split_rows
@@ -21,6 +24,13 @@ def CosineEmbeddingCriterion(
     return np.where(alike, 1 - similarity, (similarity - margin).clip(0))
 
 
+@gradient(CosineEmbeddingCriterion)
+def CosineEmbeddingCriterionGradient(
+    similarity: Tensor, labels: Tensor, dy: Tensor, *, margin: float = 0.0
+) -> Tensor:
+    return np.where(labels.reshape(dy.shape) == 1, -dy, dy * (similarity >= margin))
+
+
 @operator(shape=like_input)
 def MarginRankingCriterion(
     x: FloatTensor, y: FloatTensor, labels: IntTensor, *, margin: float = 1.0
@@ -28,6 +38,15 @@ def MarginRankingCriterion(
     """max(0, margin - label * (x - y)), for labels of 1 and -1."""
     signs = labels.astype(x.dtype).reshape(x.shape)
     return np.asarray((margin - signs * (x - y.reshape(x.shape))).clip(0))
+
+
+@gradient(MarginRankingCriterion, gives="x y", outputs="loss")
+def MarginRankingCriterionGradient(
+    x: Tensor, y: Tensor, labels: Tensor, dloss: Tensor, *, margin: float = 1.0
+) -> tuple[Tensor, Tensor]:
+    active = MarginRankingCriterion(x, y, labels, margin=margin) > 0
+    dx = -dloss * active * labels.astype(x.dtype).reshape(x.shape)
+    return dx, -dx.reshape(y.shape)
 
 
 @operator(shape=like_input)
@@ -129,6 +148,8 @@ def APMeter(
 ) -> Tensor:
     """The average precision of each class, over the last rows that this operator has seen."""
     check_rank(scores, 2, "its scores")
+    if labels.shape != scores.shape or buffer_size < 1:
+        raise ValueError("it needs a label for each score, and a positive buffer_size")
     seen = np.stack([scores, labels], axis=-1)
     seen = np.concatenate([context.memory.get("seen", seen[:0]), seen])[-buffer_size:]
     context.memory["seen"] = seen

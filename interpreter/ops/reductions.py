@@ -6,9 +6,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from interpreter.axes import axis_index, channel_axis, check_rank, per_channel
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints, IntTensor, Order
-from interpreter.segments import presence
+from interpreter.segments import per_row, presence
 from interpreter.shapes import phantom
 from netdef.tensors import Tensor
 
@@ -40,6 +43,18 @@ def reduce(kind: Kind, x: Tensor, axes: Ints, keepdims: bool = False) -> Tensor:
     return np.asarray(np.sqrt(total) if kind == "L2" else total, x.dtype)
 
 
+def _spread_back(kind: Kind, x: Tensor, axes: Ints, y: Tensor, dy: Tensor) -> Tensor:
+    """The gradient of `reduce`. Each element that equals an extreme gets all of its gradient."""
+    shape = reduced(x, axes, keepdims=True).shape
+    y, dy = y.reshape(shape), dy.reshape(shape)
+    if kind in ("Min", "Max"):
+        return dy * (x == y)
+    if kind in ("L1", "L2"):
+        return dy * (np.sign(x) if kind == "L1" else x / np.where(y == 0, 1, y))
+    count = max(math.prod(x.shape[axis] for axis in axes), 1) if kind == "Mean" else 1
+    return np.broadcast_to(dy / count, x.shape).copy()
+
+
 def reduced(x: Tensor, axes: Ints, keepdims: bool = False) -> Tensor:
     """A phantom of what `reduce` returns."""
     dims = [(axis in axes, size) for axis, size in enumerate(x.shape)]
@@ -68,6 +83,10 @@ def _define_along_axes(kind: Kind) -> None:
     along_axes.__doc__ = f"The {_RESULTS[kind]} along the axes, or of everything."
     operator(f"Reduce{kind}", shape=_along_axes_shape)(along_axes)
 
+    @gradient(along_axes)
+    def backward(dy: Tensor, x: Tensor, y: Tensor, *, axes: Ints = ()) -> Tensor:
+        return _spread_back(kind, x, chosen_axes(x, axes), y, dy)
+
 
 def _define_at_end(kind: Kind, end: End) -> None:
     def at_end(x: Tensor, lengths: IntTensor | None = None, *, num_reduce_dim: int = 1) -> Tensor:
@@ -84,6 +103,18 @@ def _define_at_end(kind: Kind, end: End) -> None:
     which = "first" if end == "Front" else "last"
     at_end.__doc__ = f"The {_RESULTS[kind]} along the {which} axes, or as far as each length."
     operator(f"Reduce{end}{kind}", shape=shape)(at_end)
+
+    @gradient(at_end, reads="dy x y lengths" if kind == "Max" else "dy x lengths")
+    def backward(dy: Tensor, x: Tensor, *rest: Tensor, num_reduce_dim: int = 1) -> Tensor:
+        y, *lengths = rest if kind == "Max" else (dy, *rest)
+        axes = end_axes(x, end, num_reduce_dim)
+        if not lengths:
+            return _spread_back(kind, x, axes, y, dy)
+        counts = lengths[0].reshape(dy.shape)
+        counted = np.moveaxis(np.arange(x.shape[axes[0]]) < counts[..., None], -1, axes[0])
+        if kind == "Mean":
+            return _spread_back("Sum", x, axes, y, dy / counts.astype(x.dtype)) * counted
+        return _spread_back(kind, x, axes, y, dy) * counted
 
 
 def _reduce_prefixes(kind: Kind, x: Tensor, lengths: Tensor) -> Tensor:
@@ -121,6 +152,16 @@ def Moments(x: FloatTensor, *, axes: Ints = (), keepdims: bool = True) -> tuple[
     return mean.reshape(variance.shape), variance
 
 
+@gradient(Moments, outputs="mean variance")
+def MomentsGradient(
+    dmean: Tensor, dvariance: Tensor, x: Tensor, mean: Tensor, *, axes: Ints = ()
+) -> Tensor:
+    axes = chosen_axes(x, axes)
+    centred = x - mean.reshape(reduced(x, axes, keepdims=True).shape)
+    first, second = (_spread_back("Mean", x, axes, mean, dy) for dy in (dmean, dvariance))
+    return first + 2 * centred * second
+
+
 def _scalar(x: Tensor) -> Tensor:
     return phantom((), x.dtype)
 
@@ -131,16 +172,31 @@ def SumElements(x: Tensor, *, average: bool = False) -> Tensor:
     return reduce("Mean" if average else "Sum", x, tuple(range(x.ndim)))
 
 
+@gradient("SumElements")
+def SumElementsGradient(x: Tensor, dy: Tensor, *, average: bool = False) -> Tensor:
+    return np.full_like(x, dy.item() / max(x.size if average else 1, 1))
+
+
 @operator(shape=_scalar)
 def SumSqrElements(x: FloatTensor, *, average: bool = False) -> Tensor:
     """The sum of all elements' squares, or their mean."""
     return SumElements(np.square(x), average=average)
 
 
+@gradient(SumSqrElements)
+def SumSqrElementsGradient(x: Tensor, dy: Tensor, *, average: bool = False) -> Tensor:
+    return 2 * x * SumElementsGradient(x, dy, average=average)
+
+
 @operator(shape=lambda x: phantom((1,), x.dtype))
 def LpNorm(x: FloatTensor, *, p: Literal[1, 2] = 2, average: bool = False) -> Tensor:
     """The sum or the mean of all magnitudes to the power p. No root is taken."""
     return SumElements(np.abs(x) ** p, average=average).reshape(1)
+
+
+@gradient(LpNorm)
+def LpNormGradient(x: Tensor, dy: Tensor, *, p: Literal[1, 2] = 2, average: bool = False) -> Tensor:
+    return (np.sign(x) if p == 1 else 2 * x) * SumElementsGradient(x, dy, average=average)
 
 
 @operator(shape=lambda x: reduced(x, (2,)))
@@ -161,6 +217,12 @@ def ColwiseMax(x: FloatTensor) -> Tensor:
 def ReduceTailSum(x: Tensor) -> Tensor:
     """The sum along every axis but the first."""
     return reduce("Sum", x, end_axes(x, "Back", x.ndim - 1))
+
+
+@operator(shape=lambda x, weights: reduced(x, (0,)))
+def ReduceFrontWeightedSum(x: FloatTensor, weights: FloatTensor) -> Tensor:
+    """The sum along the first axis, with a weight for each row."""
+    return reduce("Sum", x * per_row(weights, x), (0,))
 
 
 @operator(shape=lambda x, like: phantom(like.shape, x.dtype))

@@ -5,10 +5,18 @@ import math
 import numpy as np
 
 from interpreter.axes import as_matrix, axis_index
+from interpreter.gradients import (
+    Wiring,
+    no_gradient,
+    same_gradient,
+    set_rule,
+)
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor
 from interpreter.shapes import by_views, like_input
 from interpreter.window import channels_first, in_order
+from netdef.arguments import arguments_of
+from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 IDENTITIES = (
@@ -142,3 +150,25 @@ def _images(x: Tensor) -> Tensor:
     if x.ndim < 3:
         raise ValueError(f"its input should be a batch of images, but has {x.ndim} axes")
     return x
+
+
+def _inverse_order(op: OperatorDef) -> dict[str, Tensor | None]:
+    axes = arguments_of(op).get("axes")
+    return {"axes": None if axes is None else np.argsort(axes)}
+
+
+# The gradient of each is the operator that undoes it.
+set_rule(same_gradient, Copy)
+set_rule(no_gradient, "StopGradient", Shape, Size)
+set_rule(Wiring("Copy"), CopyOnDeviceLike)
+set_rule(
+    Wiring("Reshape", "dy old_shape", outputs="y old_shape", arguments=lambda op: {"shape": None}),
+    Reshape,
+)
+set_rule(Wiring("ResizeLike", "dy x"), Flatten, FlattenToVec, ResizeLike, MergeDim)
+set_rule(Wiring("MergeDim"), PrependDim)
+set_rule(Wiring("Squeeze"), ExpandDims)
+set_rule(Wiring("ExpandDims"), Squeeze)
+set_rule(Wiring("Transpose", arguments=_inverse_order), Transpose)
+set_rule(Wiring("NHWC2NCHW"), NCHW2NHWC)
+set_rule(Wiring("NCHW2NHWC"), NHWC2NCHW)

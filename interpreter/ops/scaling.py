@@ -3,6 +3,9 @@
 import numpy as np
 
 from interpreter.axes import as_matrix, axis_index, check_rank
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
 from interpreter.segments import per_row
@@ -24,6 +27,15 @@ def ElementwiseLinear(
     rows = as_matrix(x, axis_index(axis, x.ndim))
     scale, bias = _per_column(rows, scale, bias)
     return (rows * scale + bias).reshape(x.shape)
+
+
+@gradient(ElementwiseLinear, gives="x scale bias")
+def ElementwiseLinearGradient(
+    dy: Tensor, x: Tensor, scale: Tensor, *, axis: int = 1
+) -> tuple[Tensor, ...]:
+    dy, rows = as_matrix(dy, axis), as_matrix(x, axis)
+    dscale, dbias = (terms.sum(0).reshape(scale.shape) for terms in (dy * rows, dy))
+    return (dy * scale.ravel()).reshape(x.shape), dscale, dbias
 
 
 @operator(shape=like_input)

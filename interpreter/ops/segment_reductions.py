@@ -5,9 +5,19 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from interpreter.gradients import (
+    gradient,
+)
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
-from interpreter.segments import Reducer, lengths_of, per_row, segment_reduce, take_rows
+from interpreter.segments import (
+    Reducer,
+    lengths_of,
+    per_row,
+    repeat_rows,
+    segment_reduce,
+    take_rows,
+)
 from interpreter.shapes import DependsOnData, phantom
 from netdef.tensors import Tensor
 
@@ -102,3 +112,23 @@ for _grouping in ("SortedSegment", "UnsortedSegment"):
     _define(_grouping, "Mean", "{}{}", "Sparse{}{}")
 for _reducer in _RESULTS:
     _define("SortedSegmentRange", _reducer, "{}{}")
+
+
+@gradient("LengthsSum", reads="dy segments")
+def LengthsSumGradient(dy: Tensor, lengths: Tensor, *unused: Tensor) -> Tensor:
+    return repeat_rows(dy, lengths)
+
+
+@gradient("LengthsMean", reads="dy segments")
+def LengthsMeanGradient(dy: Tensor, lengths: Tensor, *unused: Tensor) -> Tensor:
+    return repeat_rows(dy / per_row(lengths.clip(1).astype(dy.dtype), dy), lengths)
+
+
+@gradient("SortedSegmentSum", "UnsortedSegmentSum")
+def SegmentSumGradient(dy: Tensor, segments: Tensor) -> Tensor:
+    return take_rows(dy, segments)
+
+
+@gradient("SortedSegmentMean", "UnsortedSegmentMean")
+def SegmentMeanGradient(dy: Tensor, segments: Tensor) -> Tensor:
+    return take_rows(dy / per_row(lengths_of(segments, len(dy)).astype(dy.dtype), dy), segments)

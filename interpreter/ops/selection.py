@@ -1,11 +1,23 @@
 """Picking elements by rank or by index."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from interpreter.axes import axis_index, check_alike, check_indices, check_rank
+from interpreter.gradients import (
+    Backward,
+    Wiring,
+    gradient,
+    set_rule,
+    through_copies,
+)
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import known, like_input, phantom
+from netdef.arguments import arguments_of
+from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 
@@ -58,6 +70,13 @@ def TopK(
     )
 
 
+@gradient(TopK, outputs="y indices")
+def TopKGradient(dy: Tensor, indices: Tensor, x: Tensor, *, axis: int = -1) -> Tensor:
+    dx, real = np.zeros_like(x), range(min(dy.shape[axis], x.shape[axis]))
+    np.put_along_axis(dx, indices.take(real, axis), dy.take(real, axis), axis)
+    return dx
+
+
 def _gathered_shape(x: Tensor, indices: Tensor, *, axis: int, match_outer: bool) -> Tensor:
     axis = axis_index(axis, x.ndim)
     if match_outer and indices.shape[:axis] != x.shape[:axis]:
@@ -105,6 +124,27 @@ def BatchGather(x: Tensor, indices: IntTensor, *, match_outer: bool = False) -> 
     return Gather(x, indices, axis=1, match_outer=match_outer)
 
 
+@gradient(BatchGather)
+def BatchGatherGradient(
+    x: Tensor, indices: Tensor, dy: Tensor, *, axis: int = 1, match_outer: bool = False
+) -> Tensor:
+    pick = partial(Gather, indices=indices, axis=axis, match_outer=match_outer, wrap_indices=True)
+    return through_copies(pick, x.shape, dy)
+
+
+def _gather_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    """Gathering rows gives a sparse gradient, unless dense_gradient asks for all of it."""
+    arguments = arguments_of(op)
+    axis = arguments.get("axis", 0)
+    if axis == 0 and not arguments.get("dense_gradient"):
+        return Wiring("Copy", rows="indices")(op, dys, dxs)
+    dense = Wiring("BatchGatherGradient", "x indices dy", arguments=lambda op: {"axis": axis})
+    return dense(op, dys, dxs)
+
+
+set_rule(_gather_rule, Gather)
+
+
 @operator(shape=lambda condition, x, y: like_input(x))
 def Where(
     condition: BoolTensor, x: Tensor, y: Tensor, *, broadcast_on_rows: bool = False
@@ -121,6 +161,12 @@ def Where(
 def Conditional(condition: BoolTensor, x: Tensor, y: Tensor) -> Tensor:
     """The rows of x where the condition is true, and those of y elsewhere."""
     return Where(condition, x, y, broadcast_on_rows=True)
+
+
+@gradient(Where, gives="x y")
+def WhereGradient(condition: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+    chosen = condition.reshape(condition.shape + (1,) * (dy.ndim - condition.ndim))
+    return dy * chosen, dy * ~chosen
 
 
 @operator(shape=lambda scores, labels: phantom(()))

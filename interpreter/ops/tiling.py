@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from interpreter.axes import axis_index
+from interpreter.axes import axis_index, sum_to
+from interpreter.gradients import (
+    gradient,
+    through_copies,
+)
 from interpreter.registry import operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import known, phantom
@@ -34,6 +38,13 @@ def Tile(x: Tensor, *settings: IntTensor, tiles: int = 1, axis: int = 0) -> Tens
     return _tile(x, tile_repeats(x, settings, tiles, axis))
 
 
+@gradient(Tile, reads="dy settings")
+def TileGradient(dy: Tensor, *settings: Tensor, tiles: int = 1, axis: int = 0) -> Tensor:
+    repeats = tile_repeats(dy, settings, tiles, axis)
+    shape = [size // count for size, count in zip(dy.shape, repeats, strict=True)]
+    return through_copies(lambda x: np.tile(x, repeats), shape, dy)
+
+
 @operator(shape=lambda x, repeats: _tiled(x, known(repeats).tolist()))
 def NumpyTile(x: Tensor, repeats: IntTensor) -> Tensor:
     """Repeat along every axis, each as many times as its count says."""
@@ -41,7 +52,7 @@ def NumpyTile(x: Tensor, repeats: IntTensor) -> Tensor:
 
 
 def _expanded(x: Tensor, shape: Tensor) -> Tensor:
-    asked = [1 if size == -1 else size for size in known(shape).ravel().tolist()]
+    asked = [1 if size in (0, -1) else size for size in known(shape).ravel().tolist()]
     try:
         return phantom(np.broadcast_shapes(x.shape, tuple(asked)), x.dtype)
     except ValueError:
@@ -50,5 +61,10 @@ def _expanded(x: Tensor, shape: Tensor) -> Tensor:
 
 @operator(shape=_expanded)
 def Expand(x: Tensor, shape: IntTensor) -> Tensor:
-    """Broadcast against a shape, in which -1 keeps a size."""
+    """Broadcast against a shape, in which 0 or -1 keeps a size."""
     return np.broadcast_to(x, _expanded(x, shape).shape).copy()
+
+
+@gradient(Expand)
+def ExpandGradient(dy: Tensor, x: Tensor) -> Tensor:
+    return sum_to(dy, x.shape)

@@ -81,6 +81,7 @@ class _Walk:
         for zero in sorted(needed.intersection(zeros)):
             self.check_kept(op, {zeros[zero]})
             self.add("ConstantFill", [zeros[zero]], [zero], value=0.0)
+            self.add("CastGradient", [zero, zeros[zero]], [zero])
         for backward in ops:
             if op.HasField("device_option"):
                 backward.device_option.CopyFrom(op.device_option)

@@ -1,0 +1,188 @@
+"""The optimisers' steps for sparse gradients: the dense step, on the rows that the indices name."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from interpreter.ops import updates
+from interpreter.ops.gathering import as_slices
+from interpreter.ops.updates import Tensors
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor, IntTensor
+from interpreter.segments import per_row, positions
+from netdef.tensors import Tensor
+
+
+def _update_rows(
+    step: Callable[..., Sequence[Tensor]], tables: Tensors, indices: Tensor, grad: Tensor
+) -> Tensors:
+    """The tables after `step(*their rows, gradient)`; then each index's last further result.
+
+    A row that is named twice takes two steps, one after the other.
+    """
+    grad, indices = as_slices(grad, indices, tables[0]), indices.ravel()
+    tables = tuple(table.copy() for table in tables)
+    # A vector beside a table holds one value for each row.
+    views = [per_row(table, tables[0]) if table.ndim == 1 else table for table in tables]
+    turns, last = np.empty_like(indices), np.zeros_like(grad)
+    turns[indices.argsort(kind="stable")] = positions(np.unique(indices, return_counts=True)[1])
+    order = turns.argsort(kind="stable")
+    for chosen in np.split(order, np.bincount(turns).cumsum())[:-1]:
+        rows = indices[chosen]
+        results = step(*(view[rows] for view in views), grad[chosen])
+        for view, result in zip(views, results, strict=False):
+            view[rows] = result
+        if len(results) > len(views):
+            last[chosen] = results[-1]
+    return (*tables, last)
+
+
+@operator
+def SparseMomentumSGDUpdate(
+    grad: FloatTensor,
+    velocity: FloatTensor,
+    lr: Tensor,
+    param: FloatTensor,
+    indices: IntTensor,
+    *,
+    momentum: float = 0.0,
+    nesterov: bool = False,
+) -> Tensors:
+    """MomentumSGDUpdate on some rows."""
+
+    def step(param: Tensor, velocity: Tensor, grad: Tensor) -> Tensors:
+        return updates.MomentumSGDUpdate(
+            grad, velocity, lr, param, momentum=momentum, nesterov=nesterov
+        )[::-1]
+
+    param, velocity, steps = _update_rows(step, (param, velocity), indices, grad)
+    return steps.reshape(grad.shape), velocity, param
+
+
+@operator("SparseAdagrad", "RowWiseSparseAdagrad")
+def SparseAdagrad(
+    param: FloatTensor,
+    history: FloatTensor,
+    indices: IntTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    counts: Tensor | None = None,
+    *,
+    epsilon: float = 1e-5,
+    weight_decay: float = 0.0,
+    counter_halflife: int = -1,
+) -> Tensors:
+    """Adagrad on some rows. Row-wise, the history has one value a row; rare rows decay more."""
+    decays = np.full(len(param), weight_decay, param.dtype)
+    if counts is not None and counter_halflife > 0:
+        decays[counts > 0] *= counter_halflife / counts[counts > 0]
+
+    def step(param: Tensor, history: Tensor, decays: Tensor, grad: Tensor) -> Tensors:
+        return updates.Adagrad(param, history, grad + decays * param, lr, epsilon=epsilon)[:2]
+
+    return _update_rows(step, (param, history, decays), indices, grad)[:2]
+
+
+@operator("SparseAdam", "RowWiseSparseAdam")
+def SparseAdam(
+    param: FloatTensor,
+    mean: FloatTensor,
+    mean_square: FloatTensor,
+    indices: IntTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    count: IntTensor,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-5,
+    enableRAdam: Literal[0] = 0,
+) -> Tensors:
+    """Adam on some rows. Row-wise, the second moment has one value a row."""
+
+    def step(*rows: Tensor) -> Tensors:
+        return updates.Adam(*rows, lr, count, beta1=beta1, beta2=beta2, epsilon=epsilon)
+
+    return _update_rows(step, (param, mean, mean_square), indices, grad)
+
+
+@operator
+def SparseAdadelta(
+    param: FloatTensor,
+    mean_square: FloatTensor,
+    mean_square_step: FloatTensor,
+    indices: IntTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    decay: float = 0.95,
+) -> Tensors:
+    """Adadelta on some rows."""
+
+    def step(*rows: Tensor) -> Tensors:
+        return updates.Adadelta(*rows, lr, epsilon=epsilon, decay=decay)
+
+    return _update_rows(step, (param, mean_square, mean_square_step), indices, grad)[:3]
+
+
+@operator
+def SparseFtrl(
+    param: FloatTensor,
+    state: FloatTensor,
+    indices: IntTensor,
+    grad: FloatTensor,
+    rate: Tensor | None = None,
+    *,
+    alpha: float = 0.005,
+    beta: float = 1.0,
+    lambda1: float = 0.001,
+    lambda2: float = 0.001,
+) -> Tensors:
+    """Ftrl on some rows."""
+
+    def step(*rows: Tensor) -> Tensors:
+        return updates.Ftrl(*rows, rate, alpha=alpha, beta=beta, lambda1=lambda1, lambda2=lambda2)
+
+    return _update_rows(step, (param, state), indices, grad)[:2]
+
+
+@operator
+def SparseWngrad(
+    param: FloatTensor,
+    norm: FloatTensor,
+    indices: IntTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    *,
+    epsilon: float = 1e-5,
+) -> Tensors:
+    """Wngrad on some rows."""
+
+    def step(param: Tensor, grad: Tensor) -> Tensors:
+        return updates.Wngrad(param, norm, grad, lr, epsilon=epsilon)[:1]
+
+    return _update_rows(step, (param,), indices, grad)[0], norm + np.square(grad).sum() / norm
+
+
+@operator
+def SparseStorm(
+    param: FloatTensor,
+    mean: FloatTensor,
+    history: FloatTensor,
+    grad: FloatTensor,
+    indices: IntTensor,
+    lr: Tensor,
+    *,
+    momentum: float = 10.0,
+    beta: float = 0.1,
+) -> Tensors:
+    """Storm on some rows."""
+    history = history + np.square(grad).sum()
+
+    def step(param: Tensor, mean: Tensor, grad: Tensor) -> Tensors:
+        others = history - np.square(grad).sum()
+        return updates.Storm(param, mean, others, grad, lr, momentum=momentum, beta=beta)[:2]
+
+    return (*_update_rows(step, (param, mean), indices, grad)[:2], history)

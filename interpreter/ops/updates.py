@@ -1,0 +1,262 @@
+"""The optimisers' steps. Most add `lr` times a step, so that a negative `lr` descends."""
+
+from typing import Any
+
+import numpy as np
+
+from interpreter.axes import check_alike
+from interpreter.registry import operator
+from interpreter.schema import FloatTensor, IntTensor
+from netdef.tensors import Tensor
+
+Tensors = tuple[Tensor, ...]
+
+
+@operator
+def MomentumSGD(
+    grad: FloatTensor,
+    velocity: FloatTensor,
+    lr: Tensor,
+    *,
+    momentum: float = 0.0,
+    nesterov: bool = False,
+) -> Tensors:
+    """The step to subtract, and the new velocity."""
+    check_alike((grad, velocity))
+    step = grad * lr.item()
+    velocity = velocity * momentum + step
+    return (velocity * momentum + step if nesterov else velocity), velocity
+
+
+@operator
+def MomentumSGDUpdate(
+    grad: FloatTensor,
+    velocity: FloatTensor,
+    lr: Tensor,
+    param: FloatTensor,
+    *,
+    momentum: float = 0.0,
+    nesterov: bool = False,
+) -> Tensors:
+    """MomentumSGD's outputs, and the parameter less that step."""
+    check_alike((grad, param))
+    step, velocity = MomentumSGD(grad, velocity, lr, momentum=momentum, nesterov=nesterov)
+    return step, velocity, param - step
+
+
+@operator
+def RmsProp(
+    grad: FloatTensor,
+    mean_square: FloatTensor,
+    velocity: FloatTensor,
+    lr: Tensor,
+    *,
+    decay: float = 0.9,
+    momentum: float = 0.0,
+    epsilon: float = 1e-5,
+) -> Tensors:
+    """The step, the new mean of squared gradients and the new velocity."""
+    check_alike((grad, mean_square, velocity))
+    mean_square = mean_square + (1 - decay) * (grad * grad - mean_square)
+    velocity = velocity * momentum + lr.item() * grad / np.sqrt(mean_square + epsilon)
+    return velocity, mean_square, velocity
+
+
+def squares(grad: Tensor, history: Tensor) -> Tensor:
+    """The squared gradient; or its mean over each row, where the history has one value a row."""
+    if history.shape == grad.shape:
+        return grad * grad
+    if history.shape != grad.shape[:1] + (1,) * (grad.ndim - 1):
+        raise ValueError("the optimiser's state should have the shape of the gradient")
+    return np.asarray((grad * grad).mean(tuple(range(1, grad.ndim)), keepdims=True))
+
+
+@operator
+def Adagrad(
+    param: FloatTensor,
+    history: FloatTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    decay: float = 1.0,
+    weight_decay: float = 0.0,
+) -> Tensors:
+    """The new parameter and sum of squared gradients; then each element's rate and step."""
+    check_alike((param, grad))
+    grad = grad + weight_decay * param if weight_decay else grad
+    history = decay * history + squares(grad, history)
+    rate = lr.item() / (np.sqrt(history) + epsilon)
+    step = rate * grad
+    return param + step, history, rate, step
+
+
+@operator
+def Adam(
+    param: FloatTensor,
+    mean: FloatTensor,
+    mean_square: FloatTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    count: IntTensor,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-5,
+) -> Tensors:
+    """The new parameter and both moments of the gradient; then the step before `lr`."""
+    check_alike((param, mean, grad))
+    mean = beta1 * mean + (1 - beta1) * grad
+    mean_square = beta2 * mean_square + (1 - beta2) * squares(grad, mean_square)
+    t = count.item() + 1
+    direction = mean * ((1 - beta2**t) ** 0.5 / (1 - beta1**t)) / (np.sqrt(mean_square) + epsilon)
+    return param + lr.item() * direction, mean, mean_square, direction
+
+
+@operator
+def DecayAdagrad(
+    param: FloatTensor,
+    mean: FloatTensor,
+    history: FloatTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    count: IntTensor,
+    *,
+    beta1: float = 0.9,
+    epsilon: float = 1e-5,
+    weight_decay: float = 0.0,
+    bias_correction_first: bool = True,
+) -> Tensors:
+    """Adagrad on the gradient's running mean, with weight decay apart from the gradient."""
+    check_alike((param, mean, history, grad))
+    mean, history = beta1 * mean + (1 - beta1) * grad, history + grad * grad
+    correction = 1 - beta1 ** (count.item() + 1) if bias_correction_first else 1
+    direction = mean / correction / (np.sqrt(history) + epsilon) + weight_decay * param
+    return param + lr.item() * direction, mean, history
+
+
+@operator
+def Adadelta(
+    param: FloatTensor,
+    mean_square: FloatTensor,
+    mean_square_step: FloatTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    decay: float = 0.95,
+) -> Tensors:
+    """The new parameter, and the running means of the squared gradient and of the squared step."""
+    check_alike((param, mean_square, mean_square_step, grad))
+    mean_square = decay * mean_square + (1 - decay) * grad * grad
+    step = grad * np.sqrt((mean_square_step + epsilon) / (mean_square + epsilon))
+    return param + lr.item() * step, mean_square, decay * mean_square_step + (1 - decay) * step**2
+
+
+@operator
+def Wngrad(
+    param: FloatTensor, norm: FloatTensor, grad: FloatTensor, lr: Tensor, *, epsilon: float = 1e-5
+) -> Tensors:
+    """The new parameter and the one number that divides its rate; then the rate and the step."""
+    check_alike((param, grad))
+    rate = lr.item() / (norm + epsilon)
+    step = grad * rate.item()
+    return param + step, norm + np.square(grad).sum() / (norm + epsilon), rate, step
+
+
+@operator
+def Storm(
+    param: FloatTensor,
+    mean: FloatTensor,
+    history: FloatTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    *,
+    momentum: float = 10.0,
+    beta: float = 0.1,
+) -> Tensors:
+    """The new parameter, running gradient, and sum of all squared gradients."""
+    check_alike((param, mean, grad))
+    history = history + np.square(grad).sum()
+    rate = lr.item() * (beta + history.item()) ** (-1 / 3)
+    mean = grad + (1 - momentum * rate**2) * (mean - grad)
+    return param + rate * mean, mean, history
+
+
+def _follow_the_leader(
+    param: Tensor, state: Tensor, grad: Tensor, alpha: float, beta: float, lambda2: float
+) -> Tensors:
+    """The new state, its linear term, and the parameter before the L1 penalty shrinks it."""
+    check_alike((param, grad))
+    history, linear = np.moveaxis(state.reshape(*param.shape, 2), -1, 0)
+    grown = history + grad * grad
+    linear = linear + grad - (np.sqrt(grown) - np.sqrt(history)) / alpha * param
+    leader = -linear / ((beta + np.sqrt(grown)) / alpha + lambda2)
+    return np.stack([grown, linear], -1).reshape(state.shape), linear, leader
+
+
+def _shrunk(leader: Tensor, size: Any, penalty: float) -> Tensor:
+    return np.where(size > penalty, leader * (1 - penalty / size), leader.dtype.type(0))
+
+
+@operator
+def Ftrl(
+    param: FloatTensor,
+    state: FloatTensor,
+    grad: FloatTensor,
+    rate: Tensor | None = None,
+    *,
+    alpha: float = 0.005,
+    beta: float = 1.0,
+    lambda1: float = 0.001,
+    lambda2: float = 0.001,
+) -> Tensors:
+    """Follow the regularised leader: the new parameter and state. A fourth input is alpha."""
+    alpha = alpha if rate is None else rate.item()
+    state, linear, leader = _follow_the_leader(param, state, grad, alpha, beta, lambda2)
+    return _shrunk(leader, np.abs(linear), lambda1), state
+
+
+@operator
+def GFtrl(
+    param: FloatTensor,
+    state: FloatTensor,
+    grad: FloatTensor,
+    rate: Tensor | None = None,
+    *,
+    alpha: float = 0.005,
+    beta: float = 1.0,
+    lambda1: float = 0.001,
+    lambda2: float = 0.001,
+) -> Tensors:
+    """Ftrl whose penalty zeroes all the weights of an input together."""
+    alpha = alpha if rate is None else rate.item()
+    state, linear, leader = _follow_the_leader(param, state, grad, alpha, beta, lambda2)
+    return _shrunk(leader, np.linalg.norm(linear, axis=0), lambda1 * len(param) ** 0.5), state
+
+
+@operator
+def Lars(
+    param: FloatTensor,
+    grad: FloatTensor,
+    weight_decay: Tensor,
+    trust: Tensor,
+    lr_max: Tensor,
+    *,
+    offset: float = 0.5,
+    lr_min: float = 0.02,
+) -> Tensor:
+    """A factor for one layer's rate, from the norms of its parameter and gradient."""
+    size, factor = np.linalg.norm(param), 1.0
+    if size > 0:
+        factor = trust.item() / (np.linalg.norm(grad) / size + weight_decay.item() + offset)
+    return np.array([max(min(factor, lr_max.item()), lr_min)], param.dtype)
+
+
+@operator
+def ClipTensorByScaling(
+    x: FloatTensor, size: Tensor, factor: Tensor | None = None, *, threshold: float
+) -> Tensor:
+    """Scale x by threshold / size if its size is past the threshold, times any third input."""
+    threshold *= 1 if factor is None else factor.item()
+    return x * (threshold / size.item()) if size.item() > threshold else x

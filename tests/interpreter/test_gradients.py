@@ -1,0 +1,247 @@
+"""Every gradient rule in the registry, against finite differences in float64."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from interpreter.gradients import GradientSlice, no_gradient, rules
+from netbrew import Net, Workspace
+
+STEP = 1e-6
+
+
+@dataclass
+class Case:
+    """An input is the shape of random values between `low` and `high`, or a fixed array."""
+
+    inputs: tuple
+    arguments: dict
+    outputs: int
+    checked: tuple
+    low: float
+    high: float
+    fixed: tuple
+    """The positions of random inputs that are meant to get no gradient."""
+
+
+def case(*inputs, outputs=1, checked=(0,), low=-2.0, high=2.0, fixed=(), **arguments):
+    return Case(inputs, arguments, outputs, checked, low, high, fixed)
+
+
+def ints(*values):
+    return np.array(values, np.int32)
+
+
+def cube(inputs, outputs):
+    outputs[0].feed(inputs[0].data ** 3)
+
+
+def cube_gradient(inputs, outputs):
+    x, _, dy = inputs
+    outputs[0].feed(3 * x.data**2 * dy.data)
+
+
+def convolutions(*image):
+    x, kernel = (2, 4, *image), (2,) * len(image)
+    return [
+        case(x, (6, 4, *kernel), (6,)),
+        case(x, (6, 2, *kernel), group=2, stride=2, pad=1, dilation=2),
+        case((2, *image, 4), (3, *kernel, 4), (3,), order="NHWC", stride=2),
+    ]
+
+
+def pools(*image):
+    x = (2, 2, *image)
+    return [
+        case(x, kernel=2, stride=2),
+        case(x, kernel=3, stride=2, pad=1, count_include_pad=True),
+        case(x, kernel=2, stride=2, pad=1, legacy_pad=3),
+        case((2, *image, 2), global_pooling=True, order="NHWC"),
+    ]
+
+
+X, IMAGES, C = (3, 4), (2, 4, 3, 5), (4,)
+LENGTHS, ROWS, LABELS = ints(2, 0, 3), ints(1, 4, 1, 0, 2), ints(1, 3, 0)
+POSITIVE = {"low": 0.2}
+BINARY = [
+    case(X, X, **POSITIVE),
+    case((3, 1, 2), (4, 1), **POSITIVE),
+    case(IMAGES, C, broadcast=1, axis=1, **POSITIVE),
+    case(X, (1,), broadcast=1, **POSITIVE),
+]
+AT_AN_END = [case(IMAGES), case(IMAGES, num_reduce_dim=2), case((3, 3), ints(1, 3, 2))]
+BY_NAMES = {
+    """Abs Alias AliasWithName Atan AveragedLoss Copy CopyCPUToGPU CopyFromCPUInput CopyGPUToCPU Cos
+    Cosh Cube Elu EnsureCPUOutput EnsureDense Erf Exp Flatten FlattenToVec HardSigmoid LeakyRelu
+    MergeDim Mish NCHW2NHWC NHWC2NCHW Negative Normalize Relu Selu Sigmoid Sin Sinh Softplus
+    Softsign Sqr Swish Tanh ThresholdedRelu""": [case(IMAGES)],
+    "Cbrt Log Log1p Reciprocal Rsqrt Sqrt": [case(X, **POSITIVE)],
+    "Acos Asin Logit Tan": [case(X, low=0.1, high=0.9)],
+    "Add Sub Mul Div": BINARY,
+    "Pow": [*BINARY, case(X, exponent=3.0), case(X, exponent=0.0)],
+    "Sum SumInt Mean Max Min": [case(X), case(X, X, X)],
+    "WeightedSum": [case(X, (1,), X, (1,), grad_on_w=1), case(X, (1,), fixed=(1,))],
+    "Scale": [case(X, scale=3.0)],
+    "Clip": [case(X, min=-1.0, max=0.5)],
+    "ReluN": [case(X, n=1.0)],
+    "Cast": [case(X, to=13)],
+    "Gelu": [case(X), case(X, fast_gelu=True)],
+    "PRelu": [case(IMAGES, C), case(IMAGES, (1,)), case(IMAGES, (5,), order="NHWC")],
+    "Softmax": [case(IMAGES), case(IMAGES, axis=-1)],
+    "Dropout": [case(X, outputs=2, random_seed=1), case(X, is_test=1)],
+    "FC": [case(IMAGES, (2, 60), (2,)), case(IMAGES, (2, 3, 5), (2,), axis=2)],
+    "FCTransposed": [case(X, (4, 2), (2,))],
+    "MatMul": [case(X, (4, 2)), case((2, 2, 3), (2, 4), axis_a=2, trans_a=1, trans_b=1)],
+    "BatchMatMul": [
+        case((2, 3, 4), (2, 4, 2)),
+        case((2, 1, 4, 3), (3, 2, 4), trans_a=1, trans_b=1, broadcast=1),
+        case((4,), (2, 4, 3), broadcast=1),
+        case((2, 3, 4), (4,), broadcast=1),
+    ],
+    "Conv1D": convolutions(6),
+    "Conv Conv2D": [*convolutions(4, 5), case((1, 1, 9, 9), (1, 1, 1, 1), stride=5, legacy_pad=2)],
+    "Conv3D": convolutions(3, 4, 3),
+    "ConvTranspose": [
+        case(IMAGES, (4, 3, 3, 3), (3,), stride=2, pad=1, adj=1),
+        case((2, 3, 5, 4), (4, 2, 2, 3), group=2, order="NHWC"),
+    ],
+    "MaxPool1D AveragePool1D": pools(5),
+    "MaxPool MaxPool2D AveragePool AveragePool2D": pools(4, 5),
+    "MaxPool3D AveragePool3D": pools(3, 4, 3),
+    "AffineChannel": [case(IMAGES, C, C, is_learnable=1), case(IMAGES, C, C, fixed=(1, 2))],
+    "NormalizePlanarYUV": [case(IMAGES, C, C, fixed=(1, 2), **POSITIVE)],
+    "ElementwiseLinear": [case(X, C, C)],
+    "SpatialBN": [
+        case(IMAGES, C, C, C, C, outputs=5, fixed=(3, 4), **POSITIVE),
+        case((2, 3, 5, 4), C, C, C, C, outputs=5, fixed=(3, 4), order="NHWC", **POSITIVE),
+        case(IMAGES, C, C, C, C, is_test=1, fixed=(3, 4), **POSITIVE),
+    ],
+    "GroupNorm InstanceNorm": [
+        case(IMAGES, C, C, group=2),
+        case((2, 3, 5, 4), C, C, outputs=3, group=2, order="NHWC"),
+    ],
+    "LayerNorm": [
+        case(IMAGES, outputs=3),
+        case(IMAGES, (3, 5), (3, 5), outputs=3, axis=2, elementwise_affine=1),
+    ],
+    "LRN": [case(IMAGES, size=3, alpha=0.5, beta=0.75, order=o) for o in ("NCHW", "NHWC")],
+    "Reshape": [case(X, outputs=2, shape=[2, -1]), case(X, ints(6, 2), outputs=2)],
+    "ResizeLike CopyOnDeviceLike": [case(X, (6, 2), fixed=(1,))],
+    "PrependDim": [case((4, 3), dim_size=2)],
+    "ExpandDims Squeeze": [case((3, 1, 2), dims=[1])],
+    "Transpose": [case(IMAGES), case(IMAGES, axes=[2, 0, 3, 1])],
+    "Concat DepthConcat": [case(X, (3, 2), outputs=2), case(X, X, outputs=2, axis=1, add_axis=1)],
+    "Split DepthSplit": [
+        case(X, outputs=2, checked=(0, 1), split=[1, 3]),
+        case(X, outputs=3, checked=(1,), axis=0),
+    ],
+    "Slice": [case(X, starts=[1, 0], ends=[-1, 2]), case(X, ints(0, 1), ints(2, 3))],
+    "Tile": [case(X, tiles=3, axis=1)],
+    "Expand": [case((3, 1), ints(2, 3, 4))],
+    "Where": [case(np.eye(3, 4, dtype=bool), X, X)],
+    "ChannelShuffle": [case((2, 6, 2, 2), group=2)],
+    "PadImage": [case(IMAGES, pads=[1, 2, 0, 1], mode=m) for m in ("constant", "reflect", "edge")],
+    "ResizeNearest": [case(IMAGES, height_scale=2.0, width_scale=0.7)],
+    "TopK": [case(X, outputs=2, k=2), case(X, outputs=2, k=5, axis=0)],
+    "Gather": [case((5, 2), ROWS), case((2, 5), ROWS, axis=1), case((5,), ROWS, dense_gradient=1)],
+    "BatchGather": [case((2, 5, 3), ROWS), case((2, 5), ints([1, 1], [4, 0]), match_outer=1)],
+    "ReduceSum ReduceMean ReduceMin ReduceMax ReduceL1 ReduceL2": [
+        case(IMAGES),
+        case(IMAGES, axes=[0, 2], keepdims=0),
+    ],
+    """ReduceFrontSum ReduceFrontMean ReduceFrontMax
+    ReduceBackSum ReduceBackMean ReduceBackMax""": AT_AN_END,
+    "Moments": [case(IMAGES, outputs=2, checked=(0, 1), axes=[1], keepdims=0)],
+    "SumElements SumSqrElements": [case(X), case(X, average=1)],
+    "LpNorm": [case(X), case(X, p=1, average=1)],
+    "LengthsSum LengthsMean": [case((5, 2), LENGTHS)],
+    "SortedSegmentSum SortedSegmentMean": [case((5, 2), ints(0, 0, 1, 2, 2))],
+    "UnsortedSegmentSum UnsortedSegmentMean": [case((5, 2), ROWS)],
+    "SparseLengthsSum SparseLengthsMean": [case((6, 2), ROWS, LENGTHS)],
+    "SparseLengthsWeightedSum": [
+        case((6, 2), (5,), ROWS, LENGTHS, grad_on_weights=1),
+        case((6, 2), (5,), ROWS, LENGTHS, fixed=(1,)),
+    ],
+    "DotProduct SquaredL2Distance L1Distance CosineSimilarity": [case(X, X), case(C, C)],
+    "LabelCrossEntropy": [case(X, LABELS, **POSITIVE)],
+    "CrossEntropy": [case(X, X, fixed=(1,), **POSITIVE)],
+    "SoftmaxWithLoss": [
+        case(X, LABELS, outputs=2, checked=(1,), scale=3.0),
+        case(X, X, (3,), outputs=2, checked=(1,), fixed=(1, 2), label_prob=1, **POSITIVE),
+    ],
+    "SpatialSoftmaxWithLoss": [
+        case((1, 3, 2, 2), ints([[0, -1], [2, 1]]), outputs=2, checked=(1,))
+    ],
+    "SigmoidCrossEntropyWithLogits": [
+        case(X, X, fixed=(1,), **form) for form in ({}, {"log_D_trick": 1}, {"unjoined_lr_loss": 1})
+    ],
+    "WeightedSigmoidCrossEntropyWithLogits": [case(X, X, X, fixed=(1, 2))],
+    "CosineEmbeddingCriterion": [case(C, ints(1, -1, -1, 1))],
+    "MarginRankingCriterion": [case(C, C, ints(1, -1, -1, 1))],
+    "Python": [case(X)],
+}
+CASES = {name: cases for names, cases in BY_NAMES.items() for name in names.split()}
+TOO_COARSE_FOR_DIFFERENCES = ["FloatToHalf", "HalfToFloat"]
+
+
+def test_every_rule_has_cases():
+    real = {name for name, rule in rules().items() if rule is not no_gradient}
+    assert real == {*CASES, *TOO_COARSE_FOR_DIFFERENCES}
+
+
+def dense(ws, gradient, like):
+    if not isinstance(gradient, GradientSlice):
+        return ws[gradient]
+    total = np.zeros_like(like)
+    np.add.at(total, ws[gradient.indices], ws[gradient.values])
+    return total
+
+
+@pytest.mark.parametrize(
+    ("kind", "case"),
+    [pytest.param(k, c, id=f"{k}-{i}") for k in CASES for i, c in enumerate(CASES[k])],
+)
+def test_rule_matches_finite_differences(kind, case):
+    rng, ws, net = np.random.default_rng(0), Workspace(), Net("forward")
+    values = {
+        f"x{i}": rng.uniform(case.low, case.high, given) if isinstance(given, tuple) else given
+        for i, given in enumerate(case.inputs)
+    }
+    add = net.Python(cube, cube_gradient) if kind == "Python" else getattr(net, kind)
+    add(list(values), [f"y{i}" for i in range(case.outputs)], **case.arguments)
+    ws.update(values)
+    ws.run(net)
+    seeds = {f"y{i}": rng.normal(size=ws[f"y{i}"].shape) for i in case.checked}
+    ws.update({f"d{name}": seed for name, seed in seeds.items()})
+
+    def loss(**changed):
+        ws.update(values | changed)
+        ws.run(net)
+        return sum((ws[name] * seed).sum() for name, seed in seeds.items())
+
+    both = net.Clone("both")
+    gradients = both.AddGradientOperators({name: f"d{name}" for name in seeds})
+    ws.run(both)
+    random = [i for i, given in enumerate(case.inputs) if isinstance(given, tuple)]
+    varied = [f"x{i}" for i in random if i not in case.fixed]
+    assert {str(name) for name in gradients} - set(seeds) == set(varied)
+    for name in varied:
+        x = values[name]
+        found = dense(ws, gradients[name], x)
+        assert (found.shape, found.dtype) == (x.shape, x.dtype)
+        for step in STEP * rng.normal(size=(2, *x.shape)):
+            measured = (loss(**{name: x + step}) - loss(**{name: x - step})) / (2 * STEP)
+            assert (found * step).sum() / STEP == pytest.approx(measured, rel=1e-5, abs=1e-6), name
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "made"),
+    [("FloatToHalf", np.float32, np.float16), ("HalfToFloat", np.float16, np.float32)],
+)
+def test_a_change_of_precision_changes_the_gradient_back(kind, given, made):
+    ws, net = Workspace(), Net("precision")
+    gradients = net.AddGradientOperators({getattr(net, kind)("x", "y"): "dy"})
+    ws.update(x=np.ones(2, given), dy=np.array([0.5, -3], made))
+    ws.run(net)
+    assert (ws[gradients["x"]].dtype, ws[gradients["x"]].tolist()) == (given, [0.5, -3])

@@ -1,6 +1,8 @@
 """Protobuf's wire format, for the one job its library is slow at: long runs of floats."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -44,6 +46,14 @@ def fields(stream: BinaryIO, start: int, end: int) -> Iterator[Field]:
             raise DecodeError(f"it ends {body + size - end:,} bytes before its last field does")
         yield Field(number, kind, start, body, body + size)
         start = body + size
+
+
+def first_fields(stream: BinaryIO, start: int, end: int, most: int | None) -> list[Field]:
+    """Up to `most` fields of a message, as far as it is whole."""
+    found: list[Field] = []
+    with suppress(DecodeError):
+        found.extend(islice(fields(stream, start, end), most))
+    return found
 
 
 def read(stream: BinaryIO, start: int, end: int) -> bytes:

@@ -1,11 +1,7 @@
 """Recognising what people give in place of a model's file, in order to say so."""
 
 import re
-from contextlib import suppress
-from itertools import islice
 from typing import BinaryIO
-
-from google.protobuf.message import DecodeError
 
 from netdef import wire
 from netdef.errors import FormatError
@@ -69,7 +65,7 @@ def check_text(text: str, name: str) -> None:
 
 def check_message(stream: BinaryIO, end: int, name: str) -> None:
     """Refuse another framework's protobuf. Some would parse, as a NetDef that means nothing."""
-    top = _first_fields(stream, 0, end)
+    top = wire.first_fields(stream, 0, end, 16)
     if not top:
         return
     first, layers = top[0], [part for part in top if part[:2] == (_CAFFE_OLD_LAYER, wire.SIZED)]
@@ -83,7 +79,7 @@ def check_message(stream: BinaryIO, end: int, name: str) -> None:
     elif any(part.number == _CAFFE_LAYER for part in top):
         kind = _CAFFE
     elif layers:
-        inner = _first_fields(stream, layers[0].body, layers[0].end)
+        inner = wire.first_fields(stream, layers[0].body, layers[0].end, 16)
         kind = _CAFFE if (_CAFFE_OLD_LAYER_TYPE, wire.VARINT) in (f[:2] for f in inner) else None
     if kind:
         raise FormatError(f"{name} is {kind}")
@@ -93,10 +89,3 @@ def _refuse_by_start(head: bytes, name: str, kinds: dict[bytes, str]) -> None:
     for pattern, kind in kinds.items():
         if re.match(pattern, head):
             raise FormatError(f"{name} is {kind}")
-
-
-def _first_fields(stream: BinaryIO, start: int, end: int) -> list[wire.Field]:
-    found: list[wire.Field] = []
-    with suppress(DecodeError):
-        found.extend(islice(wire.fields(stream, start, end), 16))
-    return found

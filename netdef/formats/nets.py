@@ -10,12 +10,13 @@ from typing import BinaryIO, TypeAlias
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
+from netdef import wire
 from netdef.dataflow import all_operators
 from netdef.errors import FormatError, LimitError
 from netdef.files import HEAD_SIZE, PathLike
 from netdef.formats import foreign
 from netdef.init_net import InitNet
-from netdef.proto import NetDef
+from netdef.proto import Argument, NetDef, OperatorDef
 
 NetSource: TypeAlias = NetDef | InitNet | bytes | PathLike
 
@@ -24,6 +25,13 @@ _STRING_OR_OLD_NAME = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|#.*)|\bcuda_gpu_id\b"""
 )
 _TOO_DEEP = "has nets inside nets too deep to read: their nesting is past protobuf's limit"
+_DEEPEST = 33  # protobuf reads 100 levels of messages, and each net is three
+# From a net to a net inside it: a field's number, and among how many fields to look for it.
+_WAY_DOWN = (
+    (NetDef.OP_FIELD_NUMBER, None),
+    (OperatorDef.ARG_FIELD_NUMBER, None),
+    (Argument.N_FIELD_NUMBER, 2),
+)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _TEXT_FIELD = re.compile(r"""^[ \t]*\w+[ \t]*(\{|:[ \t]*["'\w{\[])""", re.MULTILINE)
 
@@ -70,7 +78,7 @@ def _read_binary(stream: BinaryIO, name: str) -> InitNet:
     try:
         net = InitNet.read(stream)
     except DecodeError as error:
-        if "MaxDepth" in str(error):
+        if _is_too_deep(stream, size):
             raise LimitError(f"{name} {_TOO_DEEP}") from None
         raise FormatError(
             f"{name} ({size:,} bytes) is cut short or damaged, or is not a Caffe2 net: {error}"
@@ -78,6 +86,17 @@ def _read_binary(stream: BinaryIO, name: str) -> InitNet:
     if size and not net.outline.ListFields():
         raise FormatError(f"{name} is not a Caffe2 net: it has none of a NetDef's fields")
     return net
+
+
+def _is_too_deep(stream: BinaryIO, size: int) -> bool:
+    """Protobuf reports such a net as it does a damaged one."""
+    spans = [(0, size)]
+    for number, most in _WAY_DOWN * _DEEPEST:
+        parts = (
+            part for start, end in spans for part in wire.first_fields(stream, start, end, most)
+        )
+        spans = [(part.body, part.end) for part in parts if part.number == number]
+    return bool(spans)
 
 
 def _read_text(data: bytes, name: str) -> InitNet:

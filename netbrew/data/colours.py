@@ -35,7 +35,7 @@ class RgbToBgr:
             raise InputError(
                 f"RgbToBgr: either end of {list(pixels.shape)} could be the channels; give is_hwc"
             )
-        return np.stack(np.moveaxis(pixels, axes[0], 0)[::-1], axis=axes[0])
+        return np.stack(list(np.moveaxis(pixels, axes[0], 0))[::-1], axis=axes[0])
 
 
 @dataclass
@@ -143,7 +143,7 @@ class RandomColor:
         self.degrees = check_range("degrees", self.degrees)
 
     def __call__(self, image: Picture) -> Picture:
-        t = float(random().uniform(*self.degrees))
+        t = float(random().uniform(self.degrees[0], self.degrees[1]))
         if is_pillow(image):
             from PIL import ImageEnhance
 

@@ -114,7 +114,7 @@ class RandomResizedCrop:
     def _box(self, height: int, width: int) -> tuple[int, int, int, int]:
         draw = random()
         for _ in range(self.max_attempts):
-            area = height * width * draw.uniform(*self.scale)
+            area = height * width * draw.uniform(self.scale[0], self.scale[1])
             ratio = math.exp(draw.uniform(*np.log(self.ratio)))
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < rows <= height and 0 < columns <= width:

@@ -7,14 +7,15 @@ import enum
 from collections.abc import Callable
 from ctypes import c_ssize_t, c_void_p
 from functools import cache, lru_cache
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from netbrew.data.rows import Array
+from predictor.backends import native_library
 
 _WEIGHT_ONE = 2048  # OpenCV's weights for bytes have 11 fractional bits.
+_MOST_CHANNELS_IN_C = 256
 
 
 class Inter(enum.IntEnum):
@@ -38,7 +39,12 @@ class _Taps(NamedTuple):
         return _Taps(self.positions[:, window], self.weights[:, window])
 
     def rounded(self) -> "_Taps":
-        return _Taps(self.positions, _fixed_point(self.weights) / _WEIGHT_ONE)
+        return _Taps(self.positions, np.rint(self.weights * _WEIGHT_ONE) / _WEIGHT_ONE)
+
+    def table(self) -> Array:
+        """Each tap's positions, and then each tap's weights in fixed point."""
+        parts = [self.positions, np.rint(self.weights * _WEIGHT_ONE)]
+        return np.concatenate(parts).astype(np.int32, order="C")
 
 
 def resample(
@@ -48,15 +54,17 @@ def resample(
     window: tuple[slice, slice] = (slice(None), slice(None)),
 ) -> Array:
     """Resize [height, width, channels] to `size`, and compute only the `window` of the result."""
-    height, width, _ = pixels.shape
+    height, width, channels = pixels.shape
     kernel = _KERNELS[interpolation]
     if kernel is _area and (size[0] > height or size[1] > width):
         kernel = _area_enlarged
     rows = _taps(kernel, height, size[0]).within(window[0])
     columns = _taps(kernel, width, size[1]).within(window[1])
     if kernel is _nearest:
-        return pixels.take(rows.positions[0], axis=0).take(columns.positions[0], axis=1)
+        return np.asarray(pixels[rows.positions[0]].take(columns.positions[0], axis=1))
     if pixels.dtype == np.uint8 and kernel in (_linear, _area_enlarged):
+        if channels <= _MOST_CHANNELS_IN_C and (native := _native_kernel()):
+            return _blend_bytes_in_c(native, pixels, rows, columns)
         return _blend_bytes(pixels, rows, columns)
     if pixels.dtype == np.uint8 and kernel is _cubic:
         rows, columns = rows.rounded(), columns.rounded()
@@ -86,49 +94,37 @@ def _blend(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
 
 def _blend_bytes(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
     """Two taps an axis in OpenCV's fixed-point arithmetic, whose rounding shows in the result."""
-    channels = pixels.shape[2]
-    # Channels are folded into the line, because an innermost loop of three is slow.
-    lines = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
-    offsets = (columns.positions[..., None] * channels + np.arange(channels)).reshape(2, -1)
-    down = np.array([*rows.positions, *_fixed_point(rows.weights)], np.int32)
-    across = np.array([*offsets, *_fixed_point(columns.weights).repeat(channels, 1)], np.int32)
-    result = _line_blender()(lines, down, across)
-    return result.reshape(len(result), -1, channels)
+    left, right, left_weight, right_weight = columns.table()
+    above, below, above_weight, below_weight = rows.table()
+
+    def weighted_lines(positions: Array, weights: Array) -> Array:
+        lines = pixels[positions]
+        wide = lines.take(left, axis=1) * left_weight[:, None]
+        wide += lines.take(right, axis=1) * right_weight[:, None]
+        return np.asarray((wide >> 4) * weights[:, None, None] >> 16)
+
+    total = weighted_lines(above, above_weight) + weighted_lines(below, below_weight)
+    return np.asarray((total + 2) >> 2, np.uint8)
 
 
-def blend_lines(lines: Array, down: Array, across: Array) -> Array:
-    """Each table has four rows: the first and second taps' positions, and then their weights."""
-    left, right, left_weight, right_weight = across
-    total = np.full((down.shape[1], across.shape[1]), 2, np.int32)
-    for positions, weights in zip(down[:2], down[2:], strict=True):
-        chosen = lines[positions]
-        wide = chosen.take(left, axis=1) * left_weight + chosen.take(right, axis=1) * right_weight
-        total += ((wide >> 4) * weights[:, None]) >> 16
-    return (total >> 2).astype(np.uint8)
+def _blend_bytes_in_c(kernel: Any, pixels: Array, rows: _Taps, columns: _Taps) -> Array:
+    """The same, several times faster."""
+    pixels, down, across = np.ascontiguousarray(pixels), rows.table(), columns.table()
+    result = np.empty((down.shape[1], across.shape[1], pixels.shape[2]), np.uint8)
+    addresses = (array.ctypes.data for array in (result, pixels, down, across))
+    kernel(*addresses, *result.shape[:2], *pixels.shape[1:])
+    return result
 
 
 @cache
-def _line_blender() -> Callable[[Array, Array, Array], Array]:
-    """`blend_lines` in C, which is several times faster, if the kernels are installed."""
-    from predictor.backends.native_library import variants
-
+def _native_kernel() -> Any:
+    """None, if netbrew was installed without a compiler."""
     try:
-        kernel = variants()[0].library.nb_resize_bytes
-    except OSError:
-        return blend_lines
-    kernel.restype, kernel.argtypes = None, (c_void_p, *(c_void_p, c_ssize_t) * 3)
-
-    def blend_in_c(lines: Array, down: Array, across: Array) -> Array:
-        result = np.empty((down.shape[1], across.shape[1]), np.uint8)
-        tables = [(table.ctypes.data, table.shape[1]) for table in (lines, down, across)]
-        kernel(result.ctypes.data, *chain.from_iterable(tables))
-        return result
-
-    return blend_in_c
-
-
-def _fixed_point(weights: Array) -> Array:
-    return np.asarray(np.rint(weights * _WEIGHT_ONE))
+        kernel = native_library.variants()[0].library.nb_resize_pixels
+    except (OSError, AttributeError):
+        return None
+    kernel.restype, kernel.argtypes = None, (c_void_p,) * 4 + (c_ssize_t,) * 4
+    return kernel
 
 
 @lru_cache(maxsize=64)

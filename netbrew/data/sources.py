@@ -234,5 +234,6 @@ def _row(
     """Copy the user's values, so that a transform that works in place leaves the source alone."""
     if len(values) != len(names):
         raise InputError(f"{origin}: the source gave {len(values)} value(s) for {listing(names)}")
-    typed = zip(values, types or [None] * len(values), strict=True)
-    return Row([np.array(as_column(value), dtype) for value, dtype in typed], origin)
+    arrays = [as_column(value) for value in values]
+    typed = zip(arrays, types or [array.dtype for array in arrays], strict=True)
+    return Row([array.astype(dtype) for array, dtype in typed], origin)

@@ -30,11 +30,12 @@ def test_arrays_are_resized_as_opencv_does(name, size):
     assert Resize(size, Inter[name])(SMALL).tolist() == RESIZED[name, size]
 
 
-@pytest.mark.parametrize("size", [(5, 7), (24, 32), (50, 41), (1, 1)])
-def test_resizing_in_c_and_in_numpy_agree(monkeypatch, size):
-    noise = np.random.default_rng(0).integers(0, 256, (24, 64, 3), np.uint8)[:, ::2]
+@pytest.mark.parametrize("size", [(5, 7), (24, 32), (25, 300), (1, 1)])
+@pytest.mark.parametrize("channels", [1, 3, 256])
+def test_resizing_in_c_and_in_numpy_agree(monkeypatch, size, channels):
+    noise = np.random.default_rng(0).integers(0, 256, (24, 64, channels), np.uint8)[:, ::2]
     fastest = Resize(size)(noise)
-    monkeypatch.setattr(resampling, "_line_blender", lambda: resampling.blend_lines)
+    monkeypatch.setattr(resampling, "_native_kernel", lambda: None)
     np.testing.assert_array_equal(Resize(size)(noise), fastest)
 
 

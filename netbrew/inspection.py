@@ -1,7 +1,8 @@
 """What a model takes, gives and does, found without running it."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -16,10 +17,10 @@ from interpreter.shapes import infer_step, phantom
 from interpreter.weights import weights_of
 from netdef import extras
 from netdef.arguments import arguments_of
-from netdef.dataflow import reads, writes
+from netdef.dataflow import reads, sub_nets, writes
 from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model
-from netdef.proto import OperatorDef
+from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Shape
 from predictor.expectations import example_shape, explain
 from predictor.signature import Signature
@@ -139,10 +140,10 @@ def _accounts(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Res
 
 
 def _results(
-    ops: Iterable[OperatorDef], given: Mapping[str, Blob], boxes: int | None
+    ops: Iterable[OperatorDef], given: MutableMapping[str, Blob], boxes: int | None
 ) -> Iterator[_Result]:
     """`boxes` is how many to suppose that a detector finds."""
-    blobs = dict(given)
+    blobs = ChainMap({}, given)
     for position, op in enumerate(ops):
         inputs, outputs = [blobs.get(name) for name in op.input], None
         if op.type in operators() and all(blob is not None for blob in inputs):
@@ -152,8 +153,26 @@ def _results(
             outputs = [phantom((boxes, *row)) for row in _found_rows(op, blobs)]
         names = [*op.output, *(name for name in writes(op) if name not in op.output)]
         results = list(zip_longest(names, (outputs or [])[: len(op.output)]))
+        ports = [Port.of(*result) for result in results]
+        if op.type == "If":
+            ports = _after_either_branch(op, names, blobs, boxes)
         blobs.update(results)
-        yield _Result([Port.of(*result) for result in results], cost)
+        yield _Result(ports, cost)
+
+
+def _after_either_branch(
+    op: OperatorDef, names: list[str], blobs: MutableMapping[str, Blob], boxes: int | None
+) -> list[Port]:
+    endings = []
+    for branch in [*sub_nets(op), NetDef(), NetDef()][:2]:  # a missing branch does nothing
+        ports = {name: Port.of(name, blobs.get(name)) for name in names}
+        try:
+            for result in _results(branch.op, blobs, boxes):
+                ports.update((port.name, port) for port in result.outputs)
+        except OperatorError:  # perhaps these shapes never take this branch
+            return list(map(Port, names))
+        endings.append([ports[name] for name in names])
+    return list(map(Port.agreed, *endings))
 
 
 def _found_rows(op: OperatorDef, blobs: Mapping[str, Blob]) -> list[Shape]:

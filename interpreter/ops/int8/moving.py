@@ -9,7 +9,7 @@ from interpreter.axes import axis_index, check_rank
 from interpreter.ops import images, joining, reshaping
 from interpreter.ops.int8.grid import ChannelsLast, shape_rule, with_levels
 from interpreter.registry import operator
-from interpreter.schema import Ints, IntTensor
+from interpreter.schema import Ints, IntTensor, Order
 from interpreter.shapes import known, like_input, phantom
 from netdef.tensors import Int8Tensor, Tensor
 
@@ -68,19 +68,33 @@ def Int8ChannelShuffle(
     return with_levels(x, images.ChannelShuffle(x.data, group=group, order=order))
 
 
-def _concat_shape(*xs: Int8Tensor, axis: int, add_axis: bool) -> tuple[Int8Tensor, Tensor]:
-    rule = shape_rule("Concat")
+def _concat_shape(
+    *xs: Int8Tensor, axis: int | None, add_axis: bool, order: Order | None
+) -> tuple[Int8Tensor, Tensor]:
+    rule, axis = shape_rule("Concat"), _concat_axis(axis, order)
     joined, sizes = rule(*_on_one_grid(xs), axis=axis, add_axis=add_axis, order="NHWC")
     return with_levels(xs[0], joined), sizes
 
 
 @operator(shape=_concat_shape, auxiliary=(1,))
 def Int8Concat(
-    x: Int8Tensor, *others: Int8Tensor, axis: int = -1, add_axis: bool = False
+    x: Int8Tensor,
+    *others: Int8Tensor,
+    axis: int | None = None,
+    add_axis: bool = False,
+    order: Order | None = None,
 ) -> tuple[Int8Tensor, Tensor]:
     """Join tensors that share a grid, and give each one's size along the axis."""
-    joined, sizes = joining.Concat(*_on_one_grid((x, *others)), axis=axis, add_axis=add_axis)
+    levels = _on_one_grid((x, *others))
+    joined, sizes = joining.Concat(*levels, axis=_concat_axis(axis, order), add_axis=add_axis)
     return with_levels(x, joined), sizes
+
+
+def _concat_axis(axis: int | None, order: Order | None) -> int:
+    """By default the channels, or with no order the batch."""
+    if axis is not None:
+        return axis
+    return order.index("C") if order else 0
 
 
 def _on_one_grid(xs: tuple[Int8Tensor, ...]) -> list[Tensor]:

@@ -12,6 +12,7 @@ from netbrew.drawing.diagram import Diagram, Node
 from netbrew.drawing.layout import lay_out
 from netbrew.drawing.render import render, save
 from netdef.errors import InputError
+from netdef.proto import NetDef
 from tests.support.nets import model_of, normal, op
 
 HOSTILE = '</text><script>alert("&")</script>\\'
@@ -99,3 +100,9 @@ def test_shapes_go_on_past_a_detectors_proposals(tmp_path):
     ]
     shown = drawn(model_of(ops, {"anchors": normal(3, 4)}), tmp_path, "--shape=x=1,3,9,9")
     assert {"float32[?, 5]", "float32[?, 3, 7, 7]"} <= set(shown)
+
+
+def test_a_blob_that_a_branch_may_overwrite_keeps_only_the_sizes_that_are_sure(tmp_path):
+    branch = NetDef(op=[op("Slice", "y", "y", starts=[0, 0], ends=[1, -1])])
+    ops = [op("Relu", "x", "y"), op("If", "flag", "", then_net=branch)]
+    assert drawn(model_of(ops), tmp_path, "--shape=x=4,3")[-1] == "float32[?, 3]"

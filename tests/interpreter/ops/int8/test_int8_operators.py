@@ -145,3 +145,9 @@ def test_slicing_one_axis_and_resizing_to_a_size():
 def test_refused(kind, inputs, arguments, says):
     with pytest.raises(OperatorError, match=says):
         run(kind, *inputs, **arguments)
+
+
+@pytest.mark.parametrize(("order", "axis"), [(None, 0), ("NCHW", 1), ("NHWC", 3)])
+def test_the_order_sets_the_axis_of_joining(order, axis):
+    joined = run("Int8Concat", IMAGE, IMAGE, order=order)
+    np.testing.assert_array_equal(joined.data, np.concatenate([IMAGE.data] * 2, axis))

@@ -15,6 +15,7 @@ const nb_entry VARIANT[] = {
     ENTRY(pack_conv), ENTRY(conv),
     ENTRY(copy_1), ENTRY(copy_4), ENTRY(byte_to_float), ENTRY(int_to_float), ENTRY(float_to_byte),
     ENTRY(pack_depthwise), ENTRY(depthwise),
+    ENTRY(depthwise_3_1), ENTRY(depthwise_3_2), ENTRY(depthwise_5_1), ENTRY(depthwise_5_2),
     ENTRY(map_clamp), ENTRY(map_abs), ENTRY(map_sqrt), ENTRY(map_exp), ENTRY(map_sigmoid),
     ENTRY(map_tanh), ENTRY(map_add), ENTRY(map_sub), ENTRY(map_mul), ENTRY(map_div),
     ENTRY(map_max), ENTRY(map_min), ENTRY(map_prelu), ENTRY(map_elu),

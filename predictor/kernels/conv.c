@@ -11,35 +11,33 @@ KERNEL pack_conv(const nb_call *call) {
     const float *weights = call->operands[1], *scales = call->operands[2];
     idx panels = ceil_div(f->outputs, PANEL);
     span mine = share(call, f->groups * panels);
-    float *packed = call->operands[0];
-    packed += mine.begin * f->height * f->width * f->inputs * PANEL;
-
+    idx taps = f->height * f->width;
     for (idx panel = mine.begin; panel < mine.end; panel++) {
-        idx group = panel / panels, output = panel % panels * PANEL;
-        const float *scale = scales ? scales + group * f->outputs + output : NULL;
-        for (idx tap = 0; tap < f->height * f->width; tap++) {
-            const float *w = weights + group * f->group_step + output * f->output_step +
-                             tap / f->width * f->row_step + tap % f->width * f->column_step;
-            for (idx i = 0; i < f->inputs; i++, packed += PANEL)
-                gather_panel(packed, w + i * f->input_step, f->output_step, scale,
-                             f->outputs - output);
-        }
+        idx group = panel / panels;
+        for (idx input = 0; input < f->inputs; input += PACKED_AT_ONCE)
+            for (idx tap = 0; tap < taps; tap++) {
+                idx from = group * f->group_step + tap / f->width * f->row_step +
+                           tap % f->width * f->column_step + input * f->input_step;
+                idx to = ((panel * taps + tap) * f->inputs + input) * PANEL;
+                gather_panel((float *)call->operands[0] + to, f, weights + from,
+                             scales ? scales + group * f->outputs : NULL, panel % panels * PANEL,
+                             min(PACKED_AT_ONCE, f->inputs - input));
+            }
     }
 }
 
 static product conv_product(const nb_conv *c) {
     const nb_window *window = &c->window;
-    product p = {.outer = window->height,
-                 .outer_step = window->dilation_y * c->x.row_step,
-                 .inner = window->width,
-                 .inner_step = window->dilation_x * c->x.pixel_step,
-                 .depth = c->x.channels / c->groups,
+    idx inputs = c->x.channels / c->groups, tap_step = window->dilation_x * c->x.pixel_step;
+    /* Where taps are adjacent a row of them is one run, which matters with few channels. */
+    idx runs_per_row = tap_step == inputs ? 1 : window->width;
+    product p = {.depth = inputs * window->width / runs_per_row,
+                 .runs = window->height * runs_per_row,
+                 .gap = tap_step - inputs,
+                 .runs_per_row = runs_per_row,
+                 .row_gap = window->dilation_y * c->x.row_step - (window->width - 1) * tap_step - inputs,
                  .range = c->range,
-                 .next_strip = ROWS * c->y.pixel_step * sizeof(float)};
-    if (p.inner_step == p.depth) { /* a row of taps is one run, which matters with few channels */
-        p.depth *= p.inner;
-        p.inner = 1;
-    }
+                 .next_results = ROWS * c->y.pixel_step * sizeof(float)};
     return p;
 }
 
@@ -78,7 +76,7 @@ static void conv_block(const nb_call *call, product *p, span pixels, const float
 KERNEL conv(const nb_call *call) {
     const nb_conv *c = call->numbers;
     product p = conv_product(c);
-    idx depth = p.outer * p.inner * p.depth, outputs = c->y.channels / c->groups;
+    idx depth = p.runs * p.depth, outputs = c->y.channels / c->groups;
     idx group_panels = ceil_div(outputs, PANEL);
     span pixels = {0, c->y.batch * c->y.height * c->y.width};
     span panels = {0, c->groups * group_panels};

@@ -1,7 +1,10 @@
 /* Convolution in which each channel has a filter of its own: lanes are channels. */
 #include "vector.h"
 
-enum { PIXELS = 8 }; /* adjacent outputs that are summed at once */
+/* A segment is as many adjacent outputs as keep their inputs in the level 1 cache. */
+enum { MAX_SIDE = 5, SEGMENT = 32 };
+
+static const float zeros[LANES];
 
 /* Operands: packed [row][column][channel], weights, scale per channel or NULL. */
 KERNEL pack_depthwise(const nb_call *call) {
@@ -16,84 +19,105 @@ KERNEL pack_depthwise(const nb_call *call) {
     }
 }
 
-/* One row of the filter, where its width and stride are constants: each input is loaded once.
- * Bit j of `inside` says whether the j-th input from `first` on lies in the image. */
-INLINE void slide_filter(vec *sums, const float *x, idx first, idx step, uint32_t inside,
-                         const float *w, idx channels, const int width, const int stride) {
-    vec taps[5];
-    UNROLL for (int k = 0; k < width; k++) taps[k] = load(w + k * channels);
-    UNROLL for (int j = 0; j < (PIXELS - 1) * stride + width; j++, first += step) {
-        if (__builtin_expect(!(inside >> j & 1), 0)) continue;
-        vec input = load(x + first);
-        UNROLL for (int k = 0; k < width; k++) {
-            int i = (j - k) / stride;
-            if (j >= k && (j - k) % stride == 0 && i < PIXELS)
-                sums[i] = mul_add(input, taps[k], sums[i]);
-        }
-    }
-}
-
-/* One row of any filter, for `lanes` channels. */
-INLINE void apply_filter(vec *sums, const nb_conv *c, const float *row, idx left, const float *w,
-                         idx lanes) {
-    for (idx k = 0; k < c->window.width; k++) {
-        vec tap = load_some(w + k * c->x.channels, lanes);
-        UNROLL for (int i = 0; i < PIXELS; i++) {
-            idx column = left + i * c->window.stride_x + k * c->window.dilation_x;
-            if (column >= 0 && column < c->x.width)
-                sums[i] = mul_add(load_some(row + column * c->x.pixel_step, lanes), tap, sums[i]);
-        }
-    }
-}
-
-/* PIXELS outputs from (n, row, column) on. A `width` of 0 stands for any window. */
-INLINE void depthwise_pixels(const nb_call *call, idx n, idx row, idx column, const int width,
-                             const int stride) {
-    const nb_conv c = *(const nb_conv *)call->numbers;
-    float *y = (float *)call->operands[0] + pixel_at(&c.y, n, row, column);
-    const float *x = call->operands[1], *weights = call->operands[2], *bias = call->operands[3];
-    idx channels = c.x.channels, count = c.y.width - column;
-    idx top = row * c.window.stride_y - c.window.pad_top;
-    idx left = column * c.window.stride_x - c.window.pad_left;
-    span rows = taps_inside(top, c.window.height, c.window.dilation_y, c.x.height);
-    span columns = taps_inside(left, 31, 1, c.x.width);
-    uint32_t inside = columns.begin < columns.end ? (1u << columns.end) - (1u << columns.begin) : 0;
-    idx lanes = width ? LANES : min(channels, LANES);
-
-    for (idx next = 0; next < channels; next += LANES) {
-        idx channel = min(next, channels - lanes); /* the last vector overlaps the one before */
-        vec sums[PIXELS], start = bias ? load_some(bias + channel, lanes) : splat(0);
-        UNROLL for (int i = 0; i < PIXELS; i++) sums[i] = start;
-        for (idx k = rows.begin; k < rows.end; k++) {
-            const float *line = x + pixel_at(&c.x, n, top + k * c.window.dilation_y, 0) + channel;
-            const float *w = weights + k * c.window.width * channels + channel;
-            if (width)
-                slide_filter(sums, line, left * c.x.pixel_step, c.x.pixel_step, inside, w,
-                             channels, width, stride);
-            else apply_filter(sums, &c, line, left, w, lanes);
-        }
-        UNROLL for (int i = 0; i < PIXELS; i++)
-            if (i < count)
-                store_some(y + i * c.y.pixel_step + channel, clamp(sums[i], c.range), lanes);
-    }
-}
-
-INLINE void depthwise_rows(const nb_call *call, const int width, const int stride) {
-    const nb_image *y = &((const nb_conv *)call->numbers)->y;
-    span rows = share(call, y->batch * y->height);
-    for (idx row = rows.begin; row < rows.end; row++)
-        for (idx column = 0; column < y->width; column += PIXELS)
-            depthwise_pixels(call, row / y->height, row % y->height, column, width, stride);
-}
-
-/* Operands: y, x, packed weights, bias or NULL. */
+/* Any window. Operands: y, x, packed weights, bias or NULL. */
 KERNEL depthwise(const nb_call *call) {
-    const nb_conv *c = call->numbers;
-    idx width = c->window.dilation_x == 1 && c->x.channels >= LANES ? c->window.width : 0;
-    idx stride = c->window.stride_x;
-    if (width == 3 && stride == 1) depthwise_rows(call, 3, 1);
-    else if (width == 3 && stride == 2) depthwise_rows(call, 3, 2);
-    else if (width == 5 && stride == 1) depthwise_rows(call, 5, 1);
-    else if (width == 5 && stride == 2) depthwise_rows(call, 5, 2);
-    else depthwise_rows(call, 0, 0);
+    const nb_conv c = *(const nb_conv *)call->numbers;
+    const float *x = call->operands[1], *weights = call->operands[2], *bias = call->operands[3];
+    span pixels = share(call, c.y.batch * c.y.height * c.y.width);
+    position at = position_of(&c.y, pixels.begin);
+    for (idx pixel = pixels.begin; pixel < pixels.end; pixel++, advance(&at, &c.y, 1)) {
+        idx top = at.y * c.window.stride_y - c.window.pad_top;
+        idx left = at.x * c.window.stride_x - c.window.pad_left;
+        span rows = taps_inside(top, c.window.height, c.window.dilation_y, c.x.height);
+        span columns = taps_inside(left, c.window.width, c.window.dilation_x, c.x.width);
+        float *y = (float *)call->operands[0] + pixel_at(&c.y, at.n, at.y, at.x);
+        for (idx channel = 0; channel < c.groups; channel += LANES) {
+            idx lanes = c.groups - channel;
+            vec sum = bias ? load_some(bias + channel, lanes) : splat(0);
+            for (idx i = rows.begin; i < rows.end; i++) {
+                vec row_sum = {0}; /* rows do not wait for each other */
+                for (idx j = columns.begin; j < columns.end; j++) {
+                    idx input = pixel_at(&c.x, at.n, top + i * c.window.dilation_y,
+                                         left + j * c.window.dilation_x);
+                    const float *tap = weights + (i * c.window.width + j) * c.groups;
+                    row_sum = mul_add(load_some(x + input + channel, lanes),
+                                      load_some(tap + channel, lanes), row_sum);
+                }
+                sum += row_sum;
+            }
+            store_some(y + channel, clamp(sum, c.range), lanes);
+        }
+    }
 }
+
+/* What the filter meets on its way along a segment. A row of padding has no step, and is zeros. */
+typedef struct {
+    const float *rows[MAX_SIDE];
+    idx steps[MAX_SIDE];
+    float *y;
+    idx first_column, outputs;
+    uintptr_t next_rows; /* what the segment below will need, fetched a little at each step */
+} segment;
+
+/* One vector of channels. The filter stays in registers, and each input is loaded once and added
+ * to every output that it reaches. */
+INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, const float *bias,
+                  const int side, const int stride) {
+    const int open = (side + stride - 1) / stride; /* outputs that are begun and not finished */
+    const float *rows[MAX_SIDE];
+    vec taps[MAX_SIDE][MAX_SIDE], sums[MAX_SIDE] = {{0}};
+    UNROLL for (int i = 0; i < side; i++) {
+        rows[i] = s->rows[i] + (s->steps[i] ? channel : 0);
+        UNROLL for (int j = 0; j < side; j++) taps[i][j] = load(w + (i * side + j) * c->groups);
+    }
+
+    idx column = s->first_column, y_at = channel;
+    for (idx output = 1 - open; output < s->outputs; output++) {
+        UNROLL for (int k = open - 1; k > 0; k--) sums[k] = sums[k - 1];
+        sums[0] = load(bias);
+        UNROLL for (int j = 0; j < stride; j++, column++) {
+            if (stride > 1) __builtin_prefetch((const void *)(s->next_rows += 2 * sizeof(vec)), 0, 2);
+            if (__builtin_expect((size_t)column >= (size_t)c->x.width, 0)) continue;
+            UNROLL for (int i = 0; i < side; i++) {
+                vec input = load(rows[i]);
+                rows[i] += s->steps[i];
+                UNROLL for (int k = 0; k < (side - j + stride - 1) / stride; k++)
+                    sums[k] = mul_add(input, taps[i][j + k * stride], sums[k]);
+            }
+        }
+        if (__builtin_expect(output < 0, 0)) continue;
+        store(s->y + y_at, clamp(sums[open - 1], c->range));
+        y_at += c->y.pixel_step;
+    }
+}
+
+INLINE void depthwise_square(const nb_call *call, const int side, const int stride) {
+    const nb_conv c = *(const nb_conv *)call->numbers;
+    const float *x = call->operands[1], *weights = call->operands[2], *bias = call->operands[3];
+    span lines = share(call, c.y.batch * c.y.height);
+    for (idx line = lines.begin; line < lines.end; line++) {
+        idx n = line / c.y.height, row = line % c.y.height, top = row * stride - c.window.pad_top;
+        segment s = {.next_rows = (uintptr_t)x + pixel_at(&c.x, n, top + side, 0) * sizeof(float)};
+        for (idx column = 0; column < c.y.width; column += SEGMENT) {
+            s.y = (float *)call->operands[0] + pixel_at(&c.y, n, row, column);
+            s.first_column = column * stride - c.window.pad_left;
+            s.outputs = min(SEGMENT, c.y.width - column);
+            UNROLL for (int i = 0; i < side; i++) {
+                int inside = top + i >= 0 && top + i < c.x.height && s.first_column < c.x.width;
+                s.rows[i] = inside ? x + pixel_at(&c.x, n, top + i, max(s.first_column, 0)) : zeros;
+                s.steps[i] = inside ? c.x.pixel_step : 0;
+            }
+            for (idx next = 0; next < c.groups; next += LANES) {
+                idx channel = min(next, c.groups - LANES); /* the last overlaps the one before */
+                slide(&c, &s, channel, weights + channel, bias ? bias + channel : zeros, side, stride);
+            }
+        }
+    }
+}
+
+/* Named for the side and the stride of a square window with no dilation. They need at least LANES
+ * channels, and a step between pixels. Operands as for `depthwise`. */
+KERNEL depthwise_3_1(const nb_call *call) { depthwise_square(call, 3, 1); }
+KERNEL depthwise_3_2(const nb_call *call) { depthwise_square(call, 3, 2); }
+KERNEL depthwise_5_1(const nb_call *call) { depthwise_square(call, 5, 1); }
+KERNEL depthwise_5_2(const nb_call *call) { depthwise_square(call, 5, 2); }

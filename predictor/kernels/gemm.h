@@ -14,6 +14,7 @@ enum { ROWS = 6, VECTORS = 4 };
 enum { ROWS = 6, VECTORS = 2 };
 #endif
 enum { PANEL = VECTORS * LANES };
+enum { PACKED_AT_ONCE = 8 }; /* inputs */
 
 /* Unrolling pays where a step is a few instructions, and elsewhere only adds code. */
 #ifdef NB_AVX2
@@ -25,13 +26,14 @@ enum { STEPS = 1 };
 #define EACH_SUM(rows, vectors) \
     UNROLL for (int i = 0; i < (rows); i++) UNROLL for (int j = 0; j < (vectors); j++)
 
-/* A pixel's inputs are outer x inner runs of `depth` adjacent floats. */
+/* A pixel's inputs are `runs` runs of `depth` adjacent floats. From the end of one to the start of
+ * the next is `gap`, or `row_gap` after every `runs_per_row`. */
 typedef struct {
-    idx outer, outer_step, inner, inner_step, depth;
+    idx depth, runs, gap, runs_per_row, row_gap;
     nb_range range;
     /* What is needed next. Fetching a little at each step hides the wait for memory. */
     uintptr_t next_weights, next_weights_step;
-    uintptr_t next_strip; /* in bytes from this strip's results */
+    uintptr_t next_results; /* in bytes from these */
 } product;
 
 /* Rows past `count` repeat the last one. */
@@ -63,17 +65,20 @@ INLINE void multiply_step(vec sums[ROWS][VECTORS], const strip *s, idx k, const 
 INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, const float *w,
                           const int rows, const int vectors) {
     uintptr_t next = p->next_weights;
-    for (idx outer = 0; outer < p->outer; outer++)
-        for (idx inner = 0; inner < p->inner; inner++) {
-            idx k = outer * p->outer_step + inner * p->inner_step, end = k + p->depth;
-            for (; k + STEPS <= end; k += STEPS, w += STEPS * PANEL) {
-                __builtin_prefetch((const void *)next, 0, 2);
-                next += p->next_weights_step;
-                UNROLL for (int step = 0; step < STEPS; step++)
-                    multiply_step(sums, s, k + step, w + step * PANEL, rows, vectors);
-            }
-            for (; STEPS > 1 && k < end; k++, w += PANEL) multiply_step(sums, s, k, w, rows, vectors);
+    for (idx k = 0, runs = p->runs, in_row = p->runs_per_row;;) {
+        for (idx end = k + (p->depth & -STEPS); k != end; k += STEPS, w += STEPS * PANEL) {
+            __builtin_prefetch((const void *)next, 0, 2);
+            next += p->next_weights_step;
+            UNROLL for (int step = 0; step < STEPS; step++)
+                multiply_step(sums, s, k + step, w + step * PANEL, rows, vectors);
         }
+        for (idx end = k + (p->depth & (STEPS - 1)); k != end; k++, w += PANEL)
+            multiply_step(sums, s, k, w, rows, vectors);
+
+        if (--runs == 0) break;
+        k += --in_row ? p->gap : p->row_gap;
+        if (in_row == 0) in_row = p->runs_per_row;
+    }
     p->next_weights = next;
 }
 
@@ -103,6 +108,7 @@ INLINE void finish_whole(vec sums[ROWS][VECTORS], const product *p, const strip 
     UNROLL for (int i = 0; i < rows; i++) {
         float *y = s->y[i] + column;
         UNROLL for (int j = 0; j < vectors; j++) store(y + j * LANES, sums[i][j]);
+        __builtin_prefetch((const void *)((uintptr_t)y + p->next_results), 1, 3);
     }
 }
 
@@ -114,9 +120,6 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
         vec start = bias && left > 0 ? load_some(bias + column + j * LANES, left) : splat(0);
         UNROLL for (int i = 0; i < rows; i++) sums[i][j] = start;
     }
-    UNROLL for (int i = 0; i < rows; i++)
-        __builtin_prefetch((const void *)((uintptr_t)(s->y[i] + column) + p->next_strip), 1, 3);
-
     multiply_runs(sums, p, s, w, rows, vectors);
 
     if (columns >= vectors * LANES) {
@@ -129,7 +132,7 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
 
 /* One strip times the panels of `columns` output channels. */
 OUTLINE void multiply(product *p, const strip *s, const float *w, const float *bias, idx columns) {
-    idx panel_size = p->outer * p->inner * p->depth * PANEL;
+    idx panel_size = p->runs * p->depth * PANEL;
     for (idx column = 0; column < columns; column += PANEL, w += panel_size) {
         idx left = columns - column;
         if (left <= PANEL / 2) multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS / 2);
@@ -138,12 +141,16 @@ OUTLINE void multiply(product *p, const strip *s, const float *w, const float *b
     }
 }
 
-/* One tap of `count` adjacent output channels, each times its scale; zeros fill the panel. */
-HELPER void gather_panel(float *panel, const float *w, idx output_step, const float *scale,
-                         idx count) {
-    for (idx j = 0; j < min(count, PANEL); j++)
-        panel[j] = w[j * output_step] * (scale ? scale[j] : 1);
-    for (idx j = count; j < PANEL; j++) panel[j] = 0;
+/* Transposes one tap of `inputs` inputs into as many rows of a panel, from the output `first` on.
+ * Each output is multiplied by its scale, and zeros stand for those that do not exist. */
+OUTLINE void gather_panel(float *panel, const nb_filter *f, const float *w, const float *scale,
+                          idx first, idx inputs) {
+    idx outputs = min(PANEL, f->outputs - first), step = f->input_step;
+    if (outputs < PANEL) memset(panel, 0, inputs * PANEL * sizeof *panel);
+    for (idx j = 0; j < outputs; j++) {
+        const float *filter = w + (first + j) * f->output_step, factor = scale ? scale[first + j] : 1;
+        for (idx i = 0; i < inputs; i++) panel[i * PANEL + j] = filter[i * step] * factor;
+    }
 }
 
 #endif

@@ -67,10 +67,12 @@ INLINE void output_transform(vec *out, const vec *m, const int points, const int
 
 /* ---- Weights ---- */
 
-static void transform_filter(float *packed, idx point_step, float taps[MAX_TAPS][MAX_TAPS][PANEL],
-                             float matrix[MAX_POINTS][MAX_TAPS], const nb_filter *f) {
-    for (idx lane = 0; lane < PANEL; lane += LANES)
-        for (idx i = 0; i < f->points; i++) {
+typedef float filter_block[MAX_TAPS][MAX_TAPS][PACKED_AT_ONCE * PANEL];
+
+static void transform_filters(float *packed, idx point_step, filter_block taps, idx count,
+                              const nb_filter *f, float matrix[MAX_POINTS][MAX_TAPS]) {
+    for (idx i = 0; i < f->points; i++)
+        for (idx lane = 0; lane < count; lane += LANES) {
             vec row[MAX_TAPS];
             for (idx x = 0; x < f->width; x++) {
                 vec sum = {0};
@@ -90,22 +92,22 @@ static void transform_filter(float *packed, idx point_step, float taps[MAX_TAPS]
 KERNEL pack_winograd(const nb_call *call) {
     const nb_filter *f = call->numbers;
     const float *weights = call->operands[1], *scale = call->operands[2];
-    float *packed = call->operands[0];
-    float matrix[MAX_POINTS][MAX_TAPS], taps[MAX_TAPS][MAX_TAPS][PANEL];
+    float *packed = call->operands[0], matrix[MAX_POINTS][MAX_TAPS];
     filter_transform(matrix, f->points, f->width);
 
     idx panels = ceil_div(f->outputs, PANEL);
     span mine = share(call, panels);
     for (idx output = mine.begin * PANEL; output < mine.end * PANEL; output += PANEL)
-        for (idx input = 0; input < f->inputs; input++) {
-            const float *w = weights + output * f->output_step + input * f->input_step;
+        for (idx input = 0; input < f->inputs; input += PACKED_AT_ONCE) {
+            idx inputs = min(PACKED_AT_ONCE, f->inputs - input);
+            filter_block taps;
             for (idx y = 0; y < f->height; y++)
-                for (idx x = 0; x < f->width; x++)
-                    gather_panel(taps[y][x], w + y * f->row_step + x * f->column_step,
-                                 f->output_step, scale ? scale + output : NULL,
-                                 f->outputs - output);
-            transform_filter(packed + output * f->inputs + input * PANEL,
-                             panels * f->inputs * PANEL, taps, matrix, f);
+                for (idx x = 0; x < f->width; x++) {
+                    idx tap = y * f->row_step + x * f->column_step + input * f->input_step;
+                    gather_panel(taps[y][x], f, weights + tap, scale, output, inputs);
+                }
+            transform_filters(packed + output * f->inputs + input * PANEL,
+                              panels * f->inputs * PANEL, taps, inputs * PANEL, f, matrix);
         }
 }
 
@@ -193,15 +195,16 @@ static void multiply_points(const nb_winograd *w, const float *x, const float *w
     idx point_size = ceil_div(w->conv.y.channels, PANEL) * panel_size;
     idx outputs = ceil_div(w->conv.y.channels, LANES) * LANES;
     idx block_panels = max(1, 4096 / panel_size); /* what stays in the level 1 cache */
-    product p = {.outer = 1, .inner = 1, .depth = depth, .range = {-INFINITY, INFINITY}};
+    product p = {.depth = depth, .runs = 1, .range = {-INFINITY, INFINITY}};
     strip s = {0};
 
     for (idx point = 0; point < points; point++)
         for (idx panel = panels.begin; panel < panels.end; panel += block_panels) {
             idx end = min(panel + block_panels, panels.end);
-            idx next = end < panels.end ? point * point_size + end * panel_size
-                                        : (point + 1) % points * point_size + panels.begin * panel_size;
-            fetch_ahead(&p, weights + next, tiles);
+            int is_last = end == panels.end;
+            idx next_point = (point + is_last) % points, next_panel = is_last ? panels.begin : end;
+            fetch_ahead(&p, weights + next_point * point_size + next_panel * panel_size, tiles);
+            p.next_results = (is_last * w->y_plane + (next_panel - panel) * PANEL) * sizeof(float);
             for (idx tile = 0; tile < tiles; tile += s.count) {
                 s.count = strip_height(tiles - tile);
                 UNROLL for (int i = 0; i < ROWS; i++) {

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netdef.limits import check_size
-from netdef.tensors import Tensor
+from netdef.tensors import Shape, Tensor
 from predictor.graph.ir import FLOAT32, Graph, Node, Value
 from predictor.graph.kinds import Concat
 from predictor.plan.arena import plan_arena
@@ -18,6 +18,8 @@ from predictor.plan.steps import Fallback, Numbers, Plan, Step
 
 GRAIN = 8000
 """The fewest cycles that are worth handing to another thread."""
+CROWDING = 256
+"""Pixels whose channels are a multiple of this would all fall into a few sets of the cache."""
 
 
 class Slot(NamedTuple):
@@ -80,7 +82,7 @@ class Builder:
             value = self._slots[value].whole
         if value not in self.homes:
             reusable = over if over and not nested and self._is_spare(over, value) else None
-            self.homes[value] = reusable or self.temporary(value.shape, value.dtype)
+            self.homes[value] = reusable or self._home_for(value)
         view = self.bind(value, self.homes[value])
         for piece in reversed(nested):
             _, axis, start = self._slots[piece]
@@ -100,11 +102,18 @@ class Builder:
     def scalar(self, number: float, dtype: DTypeLike = FLOAT32) -> View:
         return self.constant(np.array(number, dtype))
 
+    def _home_for(self, value: Value) -> View:
+        shape = _spaced(value)
+        home = self.temporary(shape, value.dtype)
+        return home if shape == value.shape else home.sliced(3, 0, value.shape[3])
+
     def _is_spare(self, view: View, value: Value) -> bool:
-        buffer = view.buffer
-        whole = (buffer.size, buffer.dtype) == (value.size, value.dtype)
+        buffer, shape = view.buffer, _spaced(value)
+        whole = (buffer.size, buffer.dtype) == (math.prod(shape), value.dtype)
         last_read = buffer.role == "arena" and self._unread[buffer] == 1
-        return whole and last_read and view == buffer.view(value.shape)
+        return (
+            whole and last_read and view == View(buffer, 0, value.shape, buffer.view(shape).strides)
+        )
 
     # Steps
 
@@ -131,6 +140,18 @@ class Builder:
             Step(self.node, kernel, "nb_filter", numbers, operands, self.parts(size))
         )
         return packed
+
+
+def _spaced(value: Value) -> Shape:
+    """A value's shape, with a cache line after each pixel if they would crowd."""
+    if (
+        len(value.shape) != 4
+        or value.dtype != FLOAT32
+        or value.shape[3] % CROWDING
+        or not value.size
+    ):
+        return value.shape
+    return (*value.shape[:3], value.shape[3] + 16)
 
 
 def _concat_slots(graph: Graph) -> dict[Value, Slot]:

@@ -95,7 +95,11 @@ def _depthwise(
         return
     packed = b.pack("pack_depthwise", f.numbers(), f.weight.size, f.weight, f.scale)
     cycles = y.size * math.prod(sweep.kernel) / 8
-    b.emit("depthwise", "nb_conv", _numbers(y, x, f, sweep, None), [y, x, packed, f.bias], cycles)
+    (side, width), (stride, across) = sweep.kernel, sweep.stride
+    square = (side, stride, sweep.dilation) == (width, across, (1, 1))
+    sliding = square and side in (3, 5) and stride <= 2 and x.shape[3] >= WIDEST_VECTOR
+    kernel = f"depthwise_{side}_{stride}" if sliding and x.strides[2] > 0 else "depthwise"
+    b.emit(kernel, "nb_conv", _numbers(y, x, f, sweep, None), [y, x, packed, f.bias], cycles)
 
 
 def _tiles(y: View, side: int) -> int:

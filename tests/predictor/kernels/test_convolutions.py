@@ -52,10 +52,20 @@ def test_pointwise_in_several_blocks(inputs, outputs, image):
     conv_case(np.random.default_rng(0), inputs, outputs, image, [1, 1]).check("conv")
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_depthwise(seed):
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("side", [3, 5])
+def test_square_depthwise(side, stride, seed):
+    rng = np.random.default_rng([side, stride, seed])
+    window = {"stride": stride, "pads": rng.integers(0, 7, 4).tolist()}
+    image, group = [int(rng.integers(5, 9)), int(rng.integers(5, 80))], int(rng.integers(16, 50))
+    conv_case(rng, 1, 1, image, [side] * 2, group, **window).check(f"depthwise_{side}_{stride}")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_depthwise(seed):
     rng = np.random.default_rng(seed)
-    kernel = [int(rng.integers(1, 6)), int(rng.choice([2, 3, 3, 5]))]
+    kernel = [int(rng.choice([1, 2, 4])), int(rng.integers(1, 6))]
     window = any_window(rng, kernel)
     conv_case(rng, 1, 1, kernel=kernel, group=int(rng.integers(2, 40)), **window).check("depthwise")
 

@@ -24,11 +24,12 @@ from netbrew import data
 from netbrew.batch.classifier import Setup
 from netbrew.batch.job import Job
 
-PHOTOS, ROUNDS = 160, 5
+PHOTOS, ROUNDS = 96, 5
 MEAN, STD = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
+# getrusage would report the parent's peak, which survives exec.
 PEAK_MEMORY = """
-import atexit, resource
-atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
 from netbrew.cli.main import main
 main()
 """
@@ -114,7 +115,7 @@ def memory(scratch: Path) -> None:
         command = [sys.executable, "-c", PEAK_MEMORY, *map(str, arguments)]
         output = subprocess.run(command, cwd=ROOT, check=True, capture_output=True).stdout
         peaks.append(int(output.split()[-1]))
-    print(f"predict on ten times the images: {peaks[1] / peaks[0]:.2f}× the peak memory")
+    print(f"predict on ten times the images: {peaks[1] / peaks[0]:.2f}× the peak ({peaks} kB)")
 
 
 if __name__ == "__main__":

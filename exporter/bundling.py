@@ -30,6 +30,7 @@ SampleInputs: TypeAlias = Sequence[ArrayLike | InflatableArg]
 
 _KEY = "bundled_inputs"
 _LARGEST_WHOLE, _KEPT_OF_LARGER = 1024, 256
+_PERIOD = 8191  # A prime, so that it falls in step with no axis.
 
 
 class Answer(NamedTuple):
@@ -174,5 +175,5 @@ def _summary(blob: Blob) -> tuple[float, float]:
     if values.dtype == object or not values.size:
         return 0, 0
     flat = np.nan_to_num(values.astype(np.float64).ravel(), posinf=0, neginf=0)
-    direction = np.cos(np.arange(flat.size) ** 2 % 8191, dtype=np.float32)
-    return math.sqrt(flat @ flat / flat.size), flat @ direction / math.sqrt(flat.size)
+    direction = np.resize(np.cos(np.arange(_PERIOD) ** 2 % _PERIOD), flat.size)
+    return math.sqrt(flat @ flat / flat.size), float(flat @ direction) / math.sqrt(flat.size)

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 # Pillow knows more formats, but some of them are decoded by starting another program.
 _PLUGINS = ("Jpeg", "Png", "Bmp", "Gif", "WebP", "Tiff", "Ppm")
 
-IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm .pbm .pnm".split()  # noqa: SIM905
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+    # These cannot be decoded, but they are photos: better refused than passed over in silence.
+    *(".heic", ".heif", ".avif"),
 )
 
 

@@ -52,8 +52,13 @@ def described(steps: data.Compose | None) -> list[str]:
 
 def for_files(steps: data.Compose) -> data.Compose:
     """The steps from the bytes of an image file to one input, which has no batch axis yet."""
-    decodes = isinstance(next(steps.flattened()), data.Decode)
-    return data.Compose([*([] if decodes else [data.Decode()]), steps, np.atleast_3d])
+    whole: list[Operation] = (
+        [] if isinstance(next(steps.flattened()), data.Decode) else [data.Decode()]
+    )
+    for step in steps.flattened():
+        # A grey Pillow image has no axis of channels, and a net needs one.
+        whole += [np.atleast_3d, step] if isinstance(step, data.HWC2CHW) else [step]
+    return data.Compose([*whole, np.atleast_3d])
 
 
 def for_pixels(steps: data.Compose) -> data.Compose:

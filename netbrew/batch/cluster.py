@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
@@ -28,7 +29,7 @@ def answers_from(
 ) -> Iterator[list[Answer]]:
     """Answer each batch, in order. Dask gives a lost worker's batches to the others."""
     name = f"netbrew-{secrets.token_hex(8)}"
-    with Client(address, set_as_default=False) as client:
+    with Client(address, set_as_default=False) as client:  # type: ignore[no-untyped-call]
         client.register_plugin(_ModelOnWorker(setup), name=name)
         try:
             ahead = max(_LEAST_AHEAD, 2 * sum(client.nthreads().values()))
@@ -48,5 +49,5 @@ class _Task:
         self.plugin, self.batch = plugin, batch
 
     def __call__(self) -> list[Answer]:
-        classifier: Classifier = get_worker().plugins[self.plugin].classifier
+        classifier = cast(_ModelOnWorker, get_worker().plugins[self.plugin]).classifier
         return classifier.answer(classifier.prepare(self.batch))

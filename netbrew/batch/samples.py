@@ -70,7 +70,7 @@ def open_source(path: Path, labels: Sequence[str] | None, features: Features) ->
     elif path.suffix.lower() == ".npy":
         return _rows(path)
     elif path.suffix.lower() in IMAGE_SUFFIXES:
-        return _images(path.parent, list(map(str, matching_files(path))), labels)
+        return _images(path.parent, [str(path)], labels)
     else:
         files = matching_files(path)
     entries = (entry for file in files for entry in _records(file, features))

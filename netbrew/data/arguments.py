@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from netdef.errors import listing
 
 Names: TypeAlias = str | Sequence[str]
@@ -32,6 +35,14 @@ def check_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
     if len(bounds) != 2 or not 0 <= bounds[0] <= bounds[1]:
         raise ValueError(f"{name} must be (low, high) with 0 <= low <= high, got {bounds}")
     return float(bounds[0]), float(bounds[1])
+
+
+def check_type(dtype: DTypeLike) -> str:
+    """The name of a type of number, or "str"."""
+    chosen = np.dtype(dtype)
+    if chosen.kind not in "biuf" and chosen.name != "str":
+        raise TypeError(f"expected a type of number, or str; got {dtype!r}")
+    return chosen.name
 
 
 def check_image_size(size: Size) -> int | tuple[int, int]:

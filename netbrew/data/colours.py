@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from netbrew.data.arguments import check_range
+from netbrew.data.arguments import check_range, check_type
 from netbrew.data.pictures import Picture, ToPIL, as_pixels, described, is_pillow
 from netbrew.data.randomness import random
 from netbrew.data.resampling import saturate
@@ -23,6 +23,10 @@ class RgbToBgr:
     """Reverse the three channels. `is_hwc` is needed only where the shape does not show them."""
 
     is_hwc: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.is_hwc is not None:
+            self.is_hwc = bool(self.is_hwc)
 
     def __call__(self, image: Picture) -> Array:
         pixels = as_pixels(image, "RgbToBgr")
@@ -124,7 +128,7 @@ class ToTensor:
     output_type: DTypeLike = "float32"
 
     def __post_init__(self) -> None:
-        self.output_type = np.dtype(self.output_type).name
+        self.output_type = check_type(self.output_type)
 
     def __call__(self, image: Picture) -> Array:
         planes = HWC2CHW()(np.atleast_3d(as_pixels(image, "ToTensor")))

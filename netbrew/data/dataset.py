@@ -82,9 +82,12 @@ class Dataset:
 
         return self._then(self._columns, rows, self._size)
 
-    def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
+    def batch(
+        self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
+    ) -> Dataset:
         """Stack every `batch_size` rows along a new first axis."""
         check_count("batch_size", batch_size)
+        check_workers(num_parallel_workers)  # Stacking is too quick to gain from threads.
         least = batch_size if drop_remainder else 1
 
         def rows(key: Key) -> Iterator[Row]:

@@ -94,17 +94,18 @@ def _blend(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
 
 def _blend_bytes(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
     """Two taps an axis in OpenCV's fixed-point arithmetic, whose rounding shows in the result."""
-    left, right, left_weight, right_weight = columns.table()
+    channels = pixels.shape[2]
+    # Channels are folded into the line, because numpy is slow on an innermost axis of three.
+    lines, across = pixels.reshape(len(pixels), -1), columns.table().repeat(channels, axis=1)
+    left, right = across[:2] * channels + np.arange(across.shape[1]) % channels
     above, below, above_weight, below_weight = rows.table()
 
-    def weighted_lines(positions: Array, weights: Array) -> Array:
-        lines = pixels[positions]
-        wide = lines.take(left, axis=1) * left_weight[:, None]
-        wide += lines.take(right, axis=1) * right_weight[:, None]
-        return np.asarray((wide >> 4) * weights[:, None, None] >> 16)
+    def weighted(chosen: Array, weights: Array) -> Array:
+        wide = chosen.take(left, axis=1) * across[2] + chosen.take(right, axis=1) * across[3]
+        return np.asarray((wide >> 4) * weights[:, None] >> 16)
 
-    total = weighted_lines(above, above_weight) + weighted_lines(below, below_weight)
-    return np.asarray((total + 2) >> 2, np.uint8)
+    total = weighted(lines[above], above_weight) + weighted(lines[below], below_weight)
+    return np.asarray((total + 2) >> 2, np.uint8).reshape(len(total), -1, channels)
 
 
 def _blend_bytes_in_c(kernel: Any, pixels: Array, rows: _Taps, columns: _Taps) -> Array:
@@ -121,7 +122,7 @@ def _native_kernel() -> Any:
     """None, if netbrew was installed without a compiler."""
     try:
         kernel = native_library.variants()[0].library.nb_resize_pixels
-    except (OSError, AttributeError):
+    except OSError:
         return None
     kernel.restype, kernel.argtypes = None, (c_void_p,) * 4 + (c_ssize_t,) * 4
     return kernel

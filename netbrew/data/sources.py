@@ -205,11 +205,21 @@ def class_folders(root: Path) -> list[str]:
 def image_files(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> Iterator[str]:
     """The images in `folder`, sorted, and then those in the folders below it."""
     endings = tuple(suffix.lower() for suffix in suffixes)
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _stray(name))
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not _stray(name) and os.path.realpath(Path(parent, name)) not in visited
+        )
         for name in sorted(names):
             if name.lower().endswith(endings) and not _stray(name):
                 yield os.path.join(parent, name)
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def _stray(name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from netbrew.data.arguments import check_count, check_fraction
+from netbrew.data.arguments import check_count, check_fraction, check_type
 from netbrew.data.rows import Array
 from netdef.errors import InputError
 from netdef.limits import check_size
@@ -173,7 +173,7 @@ class TypeCast:
     data_type: DTypeLike
 
     def __post_init__(self) -> None:
-        self.data_type = np.dtype(self.data_type).name
+        self.data_type = check_type(self.data_type)
 
     def __call__(self, values: ArrayLike) -> Array:
         return np.asarray(values).astype(self.data_type)

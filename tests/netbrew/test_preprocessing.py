@@ -27,6 +27,7 @@ RECIPES = {
     ],
     "reversed last": [data.Rescale(0.5, -1), data.Normalize(MEAN, STD), data.RgbToBgr()],
     "reversed first": [data.Decode(True), data.RgbToBgr(), data.Resize(5), data.TypeCast("f4")],
+    "grey planes": [data.Decode(True), data.Grayscale(), data.Rescale(2, 0), data.HWC2CHW()],
     "grey": [data.ToPIL(), data.Grayscale(), np.array, data.ToTensor(), data.Normalize([1], [2])],
 }
 
@@ -101,6 +102,7 @@ def test_code_and_chance_cannot_be_stored(step):
     [
         [{"name": "TFRecordDataset", "arguments": {"dataset_files": "x"}}],
         [{"name": "Resize", "arguments": {"size": -1}}],
+        [{"name": "TypeCast", "arguments": {"data_type": "V999999999"}}],
         [{"name": "Resize"}],
         ["Resize"],
         7,

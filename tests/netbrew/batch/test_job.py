@@ -147,3 +147,11 @@ def test_names_stay_text(tmp_path):
     model.labels = ["a", "b", '@x,"y"\nz']
     rows, _ = run(write_folder(tmp_path / "photos", {"=1+1,é.png": plain("red")}), model)
     assert (rows[0]["input"], rows[0]["label"]) == ("'=1+1,é.png", '\'@x,"y" z')
+
+
+def test_linked_folders_are_followed_once_and_heic_is_reported(tmp_path):
+    write_folder(tmp_path, {"elsewhere/a.png": plain("red"), "photos/b.HEIC": b"\0\0\0 ftypheic"})
+    (tmp_path / "photos/red").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "photos")
+    rows, tally = run(tmp_path / "photos")
+    assert (column(rows, "input"), tally.failed) == (["b.HEIC", "red/a.png"], 1)

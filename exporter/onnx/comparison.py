@@ -32,6 +32,7 @@ class Difference(NamedTuple):
 
 
 def compare(model: Model, path: Path, inputs: Mapping[str, Tensor] | None) -> dict[str, Difference]:
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
     try:
@@ -61,15 +62,17 @@ def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[
     """Inputs to try: the first that are bundled, or else made-up ones."""
     for sample in islice(bundled_samples(model), 1):
         yield {**signature.weights, **dict(zip(signature.positional, sample.inputs, strict=False))}
-    shapes = {port.name: example_shape(signature, port.name) for port in ports}
+    shapes = {p.name: example_shape(signature, p.name) for p in ports if None in p.shape}
     image_sizes = blobs_taken_as("im_info", signature.net)
     # A size that nothing states, such as a recurrent state's, is likely to be one of a weight's.
     widths = {w.shape[-1] for w in signature.weights.values() if getattr(w, "ndim", 0) == 2}
     for width in [64, *sorted(widths)][:_GUESSES]:
         random, feeds = np.random.default_rng(0), dict[str, Tensor]()
         for port in ports:
-            guessed = [{type(None): width, str: 1}.get(type(dim), dim) for dim in port.shape]
-            shape = shapes[port.name] or guessed
+            shape = shapes.get(port.name) or ()
+            if len(shape) != len(port.shape):
+                sizes = (width if dim is None else dim for dim in port.shape)
+                shape = tuple(1 if isinstance(size, str) else size for size in sizes)
             if port.name in image_sizes and feeds:
                 feeds[port.name] = np.array([[*next(iter(feeds.values())).shape[-2:], 1]])
             elif _dtype(port).kind == "f":

@@ -60,6 +60,8 @@ class Value(Typed):
     source: "Call | None" = field(default=None, repr=False)
     sizes: Tensor | None = None
     """If it is made from shapes: an array of `Dim`s, which is what is known of its elements."""
+    is_measured: bool = False
+    """Whether a translation has asked for its fixed sizes."""
 
     __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swap=True)
     __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swap=True)
@@ -68,6 +70,14 @@ class Value(Typed):
     __lt__, __le__ = _arithmetic("LT"), _arithmetic("LE")
     __gt__, __ge__ = _arithmetic("GT"), _arithmetic("GE")
     __and__, __or__ = _arithmetic("And"), _arithmetic("Or")
+
+    def size(self, axis: int) -> int | None:
+        self.is_measured |= super().size(axis) is not None
+        return super().size(axis)
+
+    def fixed(self, axes: slice = slice(None)) -> tuple[int, ...]:
+        self.is_measured = True
+        return super().fixed(axes)
 
     def like(self, values: ArrayLike) -> "Value":
         """A constant of this value's type."""

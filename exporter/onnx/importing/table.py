@@ -28,7 +28,6 @@ def apply(
 ) -> list[Value]:
     signature = signature_of(translation)
     parameters = signature.parameters
-    check_attributes(translation, attributes)
     keywords: dict[str, Any] = {name: offered[name] for name in offered if name in parameters}
     for name, value in attributes.items():
         is_input = parameters[name].kind is not inspect.Parameter.KEYWORD_ONLY

@@ -9,6 +9,7 @@ import onnx.inliner
 
 from exporter.onnx.importing.arrays import cast
 from exporter.onnx.importing.graph import Value, constant, integers
+from exporter.onnx.importing.inlining import DEFINED_BY_ONNX, chosen_branch, spelled_out
 from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
 from exporter.onnx.importing.sizes import partly_known
 from exporter.onnx.importing.table import apply, check_attributes, imports
@@ -40,7 +41,7 @@ class Translation:
             (o.version for o in model.opset_import if o.domain in _STANDARD), default=0
         )
         graph = self.model.graph
-        self._stored = {tensor.name: tensor for tensor in graph.initializer}
+        self._stored: dict[str, onnx.TensorProto] = {}
         self._declared = {
             info.name: dims_of(info.type) for info in (*graph.value_info, *graph.output)
         }
@@ -48,13 +49,22 @@ class Translation:
         self._lost: set[str] = set()  # what refused nodes would have written
         for name, array in (fixed or {}).items():
             self._keep(name, constant(array))
+        constants = {*self._values, *(tensor.name for tensor in graph.initializer)}
         for info in graph.input:
-            if info.name not in self._stored and info.name not in self._values:
+            if info.name not in constants:
                 self._add_input(info, (shapes or {}).get(info.name))
-        for node in graph.node:
-            self._add_node(node)
+        self._add_graph(graph)
         for info in graph.output:
             self._add_output(info)
+
+    def relies_on_sizes(self) -> bool:
+        """Whether the operators are right only for inputs of the sizes that were declared."""
+        return any(value.is_measured for value in self._values.values() if value.array is None)
+
+    def _add_graph(self, graph: onnx.GraphProto) -> None:
+        self._stored.update((tensor.name, tensor) for tensor in graph.initializer)
+        for node in graph.node:
+            self._add_node(node)
 
     def _add_input(self, info: onnx.ValueInfoProto, shape: Dims | None) -> None:
         try:
@@ -76,19 +86,25 @@ class Translation:
     def _add_node(self, node: onnx.NodeProto) -> None:
         kind = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
         try:
-            if kind not in imports.entries:
+            if kind in imports.entries:
+                check_attributes(imports.entries[kind], [each.name for each in node.attribute])
+            elif kind not in ("If", *DEFINED_BY_ONNX):
                 raise Unsupported("netbrew does not import this operator")
             require(_is_known(kind, self._opset), f"its form in opset {self._opset}")
             if self._lost.intersection(node.input):
-                check_attributes(imports.entries[kind], [a.name for a in node.attribute])
                 self._lost.update(filter(None, node.output))
+                return
+            inputs = [self._value(name) if name else None for name in node.input]
+            if kind in imports.entries:
+                self._translate(node, inputs)
+            elif kind == "If":
+                self._add_graph(chosen_branch(node, self._value(node.input[0])))
             else:
-                self._translate(node)
+                self._add_graph(spelled_out(node, inputs, self._opset))
         except FAILURES as error:
             self._refuse(kind, list(node.output), error)
 
-    def _translate(self, node: onnx.NodeProto) -> None:
-        inputs = [self._value(name) if name else None for name in node.input]
+    def _translate(self, node: onnx.NodeProto, inputs: list[Value | None]) -> None:
         while inputs and inputs[-1] is None:
             inputs.pop()
         attributes = dict(attributes_of(node, self._folder))

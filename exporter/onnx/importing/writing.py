@@ -1,6 +1,8 @@
 """A translated graph as an init net and a predict net."""
 
-from exporter.onnx.importing.graph import Call, Value, calls_for
+import numpy as np
+
+from exporter.onnx.importing.graph import Call, Value, call, calls_for
 from exporter.onnx.importing.translate import Translation
 from exporter.onnx.metadata import restore_extras
 from exporter.onnx.types import Names
@@ -20,6 +22,8 @@ def write_nets(translation: Translation, source: str) -> tuple[InitNet, NetDef]:
     )
     inputs = list(translation.inputs.values())
     outputs = _own_blobs(translation.outputs, inputs)
+    if translation.relies_on_sizes():
+        inputs = [value if value in outputs else _guarded(value) for value in inputs]
     names = Names()
     net = NetDef(
         name=translation.model.graph.name or None,
@@ -27,7 +31,7 @@ def write_nets(translation: Translation, source: str) -> tuple[InitNet, NetDef]:
         external_output=[names.of(value, "output") for value in outputs],
     )
     weights: dict[str, Tensor] = {}
-    for source_call in calls_for(outputs):
+    for source_call in calls_for([*outputs, *_idle_readers(inputs, outputs)]):
         op = net.op.add(type=source_call.op.type, arg=source_call.op.arg)
         for value in source_call.inputs:
             op.input.append(names.of(value, "constant"))
@@ -54,6 +58,27 @@ def _own_blobs(outputs: dict[str, Value], inputs: list[Value]) -> list[Value]:
         value.name = name
         blobs.append(value)
     return blobs
+
+
+def _guarded(value: Value) -> Value:
+    """A new input that leads to `value` only if it has the sizes that `value` is known to have.
+
+    A Split into one part changes nothing, and fails unless that part is the whole axis.
+    """
+    name = value.name
+    fixed = [(axis, size) for axis, size in enumerate(value.shape or ()) if isinstance(size, int)]
+    for step, (axis, size) in enumerate(reversed(fixed), 1):
+        earlier = Value(value.dtype, name=name)
+        check = make_operator("Split", [], [], axis=axis, split=[size])
+        value.source, value.name = Call(check, (earlier,), [value], serial=-step), f"{name}_checked"
+        value = earlier
+    return value
+
+
+def _idle_readers(inputs: list[Value], outputs: list[Value]) -> list[Value]:
+    """To Caffe2, a blob that nothing reads is no input, and later inputs would take its place."""
+    read = {*outputs, *(value for each in calls_for(outputs) for value in each.inputs)}
+    return [call("Shape", value, gives=np.int64) for value in inputs if value not in read]
 
 
 def _describe_inputs(net: NetDef, translation: Translation) -> None:

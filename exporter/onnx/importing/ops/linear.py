@@ -1,11 +1,15 @@
 """Products of matrices."""
 
+import re
+from functools import reduce
+
 import numpy as np
 
-from exporter.onnx.importing.arrays import reshape, swap_with_last, transpose
-from exporter.onnx.importing.graph import Value, call
+from exporter.onnx.importing.arrays import concat, reshape, size, swap_with_last, transpose
+from exporter.onnx.importing.graph import Value, call, integers
 from exporter.onnx.importing.ops.arithmetic import Add
 from exporter.onnx.importing.table import imports
+from exporter.onnx.tables import require
 
 
 @imports
@@ -33,3 +37,29 @@ def MatMul(a: Value, b: Value) -> Value:
         return call("FC", a, transpose(b, 1, 0), no_bias, axis=1 if a.shape and a.rank == 2 else -1)
     y = call("BatchMatMul", a, b, broadcast=1)
     return reshape(y, []) if a.shape and b.shape and a.rank == b.rank == 1 else y
+
+
+@imports
+def Einsum(a: Value, b: Value, *, equation: str) -> Value:
+    """A product of two tensors, as attention is often written."""
+    found = re.fullmatch(r"(\w*),(\w*)->(\w*)", equation.replace(" ", ""))
+    left, right, result = found.groups() if found else ("", "", "")
+    is_product = all((left + right + result).count(letter) > 1 for letter in left + right)
+    is_plain = all(len({*letters}) == len(letters) for letters in (left, right, result))
+    require(found and is_product and is_plain, f"the equation {equation!r}")
+    batch = [letter for letter in result if letter in left and letter in right]
+    rows, columns = ([i for i in result if i not in other] for other in (right, left))
+    summed = [letter for letter in left if letter not in result]
+    a = transpose(a, *map(left.index, batch + rows + summed))
+    b = transpose(b, *map(right.index, batch + summed + columns))
+    y = MatMul(_as_stack(a, len(batch), len(rows)), _as_stack(b, len(batch), len(summed)))
+    sizes = [size(a, axis) for axis in range(len(batch), len(batch + rows))]
+    sizes += [size(b, axis) for axis in range(len(batch + summed), b.rank)]
+    y = reshape(y, concat([integers([0] * len(batch)), *sizes], 0))
+    return transpose(y, *map((batch + rows + columns).index, result))
+
+
+def _as_stack(x: Value, batch: int, rows: int) -> Value:
+    """x as matrices: its first `batch` axes stay, and the next `rows` become one."""
+    height = reduce(Value.__mul__, (size(x, batch + i) for i in range(rows)), integers([1]))
+    return reshape(x, concat([integers([0] * batch), height, integers([-1])], 0))

@@ -68,6 +68,7 @@ def Shape(x: Value, *, start: int = 0, end: int | None = None) -> Value:
     axes = range(x.rank)[start:end]
     if x.is_fixed(slice(start, end)):
         return integers(x.fixed(slice(start, end)))
+    x.is_measured = True
     shape = call("Shape", x, gives=np.int64, axes=None if len(axes) == x.rank else axes)
     shape.sizes = np.array(x.dims[start:end], object)
     return shape

@@ -1,0 +1,176 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper, parser
+
+import netbrew
+from tests.support.onnx_runtime import assert_same, session
+
+RANDOM = np.random.default_rng(0)
+PYTORCH = sorted(Path(__file__).with_name("pytorch").glob("*.onnx"))
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves a graph that is given in ONNX's own text form."""
+
+    def write(text, opset=17, **weights):
+        model = parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> g {text}')
+        model.graph.initializer.extend(numpy_helper.from_array(w, n) for n, w in weights.items())
+        onnx.save(model, tmp_path / "model.onnx")
+        return tmp_path / "model.onnx"
+
+    return write
+
+
+def agrees(path, *inputs):
+    runtime = session(path)
+    named = {port.name: x for port, x in zip(runtime.get_inputs(), inputs, strict=True)}
+    model = netbrew.Model.load(path)
+    assert_same(netbrew.Predictor(model).run(inputs), runtime.run(None, named))
+    return [op.type for op in model.predict_net.op]
+
+
+@pytest.mark.parametrize("path", PYTORCH, ids=lambda path: path.stem)
+@pytest.mark.parametrize("batch", [1, 3])
+def test_what_pytorch_exports(path, batch):
+    tokens = np.pad(RANDOM.integers(1, 50, (batch, 3 * batch)), [(0, 0), (0, 2)])
+    agrees(path, tokens if "encoder" in path.name else normal(batch, 3, 32, 32))
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes"),
+    [
+        (7, "y = Softmax <axis = 2> (x)"),
+        (13, "y = Softmax <axis = 2> (x)"),
+        (11, "y = LogSoftmax (x)"),
+        (7, "y = Clip <min = 0.0> (x)"),
+        (7, "y = Slice <starts = [-3, 1], ends = [99, -1], axes = [2, 3]> (x)"),
+        (7, "y = Slice <starts = [5], ends = [2], axes = [2]> (x)"),
+        (7, "y = Pad <pads = [0, 1, 0, 2, 0, 0, -1, 0], value = 2.0> (x)"),
+        (7, "y = Upsample <scales = [1.0, 1.0, 2.0, 3.0]> (x)"),
+        (7, "y = ReduceMean <axes = [-1, 2], keepdims = 0> (x)"),
+        (7, 'y = Conv <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w)'),
+        (7, "y = ConvTranspose <dilations = [2, 1], strides = [1, 2]> (x, w)"),
+        (12, "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)"),
+        (12, 'y = Einsum <equation = "nchw,ncvw->cnvh"> (x, x)'),
+        (13, "i = Constant <value_ints = [-1, 0]> () y = Gather <axis = 2> (x, i)"),
+        (14, "a = Constant <value_int = 2> () y = CumSum <reverse = 1> (x, a)"),
+        (14, "y = Trilu <upper = 0> (x)"),
+    ],
+)
+def test_nothing_but_the_rank_is_needed(write, opset, nodes):
+    path = write(f"(float[n, c, h, w] x) => (y) {{ {nodes} }}", opset, w=normal(3, 3, 3, 3))
+    agrees(path, normal(2, 3, 8, 7))
+
+
+def test_a_linear_layer_becomes_one_operator(write):
+    text = "(float[n, t, 4] x) => (y) { p = MatMul(x, w) y = Add(b, p) }"
+    assert agrees(write(text, w=normal(4, 5), b=normal(5)), normal(2, 3, 4)) == ["FC"]
+
+
+def test_fixed_sizes_stay_known_beside_a_dynamic_batch(write):
+    text = """(float[n, 2, 4, 4] x) => (y) {
+        shape = Shape <end = 2> (x)
+        sizes = Concat <axis = 0> (shape, side)
+        y = Resize <mode = "linear"> (x, , , sizes) }"""
+    agrees(write(text, side=np.int64([6, 9])), normal(3, 2, 4, 4))
+
+
+def test_a_net_that_relies_on_a_size_refuses_any_other(write):
+    path = write("(float[n, 4] x) => (y) { y = Gather <axis = 1> (x, last) }", last=np.int64([-1]))
+    agrees(path, normal(3, 4))
+    for backend in ("reference", "auto"):
+        with pytest.raises(netbrew.InputError, match=r"shape like \[1, 4\]"):
+            netbrew.Predictor(netbrew.Model.load(path), backend=backend).run([normal(3, 5)])
+
+
+def test_an_input_that_is_not_used_keeps_its_place(write):
+    path = write("(float[2] a, float[2] idle, float[2] b) => (y) { y = Sub(a, b) }")
+    agrees(path, normal(2), normal(2), normal(2))
+
+
+def test_a_weight_of_one_zero_is_not_taken_for_an_input(write):
+    agrees(write("(float[2] x) => (y) { y = Max(x, z) }", z=np.float32([0])), normal(2))
+
+
+def test_outputs_that_are_inputs_weights_or_each_other_stay_apart(write):
+    text = "(float[2] x) => (a, b, c, float[3] w) { a = Identity(x) b = Neg(x) c = Identity(b) }"
+    path = write(text, w=normal(3))
+    agrees(path, normal(2))
+    assert list(netbrew.Model.load(path).predict_net.external_output) == ["a", "b", "c", "w"]
+
+
+def test_a_branch_is_chosen_if_the_shapes_settle_it(write):
+    text = """(float[n, 1] x) => (y) {
+        width = Shape <start = 1> (x)
+        is_one = Equal(width, one)
+        y = If(is_one) <then_branch = a () => (float[n] z) { z = Squeeze(x, one) },
+                        else_branch = b () => (float[n] z) { z = ReduceMax <axes = [1], keepdims = 0> (x) }> }"""
+    assert "Squeeze" in agrees(write(text, one=np.int64([1])), normal(3, 1))
+
+
+def test_narrow_integers_wrap_around(write):
+    agrees(write("(uint8[2] x) => (y) { y = Mul(x, x) }"), np.uint8([15, 200]))
+
+
+def test_everything_that_cannot_be_imported_is_listed(write):
+    text = """(float[n, 1, h, w] x, int64[1] axes) => (e) {
+        a = Det(x)
+        b = com.example.Gelu(a)
+        c = LeakyRelu <slope = 0.1> (b)
+        d = MaxPool <kernel_shape = [2, 2], dilations = [2, 2]> (x)
+        e = ReduceSum(x, axes) }"""
+    with pytest.raises(netbrew.OperatorError, match=r"model\.onnx cannot be imported") as error:
+        netbrew.Model.load(write(text))
+    assert str(error.value).splitlines()[1:-1] == [
+        "  Det (writing 'a'): netbrew does not import this operator",
+        "  com.example.Gelu (writing 'b'): netbrew does not import this operator",
+        "  LeakyRelu (writing 'c'): the attribute 'slope' is not supported",
+        "  MaxPool (writing 'd'): pooling with dilation is not supported",
+        "  ReduceSum (writing 'e'): its input 'axes' should be a constant",
+    ]
+
+
+@pytest.mark.parametrize("opset", [6, 999])
+def test_forms_of_other_opsets_are_refused(write, opset):
+    with pytest.raises(netbrew.OperatorError, match=f"Add .* opset {opset} is not supported"):
+        netbrew.Model.load(write("(float[2] x) => (y) { y = Add(x, x) }", opset))
+
+
+@pytest.mark.parametrize("keep", [0, 0.5, 0.99])
+def test_a_file_that_is_cut_short_is_named(tmp_path, keep):
+    whole = PYTORCH[0].read_bytes()
+    (tmp_path / "cut.onnx").write_bytes(whole[: int(len(whole) * keep)])
+    with pytest.raises(netbrew.FormatError, match=r"cut\.onnx is"):
+        netbrew.Model.load(tmp_path / "cut.onnx")
+
+
+@pytest.mark.parametrize(
+    ("location", "says"),
+    [
+        ("../outside.bin", "outside the model's folder"),
+        ("{root}/outside.bin", "outside the model's folder"),
+        ("link.bin", "outside the model's folder"),
+        ("missing.bin", "'missing.bin', which is not in"),
+        ("short.bin", "short.bin is cut short"),
+    ],
+)
+def test_external_data_has_to_be_in_the_models_folder(write, tmp_path, location, says):
+    model = onnx.load(write("(float[2] x) => (y) { y = Add(x, w) }", w=normal(2)))
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "anywhere")
+    model.graph.initializer[0].external_data[0].value = location.format(root=tmp_path)
+    folder = tmp_path / "inside"
+    folder.mkdir()
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "outside.bin").write_bytes(bytes(8))
+    (folder / "link.bin").symlink_to(tmp_path / "outside.bin")
+    (folder / "short.bin").write_bytes(bytes(7))
+    with pytest.raises(netbrew.FormatError, match=says):
+        netbrew.Model.load(folder / "model.onnx")

@@ -24,7 +24,7 @@ def segment_reduce(reducer: Reducer, rows: Tensor, lengths: Tensor) -> Tensor:
     check_lengths(lengths, len(rows))
     result = np.zeros(check_size(lengths.shape + rows.shape[1:], rows.dtype), rows.dtype)
     [filled] = lengths.nonzero()
-    sizes = lengths[filled]
+    sizes = lengths.take(filled)
     reduced = _COMBINE[reducer].reduceat(rows, starts_of(sizes), dtype=rows.dtype)
     if reducer == "Mean":
         reduced = reduced / per_row(sizes.astype(rows.dtype), reduced)
@@ -45,13 +45,15 @@ def take_rows(table: Tensor, indices: Tensor) -> Tensor:
     """The rows of `table` that `indices` name."""
     check_indices(indices, len(table))
     check_size(indices.shape + table.shape[1:], table.dtype)
-    return table.take(indices, axis=0)
+    # take is quicker, but copies the whole of a table that is strided or unaligned.
+    direct = table.flags.c_contiguous and table.flags.aligned
+    return table.take(indices, axis=0) if direct else np.asarray(table[indices])
 
 
 def check_lengths(lengths: Tensor, rows: int | None = None) -> int:
     """The lengths' sum, which should be `rows` if that is given."""
     check_rank(lengths, 1, "the lengths")
-    if lengths.size and lengths[lengths.argmin()] < 0:  # quicker than min() on a short vector
+    if lengths.size and lengths.item(lengths.argmin()) < 0:
         raise ValueError(f"the length {lengths.min()} is negative")
     total = int(np.add.reduce(lengths, dtype=np.float64))  # cannot wrap around
     if rows is not None and total != rows:
@@ -61,7 +63,7 @@ def check_lengths(lengths: Tensor, rows: int | None = None) -> int:
 
 def starts_of(lengths: Tensor) -> Tensor:
     """Where each segment starts."""
-    starts: Tensor = lengths.cumsum() - lengths
+    starts: Tensor = np.add.accumulate(lengths, dtype=np.int64) - lengths
     return starts
 
 

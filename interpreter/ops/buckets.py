@@ -33,7 +33,7 @@ def _columns(x: Tensor, lengths: Tensor, table: Tensor) -> Iterator[tuple[int, T
 @operator(shape=lambda x: phantom(x.shape, np.int32))
 def Bucketize(x: FloatTensor, *, boundaries: Tensor) -> Tensor:
     """How many of the boundaries lie below each element."""
-    return np.asarray(_sorted(boundaries).searchsorted(x), np.int32)
+    return np.where(np.isnan(x), 0, _sorted(boundaries).searchsorted(x)).astype(np.int32)
 
 
 @operator(shape=lambda x, indices, *others: phantom((len(x), indices.size), np.int32))
@@ -44,7 +44,7 @@ def BatchBucketize(
     chosen = take_rows(x.T, indices).T
     result = np.empty(chosen.shape, np.int32)
     for column, values, edges in _columns(chosen, lengths, boundaries):
-        result[:, column] = Bucketize(values, boundaries=edges)
+        result[:, column] = _sorted(edges).searchsorted(values)
     return result
 
 

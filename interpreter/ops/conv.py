@@ -211,14 +211,15 @@ def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     batch, channels, image = len(x), w.shape[1] * group, x.shape[2:]
     check_size((batch, channels, *geometry.kernel, *image), x.dtype)
     filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:])).transpose(0, 2, 1)
-    stamps = filters @ x.reshape(batch, group, len(w) // group, math.prod(image))
-    stamps = stamps.reshape(batch, channels, math.prod(geometry.kernel), *image)
+    # With the batch as the last axis there is one large product, and long runs to add.
+    columns = np.moveaxis(x, 0, -1).reshape(group, len(w) // group, math.prod(image) * batch)
+    stamps = (filters @ columns).reshape(channels, math.prod(geometry.kernel), *image, batch)
 
     edges = zip(geometry.before, geometry.output, geometry.after, strict=True)
-    canvas = np.zeros(check_size((batch, channels, *map(sum, edges)), x.dtype), x.dtype)
+    canvas = np.zeros(check_size((channels, *map(sum, edges), batch), x.dtype), x.dtype)
     for index, tap in enumerate(replace(geometry, output=image).taps()):
-        canvas[(Ellipsis, *tap)] += stamps[:, :, index]
-    return geometry.unpad(canvas, first_axis=2)
+        canvas[(slice(None), *tap)] += stamps[:, index]
+    return np.ascontiguousarray(np.moveaxis(geometry.unpad(canvas, first_axis=1), -1, 0))
 
 
 def _as_channels_first(x: Tensor, w: Tensor, order: Order) -> tuple[Tensor, Tensor]:

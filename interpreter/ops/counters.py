@@ -1,10 +1,10 @@
-"""Counting iterations. A counter is an int64 tensor, so a checkpoint holds it like any other."""
+"""Counting across runs. A counter is an int64 tensor, so a checkpoint holds it like any other."""
 
 import numpy as np
 
 from interpreter.executor import Context
 from interpreter.registry import operator
-from interpreter.schema import IntTensor
+from interpreter.schema import FloatTensor, IntTensor
 from interpreter.shapes import like_input
 from netdef.tensors import Blob, Tensor
 
@@ -73,3 +73,10 @@ def CheckCounterDone(counter: IntTensor) -> Tensor:
 def RetrieveCount(counter: IntTensor) -> Tensor:
     """A counter's count."""
     return counter
+
+
+@operator(shape=like_input, effect="state")
+def Accumulate(x: FloatTensor, *, context: Context, gamma: float = 1.0) -> Tensor:
+    """x plus gamma times this operator's output as it stands, which starts as zeros."""
+    total = context.environment.blobs.get(context.step.outputs[0])
+    return x + gamma * total if getattr(total, "shape", None) == x.shape else x

@@ -1,7 +1,7 @@
 """Looking at blobs while a net runs: checks, printing and freeing."""
 
+import re
 import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -47,30 +47,39 @@ def NanCheck(x: FloatTensor, *others: Blob) -> Tensor:
     return x
 
 
-@operator(shape=lambda x: phantom((4,), x.dtype))
-def Summarize(x: FloatTensor) -> Tensor:
-    """The least and the greatest element, the mean, and the sample's standard deviation."""
-    return np.array([x.min(), x.max(), x.mean(), x.std(ddof=min(x.size - 1, 1))], x.dtype)
+def _add_to_file(line: str, suffix: str, context: Context) -> None:
+    """The file is in the workspace's folder, and is named after the input blob."""
+    environment = context.environment
+    if environment.confined or environment.folder is None:
+        raise ValueError("a model may not write files; run the net in a workspace")
+    name = re.sub(r"[^\w.-]", "_", context.step.inputs[0])
+    with (environment.folder / (name + suffix)).open("a", encoding="utf-8") as file:
+        print(line, file=file)
+
+
+@operator(shape=lambda x: phantom((4,), x.dtype), effect="state")
+def Summarize(x: FloatTensor, *, context: Context, to_file: bool = False) -> Tensor:
+    """The least and greatest element, the mean and the deviation; also for a file NAME.summary."""
+    summary = np.array([x.min(), x.max(), x.mean(), x.std(ddof=min(x.size - 1, 1))], x.dtype)
+    if to_file:
+        _add_to_file(" ".join(map(str, summary)), ".summary", context)
+    return summary
 
 
 @operator(effect="state")
 def Print(
     x: Blob, *, context: Context, limit: int = 0, every_n: int = 1, to_file: bool = False
 ) -> None:
-    """Write a blob's first elements to standard error, or add them to the file NAME.log."""
+    """Write a blob's first elements to standard error, or add them to a file NAME.log."""
     runs = context.memory["runs"] = context.memory.get("runs", -1) + 1
     if runs % max(every_n, 1):
         return
-    name = context.step.inputs[0]
     values = ",".join(map(str, x.flat[: limit or 1000])) if isinstance(x, np.ndarray) else ""
-    line = f"Tensor {name} of type {describe(x)}: {values}\n"
-    if not to_file:
-        sys.stderr.write(line)
-    elif context.environment.confined:
-        raise ValueError("a model may not write files")
+    line = f"Tensor {context.step.inputs[0]} of type {describe(x)}: {values}"
+    if to_file:
+        _add_to_file(line, ".log", context)
     else:
-        with Path(context.environment.folder or ".", f"{name}.log").open("a") as log:
-            log.write(line)
+        print(line, file=sys.stderr)
 
 
 @operator

@@ -83,7 +83,9 @@ def SegmentIdsToLengths(ids: IntTensor, like: Tensor | None = None) -> Tensor:
 @operator
 def SegmentIdsToRanges(ids: IntTensor, like: Tensor | None = None) -> Tensor:
     """The start and the length of each segment. A second input has one row for each segment."""
-    return LengthsToRanges(SegmentIdsToLengths(ids, like))
+    ranges = LengthsToRanges(SegmentIdsToLengths(ids, like))
+    ranges[ids.max(initial=-1) + 1 :] = 0
+    return ranges
 
 
 def _split_lengths_shape(lengths: Tensor, parts: Tensor | None = None, *, n_split: int) -> Tensor:

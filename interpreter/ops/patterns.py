@@ -58,7 +58,7 @@ def DiagonalFill(
     """One value on the diagonal, and zeros elsewhere."""
     values = ConstantFill(like, extent=extent, value=value, dtype=dtype)
     result = np.zeros_like(values)
-    np.fill_diagonal(result, values.flat[:1])
+    np.fill_diagonal(result, values.flat[:1], wrap=True)
     return result
 
 

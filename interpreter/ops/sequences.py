@@ -35,7 +35,7 @@ def PackSegments(
 ) -> tuple[Tensor, Tensor]:
     """Pad or cut segments to one length, as [segments, length, ...], and mark the real rows."""
     width = longest(lengths) if max_length == -1 else max_length
-    return pack(data, lengths, width, -np.inf if pad_minf else 0)
+    return pack(data, lengths, width, -np.inf if pad_minf and data.dtype.kind == "f" else 0)
 
 
 @operator
@@ -175,11 +175,18 @@ def RemovePadding(
     return data[~(before | after)], lengths - padding.width
 
 
-@operator(shape=lambda data, *lengths: (phantom(data.shape[1:], data.dtype),) * 2)
+def _padding_sums_shape(data: Tensor, *lengths: Tensor, padding: Padding) -> list[Tensor]:
+    """With no padding, Caffe2 gives one int64 zero whatever the data are."""
+    return [phantom(data.shape[1:], data.dtype) if padding.width else phantom((), np.int64)] * 2
+
+
+@operator(shape=_padding_sums_shape)
 def GatherPadding(
     data: Tensor, lengths: IntTensor | None = None, *, padding: Padding, context: Context
 ) -> list[Tensor]:
     """The sum of the padding before the segments and of that after; with one output, of both."""
+    if not padding.width:
+        return list(map(np.array, _padding_sums_shape(data, padding=padding)))
     before, after = padding.places(_given_or_whole(lengths, data))
     parts = (before, after) if context.outputs > 1 else (before | after,)
     return [data[part].sum(0, data.dtype) for part in parts]

@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from interpreter.axes import as_matrix
-from interpreter.ops.elementwise import Cast
 from interpreter.registry import operator
 from interpreter.shapes import like_input, phantom
-from netdef.proto import TensorProto
 from netdef.tensors import Tensor, string_tensor
 
 
@@ -57,6 +55,6 @@ def StringEquals(x: Tensor, *, text: bytes = b"") -> Tensor:
 @operator(shape=lambda x, *, axis: phantom((as_matrix(x, 1).shape[axis],), object))
 def StringJoin(x: Tensor, *, delimiter: bytes = b",", axis: Literal[0, 1] = 0) -> Tensor:
     """One string for each row, or with axis=1 each column. A delimiter follows every element."""
-    texts = Cast(as_matrix(x, 1), to=TensorProto.STRING)
-    lines = texts.T if axis else texts
-    return string_tensor([b"".join(item + delimiter for item in line) for line in lines])
+    lines = as_matrix(x, 1).T if axis else as_matrix(x, 1)
+    form = {"O": b"%s%s", "f": b"%g%s"}.get(x.dtype.kind, b"%d%s")
+    return string_tensor([b"".join(form % (item, delimiter) for item in line) for line in lines])

@@ -47,7 +47,9 @@ def summary(signature: Signature) -> str:
     shown = signature.inputs[:8] or signature.positional[:1]
     described = [f"{name!r}{_wording(example_shape(signature, name))}" for name in shown]
     rest = len(signature.inputs) - len(shown)
-    return "the model takes " + (", ".join(described) or "no input") + f" and {rest} more" * (rest > 0)
+    return (
+        "the model takes " + (", ".join(described) or "no input") + f" and {rest} more" * (rest > 0)
+    )
 
 
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:

@@ -16,6 +16,7 @@ from netbrew.cli.options import ModelPath, Shapes, Threads, parse_shapes
 from netbrew.cli.tables import print_table
 from netbrew.inspection import input_phantoms
 from netbrew.model import Model
+from netdef.dataflow import free_blobs
 from netdef.errors import InputError, listing
 from netdef.tensors import Shape, Tensor, describe
 from predictor.backends.choice import installed_backends
@@ -78,10 +79,18 @@ def _feeds(model: Model, files: Sequence[str], shapes: Mapping[str, Shape]) -> d
             f"the shape of the input {listing(missing)} is not known: give a file, or "
             f"--shape {missing[0]}=SIZES{model.explain_missing()}"
         )
-    for source, arrays in ("given", given), ("bundled", bundled), ("random", random):
+    # With nothing fed, the whole net would be a constant, which is worked out only once.
+    first = [] if feeds else free_blobs(signature.net.op)[:1]
+    stored = {name: signature.weights[name] for name in first}
+    for source, arrays in (
+        ("given", given),
+        ("bundled", bundled),
+        ("random", random),
+        ("stored", stored),
+    ):
         for name, array in arrays.items():
             print(f"{name}: {describe(array)}, {source}")
-    return feeds
+    return feeds | stored
 
 
 def _random(like: Tensor) -> Tensor:

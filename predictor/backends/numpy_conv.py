@@ -15,21 +15,22 @@ Convolution = Callable[[Tensor], Tensor]
 _BLOCK_ELEMENTS = 1 << 18  # patches are copied a block at a time, so that they stay in the cache
 _BLOCK_PIXELS = 1024  # but BLAS packs the weights for each block, so blocks are not too short
 
-# Winograd's F(4×4, 3×3) on the points 0, ±1, ±2 and infinity, each matrix for both axes at once.
-_POINTS = np.array([0, 1, -1, 2, -2])
-_DATA = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-_FILTER = np.vstack([np.vander(_POINTS, 3, True) / [[4], [-6], [-6], [24], [24]], [0, 0, 1]])
-_RESULT = np.vstack([np.vander(_POINTS, 4, True), [0, 0, 0, 1]]).T
-_DATA, _FILTER, _RESULT = (np.kron(m, m).astype(np.float32) for m in (_DATA, _FILTER, _RESULT))
+# Winograd's F(4×4, 3×3) multiplies polynomials by their values at these points and at infinity.
+# They round a third as badly as the usual 0, ±1 and ±2.
+_POINTS = (0, 0.625, -0.625, 1.5, -1.5)
+
+
+def _evaluation(terms: int) -> Tensor:
+    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+
+
+def _on_both_axes(transform: Tensor) -> Tensor:
+    return np.kron(transform, transform).astype(np.float32)
+
+
+_DATA = _on_both_axes(np.linalg.inv(_evaluation(6)).T)
+_FILTER = _on_both_axes(_evaluation(3))
+_RESULT = _on_both_axes(_evaluation(4).T)
 
 
 def choose(conv: Conv, image: Shape) -> tuple[str, Convolution]:
@@ -42,10 +43,10 @@ def choose(conv: Conv, image: Shape) -> tuple[str, Convolution]:
     if conv.group > 1:
         return "grouped im2col", _grouped(conv)
     plain = geometry.kernel == (3, 3) and {*geometry.stride, *geometry.dilation} == {1}
-    if plain and min(inputs, outputs) >= 32 and min(geometry.output) >= 12:
+    if plain and min(inputs, outputs) >= 64 and min(geometry.output) >= 12:
         return "winograd", _winograd(conv)
     if inputs <= 4:
-        return "planar im2col", _planar(conv)
+        return "planar im2col", _im2col(conv, planar=True)
     return "im2col", _im2col(conv)
 
 
@@ -73,7 +74,8 @@ def _pointwise(conv: Conv) -> Convolution:
     return lambda x: (x.reshape(-1, x.shape[3]) @ matrix).reshape(*x.shape[:3], -1)
 
 
-def _im2col(conv: Conv) -> Convolution:
+def _im2col(conv: Conv, planar: bool = False) -> Convolution:
+    """`planar` copies rows of pixels, which with few channels are longer runs than patches are."""
     geometry, matrix = conv.geometry, shared(_matrix, conv.weight, conv.scale)
     depth, outputs = matrix.shape
 
@@ -81,23 +83,12 @@ def _im2col(conv: Conv) -> Convolution:
         patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
         y = np.empty((len(x), *geometry.output, outputs), np.float32)
         for block in _blocks(y.shape, depth):
-            np.matmul(patches[block].reshape(-1, depth), matrix, out=y[block].reshape(-1, outputs))
-        return y
-
-    return convolve
-
-
-def _planar(conv: Conv) -> Convolution:
-    """With few channels, rows of pixels are longer runs to copy than rows of patches are."""
-    geometry, matrix = conv.geometry, shared(_matrix, conv.weight, conv.scale)
-    depth, outputs = matrix.shape
-
-    def convolve(x: Tensor) -> Tensor:
-        patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
-        y = np.empty((len(x), *geometry.output, outputs), np.float32)
-        for block in _blocks(y.shape, depth):
-            planes = np.ascontiguousarray(patches[block].transpose(3, 4, 5, 0, 1, 2))
-            np.matmul(planes.reshape(depth, -1).T, matrix, out=y[block].reshape(-1, outputs))
+            if planar:
+                rows = np.ascontiguousarray(patches[block].transpose(3, 4, 5, 0, 1, 2))
+                rows = rows.reshape(depth, -1).T
+            else:
+                rows = patches[block].reshape(-1, depth)
+            np.matmul(rows, matrix, out=y[block].reshape(-1, outputs))
         return y
 
     return convolve

@@ -24,12 +24,12 @@ class Reference:
 
     def run(self, environment: Environment, wanted: tuple[str, ...]) -> None:
         blobs = environment.blobs = {**self._weights, **environment.blobs}
-        start = time.perf_counter()
+        kept, start = set(wanted), time.perf_counter()
 
         def after(step: Step) -> None:
             nonlocal start
             for name in self._finished.get(step, ()):
-                if name not in wanted:
+                if name not in kept:
                     blobs.pop(name, None)
             if isinstance(environment, Profiling):
                 earlier, start = start, time.perf_counter()

@@ -1,7 +1,6 @@
 """Works out, once for a model, all that follows from its weights alone."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from interpreter.executor import Environment, Step
 from netdef.dataflow import optional_reads, reads, writes
 from netdef.errors import NetbrewError
-from netdef.tensors import Blob
+from netdef.tensors import Blob, Int8Tensor
+from predictor.graph.translations.table import is_built_in
 
 
 class Task(NamedTuple):
@@ -35,11 +35,26 @@ def fold_constants(
     for step in steps:
         names = dict.fromkeys([*reads(step.op), *optional_reads(step.op)])
         known = {name: constants[name] for name in names if name in constants}
-        if len(known) == len(names) and not step.operator.effect:
-            with suppress(NetbrewError), np.errstate(all="ignore"):  # it fails in its turn
-                step.run(Environment(constants))
-                continue
+        if len(known) == len(names) and (results := _folded(step, known)):
+            constants.update(results)
+            continue
         tasks.append(Task(step, known, [name for name in names if name not in known]))
         for name in writes(step.op):
             constants.pop(name, None)
     return tasks, constants
+
+
+def _folded(step: Step, inputs: dict[str, Blob]) -> dict[str, Blob] | None:
+    """The step's outputs, if they are tensors that would be the same in every run."""
+    if step.operator.effect or not is_built_in(step):
+        return None
+    blobs = dict(inputs)
+    try:
+        with np.errstate(all="ignore"):
+            step.run(Environment(blobs))
+    except NetbrewError:
+        return None  # it fails again in its turn, after any earlier operator has
+    results = {name: blobs.get(name) for name in step.outputs}
+    return (
+        results if all(isinstance(b, np.ndarray | Int8Tensor) for b in results.values()) else None
+    )

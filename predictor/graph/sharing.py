@@ -24,7 +24,7 @@ def shared(function: Callable[..., Result], *arguments: Any) -> Result:
     if result is None:
         result = function(*arguments)
         if not any(result is argument for argument in arguments):  # its key would keep it alive
-            _results[key] = result
+            result = _results.setdefault(key, result)  # another thread may have been quicker
     return result
 
 

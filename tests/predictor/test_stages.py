@@ -114,6 +114,12 @@ def test_blobs_that_are_not_numbers_pass_through(backend):
     assert (words.tolist(), z.tolist()) == ([b"a", b"b", b"a", b"b"], [0, 2])
 
 
+def test_a_counter_starts_anew_in_each_run(backend):
+    ops = [op("CreateCounter", "", "counter", init_count=5), op("CountUp", "counter", "y")]
+    predictor = Predictor(model_of(ops), backend=backend)
+    assert [predictor.run()[0].item() for _ in range(2)] == [5, 5]
+
+
 def test_a_user_s_operator_is_not_taken_for_ours(backend, monkeypatch):
     monkeypatch.setitem(registry._OPERATORS, "Relu", registry.operators()["Relu"])
     registry.operator("Relu")(lambda x: x + 1)
@@ -128,7 +134,7 @@ def test_a_user_s_operator_is_not_taken_for_ours(backend, monkeypatch):
         op("MaxPool", "t", "y", kernel=9),
         op("FC", "t w b", "y"),
         op("Gather", "t far", "y"),
-        op("Reshape", "w", "y old", shape=[7]),
+        op("Add", "w b", "y", broadcast=1, axis=9),
     ],
 )
 def test_errors_are_the_reference_s(backend, faulty):

@@ -44,3 +44,9 @@ def test_one_back_end(model, tmp_path):
 def test_an_unknown_shape_is_asked_for(tmp_path):
     result = bench(model_of([op("Relu", "x", "y")]), tmp_path)
     assert "--shape x=SIZES" in str(result.exception)
+
+
+def test_an_input_that_the_init_net_fills_is_fed_so_that_there_is_work_to_time(tmp_path):
+    output = bench(model_of([op("Tanh", "x", "y")], {"x": normal(2, 3)}), tmp_path).output
+    assert "[2, 3], stored" in output
+    assert "Tanh" in output

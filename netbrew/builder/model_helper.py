@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from exporter.inference import forward_operators
+from exporter.inference import forward_operators, in_test_mode
 from interpreter.gradients import GradientSlice
 from netbrew.builder.initializers import Initializer
 from netbrew.builder.net import Net, rename_blobs
@@ -171,9 +171,9 @@ def extract_predictor_net(
     renames: Mapping[Any, Any] | None = None,
     disabled_inputs: Iterable[BlobName] | None = None,
 ) -> tuple[Net, list[str]]:
-    """The part of a net between these inputs and outputs, and the parameters that it reads."""
+    """The part of a net between these blobs, in test mode, and the parameters that it reads."""
     inputs, outputs = list(map(str, input_blobs)), list(map(str, output_blobs))
-    ops = forward_operators(net_proto.op, inputs, outputs)
+    ops = forward_operators(map(in_test_mode, net_proto.op), inputs, outputs)
     free = free_blobs(ops)
     unmet = set(map(str, disabled_inputs or ())).intersection(free)
     require(not unmet, f"the outputs depend on the disabled inputs {listing(sorted(unmet))}")

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequenc
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 from google.protobuf.message import Message
 
 from caffe2.python import _import_c_extension as C
@@ -145,7 +146,7 @@ def FetchInt8Blob(name: object) -> Int8Tensor:
 
 def FetchInt8BlobRealVal(name: object) -> Tensor:
     data, scale, zero_point = FetchInt8Blob(name)
-    return (data.astype("int32") - zero_point).astype("float32") * scale
+    return np.asarray((data.astype(np.int32) - zero_point).astype(np.float32) * scale)
 
 
 def SerializeBlob(name: object) -> bytes:

@@ -60,7 +60,7 @@ def _slopes(x: Tensor, slope: Tensor, order: Order) -> Tensor:
 @operator(shape=lambda x, slope, *, order: like_input(x, _slopes(x, slope, order)))
 def PRelu(x: FloatTensor, slope: FloatTensor, *, order: Order = "NCHW") -> Tensor:
     """Scale negative elements by one slope, or by one for each channel."""
-    return x.clip(0, np.inf) + x.clip(-np.inf, 0) * _slopes(x, slope, order)
+    return np.asarray(x.clip(0, np.inf) + x.clip(-np.inf, 0) * _slopes(x, slope, order))
 
 
 @gradient(PRelu, gives="x slope")
@@ -80,7 +80,7 @@ def ThresholdedRelu(x: FloatTensor, *, alpha: float = 1.0) -> Tensor:
 
 @gradient(ThresholdedRelu)
 def ThresholdedReluGradient(y: Tensor, dy: Tensor) -> Tensor:
-    return dy * (y != 0)
+    return np.asarray(dy * (y != 0))
 
 
 @operator(shape=like_input)
@@ -110,12 +110,12 @@ def SeluGradient(
 @operator(shape=like_input)
 def Sigmoid(x: FloatTensor) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return np.reciprocal(np.exp(-x) + x.dtype.type(1))
+    return np.asarray(np.reciprocal(np.exp(-x) + x.dtype.type(1)))
 
 
 @gradient(Sigmoid)
 def SigmoidGradient(y: Tensor, dy: Tensor) -> Tensor:
-    return dy * y * (1 - y)
+    return np.asarray(dy * y * (1 - y))
 
 
 @operator(shape=like_input)
@@ -137,13 +137,13 @@ def Swish(x: FloatTensor) -> Tensor:
 
 @gradient(Swish)
 def SwishGradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
-    return dy * (y + Sigmoid(x) * (1 - y))
+    return np.asarray(dy * (y + Sigmoid(x) * (1 - y)))
 
 
 @operator(shape=like_input)
 def Softplus(x: FloatTensor) -> Tensor:
     """log(1 + exp(x))."""
-    return np.logaddexp(x, x.dtype.type(0))
+    return np.asarray(np.logaddexp(x, x.dtype.type(0)))
 
 
 @gradient(Softplus)
@@ -154,12 +154,12 @@ def SoftplusGradient(y: Tensor, dy: Tensor) -> Tensor:
 @operator(shape=like_input)
 def Softsign(x: FloatTensor) -> Tensor:
     """x / (1 + |x|)."""
-    return x / (1 + np.abs(x))
+    return np.asarray(x / (1 + np.abs(x)))
 
 
 @gradient(Softsign)
 def SoftsignGradient(x: Tensor, dy: Tensor) -> Tensor:
-    return dy / np.square(1 + np.abs(x))
+    return np.asarray(dy / np.square(1 + np.abs(x)))
 
 
 @operator(shape=like_input)
@@ -171,25 +171,26 @@ def Mish(x: FloatTensor) -> Tensor:
 @gradient(Mish)
 def MishGradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
     gate = np.tanh(Softplus(x))
-    return dy * (gate + x * Sigmoid(x) * (1 - gate * gate))
+    return np.asarray(dy * (gate + x * Sigmoid(x) * (1 - gate * gate)))
 
 
 @operator(shape=like_input)
 def Gelu(x: FloatTensor, *, fast_gelu: bool = False) -> Tensor:
     """x times the normal distribution function of x, or its approximation by tanh."""
     if fast_gelu:
-        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+        bent = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+        return np.asarray(0.5 * x * (1 + np.tanh(bent)))
+    return np.asarray(0.5 * x * (1 + erf(x * math.sqrt(0.5))))
 
 
 @gradient(Gelu)
 def GeluGradient(dy: Tensor, x: Tensor, *, fast_gelu: bool = False) -> Tensor:
     if not fast_gelu:
         density = np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
-        return dy * (0.5 * (1 + erf(x * math.sqrt(0.5))) + x * density)
+        return np.asarray(dy * (0.5 * (1 + erf(x * math.sqrt(0.5))) + x * density))
     gain = math.sqrt(2 / math.pi)
     t = np.tanh(gain * (x + 0.044715 * x * x * x))
-    return dy * 0.5 * (1 + t + x * (1 - t * t) * gain * (1 + 3 * 0.044715 * x * x))
+    return np.asarray(dy * 0.5 * (1 + t + x * (1 - t * t) * gain * (1 + 3 * 0.044715 * x * x)))
 
 
 def _halves(x: Tensor, dim: int) -> list[Tensor]:
@@ -210,13 +211,13 @@ def Softmax(x: FloatTensor, *, axis: int = 1) -> Tensor:
     """Probabilities from scores, over all the axes from `axis` on."""
     rows = as_matrix(x, axis_index(axis, x.ndim))
     weights = np.exp(rows - rows.max(axis=1, keepdims=True, initial=-np.inf))
-    return (weights / weights.sum(axis=1, keepdims=True)).reshape(x.shape)
+    return np.asarray((weights / weights.sum(axis=1, keepdims=True)).reshape(x.shape))
 
 
 @gradient(Softmax)
 def SoftmaxGradient(y: Tensor, dy: Tensor, *, axis: int = 1) -> Tensor:
     expected = (y * dy).sum(tuple(range(axis_index(axis, y.ndim), y.ndim)), keepdims=True)
-    return y * (dy - expected)
+    return np.asarray(y * (dy - expected))
 
 
 def _dropout_shape(x: Tensor, *, ratio: float) -> tuple[Tensor, Tensor]:
@@ -245,4 +246,4 @@ def DropoutGrad(
         return dy
     if mask is None:
         raise ValueError("in training, Dropout needs a second output for its mask")
-    return dy * mask * (1 / (1 - ratio))
+    return np.asarray(dy * mask * (1 / (1 - ratio)))

@@ -223,13 +223,13 @@ set_rule(same_gradient, Sum)
 @operator(shape=all_alike)
 def SumRelu(x: Tensor, *others: Tensor) -> Tensor:
     """Sum, then Relu."""
-    return np.maximum(Sum(x, *others), x.dtype.type(0))
+    return np.asarray(np.maximum(Sum(x, *others), x.dtype.type(0)))
 
 
 @operator(shape=all_alike)
 def Mean(x: FloatTensor, *others: FloatTensor) -> Tensor:
     """The mean of tensors of one shape."""
-    return Sum(x, *others) / x.dtype.type(1 + len(others))
+    return np.asarray(Sum(x, *others) / x.dtype.type(1 + len(others)))
 
 
 @gradient(Mean, gives="x others")

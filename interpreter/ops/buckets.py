@@ -188,6 +188,6 @@ def Quantile(*xs: FloatTensor, quantile: float, abs: bool = True, tol: float = 1
         middle = low + (high - low) / 2
         count = values.searchsorted(middle, "right")
         if count == wanted or not low < middle < high:
-            return middle
+            return np.asarray(middle)
         low, high = (low, middle) if count > wanted else (middle, high)
     return high

@@ -18,7 +18,7 @@ def Iter(count: IntTensor | None = None, *, context: Context) -> Tensor:
         count = np.zeros(1, np.int64)
     if count.size != 1 or count.item() < 0:
         raise ValueError("the count should be one number, and not negative")
-    return count + count.dtype.type(1)
+    return np.asarray(count + count.dtype.type(1))
 
 
 @operator(shape=lambda mutex, count: like_input(count), effect="state")
@@ -79,4 +79,4 @@ def RetrieveCount(counter: IntTensor) -> Tensor:
 def Accumulate(x: FloatTensor, *, context: Context, gamma: float = 1.0) -> Tensor:
     """x plus gamma times this operator's output as it stands, which starts as zeros."""
     total = context.environment.blobs.get(context.step.outputs[0])
-    return x + gamma * total if getattr(total, "shape", None) == x.shape else x
+    return x + gamma * total if isinstance(total, np.ndarray) and total.shape == x.shape else x

@@ -134,12 +134,12 @@ def Logit(x: FloatTensor, *, eps: float = 1e-6) -> Tensor:
     if not 0 < eps < 0.5:
         raise ValueError(f"eps should be between 0 and 0.5, but is {eps}")
     x = x.clip(eps, 1 - eps)
-    return np.log(x / (1 - x))
+    return np.asarray(np.log(x / (1 - x)))
 
 
 @gradient(Logit)
 def LogitGradient(x: Tensor, dy: Tensor, *, eps: float = 1e-6) -> Tensor:
-    return np.where((x < eps) | (x > 1 - eps), x.dtype.type(0), dy / (x * (1 - x)))
+    return np.asarray(np.where((x < eps) | (x > 1 - eps), x.dtype.type(0), dy / (x * (1 - x))))
 
 
 @operator(shape=like_input)

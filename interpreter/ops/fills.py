@@ -111,7 +111,8 @@ def _register_given(name: str, code: int) -> None:
         kind = dtype_of(dtype if code == TensorProto.FLOAT else code)
         return given_tensor(values, extent.of(like, kind), kind)
 
-    fill.__doc__ = f"The given values, as {TensorProto.DataType.Name(code).lower()}."
+    element = TensorProto.DataType.Name(TensorProto.DataType.ValueType(code))
+    fill.__doc__ = f"The given values, as {element.lower()}."
     operator(name, shape=given_shape)(fill)
 
 

@@ -19,7 +19,7 @@ def Scatter(data: Tensor, indices: IntTensor, updates: Tensor, *, axis: int = 1)
     check_rank(indices, data.ndim, "the indices")
     check_rank(updates, data.ndim, "the updates")
     check_indices(indices, data.shape[axis])
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Tensor] = list(np.indices(indices.shape, sparse=True))
     values = updates[tuple(places)]
     places[axis] = indices
     result = data.copy()

@@ -112,7 +112,8 @@ def Slice(x: Tensor, *bounds: IntTensor, starts: Ints = (), ends: Ints = ()) -> 
         raise ValueError("starts and ends should be two inputs, or two arguments")
     if bounds:
         starts, ends = (tuple(bound.reshape(-1).tolist()) for bound in bounds)
-    return x[(*slice_ranges(x.shape, starts, ends), Ellipsis)]
+    ranges = slice_ranges(x.shape, starts, ends)
+    return x[ranges] if ranges else x
 
 
 @gradient(Slice, reads="x bounds dy")

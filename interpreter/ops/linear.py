@@ -36,7 +36,7 @@ def _layer_shape(x: Tensor, weights: Tensor, b: Tensor, axis: int) -> Shape:
 
 def _layer(x: Tensor, weights: Tensor, b: Tensor, axis: int) -> Tensor:
     shape = _layer_shape(x, weights, b, axis)
-    return (as_matrix(x, axis) @ weights + b.reshape(-1)).reshape(shape)
+    return np.asarray((as_matrix(x, axis) @ weights + b.reshape(-1)).reshape(shape))
 
 
 def _fc_shape(x: Tensor, w: Tensor, b: Tensor, *, axis: int, axis_w: int) -> Tensor:

@@ -50,7 +50,7 @@ def _labelled(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def LabelCrossEntropy(p: FloatTensor, labels: IntTensor) -> Tensor:
     """-log of the probability that each row gives to its label."""
     rows = _rows(p)
-    return -np.log(rows[_labelled(rows, labels)].clip(_LEAST_PROBABILITY))
+    return np.asarray(-np.log(rows[_labelled(rows, labels)].clip(_LEAST_PROBABILITY)))
 
 
 @gradient(LabelCrossEntropy)
@@ -87,7 +87,7 @@ def _weighted_targets(
         targets[_labelled(rows, labels)] = 1
     shares = per_row(np.ones(len(rows), rows.dtype) if weights is None else weights, rows)
     total = len(rows) if by_batch_size else float(shares.sum())
-    return targets * (shares / total if total else shares * 0)
+    return np.asarray(targets * (shares / total if total else shares * 0))
 
 
 def _softmax_loss_shape(x: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
@@ -127,7 +127,8 @@ def SoftmaxWithLossGradient(
     label_prob: bool = False,
     average_by_batch_size: bool = False,
 ) -> Tensor:
-    weights, p, dloss = (None, *weights_p_dloss)[-3:]
+    *given, p, dloss = weights_p_dloss
+    weights = given[0] if given else None
     rows = as_matrix(p, axis)
     targets = _weighted_targets(rows, labels, weights, label_prob, average_by_batch_size)
     dx = (rows * targets.sum(1, keepdims=True) - targets) * (scale * dloss.item())
@@ -155,7 +156,8 @@ def SpatialSoftmaxWithLoss(
 def SpatialSoftmaxWithLossGradient(
     x: Tensor, labels: Tensor, *weights_p_dloss: Tensor, scale: float = 1.0
 ) -> Tensor:
-    weights, p, dloss = (None, *weights_p_dloss)[-3:]
+    *given, p, dloss = weights_p_dloss
+    weights = given[0] if given else None
     p, targets = np.moveaxis(p, 1, -1), _pixel_labels(x, labels, weights)
     return np.moveaxis(SoftmaxWithLossGradient(p, *targets, p, dloss, axis=3, scale=scale), -1, 1)
 

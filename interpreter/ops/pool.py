@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
 from interpreter.window import Geometry, Window, channels_first, in_order
 from netdef.tensors import Shape, Tensor
+
+_EVERY_CHANNEL = (slice(None), slice(None))
 
 
 def pool_geometry(x: Tensor, window: Window, order: Order) -> Geometry:
@@ -47,7 +47,8 @@ def MaxPoolGradient(
     x = geometry.pad(x, first_axis=2, value=-np.inf)
     dx = np.zeros_like(x)
     for tap in geometry.taps():
-        dx[(..., *tap)] += dy * (x[(..., *tap)] == y)
+        met = _EVERY_CHANNEL + tap
+        dx[met] += dy * (x[met] == y)
     return in_order(geometry.unpad(dx, first_axis=2), order)
 
 
@@ -75,7 +76,7 @@ def AveragePoolGradient(
     counts = window_counts(x.shape[2:], geometry, count_include_pad).astype(x.dtype)
     dx, share = geometry.pad(np.zeros_like(x), first_axis=2), channels_first(dy, order) / counts
     for tap in geometry.taps():
-        dx[(..., *tap)] += share
+        dx[_EVERY_CHANNEL + tap] += share
     return in_order(geometry.unpad(dx, first_axis=2), order)
 
 

@@ -59,7 +59,7 @@ def BernoulliJSD(p: FloatTensor, q: FloatTensor) -> Tensor:
         return np.asarray(entr(probability) + entr(1 - probability), p.dtype)
 
     q = q.reshape(p.shape)
-    return entropy((p + q) / 2) - (entropy(p) + entropy(q)) / 2
+    return np.asarray(entropy((p + q) / 2) - (entropy(p) + entropy(q)) / 2)
 
 
 def _differences(values: Tensor) -> Tensor:

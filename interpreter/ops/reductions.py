@@ -48,7 +48,7 @@ def _spread_back(kind: Kind, x: Tensor, axes: Ints, y: Tensor, dy: Tensor) -> Te
     shape = reduced(x, axes, keepdims=True).shape
     y, dy = y.reshape(shape), dy.reshape(shape)
     if kind in ("Min", "Max"):
-        return dy * (x == y)
+        return np.asarray(dy * (x == y))
     if kind in ("L1", "L2"):
         return dy * (np.sign(x) if kind == "L1" else x / np.where(y == 0, 1, y))
     count = max(math.prod(x.shape[axis] for axis in axes), 1) if kind == "Mean" else 1
@@ -159,7 +159,7 @@ def MomentsGradient(
     axes = chosen_axes(x, axes)
     centred = x - mean.reshape(reduced(x, axes, keepdims=True).shape)
     first, second = (_spread_back("Mean", x, axes, mean, dy) for dy in (dmean, dvariance))
-    return first + 2 * centred * second
+    return np.asarray(first + 2 * centred * second)
 
 
 def _scalar(x: Tensor) -> Tensor:
@@ -185,7 +185,7 @@ def SumSqrElements(x: FloatTensor, *, average: bool = False) -> Tensor:
 
 @gradient(SumSqrElements)
 def SumSqrElementsGradient(x: Tensor, dy: Tensor, *, average: bool = False) -> Tensor:
-    return 2 * x * SumElementsGradient(x, dy, average=average)
+    return np.asarray(2 * x * SumElementsGradient(x, dy, average=average))
 
 
 @operator(shape=lambda x: phantom((1,), x.dtype))

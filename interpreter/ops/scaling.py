@@ -26,7 +26,7 @@ def ElementwiseLinear(
     """x * scale + bias, with one scale and bias for each place in the axes from `axis` on."""
     rows = as_matrix(x, axis_index(axis, x.ndim))
     scale, bias = _per_column(rows, scale, bias)
-    return (rows * scale + bias).reshape(x.shape)
+    return np.asarray((rows * scale + bias).reshape(x.shape))
 
 
 @gradient(ElementwiseLinear, gives="x scale bias")
@@ -64,7 +64,9 @@ def BatchBoxCox(x: FloatTensor, powers: FloatTensor, shifts: FloatTensor) -> Ten
     rows = as_matrix(x, 1)
     powers, shifts = _per_column(rows, powers, shifts)
     logarithm = np.log((rows + shifts).clip(1e-6))
-    return np.where(powers == 0, logarithm, np.expm1(logarithm * powers) / powers).reshape(x.shape)
+    return np.asarray(
+        np.where(powers == 0, logarithm, np.expm1(logarithm * powers) / powers).reshape(x.shape)
+    )
 
 
 @operator(shape=like_input)

@@ -188,4 +188,4 @@ def IndexHash(ids: IntTensor, *, modulo: int, seed: int = 0) -> Tensor:
     hashed = np.full(ids.size, seed, np.int64) * 0xDEADBEEF
     for byte in range(ids.itemsize):
         hashed = hashed * 65537 + (ids.ravel() >> 8 * byte).astype(np.int8)
-    return (hashed.astype(ids.dtype) % modulo).reshape(ids.shape)
+    return np.asarray((hashed.astype(ids.dtype) % modulo).reshape(ids.shape))

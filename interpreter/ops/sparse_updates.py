@@ -1,6 +1,7 @@
 """The optimisers' steps for sparse gradients: the dense step, on the rows that the indices name."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -101,9 +102,7 @@ def SparseAdam(
 ) -> Tensors:
     """Adam on some rows. Row-wise, the second moment has one value a row."""
 
-    def step(*rows: Tensor) -> Tensors:
-        return updates.Adam(*rows, lr, count, beta1=beta1, beta2=beta2, epsilon=epsilon)
-
+    step = partial(updates.Adam, lr=lr, count=count, beta1=beta1, beta2=beta2, epsilon=epsilon)
     return _update_rows(step, (param, mean, mean_square), indices, grad)
 
 
@@ -121,9 +120,7 @@ def SparseAdadelta(
 ) -> Tensors:
     """Adadelta on some rows."""
 
-    def step(*rows: Tensor) -> Tensors:
-        return updates.Adadelta(*rows, lr, epsilon=epsilon, decay=decay)
-
+    step = partial(updates.Adadelta, lr=lr, epsilon=epsilon, decay=decay)
     return _update_rows(step, (param, mean_square, mean_square_step), indices, grad)[:3]
 
 
@@ -142,9 +139,9 @@ def SparseFtrl(
 ) -> Tensors:
     """Ftrl on some rows."""
 
-    def step(*rows: Tensor) -> Tensors:
-        return updates.Ftrl(*rows, rate, alpha=alpha, beta=beta, lambda1=lambda1, lambda2=lambda2)
-
+    step = partial(
+        updates.Ftrl, rate=rate, alpha=alpha, beta=beta, lambda1=lambda1, lambda2=lambda2
+    )
     return _update_rows(step, (param, state), indices, grad)[:2]
 
 

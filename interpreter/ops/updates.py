@@ -196,7 +196,7 @@ def _follow_the_leader(
 
 
 def _shrunk(leader: Tensor, size: Any, penalty: float) -> Tensor:
-    return np.where(size > penalty, leader * (1 - penalty / size), leader.dtype.type(0))
+    return np.asarray(np.where(size > penalty, leader * (1 - penalty / size), leader.dtype.type(0)))
 
 
 @operator

@@ -7,8 +7,9 @@ from typing import Any
 
 from exporter.inference import forward_operators, in_test_mode
 from interpreter.gradients import GradientSlice
+from netbrew.builder.cloning import rename_blobs
 from netbrew.builder.initializers import Initializer
-from netbrew.builder.net import Net, rename_blobs
+from netbrew.builder.net import Net
 from netbrew.builder.parameters import ParameterInfo, ParameterTags, parameter_name
 from netbrew.builder.references import BlobName, BlobReference, Blobs, listed
 from netbrew.builder.scopes import SEPARATOR, current_prefix, require
@@ -179,8 +180,9 @@ def extract_predictor_net(
     require(not unmet, f"the outputs depend on the disabled inputs {listing(sorted(unmet))}")
     part = NetDef(name=f"{net_proto.name}_predict", op=ops, external_output=outputs)
     part.external_input.extend(dict.fromkeys([*inputs, *free]))
-    for placed in (part, *part.op) if device else ():
-        placed.device_option.CopyFrom(device or DeviceOption())
+    if device:
+        for option in (part.device_option, *(op.device_option for op in part.op)):
+            option.CopyFrom(device)
     rename_blobs(part, {str(old): str(new) for old, new in (renames or {}).items()})
     return Net(part, inplace=True), list(part.external_input[len(inputs) :])
 

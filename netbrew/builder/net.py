@@ -8,62 +8,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from exporter.inference import forward_operators
+from interpreter.backward import add_backward_pass
 from interpreter.gradients import GradientSlice
 from interpreter.ops.python import register_callbacks
 from interpreter.registry import operators
-from netbrew.builder.backward import add_backward_pass
-from netbrew.builder.naming import BlobIndex, Numbering, UniqueNames
+from netbrew.builder.cloning import copy_of, part_of, refresh_declarations, rename_blobs
+from netbrew.builder.net_blobs import NetBlobs
 from netbrew.builder.references import (
     BlobName,
     BlobReference,
     Blobs,
     create_operator,
     listed,
-    reference,
     references,
 )
-from netbrew.builder.scopes import current_device, require, scoped
+from netbrew.builder.scopes import current_device, require
 from netdef.arguments import make_argument
-from netdef.dataflow import free_blobs, sub_nets
 from netdef.fills import fill_operators
-from netdef.proto import DeviceOption, NetDef, OperatorDef
+from netdef.proto import DeviceOption, OperatorDef
 from netdef.proto.caffe2_pb2 import PROTO_CUDA, PROTO_IDEEP, PROTO_MKLDNN
 from netdef.tensors import as_tensor
 
-_net_names = UniqueNames()
 
-
-class Net:
+class Net(NetBlobs):
     """Every operator is a method: `net.Relu("x", "y")` adds one and returns its output.
 
     The outputs may be names, a count, or left out. A blob that is read before it is written
     becomes an external input. Each net of a process gets a name of its own.
     """
-
-    def __init__(self, name_or_proto: str | NetDef, inplace: bool = False) -> None:
-        self._proto = NetDef()
-        if not isinstance(name_or_proto, NetDef):
-            self._proto.name = name_or_proto
-        elif inplace:
-            self._proto = name_or_proto
-        else:
-            self._proto.CopyFrom(name_or_proto)
-        self._proto.name = _net_names.claim(self._proto.name)
-        self._known: BlobIndex | None = None
-        self._numbering = Numbering()
-        self._reserved: set[str] = set()
-
-    def Proto(self) -> NetDef:
-        """The message itself. Edits to it count."""
-        self._known = None
-        return self._proto
-
-    def Name(self) -> str:
-        return self._proto.name
-
-    def __str__(self) -> str:
-        return self._proto.name
 
     # Adding operators
 
@@ -150,100 +122,11 @@ class Net:
         [values] = listed(self._add(f"UnsortedSegment{aggregator.title()}", [g.values, places], 1))
         return GradientSlice(indices, values)
 
-    # Names
-
-    @property
-    def _index(self) -> BlobIndex:
-        self._known = self._known or BlobIndex(self._proto)
-        return self._known
-
-    def BlobIsDefined(self, blob: object) -> bool:
-        return str(blob) in self._index.defined
-
-    def UsedBlobNames(self) -> set[str]:
-        return self._index.defined.union(name for op in self._proto.op for name in op.input)
-
-    def UsesBlob(self, blob: object) -> bool:
-        name = str(blob)
-        return name in self._index.inputs or any(name in op.input for op in self._proto.op)
-
-    def GetBlobRef(self, blob_name: object) -> BlobReference:
-        if not self.BlobIsDefined(blob_name):
-            raise KeyError(f"the net {self.Name()!r} has no blob {str(blob_name)!r}")
-        return BlobReference(blob_name, self)
-
-    def NextName(self, prefix: str | None = None, output_id: int | None = None) -> str:
-        """A name, not yet scoped, that no blob of this net has."""
-        if not prefix:
-            return self._reserve(f"{self}_blob_", lambda n: f"{self}_blob_{n}")
-        stem, end = f"{self}/{prefix}", "" if output_id is None else f":{output_id}"
-        return self._numbering.free(
-            scoped(stem + end),
-            lambda n: f"{stem}_{n + 1}{end}" if n else stem + end,
-            lambda name: self.BlobIsDefined(scoped(name)),
-        )
-
-    def NextBlob(self, prefix: object = "unnamed") -> BlobReference:
-        """A new blob: `prefix`, or `prefix_auto_0` and so on if that is taken."""
-        stem = str(prefix)
-        return BlobReference(self._reserve(stem, lambda n: f"{stem}_auto_{n - 1}" if n else stem))
-
-    def NextScopedBlob(self, prefix: str = "unnamed") -> BlobReference:
-        return self.NextBlob(scoped(prefix))
-
-    def _reserve(self, stem: str, spell: Callable[[int], str]) -> str:
-        name = self._numbering.free(
-            stem, spell, lambda name: name in self._reserved or self.BlobIsDefined(name)
-        )
-        self._reserved.add(name)
-        return name
-
-    # External inputs and outputs
-
-    @property
-    def external_inputs(self) -> list[BlobReference]:
-        return [BlobReference(name, self) for name in self._proto.external_input]
-
-    @property
-    def external_outputs(self) -> list[BlobReference]:
-        return [BlobReference(name, self) for name in self._proto.external_output]
-
-    def is_external_input(self, blob: object) -> bool:
-        return str(blob) in self._index.inputs
-
-    def _declare(self, names: Iterable[str]) -> None:
-        for name in names:
-            self._index.inputs.add(name)
-            self._index.defined.add(name)
-            self._proto.external_input.append(name)
-
-    def AddExternalInput(self, *inputs: object) -> Any:
-        for blob in inputs:
-            require(not self.is_external_input(blob), f"{str(blob)!r} is an input already")
-            self._declare([str(blob)])
-        declared = [BlobReference(blob, self) for blob in inputs]
-        return declared[0] if len(declared) == 1 else declared
-
-    def AddExternalOutput(self, *outputs: object) -> None:
-        for blob in outputs:
-            require(self.BlobIsDefined(blob), f"the net has no blob {str(blob)!r} to output")
-        self._proto.external_output.extend(map(str, outputs))
-
-    AddExternalInputs = AddExternalInput
-    AddExternalOutputs = AddExternalOutput
-
-    def AddScopedExternalInputs(self, *inputs: str) -> Any:
-        return self.AddExternalInput(*map(reference, inputs))
-
-    def AddScopedExternalOutputs(self, *outputs: str) -> None:
-        self.AddExternalOutput(*map(reference, outputs))
-
     # Whole nets
 
     def AppendNet(self, net: "Net", device_option: DeviceOption | None = None) -> "Net":
         """Add another net's operators, with its inputs and outputs."""
-        other = NetDef()
-        other.CopyFrom(net._proto)
+        other = copy_of(net._proto)
         self._declare(name for name in other.external_input if not self.BlobIsDefined(name))
         outputs = dict.fromkeys([*self._proto.external_output, *other.external_output])
         self._proto.external_output[:] = list(outputs)
@@ -262,17 +145,11 @@ class Net:
         update_external_list: bool = False,
     ) -> "Net":
         """A copy, with blobs renamed and only the operators at the positions in `op_id_mask`."""
-        copy = NetDef()
-        copy.CopyFrom(self._proto)
+        copy = copy_of(self._proto, op_id_mask)
         copy.name = name
-        if op_id_mask is not None:
-            del copy.op[:]
-            copy.op.extend(self._proto.op[position] for position in op_id_mask)
         rename_blobs(copy, {str(old): str(new) for old, new in (blob_remap or {}).items()})
         if update_external_list:
-            written = {name for op in copy.op for name in op.output}
-            copy.external_input[:] = free_blobs(copy.op)
-            copy.external_output[:] = [name for name in copy.external_output if name in written]
+            refresh_declarations(copy)
         return Net(copy, inplace=True)
 
     def ClonePartial(
@@ -287,11 +164,7 @@ class Net:
         wanted = list(map(str, outputs))
         for output in wanted:
             require(self.BlobIsDefined(output), f"the net has no blob {output!r} to output")
-        ops = forward_operators(self._proto.op, names, wanted)
-        part = NetDef(name=name, op=ops, external_input=free_blobs(ops), external_output=wanted)
-        inner = {blob: f"{name}/{blob}" for op in ops for blob in op.output if name}
-        rename_blobs(part, inner | names)
-        clone = Net(part, inplace=True)
+        clone = Net(part_of(self._proto, name, names, wanted), inplace=True)
         return clone, clone.external_outputs
 
     # Hints, which are recorded for real Caffe2
@@ -313,14 +186,3 @@ class Net:
         """Seed the operators added so far: each differently, unless not `sequence_seed`."""
         for position, op in enumerate(self._proto.op):
             op.device_option.random_seed = seed + position * (sequence_seed or seed_on_op_def)
-
-
-def rename_blobs(net: NetDef, names: Mapping[str, str]) -> None:
-    """Rename blobs wherever the net, or a branch or loop in it, mentions them."""
-    lists = [net.external_input, net.external_output]
-    for op in net.op:
-        lists += [op.input, op.output, op.control_input]
-        for inner in sub_nets(op) if op.type in ("If", "While") else ():
-            rename_blobs(inner, names)
-    for blobs in lists:
-        blobs[:] = [names.get(name, name) for name in blobs]

@@ -1,5 +1,6 @@
 """Optimisers: each adds the operators that update one parameter, and the state that they keep."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from interpreter.gradients import GradientSlice
@@ -16,7 +17,7 @@ def _update(
     grad: Any,
     *settings: Any,
     row_wise: bool = False,
-    **arguments: Any,
+    arguments: Mapping[str, float],
 ) -> None:
     """Add the operator `kind`, or its sparse form, which rewrites the blobs of `state`."""
     sparse = isinstance(grad, GradientSlice)
@@ -80,7 +81,7 @@ class AdamOptimizer(Optimizer):
             [param_info.blob, first, second],
             (param_info.grad, rate, self._shared(count)),
         )
-        _update(net, "Adam", state, *inputs, row_wise=row_wise, **self.settings)
+        _update(net, "Adam", state, *inputs, row_wise=row_wise, arguments=self.settings)
 
 
 class AdagradOptimizer(Optimizer):
@@ -107,7 +108,7 @@ class AdagradOptimizer(Optimizer):
         state = [param_info.blob, self._state(param_init_net, param_info, "squared_sum", row_wise)]
         decays = self.weight_decay and len(param_info.shape or ()) != 1
         settings = self.settings | ({"weight_decay": self.weight_decay} if decays else {})
-        _update(net, "Adagrad", state, param_info.grad, rate, row_wise=row_wise, **settings)
+        _update(net, "Adagrad", state, param_info.grad, rate, row_wise=row_wise, arguments=settings)
 
 
 class AdadeltaOptimizer(Optimizer):
@@ -123,7 +124,14 @@ class AdadeltaOptimizer(Optimizer):
         rate, _ = self._rate(net, param_init_net, param_info)
         names = "squared_moment", "squared_moment_update"
         state = [self._state(param_init_net, param_info, name) for name in names]
-        _update(net, "Adadelta", [param_info.blob, *state], param_info.grad, rate, **self.settings)
+        _update(
+            net,
+            "Adadelta",
+            [param_info.blob, *state],
+            param_info.grad,
+            rate,
+            arguments=self.settings,
+        )
 
 
 class RmsPropOptimizer(Optimizer):
@@ -173,7 +181,9 @@ class FtrlOptimizer(Optimizer):
         param, alpha = param_info.blob, float(self.base_learning_rate)
         state = param_init_net.ConstantFill(param, f"{param}_ftrl_nz", extra_shape=[2], value=0.0)
         self._aux_params.local.append(state)
-        _update(net, "Ftrl", [param, state], param_info.grad, alpha=alpha, **self.settings)
+        _update(
+            net, "Ftrl", [param, state], param_info.grad, arguments={"alpha": alpha} | self.settings
+        )
 
 
 class WeightDecayBuilder(Optimizer):

@@ -8,7 +8,7 @@ from netdef.arguments import make_operator
 from netdef.proto import Argument, DeviceOption, OperatorDef
 
 if TYPE_CHECKING:
-    from netbrew.builder.net import Net
+    from netbrew.builder.net_blobs import NetBlobs
 
 
 class BlobReference:
@@ -17,12 +17,12 @@ class BlobReference:
     It equals and hashes like that name. `blob.Relu()` is `net.Relu(blob)`.
     """
 
-    def __init__(self, name: object, net: "Net | None" = None) -> None:
+    def __init__(self, name: object, net: "NetBlobs | None" = None) -> None:
         self._name = name.decode() if isinstance(name, bytes) else str(name)
         self._net = net
         self.meta: dict[str, Any] = {}
 
-    def Net(self) -> "Net | None":
+    def Net(self) -> Any:
         return self._net
 
     def GetNameScope(self) -> str:
@@ -70,7 +70,7 @@ BlobName: TypeAlias = str | bytes | BlobReference
 Blobs: TypeAlias = BlobName | Sequence[BlobName]
 
 
-def reference(name: BlobName, net: "Net | None" = None) -> BlobReference:
+def reference(name: BlobName, net: "NetBlobs | None" = None) -> BlobReference:
     """A reference as it is, or one to a string inside the current name scope."""
     if isinstance(name, BlobReference):
         return name

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from netbrew.builder.cloning import rename_blobs
 from netbrew.builder.layers.common import layer
 from netbrew.builder.model_helper import ModelHelper
-from netbrew.builder.net import rename_blobs
 from netbrew.builder.references import BlobName, BlobReference, reference, references
 from netbrew.builder.scopes import require
 from netdef.dataflow import free_blobs

@@ -1,10 +1,12 @@
 """The model zoo and the real Caffe2, both from ../shared."""
 
+import fcntl
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -26,23 +28,33 @@ def caffe2_python() -> str:
     return subprocess.check_output(setup, text=True, cwd=tempfile.gettempdir()).split()[-1]
 
 
-@cache
 def zoo_folder(name: str) -> Path:
-    """A folder with a zoo model's two nets and its inputs. It is kept for the next run."""
-    folder = Path(tempfile.gettempdir(), "netbrew-zoo", name)
-    if not (folder / "inputs.json").exists():
+    """A folder with a zoo model's two nets and its inputs."""
+
+    def write(folder: Path) -> None:
         command = [sys.executable, str(SHARED / "zoo" / "run.py"), name, "--write", str(folder)]
         subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": str(ROOT)})
-    return folder
+
+    return _kept(name, write)
 
 
 def model_folder(name: str) -> Path:
     """As `zoo_folder`, which lacks a LeNet."""
-    return _lenet_folder() if name == "lenet" else zoo_folder(name)
+    return _kept(name, _write_lenet) if name == "lenet" else zoo_folder(name)
 
 
-@cache
-def _lenet_folder() -> Path:
+def _kept(name: str, write: Callable[[Path], None]) -> Path:
+    """A folder that is written once, by whichever process asks first, and kept for later runs."""
+    folder = Path(tempfile.gettempdir(), "netbrew-zoo", name)
+    folder.parent.mkdir(exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "inputs.json").exists():
+            write(folder)
+    return folder
+
+
+def _write_lenet(folder: Path) -> None:
     model = netbrew.ModelHelper("lenet")
     top = brew.conv(model, "data", "conv1", dim_in=1, dim_out=20, kernel=5)
     top = brew.max_pool(model, top, "pool1", kernel=2, stride=2)
@@ -53,11 +65,9 @@ def _lenet_folder() -> Path:
     workspace = netbrew.Workspace(seed=0)
     workspace.run(model.param_init_net)
     workspace["data"] = np.random.default_rng(0).random((1, 1, 28, 28), np.float32)
-    folder = Path(tempfile.gettempdir(), "netbrew-zoo", "lenet")
     netbrew.export(workspace, model.net, inputs=["data"]).save(folder)
     np.save(folder / "input.npy", workspace["data"])
     (folder / "inputs.json").write_text(json.dumps({"data": "input.npy"}))
-    return folder
 
 
 def inputs_in(folder: Path) -> dict[str, np.ndarray]:

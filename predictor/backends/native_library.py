@@ -78,7 +78,8 @@ def open_library(path: Path) -> list[Variant]:
     library.nb_team_new.restype, library.nb_team_new.argtypes = c_void_p, (c_ssize_t,)
     library.nb_team_free.restype, library.nb_team_free.argtypes = None, (c_void_p,)
     library.nb_run.restype, library.nb_run.argtypes = c_ssize_t, (c_void_p, c_ssize_t, c_ssize_t)
-    found, name = [], c_char_p()
+    found: list[Variant] = []
+    name = c_char_p()
     while table := library.nb_variant(len(found), name):
         found.append(Variant(library, (name.value or b"").decode(), table))
     return found

@@ -23,7 +23,7 @@ def allocate(nbytes: int) -> Tensor:
 
 
 def contiguous(array: Tensor) -> Tensor:
-    return np.require(array, requirements="CA")
+    return np.require(array, requirements=("C", "A"))
 
 
 class Layout:

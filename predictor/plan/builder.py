@@ -134,7 +134,7 @@ class Builder:
 
     def pack(self, kernel: str, numbers: Numbers, size: int, *sources: View | None) -> View:
         """A buffer of `size` four-byte elements, which `kernel` fills from constants."""
-        packed = Buffer("packed", *check_size([size]), FLOAT32).view([size])
+        packed = Buffer("packed", size, FLOAT32).view(check_size([size]))
         operands = (packed, *sources)
         self.packing.append(
             Step(self.node, kernel, "nb_filter", numbers, operands, self.parts(size))

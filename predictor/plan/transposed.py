@@ -17,7 +17,7 @@ class Phase(NamedTuple):
     """Along one axis: every stride-th output from `first` on, and the taps that reach them."""
 
     first: int
-    count: int
+    outputs: int
     taps: range
     """In the order of the inputs that they meet, which is backwards."""
     start: int
@@ -39,7 +39,7 @@ def split(
     axes = [_phases(geometry, axis) for axis in (0, 1)]
     before = tuple(max(0, *(-phase.start for phase in phases)) for phases in axes)
     size = tuple(
-        head + max(p.start + p.count + (len(p.taps) - 1) * p.dilation for p in phases)
+        head + max(p.start + p.outputs + (len(p.taps) - 1) * p.dilation for p in phases)
         for head, phases in zip(before, axes, strict=True)
     )
     x = padded(b, x, before, size, zero)
@@ -47,7 +47,7 @@ def split(
         outputs, inputs, taps = y, x, weight
         for axis, phase in enumerate(pair):
             start = before[axis] + phase.start
-            outputs = outputs.sliced(axis + 1, phase.first, phase.count, geometry.stride[axis])
+            outputs = outputs.sliced(axis + 1, phase.first, phase.outputs, geometry.stride[axis])
             inputs = inputs.sliced(axis + 1, start, x.shape[axis + 1] - start)
             taps = taps.sliced(axis + 2, phase.taps.start, len(phase.taps), phase.taps.step)
         dilation = tuple(phase.dilation for phase in pair)

@@ -1,6 +1,6 @@
 """Converting what a caller gives to the type that the net needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,14 +27,14 @@ _KEEP_TYPE = _ONE_TYPE | {
 
 def needed_type(net: NetDef, name: str, weights: Mapping[str, Blob]) -> np.dtype[Any] | None:
     """The type of the blob that an input replaces, or the first that an operator demands of it."""
-    if isinstance(weights.get(name), np.ndarray):
-        return np.dtype(weights[name].dtype)
+    if replaced := _types_of([name], weights):
+        return replaced[0]
     stored = _stored_type(net, name)
     carriers = {name}  # the blobs that have the input's type
     for op in net.op:
         places = [place for place, blob in enumerate(op.input) if blob in carriers]
         if places and op.type in operators():
-            beside = [w.dtype for w in map(weights.get, op.input) if isinstance(w, np.ndarray)]
+            beside = _types_of(op.input, weights)
             if op.type in _ONE_TYPE and beside:
                 return beside[0]
             for parameter in map(operators()[op.type].schema.input_at, places):
@@ -76,6 +76,10 @@ def _cast(name: str, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
         f"the input {name!r} should be {'strings' if dtype.kind == 'O' else dtype}, "
         f"but is {describe(array)}, with values that this type cannot hold"
     )
+
+
+def _types_of(names: Iterable[str], weights: Mapping[str, Blob]) -> list[np.dtype[Any]]:
+    return [weight.dtype for weight in map(weights.get, names) if isinstance(weight, np.ndarray)]
 
 
 def _stored_type(net: NetDef, name: str) -> np.dtype[Any] | None:

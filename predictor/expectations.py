@@ -1,7 +1,9 @@
 """The shapes that a model's inputs need, and what is likely wrong with those that were given."""
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -15,9 +17,10 @@ from netdef.tensors import Blob, Int8Tensor, Shape, describe
 from predictor.signature import Signature
 
 # Strides make a net fit several neighbouring sizes, so the likeliest are tried first.
-_SIDES = dict.fromkeys([224, 227, 299, 256, 32, 28, 64, *range(8, 1025, 8), *range(1, 1025)])
+_USUAL_SIDES = (224, 227, 299, 256, 32, 28, 64, 96, 112, 128, 320, 384, 416, 512, 640)
+_ALL_SIDES = range(1, 4096)
 _TAKE_IMAGE_INFO = ("GenerateProposals", "GenerateProposalsCPP", "BBoxTransform")
-_SEARCH_BUDGET = 30_000  # operators worked out, which takes about a second
+_DENSE = ("FC", "Int8FC")
 
 
 def example_shape(signature: Signature, name: str) -> Shape | None:
@@ -31,10 +34,9 @@ def example_shape(signature: Signature, name: str) -> Shape | None:
     layer = _first_layer(signature, name)
     if layer is None:
         return None
-    weight = signature.weights[layer.input[1]]
-    filters = (weight.data if isinstance(weight, Int8Tensor) else weight).shape
-    if "FC" in layer.type:
-        shape = (1, int(np.prod(filters[1:])))
+    filters = _shape_of(signature.weights[layer.input[1]])
+    if layer.type in _DENSE or len(filters) < 3:
+        shape = (1, math.prod(filters[1:]))
         return shape if _fits(signature, name, shape) else None
     arguments = arguments_of(layer)
     channels = filters[-1 if arguments.get("order") == b"NHWC" else 1] * arguments.get("group", 1)
@@ -108,7 +110,7 @@ def _first_layer(signature: Signature, name: str) -> OperatorDef | None:
     reached = {name}
     for op in signature.net.op:
         if op.input and op.input[0] in reached and op.type in operators():
-            if "Conv" in op.type or op.type in ("FC", "Int8FC"):
+            if "Conv" in op.type or op.type in _DENSE:
                 return op if len(op.input) > 1 and op.input[1] in signature.weights else None
             rest_known = all(other in signature.weights for other in op.input[1:])
             if rest_known and operators()[op.type].shape:
@@ -117,18 +119,47 @@ def _first_layer(signature: Signature, name: str) -> OperatorDef | None:
 
 
 def _fitting_images(signature: Signature, name: str, channels: int, rank: int) -> Iterator[Shape]:
-    for side in islice(_SIDES, 1 + _SEARCH_BUDGET // len(signature.net.op)):
-        image = (side,) * rank
-        # The last is for nets that drop the alpha of BGRA pixels themselves.
-        for shape in ((1, channels, *image), (1, *image, channels), (1, *image, 4)):
-            if _fits(signature, name, shape):
-                yield shape
+    layouts: list[Callable[[int], Shape]] = [
+        lambda side: (1, channels, *(side,) * rank),
+        lambda side: (1, *(side,) * rank, channels),
+        lambda side: (1, *(side,) * rank, 4),  # for nets that drop the alpha of BGRA themselves
+    ]
+    usual = (layout(side) for side in _USUAL_SIDES for layout in layouts)
+    solved = (shape for layout in layouts for shape in _filling_dense(signature, name, layout))
+    return (shape for shape in chain(usual, solved) if _fits(signature, name, shape))
+
+
+def _filling_dense(signature: Signature, name: str, layout: Callable[[int], Shape]) -> list[Shape]:
+    """The least image that gives the net's first FC enough values, rounded up and as it is."""
+    ops = signature.net.op
+    at = next((at for at, op in enumerate(ops) if op.type in _DENSE and len(op.input) > 1), None)
+    if at is None:
+        return []
+    features, weight = ops[at].input[:2]
+
+    def count(side: int) -> int:
+        blobs = _inferred(signature, ops[:at], name, layout(side)) or {}
+        return math.prod(_shape_of(blobs.get(features)))
+
+    needed = math.prod(_shape_of(signature.weights.get(weight))[1:])
+    side = _ALL_SIDES.start + bisect_left(_ALL_SIDES, needed, key=count)
+    return [layout(side + -side % 8), layout(side)]
 
 
 def _fits(signature: Signature, name: str, shape: Shape) -> bool:
+    return _inferred(signature, signature.net.op, name, shape) is not None
+
+
+def _inferred(
+    signature: Signature, ops: Sequence[OperatorDef], name: str, shape: Shape
+) -> dict[str, Blob] | None:
+    """The blobs that follow from an input of this shape, unless an operator refuses it."""
     try:
         given = phantom(shape, signature.dtype(name) or np.float32)
-        infer(signature.net.op, {**signature.weights, name: given})
-    except NetbrewError:
-        return False
-    return True
+        return infer(ops, {**signature.weights, name: given})
+    except (NetbrewError, ValueError):
+        return None
+
+
+def _shape_of(blob: Blob) -> Shape:
+    return np.shape(blob.data if isinstance(blob, Int8Tensor) else blob)

@@ -31,7 +31,7 @@ def fuse(graph: Graph) -> Graph:
 
     The merged node takes the later one's place, and leaves the earlier one dead.
     """
-    uses, nodes = graph.uses(), []
+    uses, nodes = graph.uses(), list[Node]()
     makers: dict[Value, int] = {}
     for node in graph.nodes:
         private = [makers[value] for value in node.inputs if value in makers and uses[value] == 1]

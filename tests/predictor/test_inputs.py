@@ -119,3 +119,9 @@ def test_a_wrong_input_gets_the_shape_needed_and_the_likely_cause(backend, input
         predictor.run(inputs)
     assert "[1, 3, 12, 12]" in str(raised.value)
     assert predictor.run([ramp(1, 3, 12, 12)])[0].shape == (1, 5)
+
+
+@pytest.mark.parametrize("side", [5, 28, 101])
+def test_the_size_that_an_fc_needs_is_found(side):
+    with pytest.raises(InputError, match=rf"a shape like \[1, 3, {side}, {side}\]"):
+        classifier("reference", side).run([ramp(1, 3, 20, 20)])

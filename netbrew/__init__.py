@@ -11,6 +11,7 @@ from netbrew import _hiding  # noqa: F401
 # isort: split
 from exporter import split as _split
 from exporter.bundling import bundle_inputs
+from exporter.c import export_c
 from exporter.inflatable import (
     InflatableArg,
     bundle_jpeg_image,
@@ -55,6 +56,7 @@ __all__ = [
     "data",
     "device_scope",
     "export",
+    "export_c",
     "export_onnx",
     "limits",
     "name_scope",

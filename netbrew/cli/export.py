@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from exporter import onnx
+from exporter import c, onnx
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.options import ModelPath, Shapes, parse_shapes
@@ -20,9 +20,10 @@ def _write_onnx(model: Model, out: Path) -> None:
     onnx.export_onnx(model, out)
 
 
-TARGETS: dict[str, Callable[[Model, Path], None]] = {
+TARGETS: dict[str, Callable[..., None]] = {
     "netdef": Model.save,
     "onnx": _write_onnx,
+    "c": c.export_c,
 }
 
 
@@ -41,6 +42,14 @@ def export(
             "--bake", help="Move order, scale, mean and layout into the net: uint8 goes in."
         ),
     ] = False,
+    prefix: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help=f"For C: how its names start. By default, {c.PREFIX}."),
+    ] = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"For C: the most for one call. By default, {c.THREADS}."),
+    ] = None,
     *,
     images: ImageFlags,
 ) -> None:
@@ -49,10 +58,13 @@ def export(
     target = to.lower() if to else suffix if suffix in TARGETS else "netdef"
     if target not in TARGETS:
         raise typer.BadParameter(f"{to!r} is not one of {', '.join(TARGETS)}", param_hint="--to")
+    for_c = {k: v for k, v in {"prefix": prefix, "threads": threads}.items() if v is not None}
+    if for_c and target != "c":
+        raise typer.BadParameter("it is only for --to c", param_hint=f"--{min(for_c)}")
     loaded = images.apply_to(Model.load(model))
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
-    TARGETS[target](loaded.bake_preprocessing() if bake else loaded, out)
+    TARGETS[target](loaded.bake_preprocessing() if bake else loaded, out, **for_c)
     print(f"Wrote {out}")
 
 

@@ -1,0 +1,164 @@
+"""From a model to the one plan that is all of it, or to a list of what has no kernel."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from exporter.bundling import bundled_samples
+from interpreter.executor import Program, Step, unknown_operators
+from interpreter.registry import operators
+from interpreter.shapes import phantom
+from interpreter.weights import weights_of
+from netdef import extras
+from netdef.dataflow import all_operators, operators_for, written_blobs
+from netdef.errors import InputError, OperatorError, listing
+from netdef.limits import check_size
+from netdef.model import Model
+from netdef.proto import NetDef, OperatorDef
+from netdef.tensors import Shape, Tensor
+from predictor.expectations import example_shape, explain
+from predictor.graph.constants import fold_constants
+from predictor.graph.ir import Graph, Value
+from predictor.graph.kinds import Reference
+from predictor.graph.optimise import static_graph
+from predictor.graph.tracing import NotStatic
+from predictor.graph.translations import translation_of
+from predictor.plan.int8 import LOWERINGS
+from predictor.plan.lower import lower
+from predictor.plan.memory import Buffer
+from predictor.plan.steps import Fallback, Plan
+from predictor.signature import Signature, is_auxiliary
+
+
+@dataclass(frozen=True)
+class Lowered:
+    signature: Signature
+    inputs: list[tuple[str, Value]]
+    outputs: list[tuple[str, Value]]
+    """One may also be an input, a constant or another output."""
+    buffers: dict[Value, Buffer]
+    """Where the plan has each input, and each output that it computes."""
+    plan: Plan
+    threads: int
+
+
+def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int) -> Lowered:
+    signature = Signature(model.predict_net, weights_of(model))
+    if not signature.outputs:
+        raise InputError("the model has no output")
+    if unknown_operators(signature.net):
+        _refuse(_without_kernels(signature))
+    inputs = _inputs(model, signature, {name: tuple(shape) for name, shape in shapes.items()})
+    steps, names = Program(signature.net).steps, signature.outputs
+    needed = set(map(id, operators_for([step.op for step in steps], names)))
+    steps = [step for step in steps if id(step.op) in needed]
+    try:
+        graph = static_graph(steps, signature.weights, inputs, names)
+    except NotStatic as error:
+        _refuse(_without_kernels(signature, inputs), str(error))
+    except OperatorError as error:
+        raise explain(signature, inputs, error) from None
+
+    if spare := _by_products(graph, names):
+        warnings.warn(f"the outputs leave out the by-products {listing(spare)}", stacklevel=3)
+        names = [name for name in names if name not in spare]
+        graph = static_graph(steps, signature.weights, inputs, names)
+
+    made = {value for node in graph.nodes for value in node.outputs}
+    computed = [value for value in dict.fromkeys(graph.outputs) if value in made]
+    plan = lower(replace(graph, outputs=computed), threads)
+    if fallbacks := [step.node for step in plan.steps if isinstance(step, Fallback)]:
+        _refuse(step.op for node in fallbacks for step in node.steps[:1])
+    views = zip(graph.inputs + computed, plan.inputs + plan.outputs, strict=True)
+    return Lowered(
+        signature,
+        inputs=list(zip(inputs, graph.inputs, strict=True)),
+        outputs=list(zip(names, graph.outputs, strict=True)),
+        buffers={value: view.buffer for value, view in views},
+        plan=plan,
+        threads=threads,
+    )
+
+
+def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dict[str, Tensor]:
+    """A phantom for each required input, and for any weight whose shape is given."""
+    takes = signature.inputs or signature.positional[:1]
+    feedable = [*signature.positional, *signature.weights]
+    if unknown := [name for name in shapes if name not in feedable]:
+        raise InputError(f"the model has no input {listing(unknown)}; it takes {listing(takes)}")
+    samples = bundled_samples(model)
+    bundled = signature.bind(samples[0].inputs) if samples else {}
+    known = {name: np.shape(x) for name, x in bundled.items()}
+    known |= extras.input_shapes(signature.net) | shapes
+    names = [name for name in dict.fromkeys(feedable) if name in known or name in takes]
+    if not names:
+        raise InputError("the model has no input")
+
+    guessed = {name: example_shape(signature, name) for name in names if name not in known}
+    if missing := [name for name, shape in guessed.items() if shape is None]:
+        _refuse_without_shapes(model, signature, missing)
+    for name, shape in guessed.items():
+        known[name] = shape or ()
+        message = f"{name!r} is taken to be {list(known[name])}; for another shape, give --shape"
+        warnings.warn(message, stacklevel=4)
+
+    phantoms = {}
+    for name in names:
+        if min(known[name], default=1) < 1:
+            raise InputError(
+                f"C needs sizes above 0, and {name!r} is {list(known[name])}: give --shape"
+            )
+        dtype = signature.dtype(name) or (bundled[name].dtype if name in bundled else np.float32)
+        phantoms[name] = phantom(check_size(known[name], dtype), dtype)
+    return phantoms
+
+
+def _by_products(graph: Graph, names: list[str]) -> list[str]:
+    """Outputs such as Dropout's mask, which `mobile_exporter` declares and no kernel makes."""
+    auxiliary = {
+        value
+        for node in graph.nodes
+        if isinstance(node.kind, Reference)
+        for position, value in enumerate(node.outputs)
+        if is_auxiliary(node.kind.step.op, position)
+    }
+    spare = [name for name, value in zip(names, graph.outputs, strict=True) if value in auxiliary]
+    return spare if len(spare) < len(names) else []
+
+
+def _without_kernels(signature: Signature, fed: Iterable[str] = ()) -> list[OperatorDef]:
+    """As far as their types tell, for when there is no plan to ask."""
+    unknown = [op for op in all_operators(signature.net) if op.type not in operators()]
+    needed = operators_for(signature.net.op, signature.outputs)
+    known = [op for op in needed if not unknown_operators(NetDef(op=[op]))]
+    variables = {*fed, *written_blobs(unknown)}
+    constants = {name: w for name, w in signature.weights.items() if name not in variables}
+    tasks, _ = fold_constants(map(Step, known), constants)
+    steps = [task.step for task in tasks if not translation_of(task.step)]
+    return unknown + [step.op for step in steps if step.op.type not in LOWERINGS]
+
+
+def _refuse_without_shapes(model: Model, signature: Signature, names: list[str]) -> NoReturn:
+    if hint := model.explain_missing():
+        raise InputError(f"no value was given for {listing(names)}{hint}")
+    message = f"C needs the shape of {listing(names)}: give it like --shape {names[0]}=1,3,224,224"
+    if lacking := {op.type for op in _without_kernels(signature)}:
+        message += f". Even so, there may be no kernel for {listing(sorted(lacking), len(lacking))}"
+    raise InputError(message)
+
+
+def _refuse(ops: Iterable[OperatorDef], reason: str = "") -> NoReturn:
+    ops = list(ops)
+    first = {op.type: op for op in reversed(ops)}
+    lines = [
+        f"  {kind}: {count}, the first of which writes {listing(first[kind].output, 1)}"
+        for kind, count in sorted(Counter(op.type for op in ops).items())
+    ]
+    if not lines:
+        raise OperatorError(f"the model cannot be written as C: {reason}")
+    head = "the model cannot be written as C, which has no kernel for these operators as used here:"
+    raise OperatorError("\n".join([head, *lines]))

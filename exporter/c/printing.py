@@ -1,0 +1,97 @@
+"""Calls, tensors and names as C."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from exporter.c.calls import Call, Calls
+from predictor.graph.ir import Value
+from predictor.plan.memory import ALIGNMENT
+
+_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
+
+
+def quoted(text: str | bytes) -> str:
+    """A string literal in ASCII, which has no trigraph and is safe inside a comment too."""
+    data = text.encode() if isinstance(text, str) else text
+    escaped = re.sub(rb'[^ -~]|["\\*?]', lambda match: b"\\%03o" % ord(match[0]), data)
+    return f'"{escaped.decode()}"'
+
+
+def initialiser(value: Any) -> str:
+    """A number, or a structure or an array of them."""
+    if isinstance(value, Mapping):
+        fields = [f".{name} = {initialiser(item)}" for name, item in value.items() if item != {}]
+        return f"{{{', '.join(fields) or 0}}}"
+    if isinstance(value, tuple):
+        return f"{{{', '.join(map(initialiser, value))}}}"
+    if not isinstance(value, float | np.floating):
+        return str(int(value))
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if math.isfinite(single):
+        return f"{single!s}f"
+    return "NAN" if math.isnan(single) else "INFINITY" if single > 0 else "-INFINITY"
+
+
+def ports(prefix: str, role: str, tensors: Sequence[tuple[str, Value]]) -> Iterator[str]:
+    """What the header says of the inputs, or of the outputs."""
+    yield f"#define {prefix.upper()}_{role.upper()}_COUNT {len(tensors)}"
+    for index, (name, value) in enumerate(tensors):
+        own = f"{prefix}_{role}_{index}"
+        facts = {"NAME": quoted(name), "SHAPE": initialiser(value.shape), "SIZE": f"{value.size}u"}
+        if value.quantisation:
+            scale, zero_point = map(initialiser, value.quantisation)
+            facts |= {"SCALE": scale, "ZERO_POINT": zero_point}
+        yield from (f"#define {own.upper()}_{fact} {text}" for fact, text in facts.items())
+        yield f"typedef {_TYPES.get(value.dtype.name, f'{value.dtype.name}_t')} {own}_type;"
+
+
+def demo_tensors(tensors: Sequence[tuple[str, Value]]) -> str:
+    return "\n".join(
+        f'            {{{quoted(name)}, "{value.dtype.name}", "{list(value.shape)}", '
+        f"{value.size * value.dtype.itemsize}u, NULL}},"
+        for name, value in tensors
+    )
+
+
+def kernels_of(calls: Calls) -> list[str]:
+    return sorted({call.kernel for call in calls.packing + calls.running})
+
+
+def catalog(calls: Calls, files: Sequence[str]) -> dict[str, str]:
+    """What goes into the template of catalog.h."""
+    entries = (f"    kernels[{i}].kernel = {name};" for i, name in enumerate(kernels_of(calls)))
+    return {
+        "includes": "\n".join(f'#include "{name}"' for name in files),
+        "entries": "\n".join(entries),
+    }
+
+
+def plan(calls: Calls) -> dict[str, str]:
+    """What goes into the template of plan.h. Calls with the same numbers share them."""
+    fields: dict[tuple[str, str], str] = {}
+
+    def row(call: Call) -> str:
+        field = fields.setdefault((call.structure, initialiser(call.numbers)), f"n{len(fields)}")
+        blocks, offsets = zip(*(place or ("ABSENT", 0) for place in call.operands), strict=True)
+        where = f"{{{', '.join(blocks)}}}, {initialiser(offsets)}"
+        return f"    {{{call.kernel}_, {call.parts}, AT({field}), {where}}},{_origin(call)}"
+
+    lists = {"packing": [*map(row, calls.packing)], "running": [*map(row, calls.running)]}
+    lists["fields"] = [f"    {structure} {field};" for (structure, _), field in fields.items()]
+    lists["numbers"] = [f"    .{field} = {text}," for (_, text), field in fields.items()]
+    magic, version, size, checksum, identity = calls.weights.header
+    return {name: "\n".join(lines) for name, lines in lists.items()} | {
+        "alignment": str(ALIGNMENT),
+        "kernels": "".join(f"{name}_, " for name in kernels_of(calls)),
+        "header": f"{initialiser(tuple(magic))}, {version}, {size}u, {checksum}u,\n"
+        f"    {initialiser(tuple(identity))}",
+    }
+
+
+def _origin(call: Call) -> str:
+    return f" /* {quoted(call.origin.node.output.name)} */" if call.origin else ""

@@ -1,0 +1,35 @@
+# Builds lib@prefix@.a and demo with CC, CFLAGS, LDFLAGS and AR.
+# With EMBED=1, the library has the weights in it. Exporting again replaces this file.
+
+SOURCES := src/runtime.c @variants@
+HEADERS := model.h $(wildcard src/*.h src/kernels/*)
+FLAGS := -O2 -fPIC
+ifeq ($(EMBED),1)
+SOURCES += src/embedded.c
+FLAGS += -DMODEL_EMBEDDED
+endif
+FLAGS += $(CPPFLAGS) $(CFLAGS)
+OBJECTS := $(SOURCES:%.c=build/%.o)
+
+.PHONY: all clean always
+all: lib@prefix@.a demo
+
+lib@prefix@.a: $(OBJECTS)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+# From the objects, so that the host's ar need not understand the target's.
+demo: build/demo.o $(OBJECTS)
+	$(CC) $(FLAGS) $(LDFLAGS) $^ -o $@ $(LDLIBS) -lm
+
+build/%.o: %.c $(HEADERS) build/command
+	$(CC) $(FLAGS) -c $< -o $@
+
+# This file changes when the compiler or its flags do, and then everything is built again.
+build/command: export COMMAND := $(CC) $(FLAGS) $(LDFLAGS) $(LDLIBS)
+build/command: always
+	@mkdir -p build/src/kernels
+	@echo "$$COMMAND" | cmp -s - $@ || echo "$$COMMAND" > $@
+
+clean:
+	rm -f lib@prefix@.a demo build/command build/demo.o build/src/*.o build/src/kernels/*.o

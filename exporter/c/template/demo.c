@@ -1,0 +1,255 @@
+/* Runs the model on files of raw tensors, or checks it on the samples that came with it. */
+#define _DEFAULT_SOURCE
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+#include "model.h"
+
+static const char USAGE[] =
+    "usage: demo [--weights FILE]                     check the samples, and time the model\n"
+    "       demo [--weights FILE] INPUT OUTPUT        each file has its tensors end to end\n"
+    "       demo [--weights FILE] INPUT... OUTPUT...  one file for each tensor";
+
+typedef struct {
+    const char *name, *type, *shape;
+    size_t bytes;
+    char *data;
+} tensor;
+
+typedef struct {
+    tensor inputs[MODEL_INPUT_COUNT], outputs[MODEL_OUTPUT_COUNT];
+    char *packed, *arena;
+} session;
+
+enum { SAMPLES = @samples@, MOST_TIMINGS = 1001 };
+static const double TOLERANCE = @tolerance@; /* as a share of the largest value in a tensor */
+
+static _Noreturn void fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("demo: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    exit(1);
+}
+
+/* Huge pages make a large model several percent faster, so an app does well to ask for them. */
+static char *allocate(size_t bytes) {
+    size_t unit = bytes < 1 << 20 ? 64 : 2 << 20, rounded = (bytes / unit + 1) * unit;
+    void *memory;
+    if (posix_memalign(&memory, unit, rounded)) fail("cannot allocate %zu bytes", bytes);
+#ifdef MADV_HUGEPAGE
+    if (unit > 64) madvise(memory, rounded, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+/* ---- Files ---- */
+
+static FILE *open_file(const char *path, const char *mode) {
+    FILE *file = fopen(path, mode);
+    if (!file) fail("%s: %s", path, strerror(errno));
+    return file;
+}
+
+static void close_file(FILE *file, const char *path) {
+    if (ferror(file) || fclose(file)) fail("%s: %s", path, strerror(errno));
+}
+
+/* The path of a file in the same folder as this program. */
+static char *beside(const char *program, const char *name) {
+    const char *slash = strrchr(program, '/');
+    size_t folder = slash ? (size_t)(slash - program) + 1 : 0;
+    char *path = allocate(folder + strlen(name) + 1);
+    memcpy(path, program, folder);
+    strcpy(path + folder, name);
+    return path;
+}
+
+static void read_tensors(const char *path, const tensor *tensors, int count) {
+    FILE *file = open_file(path, "rb");
+    size_t found = 0, wanted = 0;
+    for (int i = 0; i < count; i++) {
+        found += fread(tensors[i].data, 1, tensors[i].bytes, file);
+        wanted += tensors[i].bytes;
+    }
+    int more = fgetc(file) != EOF;
+    long size = more && !fseek(file, 0, SEEK_END) ? ftell(file) : 0;
+    close_file(file, path);
+    if (found == wanted && !more) return;
+
+    if (size > 0) found = (size_t)size;
+    fprintf(stderr, "demo: %s has %s%zu bytes, but should have %zu, with no header:\n", path,
+            more && found == wanted ? "over " : "", found, wanted);
+    for (int i = 0; i < count; i++)
+        fprintf(stderr, "  '%s' as %s%s\n", tensors[i].name, tensors[i].type, tensors[i].shape);
+    exit(1);
+}
+
+static void write_tensors(const char *path, const tensor *tensors, int count) {
+    FILE *file = open_file(path, "wb");
+    for (int i = 0; i < count; i++) fwrite(tensors[i].data, 1, tensors[i].bytes, file);
+    close_file(file, path);
+}
+
+/* ---- The model ---- */
+
+static void init(session *s, const char *source, const void *weights, size_t bytes) {
+    model_status status = model_init(s->packed, weights, bytes, NULL);
+    if (status != MODEL_OK) fail("%s: %s", source, model_explain(status));
+}
+
+static void init_from_file(session *s, const char *path) {
+    size_t room = MODEL_WEIGHTS_BYTES + 1; /* to notice a longer file */
+    char *weights = allocate(room);
+    FILE *file = open_file(path, "rb");
+    size_t bytes = fread(weights, 1, room, file);
+    close_file(file, path);
+    init(s, path, weights, bytes);
+    free(weights);
+}
+
+static void init_by_default(session *s, const char *program) {
+#ifdef MODEL_EMBEDDED
+    init(s, program, model_weights, MODEL_WEIGHTS_BYTES);
+#else
+    char *path = beside(program, "model.weights");
+    init_from_file(s, path);
+    free(path);
+#endif
+}
+
+static void run(const session *s) {
+    const void *inputs[MODEL_INPUT_COUNT];
+    void *outputs[MODEL_OUTPUT_COUNT];
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++) inputs[i] = s->inputs[i].data;
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) outputs[i] = s->outputs[i].data;
+    model_status status = model_run(s->packed, s->arena, inputs, outputs, NULL);
+    if (status != MODEL_OK) fail("%s", model_explain(status));
+}
+
+/* ---- Checking and timing ---- */
+
+/* The largest difference, as a share of the largest value. */
+static double distance(const float *got, const float *expected, size_t count) {
+    double worst = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (isfinite(expected[i])) largest = fmax(largest, fabs(expected[i]));
+        if (got[i] == expected[i] || (isnan(got[i]) && isnan(expected[i]))) continue;
+        if (isnan(got[i]) || isnan(expected[i])) return INFINITY;
+        worst = fmax(worst, fabs((double)got[i] - expected[i]));
+    }
+    return worst / (largest > 0 ? largest : 1);
+}
+
+static int agrees(const tensor *got, const void *expected) {
+    if (!strcmp(got->type, "float32"))
+        return distance((const float *)got->data, expected, got->bytes / 4) <= TOLERANCE;
+    int slack = !strcmp(got->type, "uint8"); /* a float may fall either side of a whole number */
+    for (size_t i = 0; i < got->bytes; i++)
+        if (abs((uint8_t)got->data[i] - ((const uint8_t *)expected)[i]) > slack) return 0;
+    return 1;
+}
+
+static void read_sample(FILE *file, const char *path, void *data, size_t bytes) {
+    if (fread(data, 1, bytes, file) != bytes) fail("%s is cut short", path);
+}
+
+/* A sample is its inputs and then its outputs. */
+static void check_samples(const session *s, const char *path) {
+    FILE *file = open_file(path, "rb");
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        for (int i = 0; i < MODEL_INPUT_COUNT; i++)
+            read_sample(file, path, s->inputs[i].data, s->inputs[i].bytes);
+        run(s);
+        for (const tensor *y = s->outputs; y < s->outputs + MODEL_OUTPUT_COUNT; y++) {
+            char *expected = allocate(y->bytes);
+            read_sample(file, path, expected, y->bytes);
+            if (!agrees(y, expected))
+                fail("@sample_kind@ input %d: '%s' differs from its answer", sample, y->name);
+            free(expected);
+        }
+        printf("@sample_kind@ input %d: ok\n", sample);
+    }
+    close_file(file, path);
+}
+
+static double milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+}
+
+static int ascending(const void *a, const void *b) {
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+static void print_latency(const session *s) {
+    double times[MOST_TIMINGS], start = milliseconds(), last = start;
+    int runs = 0;
+    while (runs < MOST_TIMINGS && last - start < 500) {
+        run(s);
+        double now = milliseconds();
+        times[runs++] = now - last;
+        last = now;
+    }
+    qsort(times, runs, sizeof *times, ascending);
+    printf("latency: %.3f ms (the median of %d runs on one thread; the fastest took %.3f ms)\n",
+           times[runs / 2], runs, times[0]);
+}
+
+int main(int argc, char **argv) {
+    session s = {
+        .inputs = {
+@inputs@
+        },
+        .outputs = {
+@outputs@
+        },
+    };
+    const char *weights = argc > 2 && !strcmp(argv[1], "--weights") ? argv[2] : NULL;
+    char **paths = argv + (weights ? 3 : 1);
+    int count = argc - (weights ? 3 : 1), separate = count == MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT;
+    if (count == 1 && (!strcmp(*paths, "--help") || !strcmp(*paths, "-h"))) return puts(USAGE) < 0;
+    if (count != 0 && count != 2 && !separate)
+        fail("the model has %d input(s) and %d output(s)\n%s", MODEL_INPUT_COUNT, MODEL_OUTPUT_COUNT,
+             USAGE);
+
+    s.packed = allocate(MODEL_PACKED_BYTES);
+    s.arena = allocate(MODEL_ARENA_BYTES);
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++) s.inputs[i].data = allocate(s.inputs[i].bytes);
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) s.outputs[i].data = allocate(s.outputs[i].bytes);
+    if (weights) init_from_file(&s, weights);
+    else init_by_default(&s, argv[0]);
+
+    if (count == 0) {
+        char *path = beside(argv[0], "samples.bin");
+        check_samples(&s, path);
+        print_latency(&s);
+        free(path);
+    } else if (separate) {
+        for (int i = 0; i < MODEL_INPUT_COUNT; i++) read_tensors(*paths++, s.inputs + i, 1);
+        run(&s);
+        for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) write_tensors(*paths++, s.outputs + i, 1);
+    } else {
+        read_tensors(paths[0], s.inputs, MODEL_INPUT_COUNT);
+        run(&s);
+        write_tensors(paths[1], s.outputs, MODEL_OUTPUT_COUNT);
+    }
+
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++) free(s.inputs[i].data);
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) free(s.outputs[i].data);
+    free(s.arena);
+    free(s.packed);
+    return 0;
+}

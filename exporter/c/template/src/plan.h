@@ -1,0 +1,25 @@
+/* The model: the header of its weights file, and its calls of kernels. */
+
+enum { ALIGNMENT = @alignment@ };
+enum { @kernels@KERNELS };
+
+static const header expected = {
+    @header@};
+
+static const struct numbers {
+@fields@
+} numbers = {
+@numbers@
+};
+
+#define AT(field) offsetof(struct numbers, field)
+
+static const planned_call packing[] = {
+@packing@
+    {.parts = 0},
+};
+
+static const planned_call running[] = {
+@running@
+    {.parts = 0},
+};

@@ -9,7 +9,6 @@ from netdef.files import PathLike
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Tensor
 
 
 def export_onnx(
@@ -30,19 +29,13 @@ def export_onnx(
     convert(model, shapes or {}, dtypes or {}).save(Path(path))
 
 
-def largest_differences(
-    model: Model, path: PathLike, inputs: Mapping[str, Tensor] | None = None
-) -> Mapping[str, tuple[float, float]] | None:
-    """For each output: how far ONNX Runtime is from the reference, and the largest magnitude.
-
-    `inputs` default to bundled or made-up ones. The result is empty if none can be made up, and
-    None if ONNX Runtime is not installed.
-    """
+def comparison_report(model: Model, path: PathLike) -> str:
+    """How far ONNX Runtime's results for an exported file are from the reference's, in words."""
     if not find_spec("onnxruntime"):
-        return None
-    from exporter.onnx.comparison import compare
+        return "It was not run beside the reference, which needs: pip install onnxruntime"
+    from exporter.onnx.comparison import compare, report
 
-    return compare(model, Path(path), inputs)
+    return report(compare(model, Path(path)))
 
 
 def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:

@@ -1,12 +1,13 @@
 """An exported file under ONNX Runtime, beside the reference."""
 
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 
 from exporter.bundling import bundled_samples
 from exporter.onnx.exporting.inputs import blobs_taken_as
@@ -20,28 +21,24 @@ from netdef.tensors import Int8Tensor, Tensor, as_tensor
 from predictor.expectations import example_shape
 from predictor.signature import Signature
 
-_ERRORS_ONLY = 3
+_FATAL_ONLY = 4
 _GUESSES = 12
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 
 
 class Difference(NamedTuple):
-    largest: float
-    """Infinite if the shapes differ, as they may where a detector's scores tie."""
+    largest: float | None
+    """None if the shapes differ."""
     largest_value: float
 
 
-def compare(model: Model, path: Path, inputs: Mapping[str, Tensor] | None) -> dict[str, Difference]:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
-    try:
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no other class
-        raise NetbrewError(f"{path} is written, but ONNX Runtime refuses it: {error}") from None
+def compare(model: Model, path: Path) -> dict[str, Difference]:
+    """For each output, on bundled or made-up inputs. It is empty if none can be made up."""
+    with _blamed_on_runtime(path):
+        session = _session(path)
     signature = Signature(model.predict_net, weights_of(model))
     program = Program(NetDef(op=operators_for(model.predict_net.op, signature.outputs)))
-    for given in [inputs] if inputs else _examples(model, signature, session.get_inputs()):
+    for given in _examples(model, signature, session.get_inputs()):
         feeds = {
             port.name: np.asarray(given[port.name], _dtype(port)) for port in session.get_inputs()
         }
@@ -50,12 +47,41 @@ def compare(model: Model, path: Path, inputs: Mapping[str, Tensor] | None) -> di
         try:
             program.run(environment)
         except OperatorError:
-            if inputs:
-                raise
             continue
-        results = zip(dict.fromkeys(signature.outputs), session.run(None, feeds), strict=True)
+        with _blamed_on_runtime(path):
+            results = zip(dict.fromkeys(signature.outputs), session.run(None, feeds), strict=True)
         return {name: _difference(got, environment.blobs[name]) for name, got in results}
     return {}
+
+
+def report(differences: Mapping[str, Difference]) -> str:
+    if not differences:
+        return "It was not run beside the reference: no inputs could be made up. Give --shape."
+    lines = ["The largest difference between ONNX Runtime and the reference:"]
+    for name, (largest, value) in differences.items():
+        if largest is None:
+            lines.append(f"  {name}: the shapes differ, as they may where scores tie")
+        else:
+            lines.append(f"  {name}: {largest:.2g}, in values up to {value:.3g}")
+    return "\n".join(lines)
+
+
+def _session(path: Path) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY  # errors are raised too
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+@contextmanager
+def _blamed_on_runtime(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its errors share no other class
+        raise NetbrewError(f"{path} is written, but ONNX Runtime fails on it: {error}") from None
 
 
 def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[dict[str, Tensor]]:
@@ -96,6 +122,6 @@ def _difference(got: Tensor, reference: Tensor | Int8Tensor) -> Difference:
     wanted = wanted.astype(np.float64)
     largest_value = float(np.abs(wanted).max(initial=0))
     if got.shape != wanted.shape:
-        return Difference(np.inf, largest_value)
+        return Difference(None, largest_value)
     differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
     return Difference(float(np.abs(got[differs] - wanted[differs]).max(initial=0)), largest_value)

@@ -15,14 +15,9 @@ from netbrew.model import Model
 from netdef import extras
 from netdef.tensors import Shape
 
-
-def _write_onnx(model: Model, out: Path) -> None:
-    onnx.export_onnx(model, out)
-
-
 TARGETS: dict[str, Callable[..., None]] = {
     "netdef": Model.save,
-    "onnx": _write_onnx,
+    "onnx": onnx.export_onnx,
     "c": c.export_c,
 }
 
@@ -64,8 +59,11 @@ def export(
     loaded = images.apply_to(Model.load(model))
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
-    TARGETS[target](loaded.bake_preprocessing() if bake else loaded, out, **for_c)
+    loaded = loaded.bake_preprocessing() if bake else loaded
+    TARGETS[target](loaded, out, **for_c)
     print(f"Wrote {out}")
+    if target == "onnx":
+        print(onnx.comparison_report(loaded, out))
 
 
 def _shape_of_images(model: Model) -> dict[str, Shape]:

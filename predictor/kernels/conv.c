@@ -3,9 +3,10 @@
 
 /* In floats: weights that stay in the level 2 cache while pixels pass over them, and pixels that
  * stay in the next cache while all the weights pass. */
-enum { WEIGHT_BLOCK = 32 * 1024, PIXEL_BLOCK = 512 * 1024 };
+enum { WEIGHT_BLOCK = 32 * 1024, PIXEL_BLOCK = 128 * 1024 };
+enum { SHORTEST_PIECE = 128 }; /* inputs that are worth a pass over the results */
 
-/* Operands: packed [group][panel][row][column][input][PANEL], weights, scale per output or NULL. */
+/* Operands: packed [group][panel][row][column][input][output], weights, scale per output or NULL. */
 KERNEL pack_conv(const nb_call *call) {
     const nb_filter *f = call->numbers;
     const float *weights = call->operands[1], *scales = call->operands[2];
@@ -13,14 +14,16 @@ KERNEL pack_conv(const nb_call *call) {
     span mine = share(call, f->groups * panels);
     idx taps = f->height * f->width;
     for (idx panel = mine.begin; panel < mine.end; panel++) {
-        idx group = panel / panels;
+        idx group = panel / panels, output = panel % panels * PANEL;
+        float *packed = call->operands[0];
+        packed += (group * whole_vectors(f->outputs) + output) * taps * f->inputs;
         for (idx input = 0; input < f->inputs; input += PACKED_AT_ONCE)
             for (idx tap = 0; tap < taps; tap++) {
                 idx from = group * f->group_step + tap / f->width * f->row_step +
                            tap % f->width * f->column_step + input * f->input_step;
-                idx to = ((panel * taps + tap) * f->inputs + input) * PANEL;
-                gather_panel((float *)call->operands[0] + to, f, weights + from,
-                             scales ? scales + group * f->outputs : NULL, panel % panels * PANEL,
+                idx to = (tap * f->inputs + input) * panel_width(f->outputs - output);
+                gather_panel(packed + to, f, weights + from,
+                             scales ? scales + group * f->outputs : NULL, output,
                              min(PACKED_AT_ONCE, f->inputs - input));
             }
     }
@@ -41,13 +44,16 @@ static product conv_product(const nb_conv *c) {
     return p;
 }
 
-/* Some pixels times `columns` output channels from `output` on, all of them in `group`. */
-static void conv_block(const nb_call *call, product *p, span pixels, const float *w, idx group,
-                       idx output, idx columns) {
-    const nb_conv *c = call->numbers;
-    float *y = (float *)call->operands[0] + output;
-    const float *x = (const float *)call->operands[1] + group * (c->x.channels / c->groups);
-    const float *bias = call->operands[3], *residual = call->operands[4];
+/* Where one pass over some pixels reads and writes, from the first pixel of each image. */
+typedef struct {
+    float *y;
+    const float *x, *weights, *bias, *residual;
+    const nb_image *residual_image;
+    idx columns;
+} pass;
+
+static void conv_pass(const nb_conv *c, product *p, span pixels, const pass *a) {
+    const nb_image *residual = a->residual_image;
     position at = position_of(&c->y, pixels.begin);
     idx x_step = c->window.stride_x * c->x.pixel_step;
 
@@ -57,24 +63,46 @@ static void conv_block(const nb_call *call, product *p, span pixels, const float
         for (idx i = 0; i < s.count;) {
             idx x_at = pixel_at(&c->x, at.n, at.y * c->window.stride_y, 0) + at.x * x_step;
             idx y_at = pixel_at(&c->y, at.n, at.y, at.x);
-            idx residual_at = pixel_at(&c->residual, at.n, at.y, at.x) + output;
+            idx residual_at = pixel_at(residual, at.n, at.y, at.x);
             idx run = min(s.count - i, c->y.width - at.x);
             for (idx j = 0; j < run; j++, i++) {
-                s.x[i] = x + x_at + j * x_step;
-                s.y[i] = y + y_at + j * c->y.pixel_step;
-                if (residual) s.residual[i] = residual + residual_at + j * c->residual.pixel_step;
+                s.x[i] = a->x + x_at + j * x_step;
+                s.y[i] = a->y + y_at + j * c->y.pixel_step;
+                if (a->residual) s.residual[i] = a->residual + residual_at + j * residual->pixel_step;
             }
             advance(&at, &c->y, run);
         }
         for (idx i = s.count; i < ROWS; i++)
             s.x[i] = s.x[i - 1], s.y[i] = s.y[i - 1], s.residual[i] = s.residual[i - 1];
-        multiply(p, &s, w, bias ? bias + output : NULL, columns);
+        multiply(p, &s, a->weights, a->bias, a->columns);
+    }
+}
+
+/* One panel that is too deep for the cache, a piece of a run at a time. y holds the sums so far. */
+static void conv_in_pieces(const nb_conv *c, const product *whole, span pixels, pass a) {
+    idx piece = ceil_div(whole->depth, ceil_div(whole->depth * PANEL, WEIGHT_BLOCK));
+    product p = {.runs = 1, .range = {-INFINITY, INFINITY}, .next_results = whole->next_results};
+    const float *x = a.x;
+    for (idx run = 1, k = 0; run <= whole->runs; run++) {
+        for (idx left = whole->depth; left > 0; left -= p.depth, k += p.depth) {
+            p.depth = min(left, piece);
+            if (run == whole->runs && left == p.depth) p.range = whole->range;
+            const float *next = a.weights + p.depth * panel_width(a.columns);
+            fetch_ahead(&p, next, pixels.end - pixels.begin);
+            a.x = x + k;
+            conv_pass(c, &p, pixels, &a);
+            a.weights = next, a.bias = NULL, a.residual = a.y, a.residual_image = &c->y;
+        }
+        k += run % whole->runs_per_row ? whole->gap : whole->row_gap;
     }
 }
 
 /* Operands: y, x, packed weights, bias or NULL, residual or NULL. */
 KERNEL conv(const nb_call *call) {
     const nb_conv *c = call->numbers;
+    float *y = call->operands[0];
+    const float *x = call->operands[1], *weights = call->operands[2];
+    const float *bias = call->operands[3], *residual = call->operands[4];
     product p = conv_product(c);
     idx depth = p.runs * p.depth, outputs = c->y.channels / c->groups;
     idx group_panels = ceil_div(outputs, PANEL);
@@ -92,10 +120,20 @@ KERNEL conv(const nb_call *call) {
         for (idx panel = panels.begin, count; panel < panels.end; panel += count) {
             idx group = panel / group_panels, first = panel % group_panels;
             count = min(block_panels, min(panels.end - panel, group_panels - first));
-            const float *w = (const float *)call->operands[2] + panel * depth * PANEL;
-            fetch_ahead(&p, w + count * depth * PANEL, block.end - block.begin);
-            conv_block(call, &p, block, w, group, group * outputs + first * PANEL,
-                       min(count * PANEL, outputs - first * PANEL));
+            idx output = group * outputs + first * PANEL;
+            pass a = {.y = y + output,
+                      .x = x + group * (c->x.channels / c->groups),
+                      .weights = weights + (group * whole_vectors(outputs) + first * PANEL) * depth,
+                      .bias = bias ? bias + output : NULL,
+                      .residual = residual ? residual + output : NULL,
+                      .residual_image = &c->residual,
+                      .columns = min(count * PANEL, outputs - first * PANEL)};
+            if (depth * PANEL > WEIGHT_BLOCK && p.depth >= SHORTEST_PIECE) {
+                conv_in_pieces(c, &p, block, a);
+            } else {
+                fetch_ahead(&p, a.weights + count * depth * PANEL, block.end - block.begin);
+                conv_pass(c, &p, block, &a);
+            }
         }
     }
 }

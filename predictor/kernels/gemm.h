@@ -7,8 +7,8 @@
 
 #include "vector.h"
 
-/* A tile fills 12 of 16 registers, or 24 of NEON's 32. */
-#ifdef NB_NEON
+/* A tile fills 12 of 16 registers, or 24 of 32. */
+#if defined(NB_NEON) || LANES == 16
 enum { ROWS = 6, VECTORS = 4 };
 #else
 enum { ROWS = 6, VECTORS = 2 };
@@ -17,11 +17,16 @@ enum { PANEL = VECTORS * LANES };
 enum { PACKED_AT_ONCE = 8 }; /* inputs */
 
 /* Unrolling pays where a step is a few instructions, and elsewhere only adds code. */
-#ifdef NB_AVX2
+#if defined(NB_AVX2) || defined(NB_AVX512)
 enum { STEPS = 4 };
 #else
 enum { STEPS = 1 };
 #endif
+
+INLINE idx whole_vectors(idx floats) { return ceil_div(floats, LANES) * LANES; }
+
+/* The last panel of a layer is only as wide as its outputs need. */
+INLINE idx panel_width(idx outputs_left) { return min(PANEL, whole_vectors(outputs_left)); }
 
 #define EACH_SUM(rows, vectors) \
     UNROLL for (int i = 0; i < (rows); i++) UNROLL for (int j = 0; j < (vectors); j++)
@@ -64,15 +69,18 @@ INLINE void multiply_step(vec sums[ROWS][VECTORS], const strip *s, idx k, const 
 
 INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, const float *w,
                           const int rows, const int vectors) {
+    const idx width = vectors * LANES;
     uintptr_t next = p->next_weights;
     for (idx k = 0, runs = p->runs, in_row = p->runs_per_row;;) {
-        for (idx end = k + (p->depth & -STEPS); k != end; k += STEPS, w += STEPS * PANEL) {
-            __builtin_prefetch((const void *)next, 0, 2);
+        for (idx end = k + (p->depth & -STEPS); k != end; k += STEPS, w += STEPS * width) {
+            uintptr_t line = next;
             next += p->next_weights_step;
+            do __builtin_prefetch((const void *)line, 0, 2);
+            while (__builtin_expect((line += 128) < next, 0)); /* lines come in pairs */
             UNROLL for (int step = 0; step < STEPS; step++)
-                multiply_step(sums, s, k + step, w + step * PANEL, rows, vectors);
+                multiply_step(sums, s, k + step, w + step * width, rows, vectors);
         }
-        for (idx end = k + (p->depth & (STEPS - 1)); k != end; k++, w += PANEL)
+        for (idx end = k + (p->depth & (STEPS - 1)); k != end; k++, w += width)
             multiply_step(sums, s, k, w, rows, vectors);
 
         if (--runs == 0) break;
@@ -116,8 +124,7 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
                           idx columns, const int rows, const int vectors) {
     vec sums[ROWS][VECTORS], spilled[ROWS][VECTORS];
     UNROLL for (int j = 0; j < vectors; j++) {
-        idx left = columns - j * LANES;
-        vec start = bias && left > 0 ? load_some(bias + column + j * LANES, left) : splat(0);
+        vec start = bias ? load_some(bias + column + j * LANES, columns - j * LANES) : splat(0);
         UNROLL for (int i = 0; i < rows; i++) sums[i][j] = start;
     }
     multiply_runs(sums, p, s, w, rows, vectors);
@@ -134,10 +141,12 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
 OUTLINE void multiply(product *p, const strip *s, const float *w, const float *bias, idx columns) {
     idx panel_size = p->runs * p->depth * PANEL;
     for (idx column = 0; column < columns; column += PANEL, w += panel_size) {
-        idx left = columns - column;
-        if (left <= PANEL / 2) multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS / 2);
-        else if (s->count <= 4) multiply_tile(p, s, w, bias, column, left, 4, VECTORS);
-        else multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS);
+        idx left = columns - column, vectors = panel_width(left) / LANES;
+        if (vectors == VECTORS && s->count <= 4) multiply_tile(p, s, w, bias, column, left, 4, VECTORS);
+        else if (vectors == VECTORS) multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS);
+        else if (vectors == 1) multiply_tile(p, s, w, bias, column, left, ROWS, 1);
+        else if (vectors == 2) multiply_tile(p, s, w, bias, column, left, ROWS, 2);
+        else multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS - 1);
     }
 }
 
@@ -145,11 +154,11 @@ OUTLINE void multiply(product *p, const strip *s, const float *w, const float *b
  * Each output is multiplied by its scale, and zeros stand for those that do not exist. */
 OUTLINE void gather_panel(float *panel, const nb_filter *f, const float *w, const float *scale,
                           idx first, idx inputs) {
-    idx outputs = min(PANEL, f->outputs - first), step = f->input_step;
-    if (outputs < PANEL) memset(panel, 0, inputs * PANEL * sizeof *panel);
+    idx outputs = min(PANEL, f->outputs - first), width = panel_width(outputs), step = f->input_step;
+    if (outputs < width) memset(panel, 0, inputs * width * sizeof *panel);
     for (idx j = 0; j < outputs; j++) {
         const float *filter = w + (first + j) * f->output_step, factor = scale ? scale[first + j] : 1;
-        for (idx i = 0; i < inputs; i++) panel[i * PANEL + j] = filter[i * step] * factor;
+        for (idx i = 0; i < inputs; i++) panel[i * width + j] = filter[i * step] * factor;
     }
 }
 

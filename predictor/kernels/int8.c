@@ -5,6 +5,9 @@
 #include "gemm.h"
 #include "integer.h"
 
+/* Products need registers of their own here, so a tile is narrow on every processor. */
+enum { INT8_VECTORS = 2, INT8_PANEL = INT8_VECTORS * LANES };
+
 /* x / 2^shift with halves rounded away from zero, plus the zero point, clamped. */
 INLINE void store_shifted(uint8_t *p, ivec x, const nb_requantize *r, idx count) {
     int32_t mask = (int32_t)((1u << r->shift) - 1);
@@ -26,15 +29,15 @@ INLINE void store_requantized(uint8_t *p, uvec sum, const nb_requantize *r, idx 
 
 /* ---- Dense and grouped convolution ---- */
 
-/* Operands: packed [group][panel][pair of (row, column, input)][PANEL][2], weights. */
+/* Operands: packed [group][panel][pair of (row, column, input)][INT8_PANEL][2], weights. */
 KERNEL pack_int8_conv(const nb_call *call) {
     const nb_filter *f = call->numbers;
-    idx panels = ceil_div(f->outputs, PANEL), depth = f->height * f->width * f->inputs;
-    idx panel_size = ceil_div(depth, 2) * 2 * PANEL;
+    idx panels = ceil_div(f->outputs, INT8_PANEL), depth = f->height * f->width * f->inputs;
+    idx panel_size = ceil_div(depth, 2) * 2 * INT8_PANEL;
     span mine = share(call, f->groups * panels);
     for (idx panel = mine.begin; panel < mine.end; panel++) {
         int16_t *packed = (int16_t *)call->operands[0] + panel * panel_size;
-        idx first = panel % panels * PANEL, count = min(PANEL, f->outputs - first);
+        idx first = panel % panels * INT8_PANEL, count = min(INT8_PANEL, f->outputs - first);
         memset(packed, 0, panel_size * sizeof *packed);
         for (idx k = 0; k < depth; k++) {
             idx tap = k / f->inputs;
@@ -43,7 +46,7 @@ KERNEL pack_int8_conv(const nb_call *call) {
                  tap / f->width * f->row_step + tap % f->width * f->column_step +
                  k % f->inputs * f->input_step;
             for (idx j = 0; j < count; j++)
-                packed[(k / 2 * PANEL + j) * 2 + k % 2] = w[j * f->output_step] - f->zero_point;
+                packed[(k / 2 * INT8_PANEL + j) * 2 + k % 2] = w[j * f->output_step] - f->zero_point;
         }
     }
 }
@@ -72,18 +75,18 @@ static void widen_window(int16_t *out, const nb_int8_conv *c, const uint8_t *x, 
         }
 }
 
-OUTLINE void int8_tile(uvec result[ROWS][VECTORS], const int16_t *x, const uint32_t *w, idx pairs) {
-    uvec sums[ROWS][VECTORS] = {{{0}}};
-    for (idx k = 0; k < pairs; k++, w += PANEL) {
+OUTLINE void int8_tile(uvec result[ROWS][INT8_VECTORS], const int16_t *x, const uint32_t *w, idx pairs) {
+    uvec sums[ROWS][INT8_VECTORS] = {{{0}}};
+    for (idx k = 0; k < pairs; k++, w += INT8_PANEL) {
         UNROLL for (int i = 0; i < ROWS; i++) {
             int32_t pair;
             memcpy(&pair, x + (i * pairs + k) * 2, sizeof pair);
-            UNROLL for (int j = 0; j < VECTORS; j++)
+            UNROLL for (int j = 0; j < INT8_VECTORS; j++)
                 sums[i][j] += (uvec)dot_pairs((ivec){0} + pair, (ivec)load_words(w + j * LANES, LANES));
         }
     }
     UNROLL for (int i = 0; i < ROWS; i++) {
-        UNROLL for (int j = 0; j < VECTORS; j++) result[i][j] = sums[i][j];
+        UNROLL for (int j = 0; j < INT8_VECTORS; j++) result[i][j] = sums[i][j];
     }
 }
 
@@ -108,11 +111,11 @@ KERNEL int8_conv(const nb_call *call) {
                 widen_window(windows + i * pairs * 2, &c, x + at.n * c.x.batch_step, at.y, at.x);
             }
             const uint32_t *w = call->operands[2];
-            w += group * ceil_div(outputs, PANEL) * PANEL * pairs;
-            for (idx first = 0; first < outputs; first += PANEL, w += PANEL * pairs) {
-                uvec sums[ROWS][VECTORS];
+            w += group * ceil_div(outputs, INT8_PANEL) * INT8_PANEL * pairs;
+            for (idx first = 0; first < outputs; first += INT8_PANEL, w += INT8_PANEL * pairs) {
+                uvec sums[ROWS][INT8_VECTORS];
                 int8_tile(sums, windows, w, pairs);
-                for (idx j = 0, k = first; j < VECTORS && k < outputs; j++, k += LANES) {
+                for (idx j = 0, k = first; j < INT8_VECTORS && k < outputs; j++, k += LANES) {
                     uvec offset = load_words(bias + k, outputs - k);
                     for (idx i = 0; i < rows; i++)
                         store_requantized(y[i] + k, sums[i][j] + offset, &c.requantize, outputs - k);

@@ -131,7 +131,11 @@ OUTLINE void store_few(float *p, vec v, idx count) {
 
 INLINE void store_some(float *p, vec v, idx count) {
     if (__builtin_expect(count >= LANES, 1)) store(p, v);
+#ifdef NB_AVX512
+    else _mm512_mask_storeu_ps(p, (__mmask16)((1 << count) - 1), v);
+#else
     else store_few(p, v, count);
+#endif
 }
 
 /* ---- Arithmetic ---- */

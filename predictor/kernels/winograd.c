@@ -88,7 +88,7 @@ static void transform_filters(float *packed, idx point_step, filter_block taps, 
         }
 }
 
-/* Operands: packed [point][panel][input][PANEL], weights, scale per output or NULL. */
+/* Operands: packed [point][panel][input][output], weights, scale per output or NULL. */
 KERNEL pack_winograd(const nb_call *call) {
     const nb_filter *f = call->numbers;
     const float *weights = call->operands[1], *scale = call->operands[2];
@@ -100,14 +100,15 @@ KERNEL pack_winograd(const nb_call *call) {
     for (idx output = mine.begin * PANEL; output < mine.end * PANEL; output += PANEL)
         for (idx input = 0; input < f->inputs; input += PACKED_AT_ONCE) {
             idx inputs = min(PACKED_AT_ONCE, f->inputs - input);
+            idx width = panel_width(f->outputs - output);
             filter_block taps;
             for (idx y = 0; y < f->height; y++)
                 for (idx x = 0; x < f->width; x++) {
                     idx tap = y * f->row_step + x * f->column_step + input * f->input_step;
                     gather_panel(taps[y][x], f, weights + tap, scale, output, inputs);
                 }
-            transform_filters(packed + output * f->inputs + input * PANEL,
-                              panels * f->inputs * PANEL, taps, inputs * PANEL, f, matrix);
+            transform_filters(packed + output * f->inputs + input * width,
+                              whole_vectors(f->outputs) * f->inputs, taps, inputs * width, f, matrix);
         }
 }
 
@@ -192,8 +193,7 @@ INLINE void transform_output(const nb_call *call, const float *in, position at, 
 static void multiply_points(const nb_winograd *w, const float *x, const float *weights, float *y,
                             idx tiles, span panels) {
     idx depth = w->conv.x.channels, panel_size = depth * PANEL, points = w->points * w->points;
-    idx point_size = ceil_div(w->conv.y.channels, PANEL) * panel_size;
-    idx outputs = ceil_div(w->conv.y.channels, LANES) * LANES;
+    idx outputs = whole_vectors(w->conv.y.channels), point_size = outputs * depth;
     idx block_panels = max(1, 4096 / panel_size); /* what stays in the level 1 cache */
     product p = {.depth = depth, .runs = 1, .range = {-INFINITY, INFINITY}};
     strip s = {0};

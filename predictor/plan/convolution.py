@@ -13,7 +13,6 @@ from predictor.plan.steps import Numbers, named
 
 # Packed weights and scratch memory are sized for the widest variant, and so fit every one.
 WIDEST_VECTOR = 16
-WIDEST_PANEL = 32
 STRIP = 6
 
 MACS_PER_CYCLE = 16
@@ -78,7 +77,7 @@ def _numbers(y: View, x: View, f: Filter, sweep: Sweep, residual: View | None) -
 
 def _direct(b: Builder, y: View, x: View, f: Filter, sweep: Sweep, residual: View | None) -> None:
     groups, outputs, *taps = f.weight.shape
-    size = groups * round_up(outputs, WIDEST_PANEL) * math.prod(taps)
+    size = groups * round_up(outputs, WIDEST_VECTOR) * math.prod(taps)
     packed = b.pack("pack_conv", f.numbers(), size, f.weight, f.scale)
     cycles = y.size * math.prod(taps) / MACS_PER_CYCLE
     numbers = _numbers(y, x, f, sweep, residual)
@@ -135,7 +134,7 @@ def _winograd(
 ) -> None:
     _, outputs, height, _, inputs = f.weight.shape
     side, cycles = points - height + 1, _winograd_cycles(y, f, points)
-    size = points**2 * round_up(outputs, WIDEST_PANEL) * inputs
+    size = points**2 * round_up(outputs, WIDEST_VECTOR) * inputs
     packed = b.pack("pack_winograd", {**f.numbers(), "points": points}, size, f.weight, f.scale)
 
     # A small block stays in the cache, and a large one reads the weights less often.

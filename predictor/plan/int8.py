@@ -10,7 +10,7 @@ from interpreter.ops.int8.grid import Grid
 from predictor.graph.ir import UINT8, Quantisation, Value
 from predictor.plan import loops, transposed
 from predictor.plan.builder import Builder
-from predictor.plan.convolution import STRIP, WIDEST_PANEL, Filter, split_groups
+from predictor.plan.convolution import STRIP, WIDEST_VECTOR, Filter, split_groups
 from predictor.plan.images import Sweep, image_numbers
 from predictor.plan.memory import View, require, round_up
 from predictor.plan.steps import Numbers
@@ -64,7 +64,7 @@ class Layer:
             packed = b.pack("pack_int8_depthwise", packing, weight.size, weight)
             b.emit("int8_depthwise", "nb_int8_conv", numbers, [y, x, packed, f.bias], cycles)
         else:
-            size = groups * round_up(outputs, WIDEST_PANEL) * pairs
+            size = groups * round_up(outputs, 2 * WIDEST_VECTOR) * pairs
             packed = b.pack("pack_int8_conv", packing, size, weight)
             scratch = b.temporary([b.parts(cycles), round_up(STRIP * pairs, 16)], np.int32)
             b.emit("int8_conv", "nb_int8_conv", numbers, [y, x, packed, f.bias, scratch], cycles)

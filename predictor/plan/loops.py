@@ -44,7 +44,11 @@ def emit_map(b: Builder, function: str, y: View, *inputs: View, clamp: Bounds = 
     require(all(view.dtype == FLOAT32 for view in (y, *inputs)), "an operand is not float32")
     kernel, (*_, channels) = f"map_{function}", y.shape
     pixels, operands = y.size // channels, [y, *inputs]
-    per_channel = {view: view.buffer.constant for view in inputs if _is_per_channel(view, channels)}
+    per_channel = {
+        view: view.buffer.constant
+        for view in inputs
+        if view.buffer.constant is not None and _is_per_channel(view, channels)
+    }
     others = [view for view in operands if view not in per_channel]
     if not (
         per_channel
@@ -72,11 +76,7 @@ def emit_map(b: Builder, function: str, y: View, *inputs: View, clamp: Bounds = 
 
 def _is_per_channel(view: View, channels: int) -> bool:
     whole = view.size == view.buffer.size and view == view.buffer.view(view.shape)
-    return (
-        view.buffer.constant is not None
-        and whole
-        and view.shape[-1:] == (view.size,) == (channels,)
-    )
+    return whole and view.shape[-1:] == (view.size,) == (channels,)
 
 
 def _are_dense(views: Sequence[View], shape: Shape) -> bool:

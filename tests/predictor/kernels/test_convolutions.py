@@ -52,6 +52,15 @@ def test_pointwise_in_several_blocks(inputs, outputs, image):
     conv_case(np.random.default_rng(0), inputs, outputs, image, [1, 1]).check("conv")
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_filters_too_deep_for_the_cache(seed):
+    rng = np.random.default_rng(seed)
+    kernel, outputs = pair(rng, 1, 3), int(rng.integers(1, 150))
+    inputs = int(rng.integers(2100, 2600)) // (kernel[0] * kernel[1])
+    case = conv_case(rng, inputs, outputs, kernel=kernel, batch=1, **any_window(rng, kernel))
+    case.check("conv", winograd=False)
+
+
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("side", [3, 5])

@@ -44,22 +44,7 @@ def check(
         yield Verdict(error, fault and f"{fault}; {_origin(model, sample, backend, tolerance)}")
 
 
-def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:
-    answers = [Answer.of(output) for output in predictor.run(sample.inputs)]
-    if len(answers) != len(sample.answers):
-        return Verdict(np.inf, f"it gives {len(answers)} outputs, not {len(sample.answers)}")
-    worst = 0.0
-    for name, got, expected in zip(predictor.outputs, answers, sample.answers, strict=True):
-        if got.shape != expected.shape:
-            shapes = f"{list(got.shape)}, not {list(expected.shape)}"
-            return Verdict(np.inf, f"{name!r} has the shape {shapes}")
-        worst = max(worst, _distance(got.values, expected.values))
-        if worst > tolerance:
-            return Verdict(worst, f"{name!r} is off by {worst:.2g} of its largest value")
-    return Verdict(worst, "")
-
-
-def _distance(got: Tensor, expected: Tensor) -> float:
+def distance(got: Tensor, expected: Tensor) -> float:
     """The largest difference, relative to the largest value. Only floats can be nearly equal."""
     if got.shape != expected.shape or got.dtype != expected.dtype:
         return np.inf
@@ -71,6 +56,31 @@ def _distance(got: Tensor, expected: Tensor) -> float:
     got, expected = got[finite].astype(np.float64), expected[finite].astype(np.float64)
     difference, largest = np.abs(got - expected).max(initial=0), np.abs(expected).max(initial=0)
     return float(difference / (largest or 1))
+
+
+def class_scores(output: Blob) -> Tensor | None:
+    """An output as [inputs, classes], or None if it is not shaped like a classifier's."""
+    scores = values_of(output)
+    if scores.dtype.kind not in "fiu" or not scores.size or not scores.ndim:
+        return None
+    return (
+        None if sum(size > 1 for size in scores.shape[1:]) > 1 else scores.reshape(len(scores), -1)
+    )
+
+
+def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:
+    answers = [Answer.of(output) for output in predictor.run(sample.inputs)]
+    if len(answers) != len(sample.answers):
+        return Verdict(np.inf, f"it gives {len(answers)} outputs, not {len(sample.answers)}")
+    worst = 0.0
+    for name, got, expected in zip(predictor.outputs, answers, sample.answers, strict=True):
+        if got.shape != expected.shape:
+            shapes = f"{list(got.shape)}, not {list(expected.shape)}"
+            return Verdict(np.inf, f"{name!r} has the shape {shapes}")
+        worst = max(worst, distance(got.values, expected.values))
+        if worst > tolerance:
+            return Verdict(worst, f"{name!r} is off by {worst:.2g} of its largest value")
+    return Verdict(worst, "")
 
 
 def _origin(model: Model, sample: Sample, backend: str, tolerance: float) -> str:
@@ -108,4 +118,4 @@ def _first_departure(model: Model, sample: Sample, backend: str, tolerance: floa
 
 
 def _differ(got: Blob, expected: Blob, tolerance: float) -> bool:
-    return _distance(values_of(got), values_of(expected)) > tolerance
+    return distance(values_of(got), values_of(expected)) > tolerance

@@ -19,6 +19,7 @@ from exporter.inflatable import (
     bundle_randn,
 )
 from exporter.onnx import export_onnx
+from exporter.shrinking.shrink import shrink
 from interpreter.registry import operator
 from interpreter.workspace import HasProto, Workspace
 from netbrew import data
@@ -61,6 +62,7 @@ __all__ = [
     "limits",
     "name_scope",
     "operator",
+    "shrink",
 ]
 __version__ = "0.1.0"
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exporter.bundling import values_of
 from netdef import extras
 from netdef.errors import FormatError, InputError
 from netdef.proto import NetDef
-from netdef.tensors import Blob, Tensor
+from netdef.tensors import Tensor
 
 
 class Guess(NamedTuple):
@@ -53,16 +52,6 @@ def read_labels(path: Path) -> list[str]:
             "later class in doubt; remove it, or give that class a name"
         )
     return labels
-
-
-def class_scores(output: Blob) -> Tensor | None:
-    """An output as [inputs, classes], or None if it is not shaped like a classifier's."""
-    scores = values_of(output)
-    if scores.dtype.kind not in "fiu" or not scores.size or not scores.ndim:
-        return None
-    return (
-        None if sum(size > 1 for size in scores.shape[1:]) > 1 else scores.reshape(len(scores), -1)
-    )
 
 
 def best_guesses(scores: Tensor, labels: Sequence[str] | None, count: int) -> list[Guess]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from exporter.shrinking.forms import precision_of
 from netdef.errors import NetbrewError
 from netdef.files import PathLike
 from netdef.init_net import InitNet
@@ -24,9 +25,11 @@ def export_onnx(
     their types. Both default to what the model records, and then to what its operators imply.
     """
     require_onnx()
+    from exporter.onnx.exporting.compacting import with_small_weights
     from exporter.onnx.exporting.model import convert
 
-    convert(model, shapes or {}, dtypes or {}).save(Path(path))
+    document = convert(model, shapes or {}, dtypes or {})
+    with_small_weights(document, precision_of(model.predict_net)).save(Path(path))
 
 
 def comparison_report(model: Model, path: PathLike) -> str:

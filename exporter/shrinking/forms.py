@@ -17,6 +17,7 @@ from netdef.tensors import Tensor
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 TOP = 127
+LEAST_VALUES = 128  # in a smaller weight, the scales and their operators take what the codes save
 
 # Sixteen significant bits in a scale, and seven in a code, make a product that is never rounded.
 _SCALE_BITS = np.uint32(0xFFFFFF00)
@@ -37,6 +38,14 @@ class Int8Weight(NamedTuple):
         scales[scales < np.finfo(np.float32).tiny] = 0
         steps = weight / np.where(scales > 0, scales, np.float32(1))
         return cls(np.rint(steps, out=steps).astype(np.int8), scales)
+
+    @property
+    def axis(self) -> int:
+        return int(np.argmax(self.scales.shape))
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + self.scales.nbytes
 
     def expanded(self) -> Tensor:
         weight: Tensor = self.codes * self.scales

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netbrew import preprocessing
+from exporter.checking import class_scores
+from netbrew.batch.preparing import Preparer
 from netbrew.batch.samples import Sample
 from netbrew.data.parallel import map_ahead
-from netbrew.labels import Guess, best_guesses, class_scores
+from netbrew.labels import Guess, best_guesses
 from netbrew.model import Model
-from netdef.errors import FormatError, InputError, LimitError, NetbrewError
-from netdef.extras import input_dtypes, input_shapes
+from netdef.errors import InputError, NetbrewError
 from netdef.tensors import Tensor, describe
 from predictor.predictor import Predictor
 
@@ -40,13 +40,10 @@ class Setup:
 
 class Classifier:
     def __init__(self, setup: Setup) -> None:
-        model, steps = setup.model, setup.model.preprocessing
+        model = setup.model
         self._predictor = Predictor(model, backend=setup.backend, threads=setup.threads)
         self._labels = model.labels
-        self._from_file = steps and preprocessing.for_files(steps)
-        takes_pixels = "uint8" in input_dtypes(model.predict_net).values()
-        self._row_shape = next(iter(input_shapes(model.predict_net).values()), ())[1:]
-        self._from_pixels = preprocessing.for_pixels(steps) if steps and not takes_pixels else None
+        self._prepared = Preparer(model)
         self._takes_batches = True
 
     def answers(self, batches: Iterable[Sequence[Sample]], workers: int) -> Iterator[list[Answer]]:
@@ -73,23 +70,6 @@ class Classifier:
                     [guess] = best_guesses(scores, self._labels, 1)
                     answers[position] = answer._replace(guess=guess)
         return answers
-
-    def _prepared(self, sample: Sample) -> Sample:
-        if sample.content is None:
-            return sample
-        try:
-            return sample._replace(content=self._as_input(sample.content, sample.name))
-        except (FormatError, LimitError) as error:
-            return sample._replace(content=None, error=str(error))
-
-    def _as_input(self, content: bytes | Tensor, name: str) -> Tensor:
-        if isinstance(content, bytes):
-            return np.asarray((self._from_file or preprocessing.refuse_to_guess(name))(content))
-        if content.dtype == np.uint8 and self._from_pixels:
-            return np.asarray(self._from_pixels(content))
-        # A TFRecord's numbers are flat.
-        is_flat = content.ndim == 1 and self._row_shape and content.size == np.prod(self._row_shape)
-        return content.reshape(self._row_shape) if is_flat else content
 
     def _outcomes(self, inputs: list[Tensor]) -> Sequence[Tensor | NetbrewError]:
         """The scores of each input, or why the model refuses it."""

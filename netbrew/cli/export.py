@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from exporter import c, onnx
+from exporter.shrinking.shrink import TOLERANCE
 from netbrew import preprocessing
+from netbrew.cli import shrinking
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.options import ModelPath, Shapes, parse_shapes
 from netbrew.inspection import inspect_model
@@ -45,10 +47,13 @@ def export(
         int | None,
         typer.Option(metavar="N", help=f"For C: the most for one call. By default, {c.THREADS}."),
     ] = None,
+    weights: shrinking.Weights = None,
+    calibrate: shrinking.Calibrate = None,
+    layer_tolerance: shrinking.Tolerance = TOLERANCE,
     *,
     images: ImageFlags,
 ) -> None:
-    """Write a model in another form, or with its preprocessing and labels."""
+    """Write a model in another form, smaller, or with its preprocessing and labels."""
     suffix = out.suffix.lower().removeprefix(".")
     target = to.lower() if to else suffix if suffix in TARGETS else "netdef"
     if target not in TARGETS:
@@ -56,9 +61,12 @@ def export(
     for_c = {k: v for k, v in {"prefix": prefix, "threads": threads}.items() if v is not None}
     if for_c and target != "c":
         raise typer.BadParameter("it is only for --to c", param_hint=f"--{min(for_c)}")
+    precision = shrinking.checked_precision(weights, target, calibrate)
     loaded = images.apply_to(Model.load(model))
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
+    if precision:
+        loaded = shrinking.shrink_and_report(loaded, precision, calibrate, layer_tolerance)
     loaded = loaded.bake_preprocessing() if bake else loaded
     TARGETS[target](loaded, out, **for_c)
     print(f"Wrote {out}")

@@ -9,11 +9,12 @@ import numpy as np
 import typer
 
 from exporter.bundling import values_of
+from exporter.checking import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, read_inputs
 from netbrew.cli.options import Backend, ModelPath, Threads
-from netbrew.labels import best_guesses, class_scores
+from netbrew.labels import best_guesses
 from netbrew.model import Model
 from netdef.files import replacing
 from netdef.tensors import Tensor, describe

@@ -1,0 +1,113 @@
+"""Which blobs are worth shrinking, and how each meets its layer's input."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from exporter.shrinking.forms import LEAST_VALUES
+from interpreter.axes import as_matrix
+from interpreter.executor import Step
+from interpreter.ops.conv import patches
+from interpreter.registry import operators
+from interpreter.window import channels_first, in_order
+from netdef.dataflow import all_operators, free_blobs, written_blobs
+from netdef.proto import NetDef
+from netdef.tensors import Blob, Shape, Tensor
+
+_CONVOLUTIONS = ("Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu")
+_LOOKUPS = ("Gather", "SparseLengthsSum", "SparseLengthsMean", "SparseLengthsWeightedSum")
+_LEAST_TABLE = 2048  # a smaller table is likelier to hold exact constants than embeddings
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A weight, and the first operator that uses it as one."""
+
+    name: str
+    weight: Tensor
+    axis: int
+    """That of the output channels, or of a table's rows."""
+    step: Step
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.step.op.type in _CONVOLUTIONS
+
+    @property
+    def has_filters(self) -> bool:
+        """Whether each output is one slice of the weight, times some of the input."""
+        is_dense = self.step.op.type == "FC" and self.axis == 0
+        return is_dense or self.is_convolution
+
+    @property
+    def kernel(self) -> Shape:
+        return self._channels_first(self.weight).shape[2:] if self.is_convolution else ()
+
+    def as_filters(self, weight: Tensor) -> Tensor:
+        """[groups, outputs, inputs], where the taps of each input channel are together."""
+        groups = self.step.arguments.get("group", 1)
+        return self._channels_first(weight).reshape(groups, len(weight) // groups, -1)
+
+    def from_filters(self, filters: Tensor) -> Tensor:
+        shaped = filters.reshape(self._channels_first(self.weight).shape)
+        return np.ascontiguousarray(in_order(shaped, self.step.arguments.get("order", "NCHW")))
+
+    def columns(self, x: Tensor, most: int, random: np.random.Generator) -> Tensor:
+        """[groups, inputs, count]: what the filters meet at up to `most` places of the input."""
+        arguments = self.step.arguments
+        if self.is_convolution:
+            x = self._channels_first(x)
+            view = patches(x, arguments["window"].on(x.shape[2:], self.kernel))
+            view = np.moveaxis(view, 0, x.ndim - 1)  # [C, *kernel, N, *output]
+            places = view.shape[x.ndim - 1 :]
+        else:
+            view = as_matrix(x, arguments["axis"]).T
+            places = view.shape[1:]
+        count = math.prod(places)
+        chosen = np.sort(random.choice(count, min(most, count), replace=False))
+        picked: Tensor = view[(..., *np.unravel_index(chosen, places))]
+        return picked.reshape(arguments.get("group", 1), -1, len(chosen))
+
+    def _channels_first(self, x: Tensor) -> Tensor:
+        return channels_first(x, self.step.arguments.get("order", "NCHW"))
+
+
+def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
+    """The layers whose weights are float32 constants, in order."""
+    written = written_blobs(net.op)
+    constants = {name: weights.get(name) for name in free_blobs(net.op) if name not in written}
+    layers: dict[str, Layer] = {}
+    for op in all_operators(net):
+        position = 0 if op.type in _LOOKUPS else 1
+        name = op.input[position] if len(op.input) > position else ""
+        weight = constants.get(name)
+        is_matrix = isinstance(weight, np.ndarray) and weight.ndim >= 2
+        if weight is None or not is_matrix or weight.dtype != np.float32:
+            continue
+        if name in layers or op.type not in operators():
+            continue
+        step = Step(op)
+        axis = _output_axis(step, weight)
+        least = _LEAST_TABLE if op.type in _LOOKUPS else LEAST_VALUES
+        if axis is not None and weight.size >= max(least, 2 * weight.shape[axis]):
+            layers[name] = Layer(name, weight, axis, step)
+    return list(layers.values())
+
+
+def _output_axis(step: Step, weight: Tensor) -> int | None:
+    arguments, last = step.arguments, weight.ndim - 1
+    match step.op.type:
+        case kind if kind in _CONVOLUTIONS or kind in _LOOKUPS:
+            return 0
+        case "ConvTranspose":
+            axis = 1 if arguments["order"] == "NCHW" else last
+            return axis if weight.shape[axis] > 1 else 0  # depthwise: an input is an output
+        case "FC":  # nets from Caffe have [1, 1, outputs, inputs]
+            return int(np.argmax(weight.shape[: arguments["axis_w"]] or (1,)))
+        case "FCTransposed":
+            return last
+        case "MatMul" | "BatchMatMul":
+            return last - 1 if arguments["trans_b"] else last
+    return None

@@ -1,0 +1,99 @@
+"""What sample inputs show: how layers' inputs move together, and what shrinking changes."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from exporter.bundling import values_of
+from exporter.checking import class_scores, distance
+from exporter.shrinking.layers import Layer
+from exporter.shrinking.rounding import Moments
+from interpreter.executor import Environment, Program, Step
+from netdef.dataflow import operators_for, reads
+from netdef.model import Model
+from netdef.proto import NetDef
+from netdef.tensors import Blob, Tensor
+from predictor.predictor import Predictor
+from predictor.signature import Signature
+
+Feeds: TypeAlias = dict[str, Blob]
+
+_COLUMNS_FROM_EACH = 256
+
+
+@dataclass
+class Effect:
+    """How the answers to some inputs changed."""
+
+    inputs: int = 0
+    changes: dict[str, list[float]] = field(default_factory=dict)
+    """For each output and input, as a share of the largest value. Infinite for another shape."""
+    rows: int = 0
+    """How many rows of class scores there were."""
+    same_class: int = 0
+
+
+class Probe:
+    """Runs the model as it was, on the reference, and looks at each layer on the way."""
+
+    def __init__(self, model: Model, signature: Signature) -> None:
+        self._program = Program(NetDef(op=operators_for(model.predict_net.op, signature.outputs)))
+        self._weights, self._folder = signature.weights, model.folder
+
+    def moments(self, layers: Sequence[Layer], inputs: Sequence[Feeds]) -> dict[str, Moments]:
+        gathered = {layer.name: Moments(layer) for layer in layers if layer.has_filters}
+        random = np.random.default_rng(0)
+        for step, environment in self._before_each_step(inputs):
+            moments = gathered.get(step.inputs[1]) if len(step.inputs) > 1 else None
+            if moments and moments.layer.step.op == step.op:
+                x = environment.blobs[step.inputs[0]]
+                if x.size:
+                    moments.add(moments.layer.columns(x, _COLUMNS_FROM_EACH, random))
+        return gathered
+
+    def errors(self, shrunk: Mapping[str, Tensor], inputs: Sequence[Feeds]) -> dict[str, float]:
+        """The change in each layer's output if it alone is shrunk: a ratio of root mean squares."""
+        sums = {name: np.zeros(2) for name in shrunk}
+        for step, environment in self._before_each_step(inputs):
+            for name in sums.keys() & reads(step.op) if step.outputs else ():
+                exact, changed = (_result(step, environment, w) for w in ({}, {name: shrunk[name]}))
+                if exact.shape == changed.shape:
+                    sums[name] += np.square(changed - exact).sum(), np.square(exact).sum()
+        return {name: (error / size) ** 0.5 for name, (error, size) in sums.items() if size > 0}
+
+    def _before_each_step(self, inputs: Sequence[Feeds]) -> Iterator[tuple[Step, Environment]]:
+        for feeds in inputs:
+            environment = Environment(self._weights | feeds, seed=0, folder=self._folder)
+            for step in self._program.steps:
+                yield step, environment
+                step.run(environment)
+
+
+def effect_on(inputs: Sequence[Feeds], original: Model, shrunk: Model) -> Effect:
+    before, after = Predictor(original), Predictor(shrunk)
+    effect = Effect(len(inputs), {name: [] for name in before.outputs})
+    for feeds in inputs:
+        old, new = (list(map(values_of, predictor.run(feeds))) for predictor in (before, after))
+        for name, exact, changed in zip(before.outputs, old, new, strict=True):
+            effect.changes[name].append(distance(changed, exact))
+        batch = np.shape(next(iter(feeds.values()), ()))[:1]
+        was, now = (_top_classes(outputs[0]) for outputs in (old, new))
+        if was.shape == now.shape == batch:
+            effect.rows += len(was)
+            effect.same_class += int((was == now).sum())
+    return effect
+
+
+def _top_classes(output: Tensor) -> Tensor:
+    scores = class_scores(output)
+    classifies = scores is not None and scores.dtype.kind == "f" and scores.shape[1] > 1
+    return np.argmax(scores, 1) if scores is not None and classifies else np.zeros(0)
+
+
+def _result(step: Step, environment: Environment, replaced: Feeds) -> Tensor:
+    blobs = ChainMap(dict(replaced), environment.blobs)
+    step.run(replace(environment, blobs=blobs))
+    return values_of(blobs[step.outputs[0]]).astype(np.float64)

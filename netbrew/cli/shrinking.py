@@ -1,0 +1,78 @@
+"""The flags of `netbrew export` that shrink the weights."""
+
+import warnings
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, cast
+
+import numpy as np
+import typer
+
+from exporter.shrinking.forms import PRECISIONS, Precision
+from exporter.shrinking.shrink import shrink
+from netbrew.batch.preparing import Preparer
+from netbrew.batch.samples import Features, open_source
+from netbrew.cli.inputs import read_inputs
+from netbrew.inspection import inspect_model
+from netbrew.model import Model
+from netdef.errors import InputError
+from predictor.signature import Inputs
+
+_MOST_INPUTS = 256
+
+
+def _flag(metavar: str, help: str, **options: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Shrinking", **options)
+
+
+Weights: TypeAlias = Annotated[
+    str | None, _flag("|".join(PRECISIONS), "Store the weights so. fp16 is for ONNX and C.")
+]
+Calibrate: TypeAlias = Annotated[
+    Path | None,
+    _flag("DATASET", "Tune and measure the shrinking on images, TFRecords, an .npy or an .npz."),
+]
+Tolerance: TypeAlias = Annotated[
+    float, _flag("X", "A layer whose output changes by more stays in float.", min=0)
+]
+
+
+def checked_precision(weights: str | None, target: str, dataset: Path | None) -> Precision | None:
+    name = weights and weights.lower()
+    if name is not None and name not in PRECISIONS:
+        problem = f"{weights!r} is not one of {', '.join(PRECISIONS)}"
+    elif name == "fp16" and target == "netdef":
+        problem = "Caffe2's files cannot hold fp16 values; use int8, or --to onnx or c"
+    elif dataset and name in (None, "fp32"):
+        problem = "--calibrate needs --weights int8 or fp16"
+    else:
+        return cast(Precision | None, name)
+    raise typer.BadParameter(problem, param_hint="--weights")
+
+
+def shrink_and_report(
+    model: Model, precision: Precision, dataset: Path | None, tolerance: float
+) -> Model:
+    inputs = _inputs_in(dataset, model) if dataset else None
+    result = shrink(model, precision, calibrate=inputs, tolerance=tolerance)
+    if precision != "fp32":
+        print(result)
+    return result.model
+
+
+def _inputs_in(dataset: Path, model: Model) -> list[Inputs]:
+    """Batches of one, from all over the dataset if its size is known."""
+    if dataset.suffix.lower() == ".npz":
+        return [read_inputs([str(dataset)], [p.name for p in inspect_model(model, {}).inputs])]
+    source, prepare = open_source(dataset, None, Features()), Preparer(model)
+    stride = -(-(source.size or 1) // _MOST_INPUTS)
+    inputs: list[Inputs] = []
+    for entry in islice(source.entries, 0, stride * _MOST_INPUTS, stride):
+        sample = prepare(entry.read())
+        if sample.error:
+            warnings.warn(f"passed over {sample.name!r}: {sample.error}", stacklevel=1)
+        else:
+            inputs.append([np.asarray(sample.content)[None]])
+    if not inputs:
+        raise InputError(f"{dataset}: found nothing to calibrate with")
+    return inputs

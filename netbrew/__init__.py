@@ -20,10 +20,11 @@ from exporter.inflatable import (
 )
 from exporter.onnx import export_onnx
 from exporter.shrinking.shrink import shrink
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.workspace import HasProto, Workspace
 from netbrew import data
-from netbrew.builder import brew
+from netbrew.builder import brew, optimizer
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.net import Net
 from netbrew.builder.references import BlobReference
@@ -59,9 +60,11 @@ __all__ = [
     "export",
     "export_c",
     "export_onnx",
+    "gradient",
     "limits",
     "name_scope",
     "operator",
+    "optimizer",
     "shrink",
 ]
 __version__ = "0.1.0"

@@ -1,28 +1,24 @@
-"""Our own parsers of model files, each with well-formed files to start from.
-
-A target is given any bytes. It may refuse them with a NetbrewError; anything else is a finding.
-"""
+"""Checks of our own parsers, and well-formed files for each."""
 
 import io
-import pickle
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from netbrew.data.records import parse_example, read_records
 from netdef.arguments import make_operator
 from netdef.errors import NetbrewError
-from netdef.formats import minidb, npz, pickles, safetensors
+from netdef.formats import minidb, npz
 from netdef.formats.checkpoints import parse_checkpoint, write_checkpoint
 from netdef.formats.metanet import Keys, describe_model, unpack_model
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Int8Tensor
+from tests.support.photos import example, records
 
 WEIGHTS = {
     "w": np.arange(6, dtype=np.float32).reshape(2, 3),
@@ -35,11 +31,6 @@ NET = NetDef(
     external_input=["x", "w", "b"],
     external_output=["y"],
 )
-
-
-class Target(NamedTuple):
-    check: Callable[[bytes], object]
-    seeds: Callable[[], list[bytes]]
 
 
 def check_weight_reader(data: bytes) -> None:
@@ -69,6 +60,10 @@ def check_nets(data: bytes) -> None:
     with suppress(NetbrewError):
         Model(InitNet.from_blobs(WEIGHTS), data).explain_missing()
     Model(data, NET).explain_missing()
+
+
+def either_nets() -> list[bytes]:
+    return [*init_nets(), NET.SerializeToString(), str(NET).encode()]
 
 
 def check_minidb(data: bytes) -> None:
@@ -101,17 +96,14 @@ def archives() -> list[bytes]:
     return [stored.getvalue(), compressed.getvalue()]
 
 
-TARGETS = {
-    "weights": Target(check_weight_reader, init_nets),
-    "nets": Target(check_nets, lambda: [*init_nets(), NET.SerializeToString(), str(NET).encode()]),
-    "minidb": Target(check_minidb, minidbs),
-    "pickle": Target(
-        lambda data: pickles.parse(data, "fuzzed"),
-        lambda: [pickle.dumps({"blobs": WEIGHTS, "cfg": {1}}, protocol) for protocol in range(6)],
-    ),
-    "safetensors": Target(
-        lambda data: safetensors.parse(memoryview(data), "fuzzed"),
-        lambda: [b"".join(safetensors.chunks(WEIGHTS))],
-    ),
-    "npz": Target(check_npz, archives),
-}
+def check_tfrecord(data: bytes) -> None:
+    """The bytes as a record's payload too, since no mutation gets past a checksum."""
+    with suppress(NetbrewError):
+        parse_example(data)
+    for record in read_records(io.BytesIO(data), "fuzzed"):
+        record.features()
+
+
+def tfrecords() -> list[bytes]:
+    payload = example(label=[3, -1], box=[0.5, 2.0], image=[b"pixels"])
+    return [payload, records([payload, payload])]

@@ -1,4 +1,4 @@
-"""Fuzz one parser with atheris: python -m fuzz.run TARGET [-max_total_time=600]
+"""Fuzz one target with atheris: python -m fuzz.run TARGET [-max_total_time=600]
 
 Further options are libFuzzer's. An input that fails is left in the current folder.
 """
@@ -11,8 +11,10 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["netdef"]):
-    from fuzz.parsers import TARGETS
+WATCHED = ["netdef", "netbrew.data.records", "predictor"]
+
+with atheris.instrument_imports(include=WATCHED):
+    from fuzz.targets import TARGETS
     from netdef.errors import NetbrewError
 
 for load_opcode in pickle._Unpickler.dispatch.values():

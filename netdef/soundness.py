@@ -101,7 +101,7 @@ def _check_ending(init: InitNet, predict: InitNet, unread: Sequence[str]) -> Non
         raise FormatError(f"{predict.origin} is empty, or is cut short: it has no operators")
     if unread:
         sign = f"never reads the weights {listing(unread, 3)} of {init.origin}"
-    elif any(_is_placeholder(op) and op.output == net.op[0].input[:1] for op in init.outline.op):
+    elif any(op.output == net.op[0].input[:1] for op in _placeholders(init).values()):
         sign = f"{init.origin} comes from an exporter, which would have declared them"
     else:
         return
@@ -147,17 +147,22 @@ def _learned_inputs(net: NetDef) -> Iterator[str]:
 
 def _weights_in(init: InitNet) -> list[str]:
     """What an init net leaves behind, less placeholders and the steps on the way."""
-    ops = init.outline.op
+    ops, placeholders = init.outline.op, _placeholders(init)
     steps = {name for op in ops for name in op.input if name not in op.output}
-    return [
-        name for op in ops if not _is_placeholder(op) for name in op.output if name not in steps
-    ]
+    kept = (op for position, op in enumerate(ops) if position not in placeholders)
+    return [name for op in kept for name in op.output if name not in steps]
 
 
-def _is_placeholder(op: OperatorDef) -> bool:
-    if op.type != "ConstantFill" or op.input or set(_integers(op, "shape")) - {1}:
-        return False
-    return not any(argument.f or argument.i for argument in op.arg if argument.name == "value")
+def _placeholders(init: InitNet) -> dict[int, OperatorDef]:
+    """The fills of a single zero, with which exporters stand in for inputs, by position."""
+    return {
+        position: op
+        for position, op in enumerate(init.outline.op)
+        if op.type in ("ConstantFill", "GivenTensorFill")
+        and not (op.input or set(_integers(op, "shape")) - {1})
+        and not any(a.f or a.i or any(a.floats) for a in op.arg if a.name in ("value", "values"))
+        and not (position in init.tensors and init.tensors[position].any())
+    }
 
 
 def _integers(op: OperatorDef, name: str) -> list[int]:

@@ -1,7 +1,6 @@
 """One NetDef, binary or text, from a file, bytes or a message."""
 
 import io
-import json
 import os
 import re
 from pathlib import Path
@@ -13,7 +12,7 @@ from google.protobuf.message import DecodeError
 from netdef import wire
 from netdef.dataflow import all_operators
 from netdef.errors import FormatError, LimitError
-from netdef.files import HEAD_SIZE, PathLike
+from netdef.files import HEAD_SIZE, PathLike, settled
 from netdef.formats import foreign
 from netdef.init_net import InitNet
 from netdef.proto import Argument, NetDef, OperatorDef
@@ -32,8 +31,8 @@ _WAY_DOWN = (
     (OperatorDef.ARG_FIELD_NUMBER, None),
     (Argument.N_FIELD_NUMBER, 2),
 )
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
-_TEXT_FIELD = re.compile(r"""^[ \t]*\w+[ \t]*(\{|:[ \t]*["'\w{\[])""", re.MULTILINE)
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_TEXT_FIELD = re.compile(rb"""(^|[\r\n])[ \t\x80-\xff]*\w+[ \t]*(\{|:[ \t]*["'\w{\[])""")
 
 
 def read_net(source: NetSource, role: str = "the net") -> InitNet:
@@ -47,7 +46,7 @@ def read_net(source: NetSource, role: str = "the net") -> InitNet:
         return _read(io.BytesIO(source), role)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"{role} should be a NetDef, bytes or a path, not {type(source).__name__}")
-    with Path(source).open("rb") as stream:
+    with settled(Path(source)).open("rb") as stream:
         return _read(stream if stream.seekable() else io.BytesIO(stream.read()), os.fspath(source))
 
 
@@ -63,13 +62,8 @@ def _read(stream: BinaryIO, name: str) -> InitNet:
 
 def _is_text(head: bytes, name: str) -> bool:
     """Files are often misnamed. A binary net has a control character before each operator."""
-    text = _decode(head, errors="replace")
     named_so = name.lower().endswith(TEXT_SUFFIXES)
-    return not _CONTROL_CHARACTER.search(text) and (named_so or bool(_TEXT_FIELD.search(text)))
-
-
-def _decode(data: bytes, errors: str = "strict") -> str:
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
+    return not _CONTROL_CHARACTER.search(head) and (named_so or bool(_TEXT_FIELD.search(head)))
 
 
 def _read_binary(stream: BinaryIO, name: str) -> InitNet:
@@ -101,7 +95,7 @@ def _is_too_deep(stream: BinaryIO, size: int) -> bool:
 
 def _read_text(data: bytes, name: str) -> InitNet:
     try:
-        text = _decode(data)
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise FormatError(f"{name} should be saved as UTF-8: {error}") from None
     text = _STRING_OR_OLD_NAME.sub(lambda match: match[1] or "device_id", text)

@@ -1,8 +1,10 @@
 import errno
+import itertools
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +50,33 @@ model.save(sys.argv[1])
 """
     assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGXFSZ
     assert answer(Model.load(tmp_path)) == ANSWER
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_save_that_is_stopped_among_its_renames_is_read_whole(tmp_path, monkeypatch, renames):
+    def save(version):
+        init, predict = init_net(), predict_net()
+        init.name = predict.name = version
+        Model(init, predict).save(tmp_path)
+
+    def versions():
+        model = Model.load(tmp_path)
+        return model.init_net.name, model.predict_net.name
+
+    def interrupted(draft, target):
+        if next(done) == renames:
+            raise KeyboardInterrupt
+        os.replace(draft, target)
+
+    save("old")
+    done = itertools.count()
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        save("new")
+    assert versions() == ("new", "new")
+    save("newer")
+    assert versions() == ("newer", "newer")
+    assert not list(tmp_path.glob("*.part"))
 
 
 @posix_only

@@ -52,6 +52,11 @@ def test_an_exported_net_cut_after_its_last_weight(refusal):
     assert "PREDICT is cut short after 3 operators" in refusal(init, NetDef(op=predict_net().op))
 
 
+def test_a_net_of_our_own_export_cut_after_its_last_weight(refusal):
+    init = init_net(WEIGHTS | {"data": np.zeros((1, 1), np.float32)})
+    assert "PREDICT is cut short after 3 operators" in refusal(init, NetDef(op=predict_net().op))
+
+
 def test_another_model_s_weights(refusal):
     other = init_net({"conv_w": WEIGHTS["conv_w"], "dense_w": np.ones(3, np.float32)})
     message = refusal(other, predict_net())

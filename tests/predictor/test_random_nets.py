@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fuzz.nets import check_edited_net
 from netdef.errors import NetbrewError
 from predictor.predictor import Predictor
 from tests.support.nets import OPTIMISED, assert_close
@@ -34,3 +35,8 @@ def check_net(seed):
 @pytest.mark.parametrize("seed", range(100))
 def test_a_random_net_gives_the_reference_s_answer_or_error(seed):
     check_net(seed)
+
+
+def test_a_net_that_is_edited_at_random_gives_the_reference_s_answer_or_an_error():
+    for seed in range(60):
+        check_edited_net(np.random.default_rng(seed).bytes(9))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fuzz.parsers import TARGETS
+from fuzz.targets import TARGETS
 from netdef.errors import NetbrewError
 
 
@@ -19,7 +19,7 @@ def mutated(data, generator):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", [name for name in TARGETS if name != "backends"])
 def test_a_damaged_file_is_read_or_refused_with_a_message(name):
     target, generator = TARGETS[name], random.Random(0)
     seeds = target.seeds()

@@ -4,10 +4,12 @@ In a checkout, `python setup.py build_ext --inplace` builds them again.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 KERNELS = Path("predictor/kernels")
 # The variants include the other files.
@@ -20,6 +22,9 @@ UNITS = [
     "resize",
     "bags",
 ]
+# On Skylake and its kin, a loop whose branch happens to cross 32 bytes is a tenth slower.
+# This is GCC's spelling of the remedy, then Clang's.
+ALIGN_BRANCHES = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
 
 
 class BuildKernels(build_ext):
@@ -31,7 +36,15 @@ class BuildKernels(build_ext):
     def get_export_symbols(self, ext: Extension) -> list[str]:
         return []
 
+    def accepts(self, flag: str) -> bool:
+        try:
+            self.compiler.compile([f"{KERNELS}/dispatch.c"], self.build_temp, extra_postargs=[flag])
+        except CompileError:
+            return False
+        return True
+
     def build_extension(self, ext: Extension) -> None:
+        ext.extra_compile_args += islice(filter(self.accepts, ALIGN_BRANCHES), 1)
         compile_units = self.compiler.compile
 
         def compile_side_by_side(sources: list[str], **options: object) -> list[str]:

@@ -53,27 +53,29 @@ typedef struct {
 } pass;
 
 static void conv_pass(const nb_conv *c, product *p, span pixels, const pass *a) {
-    const nb_image *residual = a->residual_image;
+    const idx x_step = c->window.stride_x * c->x.pixel_step, y_step = c->y.pixel_step;
+    const idx residual_step = a->residual_image->pixel_step;
     position at = position_of(&c->y, pixels.begin);
-    idx x_step = c->window.stride_x * c->x.pixel_step;
+    idx x = 0, y = 0, residual = 0, in_row = 0;
 
-    strip s = {0};
+    strip s;
     for (idx left = pixels.end - pixels.begin; left > 0; left -= s.count) {
         s.count = strip_height(left);
-        for (idx i = 0; i < s.count;) {
-            idx x_at = pixel_at(&c->x, at.n, at.y * c->window.stride_y, 0) + at.x * x_step;
-            idx y_at = pixel_at(&c->y, at.n, at.y, at.x);
-            idx residual_at = pixel_at(residual, at.n, at.y, at.x);
-            idx run = min(s.count - i, c->y.width - at.x);
-            for (idx j = 0; j < run; j++, i++) {
-                s.x[i] = a->x + x_at + j * x_step;
-                s.y[i] = a->y + y_at + j * c->y.pixel_step;
-                if (a->residual) s.residual[i] = a->residual + residual_at + j * residual->pixel_step;
+        UNROLL for (int i = 0; i < ROWS; i++) {
+            if (i >= s.count) {
+            } else if (__builtin_expect(in_row-- > 0, 1)) {
+                x += x_step, y += y_step, residual += residual_step;
+            } else {
+                x = pixel_at(&c->x, at.n, at.y * c->window.stride_y, 0) + at.x * x_step;
+                y = pixel_at(&c->y, at.n, at.y, at.x);
+                residual = pixel_at(a->residual_image, at.n, at.y, at.x);
+                in_row = c->y.width - at.x - 1;
+                advance(&at, &c->y, c->y.width);
             }
-            advance(&at, &c->y, run);
+            s.x[i] = a->x + x;
+            s.y[i] = a->y + y;
+            s.residual[i] = a->residual ? a->residual + residual : NULL;
         }
-        for (idx i = s.count; i < ROWS; i++)
-            s.x[i] = s.x[i - 1], s.y[i] = s.y[i - 1], s.residual[i] = s.residual[i - 1];
         multiply(p, &s, a->weights, a->bias, a->columns);
     }
 }

@@ -14,6 +14,7 @@ enum { ROWS = 6, VECTORS = 4 };
 enum { ROWS = 6, VECTORS = 2 };
 #endif
 enum { PANEL = VECTORS * LANES };
+enum { CACHE_LINE = 16 };    /* floats */
 enum { PACKED_AT_ONCE = 8 }; /* inputs */
 
 /* Unrolling pays where a step is a few instructions, and elsewhere only adds code. */
@@ -90,7 +91,7 @@ INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, c
     p->next_weights = next;
 }
 
-/* The last panel of a layer may be partly empty. */
+/* The last vector of a layer may be partly empty. */
 OUTLINE void finish_ragged(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx column,
                            idx columns) {
     for (idx i = 0; i < s->count; i++)
@@ -101,11 +102,14 @@ OUTLINE void finish_ragged(vec sums[ROWS][VECTORS], const product *p, const stri
         }
 }
 
-INLINE void finish_whole(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx column,
-                         const int rows, const int vectors) {
+INLINE void finish(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx column, idx columns,
+                   const int rows, const int vectors) {
     /* All of the residual is read before anything is written, since y may be the same memory. */
     if (s->residual[0]) {
-        EACH_SUM(rows, vectors) sums[i][j] += load(s->residual[i] + column + j * LANES);
+        EACH_SUM(rows, vectors) {
+            const float *residual = s->residual[i] + column + j * LANES;
+            sums[i][j] += load_masked(residual, j + 1 < vectors ? LANES : columns - j * LANES);
+        }
     }
     if (p->range.low != -INFINITY) {
         EACH_SUM(rows, vectors) sums[i][j] = at_least(sums[i][j], splat(p->range.low));
@@ -115,8 +119,10 @@ INLINE void finish_whole(vec sums[ROWS][VECTORS], const product *p, const strip 
     }
     UNROLL for (int i = 0; i < rows; i++) {
         float *y = s->y[i] + column;
-        UNROLL for (int j = 0; j < vectors; j++) store(y + j * LANES, sums[i][j]);
-        __builtin_prefetch((const void *)((uintptr_t)y + p->next_results), 1, 3);
+        UNROLL for (int j = 0; j < vectors; j++)
+            store_masked(y + j * LANES, sums[i][j], j + 1 < vectors ? LANES : columns - j * LANES);
+        UNROLL for (int j = 0; j < vectors * LANES; j += CACHE_LINE)
+            __builtin_prefetch((const void *)((uintptr_t)(y + j) + p->next_results), 1, 3);
     }
 }
 
@@ -129,8 +135,8 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
     }
     multiply_runs(sums, p, s, w, rows, vectors);
 
-    if (columns >= vectors * LANES) {
-        finish_whole(sums, p, s, column, rows, vectors);
+    if (HAS_MASKS || columns >= vectors * LANES) {
+        finish(sums, p, s, column, min(columns, vectors * LANES), rows, vectors);
     } else {
         EACH_SUM(rows, vectors) spilled[i][j] = sums[i][j];
         finish_ragged(spilled, p, s, column, columns);

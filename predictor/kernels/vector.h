@@ -103,11 +103,23 @@ INLINE vec load(const float *p) {
 
 INLINE void store(float *p, vec v) { memcpy(p, &v, sizeof v); }
 
+/* The first `count` lanes, where a mask costs nothing. Elsewhere `count` has to be LANES. */
+#ifdef NB_AVX512
+enum { HAS_MASKS = 1 };
+INLINE __mmask16 first_lanes(idx count) { return (__mmask16)((1 << count) - 1); }
+INLINE vec load_masked(const float *p, idx count) { return _mm512_maskz_loadu_ps(first_lanes(count), p); }
+INLINE void store_masked(float *p, vec v, idx count) { _mm512_mask_storeu_ps(p, first_lanes(count), v); }
+#else
+enum { HAS_MASKS = 0 };
+INLINE vec load_masked(const float *p, idx count) { return (void)count, load(p); }
+INLINE void store_masked(float *p, vec v, idx count) { (void)count, store(p, v); }
+#endif
+
 /* Reads no more than `count` floats; the other lanes are zero. */
 INLINE vec load_some(const float *p, idx count) {
     if (__builtin_expect(count >= LANES, 1)) return load(p);
 #if defined(NB_AVX512)
-    return _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), p);
+    return load_masked(p, count);
 #elif defined(NB_AVX2)
     return _mm256_maskload_ps(p, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
 #else
@@ -131,11 +143,8 @@ OUTLINE void store_few(float *p, vec v, idx count) {
 
 INLINE void store_some(float *p, vec v, idx count) {
     if (__builtin_expect(count >= LANES, 1)) store(p, v);
-#ifdef NB_AVX512
-    else _mm512_mask_storeu_ps(p, (__mmask16)((1 << count) - 1), v);
-#else
+    else if (HAS_MASKS) store_masked(p, v, count);
     else store_few(p, v, count);
-#endif
 }
 
 /* ---- Arithmetic ---- */

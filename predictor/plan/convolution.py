@@ -123,7 +123,7 @@ def _winograd_points(y: View, f: Filter, sweep: Sweep) -> int | None:
     groups, outputs, *taps = f.weight.shape
     if groups > 1 or sweep.stride != (1, 1) or sweep.dilation != (1, 1):
         return None
-    costs: dict[int | None, float] = {None: 0.9 * _cycles(_tiles(y, 1), math.prod(taps), outputs)}
+    costs: dict[int | None, float] = {None: 0.8 * _cycles(_tiles(y, 1), math.prod(taps), outputs)}
     for points in WINOGRAD_POINTS.get((taps[0], taps[1]), ()):
         costs[points] = _winograd_cycles(y, f, points)
     return min(costs, key=costs.__getitem__)

@@ -6,6 +6,8 @@ from onnx import helper, parser
 import caffe2.python.onnx.backend as backend
 from caffe2.python import brew, model_helper, workspace
 from caffe2.python.onnx import frontend
+from caffe2.python.onnx.helper import c2_native_run_net, load_caffe2_net, save_caffe2_net
+from caffe2.python.predictor import mobile_exporter
 from tests.support.onnx_runtime import assert_same, session
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) - 9
@@ -55,5 +57,45 @@ def test_what_no_input_can_mend_is_refused_at_once():
 
 
 def test_the_wrong_number_of_inputs_is_refused():
-    with pytest.raises(ValueError, match="takes 1 inputs, but was given 2"):
+    with pytest.raises(ValueError, match="takes 'x', but was given 2"):
         backend.run_model(model_of("(float[2] x) => (y) { y = Neg(x) }"), [X, X])
+
+
+def test_a_node_may_be_newer_than_caffe2s_opset():
+    node = helper.make_node("Unsqueeze", ["x", "axes"], ["y"])
+    assert_same(backend.run_node(node, [X, np.array([0])]), [X[None]])
+
+
+@pytest.fixture
+def layer():
+    text = "(float[n, 3, 4] x) => (y) <float[1] w = {2}> { h = Mul(x, w) y = Relu(h) }"
+    return model_of(text)
+
+
+def test_the_workspace_holds_the_latest_run_and_takes_new_weights(layer):
+    prepared = backend.prepare(layer)
+    prepared.run(X)
+    assert_same([prepared.workspace.FetchBlob("h")], [2 * X])
+    assert not workspace.HasBlob("h")
+    prepared.workspace.FeedBlob("w", np.float32([-1]))
+    assert_same(prepared.run(X), [np.maximum(-X, 0)])
+
+
+def test_a_prepared_model_goes_through_the_mobile_exporter_and_out_again(layer):
+    prepared = backend.prepare(layer)
+    net = prepared.predict_net
+    init_net, predict_net = mobile_exporter.Export(prepared.workspace, net, net.external_input)
+    assert_same(workspace.Predictor(init_net, predict_net).run([X]), [np.maximum(2 * X, 0)])
+    described = dict.fromkeys("xy", (onnx.TensorProto.FLOAT, X.shape))
+    exported = frontend.caffe2_net_to_onnx_model(predict_net, init_net, described)
+    assert_same(session(exported).run(None, {"x": X}), [np.maximum(2 * X, 0)])
+
+
+def test_nets_are_saved_loaded_and_run(layer, tmp_path):
+    nets = backend.Caffe2Backend.onnx_graph_to_caffe2_net(layer)
+    for name, net in zip(("init.pb", "predict.pb"), nets, strict=True):
+        save_caffe2_net(net, tmp_path / name, output_txt=True)
+    loaded = [load_caffe2_net(tmp_path / name) for name in ("init.pb", "predict.pbtxt")]
+    _, outputs = c2_native_run_net(*loaded, [X])
+    assert_same([outputs.y], [np.maximum(2 * X, 0)])
+    assert [w.name for w in frontend.caffe2_init_net_to_initializer(nets[0])] == ["w"]

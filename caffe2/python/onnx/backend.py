@@ -1,28 +1,38 @@
 """ONNX's back-end interface: an ONNX model, run as a Caffe2 net."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from caffe2.python.onnx.workspace import Workspace
 from exporter.onnx.importing.running import Runner
 from exporter.onnx.importing.translate import Translation
 from exporter.onnx.importing.writing import write_nets
 from exporter.onnx.types import code_of
-from netdef.errors import InputError, OperatorError
+from interpreter.weights import weights_of
+from netdef import extras
+from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import as_tensor
+from netdef.tensors import Tensor, as_tensor
+
+_CAFFE2_OPSET = 9
 
 
 class Caffe2Rep(BackendRep):
-    """A model that is ready to run."""
+    """A model that is ready to run: on the fastest back end, until its workspace is asked for."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._runner = Runner(model)
         self._results = namedtupledict("Outputs", self._runner.outputs)
+        self._latest: dict[str, Tensor] = {}
+        self._workspace: Workspace | None = None
+        self._in_workspace: Model | None = None
         self.uninitialized = self._runner.inputs
 
     @property
@@ -33,9 +43,32 @@ class Caffe2Rep(BackendRep):
     def predict_net(self) -> NetDef:
         return self._translated().predict_net
 
+    @property
+    def workspace(self) -> Workspace:
+        """The weights, and the blobs of the latest run. Before any, the inputs are all ones."""
+        model = self._translated()
+        self._workspace = self._workspace or Workspace()
+        if self._in_workspace is not model:
+            self._in_workspace = model
+            blobs, net = self._workspace.current(), model.predict_net
+            blobs.update(weights_of(model))
+            for name, dtype in extras.input_dtypes(net).items():
+                blobs[name] = np.ones(extras.input_shapes(net).get(name, ()), dtype)
+            if self._latest:
+                self._run_in_workspace()
+        return self._workspace
+
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
         """Take one array, a list or a dict. The results can be indexed by position or by name."""
-        return self._results(*self._runner.run(_by_name(inputs, self.uninitialized)))
+        self._latest = self._runner.feeds(_by_name(inputs, self.uninitialized))
+        if self._workspace is None:
+            return self._results(*self._runner.run(self._latest))
+        self._run_in_workspace()
+        return self._results(*self._workspace.FetchBlobs(self._runner.outputs))
+
+    def _run_in_workspace(self) -> None:
+        self.workspace.current().update(self._latest)
+        self.workspace.RunNetOnce(self.predict_net)
 
     def _translated(self) -> Model:
         if self._runner.model is None:
@@ -54,15 +87,16 @@ class Caffe2Backend(Backend):
         return Caffe2Rep(model)
 
     @classmethod
-    def run_node(
+    def run_node(  # type: ignore[override]  # Caffe2 has the last two the other way round
         cls,
         node: onnx.NodeProto,
         inputs: Any,
         device: str = "CPU",
+        opset_version: int | None = None,
         outputs_info: object = None,
-        opset_version: int = 9,
         **options: Any,
     ) -> tuple[Any, ...]:
+        """By default the opset is Caffe2's, or else the first later one that has such a node."""
         arrays = _by_name(inputs, [name for name in node.input if name])
         graph = helper.make_graph(
             [node],
@@ -73,8 +107,8 @@ class Caffe2Backend(Backend):
             ],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset_version)])
-        return cls.prepare(model).run(arrays)
+        opset = helper.make_opsetid("", opset_version or _first_opset_with(node))
+        return cls.prepare(helper.make_model(graph, opset_imports=[opset])).run(arrays)
 
     @classmethod
     def onnx_graph_to_caffe2_net(
@@ -85,11 +119,24 @@ class Caffe2Backend(Backend):
         return init.to_proto(), predict_net
 
 
+def _first_opset_with(node: onnx.NodeProto) -> int:
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = onnx.IR_VERSION
+    for opset in range(_CAFFE2_OPSET, onnx.defs.onnx_opset_version() + 1):
+        context.opset_imports = {"": opset}
+        with suppress(onnx.checker.ValidationError):
+            onnx.checker.check_node(node, context)
+            return opset
+    return _CAFFE2_OPSET
+
+
 def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:
     if not isinstance(inputs, Mapping):
         arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
         if len(arrays) != len(names):
-            raise InputError(f"the model takes {len(names)} inputs, but was given {len(arrays)}")
+            raise InputError(
+                f"the model takes {listing(names)}, but was given {len(arrays)} inputs"
+            )
         inputs = dict(zip(names, arrays, strict=True))
     return {name: as_tensor(x) for name, x in inputs.items()}
 

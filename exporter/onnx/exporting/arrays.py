@@ -101,7 +101,8 @@ def squeeze(x: Value, *axes: int) -> Value:
 def transpose(x: Value, *axes: int) -> Value:
     """One transposition after another becomes one, or none."""
     if x.source and x.source.kind == "Transpose" and (earlier := x.source.inputs[0]):
-        x, axes = earlier, tuple(x.source.attributes["perm"][axis] for axis in axes)
+        order = x.source.attributes["perm"]
+        x, axes = earlier, tuple(order[axis] for axis in axes)
     if list(axes) == sorted(axes):
         return x
     if x.array is not None:

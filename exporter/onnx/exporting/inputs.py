@@ -161,12 +161,16 @@ _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
     lambda use: [use.wanted and (BATCH, use.wanted[-1], *use.wanted[1:-1])]: ("NCHW2NHWC",),
     lambda use: [use.wanted and (BATCH, *use.wanted[2:], use.wanted[1])]: ("NHWC2NCHW",),
     lambda use: [(BATCH, None, None, 4)]: ("PackedInt8BGRANHWCToNCHWCStylizerPreprocess",),
-    lambda use: [_IMAGES, _IMAGES, (BATCH, 3)]: ("GenerateProposals", "GenerateProposalsCPP"),
+    lambda use: [_IMAGES, _IMAGES]: ("GenerateProposals", "GenerateProposalsCPP"),
 }
 _RULE_OF = {kind: rule for rule, kinds in _RULES.items() for kind in kinds}
+_BY_SHAPE_RULE: dict[object, Callable[[Use], Wants]] = {
+    like_input: _first_same,
+    broadcast_shape: _first_same,
+    all_alike: _same,
+}
 
 
 def _rule_for(kind: str) -> Callable[[Use], Wants] | None:
     shape = operators()[kind].shape if kind in operators() else None
-    by_shape = {like_input: _first_same, broadcast_shape: _first_same, all_alike: _same}
-    return _RULE_OF.get(kind) or by_shape.get(shape)
+    return _RULE_OF.get(kind) or _BY_SHAPE_RULE.get(shape)

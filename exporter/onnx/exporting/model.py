@@ -6,13 +6,13 @@ import numpy as np
 from onnx import helper
 
 from exporter.onnx.exporting.graph import IR_VERSION, OPSET, Graph, Quantised, Value, node
-from exporter.onnx.exporting.inputs import blobs_taken_as, declared_shape, implied_shapes
+from exporter.onnx.exporting.inputs import BATCH, blobs_taken_as, declared_shape, implied_shapes
 from exporter.onnx.exporting.table import Blobs
 from exporter.onnx.exporting.translate import Translation, as_constant, named, read
 from exporter.onnx.exporting.writing import Document, GraphWriter
 from exporter.onnx.metadata import store_extras
 from exporter.onnx.tables import Refusals
-from exporter.onnx.types import NeedsShape, Unsupported
+from exporter.onnx.types import Dims, NeedsShape, Unsupported
 from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import free_blobs, operators_for
@@ -20,6 +20,7 @@ from netdef.errors import InputError, listing
 from netdef.model import Model
 from predictor.signature import Signature
 
+_IM_INFO: Dims = (BATCH, 3)
 _ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or shapes={...} in Python."
 
 
@@ -60,7 +61,7 @@ def _inputs(
         raise InputError(f"the model has no input {listing(unknown)}; it has {known}")
     # Detectors' init nets fill im_info, but it describes the image, and so has to come with it.
     image_sizes = free.intersection(blobs_taken_as("im_info", net))
-    implied = implied_shapes(net.op, signature.weights)
+    implied = dict.fromkeys(image_sizes, _IM_INFO) | implied_shapes(net.op, signature.weights)
     sizes = {**extras.input_shapes(net), **shapes}
     described = [name for name in (*sorted(image_sizes), *sizes, *dtypes) if name in free]
     names = dict.fromkeys([*signature.inputs, *described])

@@ -9,10 +9,13 @@ from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from exporter.onnx.exporting.graph import Quantised, Value
 from exporter.onnx.tables import Table, require, signature_of
 from interpreter.executor import Step
 from netdef.proto import NetDef
+from netdef.tensors import Int8Tensor
 
 exports = Table("exporter.onnx.exporting.ops")
 
@@ -41,6 +44,11 @@ def apply(context: Context, inputs: Sequence[Any]) -> list[Value | Quantised]:
         if keyword.name not in named and keyword.name in step.arguments:
             is_default = step.arguments[keyword.name] == keyword.default
             require(is_default, f"the argument {keyword.name!r}")
+    for parameter, value in zip(step.parameters, inputs, strict=True):
+        holder = Int8Tensor if isinstance(value, Quantised) else np.ndarray
+        if not issubclass(holder, parameter.holder):
+            wanted = "a plain" if holder is Int8Tensor else "a quantised"
+            raise ValueError(f"its input {parameter.name} should be {wanted} tensor")
     offered = {**step.arguments, "context": context}
     results = translation(*inputs, **{name: offered[name] for name in offered if name in named})
     return list(results) if isinstance(results, tuple | list) else [results]

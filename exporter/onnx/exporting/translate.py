@@ -1,6 +1,6 @@
 """A net as values of an ONNX graph, one operator at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from exporter.onnx.types import Unsupported
 from interpreter.executor import Environment, Step
 from interpreter.registry import operators
 from netdef.dataflow import written_blobs
+from netdef.errors import OperatorError
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Int8Tensor, describe
 
@@ -37,9 +38,13 @@ class Translation:
     def _add(self, op: OperatorDef, blobs: Blobs) -> None:
         if op.type not in operators():
             raise Unsupported("netbrew has no such operator")
-        step = Step(op)
+        try:
+            step = Step(op)
+        except OperatorError as error:  # the list of refusals says which operator it was
+            raise Unsupported(error.__cause__) from None
         inputs = [read(blobs, name) for name in op.input]
         arrays = [_as_blob(value) for value in inputs]
+        results: Sequence[Value | Quantised | str]
         if not step.operator.effect and all(array is not None for array in arrays):
             with np.errstate(all="ignore"):
                 results = [as_constant(blob) for blob in step.compute(arrays, Environment())]

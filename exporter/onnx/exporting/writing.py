@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -101,7 +102,7 @@ class GraphWriter:
     def _node(self, node: Node) -> onnx.NodeProto:
         inputs = ["" if value is None else self._name(value) for value in node.inputs]
         outputs = [self._name(value) for value in node.outputs]
-        attributes = {
+        attributes: dict[str, Any] = {
             key: self.write(value, key) if isinstance(value, Graph) else value
             for key, value in node.attributes.items()
         }

@@ -32,8 +32,8 @@ def cast(x: Value, dtype: DTypeLike) -> Value:
         return cast(unary("HalfToFloat", x, gives=np.float32), dtype)
     if dtype == np.float16:
         return unary("FloatToHalf", cast(x, np.float32), gives=dtype)
-    if x.source and x.source.op.type == "Cast" and np.can_cast(x.source.inputs[0].dtype, x.dtype):
-        return cast(x.source.inputs[0], dtype)
+    if (earlier := x.made_by("Cast")) and np.can_cast(earlier.inputs[0].dtype, x.dtype):
+        return cast(earlier.inputs[0], dtype)
     return unary("Cast", x, gives=dtype, to=code_of(dtype))
 
 

@@ -3,7 +3,7 @@
 An operator whose inputs are all constants is run at once, and gives constants.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -25,7 +25,7 @@ _TYPES = {
     **dict.fromkeys(("Transpose", "Expand", "Range", "Sign"), _NUMBERS),
     **dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), (*_NUMBERS, "bool")),
     **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), ("int32", "int64", "bool")),
-    "Mod": ("int32", "int64"),
+    **dict.fromkeys(("Mod", "SparseToDense"), ("int32", "int64")),
     "Reciprocal": ("float32", "float64"),
 }
 _ANY_TYPE = {
@@ -62,6 +62,8 @@ class Value(Typed):
     """If it is made from shapes: an array of `Dim`s, which is what is known of its elements."""
     is_measured: bool = False
     """Whether a translation has asked for its fixed sizes."""
+    was_half: bool = False
+    """Whether it comes from float16, which is computed as float32 and not rounded on the way."""
 
     __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swap=True)
     __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swap=True)
@@ -78,6 +80,10 @@ class Value(Typed):
     def fixed(self, axes: slice = slice(None)) -> tuple[int, ...]:
         self.is_measured = True
         return super().fixed(axes)
+
+    def made_by(self, kind: str) -> "Call | None":
+        """The operator that computes this value, if it is of that type."""
+        return self.source if self.source and self.source.op.type == kind else None
 
     def like(self, values: ArrayLike) -> "Value":
         """A constant of this value's type."""
@@ -120,7 +126,7 @@ def call(kind: str, *inputs: Value, gives: DTypeLike | None = None, **arguments:
     return calls([gives or inputs[0].dtype], kind, *inputs, **arguments)[0]
 
 
-def calls(gives: list[DTypeLike], kind: str, *inputs: Value, **arguments: Any) -> list[Value]:
+def calls(gives: Sequence[DTypeLike], kind: str, *inputs: Value, **arguments: Any) -> list[Value]:
     """The outputs of a new operator that `gives` several, of these types."""
     if kind not in _ANY_TYPE and inputs[0].dtype.name not in _TYPES.get(kind, ("float32",)):
         raise Unsupported(f"Caffe2's {kind} does not take {inputs[0].dtype}")

@@ -1,6 +1,7 @@
 """Nodes that stand for other nodes: an If whose condition is known, and ONNX's own functions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 from onnx import helper
@@ -25,7 +26,7 @@ def chosen_branch(node: onnx.NodeProto, condition: Value) -> onnx.GraphProto:
 def spelled_out(
     node: onnx.NodeProto, inputs: Sequence[Value | None], opset: int
 ) -> onnx.GraphProto:
-    schema = onnx.defs.get_schema(node.op_type, opset)
+    schema: Any = onnx.defs.get_schema(node.op_type, opset)  # its stub leaves functions out
     if schema.has_function:
         body = schema.get_function_with_opset_version(schema.since_version)
     else:

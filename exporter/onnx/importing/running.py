@@ -34,7 +34,8 @@ class Runner:
         if self._is_general:
             self._adopt(translation)
 
-    def run(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+    def feeds(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """What to give the translation for these inputs, which is then the latest."""
         if missing := [name for name in self.inputs if name not in inputs]:
             raise InputError(f"the model's input {listing(missing)} is not given")
         arrays = {name: as_tensor(x) for name, x in inputs.items()}
@@ -42,8 +43,10 @@ class Runner:
         if not self._is_general and self._key != self._key_of(arrays):
             self._adopt(self._specialised(arrays))
             self._key = self._key_of(arrays)
-        fed = {name: x for name, x in arrays.items() if name not in self._settings}
-        results = dict(zip(dict.fromkeys(self.outputs), self._predictor.run(fed), strict=True))
+        return {name: x for name, x in arrays.items() if name not in self._settings}
+
+    def run(self, feeds: Mapping[str, Tensor]) -> list[Tensor]:
+        results = dict(zip(dict.fromkeys(self.outputs), self._predictor.run(feeds), strict=True))
         return [results[name] for name in self.outputs]
 
     def _specialised(self, arrays: Mapping[str, Tensor]) -> Translation:

@@ -121,6 +121,7 @@ class Translation:
         require(not any(node.output[len(results) :]), f"its output number {len(results) + 1}")
         for name, value in zip(node.output, results, strict=False):
             if name:
+                value.was_half |= any(each.was_half for each in inputs if each)
                 value = self._typed(name, value, types.get(name, onnx.TypeProto()))
                 if value.array is None and value.sizes is None:
                     value.sizes = partly_known(node.op_type, inputs, value)
@@ -128,8 +129,9 @@ class Translation:
 
     def _typed(self, name: str, value: Value, inferred: onnx.TypeProto) -> Value:
         """The value with the type that ONNX gives it, and all that is known of its shape."""
-        if inferred.tensor_type.elem_type:
-            value = cast(value, caffe2_dtype(inferred.tensor_type.elem_type))
+        code = inferred.tensor_type.elem_type
+        if code and not (value.was_half and code == onnx.TensorProto.FLOAT16):
+            value = cast(value, caffe2_dtype(code))
         if value.array is None:
             value.shape = _merged(value.shape, dims_of(inferred))
             if value.shape is None and (declared := self._declared.get(name)) is not None:
@@ -146,6 +148,7 @@ class Translation:
     def _keep(self, name: str, value: Value) -> None:
         if value.dtype == np.float16:  # Caffe2 stores these, but does not compute with them
             value = cast(value, np.float32)
+            value.was_half = True
         value.name = value.name or name
         self._values[name] = value
 

@@ -60,7 +60,7 @@ IM_INFO = np.float32([[40, 50, 1], [30, 45, 1.5]])
 @pytest.mark.parametrize(
     ("kind", "inputs", "weights", "outputs", "fixed", "arguments"),
     [
-        case("Conv", IMAGE, weights=[normal(6, 2, 3, 3), normal(6)], group=2, pad_t=1, dilation=2),
+        case("Conv", IMAGE, weights=[normal(6, 2, 3, 3), normal(6)], group=2, pad=1, dilation=2),
         case("Conv", PIXELS, weights=[normal(6, 3, 3, 4)], order="NHWC", legacy_pad=2, stride=2),
         case("Conv", IMAGE, weights=[normal(6, 4, 1, 1)], legacy_pad=2, stride=4, fixed=True),
         case("ConvTranspose", IMAGE, weights=[normal(4, 3, 3, 3), normal(3)], stride=2, adj=2),
@@ -92,6 +92,9 @@ IM_INFO = np.float32([[40, 50, 1], [30, 45, 1.5]])
         case("Slice", IMAGE, starts=[0, 0, -4], ends=[-1, -1, -2]),
         case("Reshape", IMAGE, shape=[0, -1, 7], outputs=2),
         case("ConstantFill", IMAGE, value=2.5, extra_shape=[2]),
+        case("ReduceFrontMean", normal(4, 3), ints(1, 4, 2)),
+        case("ReduceBackMax", normal(3, 4), ints(1, 4, 2)),
+        case("SpatialBN", normal(0, 4, 2, 2), weights=STATISTICS, outputs=5),
         case("TopK", IMAGE, k=9, outputs=3),
         case("SparseLengthsMean", normal(9, 3), ints(8, 0, 4, 4), ints(0, 3, 0, 1, 0)),
         case(

@@ -1,12 +1,16 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
+from typer.testing import CliRunner
 
 import netbrew
-from exporter.onnx import largest_differences
+from exporter.onnx.comparison import compare
 from exporter.onnx.exporting import writing
 from exporter.onnx.types import dims_of
 from netbrew import brew, data
+from netbrew.cli.main import app
 from netdef.arguments import make_operator
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
@@ -71,7 +75,7 @@ def test_lengths_are_int32_and_indices_int64(path):
     model = of(bag, table=IMAGES[0, 0])
     netbrew.export_onnx(model, path)
     assert [port.type for port in session(path).get_inputs()] == ["tensor(int64)", "tensor(int32)"]
-    assert largest_differences(model, path)["y"][0] == 0
+    assert compare(model, path)["y"][0] == 0
 
 
 def test_a_stored_im_info_is_still_an_input(path):
@@ -111,10 +115,28 @@ def test_everything_that_cannot_be_converted_is_listed_and_nothing_written(path)
     assert not list(path.parent.iterdir())
 
 
+def test_a_refusal_in_an_int8_net_is_the_only_one_listed(path):
+    model = of(make_operator("Int8Mystery", "x", "q"), make_operator("Int8Dequantize", "q", "y"))
+    with pytest.raises(netbrew.OperatorError) as error:
+        netbrew.export_onnx(model, path, shapes={"x": [1]})
+    assert len(str(error.value).splitlines()) == 2
+    with pytest.raises(netbrew.OperatorError, match="should be a quantised tensor"):
+        netbrew.export_onnx(of(make_operator("Int8Relu", "x", "y")), path, shapes={"x": [1]})
+
+
+def test_the_command_prints_the_comparison(model, path):
+    model.save(path.parent)
+    result = CliRunner().invoke(app, ["export", str(path.parent), str(path)])
+    [difference] = re.findall(r"prob: (\S+), in values up to", result.output)
+    assert float(difference) < 1e-6
+
+
 def test_what_travels_with_a_model_survives_the_round_trip(model, path):
     model.labels = ["chat", "café", "thé"]
     model.preprocessing = [data.Decode(), data.Resize((8, 8)), data.ToTensor()]
-    netbrew.export_onnx(netbrew.bundle_inputs(model, [(IMAGES,)]), path)
+    netbrew.export_onnx(
+        netbrew.bundle_inputs(model, [(netbrew.bundle_large_tensor(IMAGES),)]), path
+    )
     loaded = netbrew.Model.load(path)
     assert loaded.labels == model.labels
     assert repr(loaded.preprocessing) == repr(model.preprocessing)
@@ -133,9 +155,9 @@ def test_weights_that_do_not_fit_a_message_go_beside_it(model, path, monkeypatch
 
 def test_the_comparison_sees_a_difference(model, path):
     netbrew.export_onnx(model, path)
-    assert largest_differences(model, path)["prob"][0] < 1e-6
+    assert compare(model, path)["prob"][0] < 1e-6
     model.predict_net.op.append(make_operator("Negative", ["prob"], ["prob"]))
-    difference, largest = largest_differences(model, path)["prob"]
+    difference, largest = compare(model, path)["prob"]
     assert difference == pytest.approx(2 * largest)
 
 

@@ -59,6 +59,32 @@ def test_what_pytorch_exports(path, batch):
         (7, 'y = Conv <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w)'),
         (7, "y = ConvTranspose <dilations = [2, 1], strides = [1, 2]> (x, w)"),
         (12, "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)"),
+        (12, "y = MaxPool <kernel_shape = [3, 2], dilations = [2, 3], pads = [1, 0, 2, 0]> (x)"),
+        (12, "y = MaxPool <kernel_shape = [2, 2], dilations = [2, 1], strides = [3, 2]> (x)"),
+        (
+            9,
+            "s = Constant <value = float[4] {1, 1, 1.5, 2}> () "
+            'y = Upsample <mode = "linear"> (x, s)',
+        ),
+        (13, "t = Transpose <perm = [0, 1, 3, 2]> (x) s = Shape(t) y = Resize(x, , , s)"),
+        (13, 't = Concat <axis = 2> (x, x) s = Shape(t) y = Resize <mode = "cubic"> (x, , , s)'),
+        (
+            13,
+            "i = Constant <value = int64[1, 2] {1, -1}> () u = GatherND(x, i) v = Neg(u) "
+            "y = ScatterND(x, i, v)",
+        ),
+        (
+            13,
+            "i = ArgMax <axis = 2> (x) u = ReduceMin <axes = [2]> (x) "
+            "y = ScatterElements <axis = 2> (x, i, u)",
+        ),
+        (13, "e = Exp(x) s = ReduceSum <keepdims = 0> (e) y = Log(s)"),
+        (
+            15,
+            "v = Constant <value_floats = [1.0, 2.0, 3.0]> () "
+            "m = ReduceMax <axes = [0, 2, 3], keepdims = 0> (x) d = Abs(m) "
+            "y, a, b = BatchNormalization <training_mode = 1> (x, v, v, m, d)",
+        ),
         (12, 'y = Einsum <equation = "nchw,ncvw->cnvh"> (x, x)'),
         (13, "i = Constant <value_ints = [-1, 0]> () y = Gather <axis = 2> (x, i)"),
         (14, "a = Constant <value_int = 2> () y = CumSum <reverse = 1> (x, a)"),
@@ -112,8 +138,16 @@ def test_a_branch_is_chosen_if_the_shapes_settle_it(write):
         width = Shape <start = 1> (x)
         is_one = Equal(width, one)
         y = If(is_one) <then_branch = a () => (float[n] z) { z = Squeeze(x, one) },
-                        else_branch = b () => (float[n] z) { z = ReduceMax <axes = [1], keepdims = 0> (x) }> }"""
+                        else_branch = b () => (float[n] z) {
+                            z = ReduceMax <axes = [1], keepdims = 0> (x) }> }"""
     assert "Squeeze" in agrees(write(text, one=np.int64([1])), normal(3, 1))
+
+
+def test_half_floats_are_rounded_where_single_ones_become_them(write):
+    text = "(float[9] x) => (y) { h = Cast <to = 10> (x) y = Cast <to = 1> (h) }"
+    x = normal(9)
+    [y] = netbrew.Predictor(netbrew.Model.load(write(text))).run([x])
+    np.testing.assert_array_equal(y, x.astype(np.float16))
 
 
 def test_narrow_integers_wrap_around(write):
@@ -125,7 +159,7 @@ def test_everything_that_cannot_be_imported_is_listed(write):
         a = Det(x)
         b = com.example.Gelu(a)
         c = LeakyRelu <slope = 0.1> (b)
-        d = MaxPool <kernel_shape = [2, 2], dilations = [2, 2]> (x)
+        d = MaxPool <kernel_shape = [2, 2], dilations = [2, 2], ceil_mode = 1> (x)
         e = ReduceSum(x, axes) }"""
     with pytest.raises(netbrew.OperatorError, match=r"model\.onnx cannot be imported") as error:
         netbrew.Model.load(write(text))

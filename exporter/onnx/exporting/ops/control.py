@@ -95,7 +95,7 @@ def RecurrentNetwork(*inputs: Value, context: Context, recurrence: Recurrence) -
     attributes = {"body": body, "num_scan_inputs": len(sequences)}
     Node("Scan", [*firsts.values(), *sequences], attributes, [*lasts, *scans])
     histories = dict(zip(firsts, zip(firsts.values(), scans, lasts, strict=True), strict=True))
-    aliases = [recurrence.results[name] for name in context.step.outputs[:-1]]
+    aliases = [recurrence.results.get(name, (name, 0)) for name in context.step.outputs[:-1]]
     return [_rows_from(row, *histories[source]) for source, row in aliases]
 
 

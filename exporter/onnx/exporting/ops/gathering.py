@@ -10,7 +10,9 @@ from exporter.onnx.exporting.arrays import (
     cut,
     expand,
     full,
+    product,
     reshape,
+    reshape_like,
     size,
     sizes,
     take,
@@ -27,7 +29,7 @@ def Gather(
 ) -> Value:
     """ONNX always lets a negative index count from the end."""
     if not match_outer:
-        return take(data, indices, axis)
+        return _take(data, indices, axis)
     places = unsqueeze(cast(indices, np.int64), indices.rank)
     return node("GatherND", data, places, batch_dims=axis_index(axis, data.rank))
 
@@ -40,13 +42,13 @@ def OneHot(indices: Value, width: Value) -> Value:
 
 @exports
 def BatchPermutation(x: Value, indices: Value) -> Value:
-    return take(x, indices)
+    return _take(x, indices)
 
 
 @exports
 def BooleanMask(data: Value, mask: Value) -> tuple[Value, Value]:
     kept = take(node("NonZero", mask), 0)
-    return take(data, kept), kept
+    return _take(data, kept), kept
 
 
 @exports
@@ -86,6 +88,14 @@ def SparseLengthsMean(table: Value, indices: Value, lengths: Value) -> Value:
 @exports
 def SparseLengthsWeightedSum(table: Value, weights: Value, indices: Value, lengths: Value) -> Value:
     return LengthsWeightedSum(_look_up(table, indices), weights, lengths)
+
+
+def _take(data: Value, indices: Value, axis: int = 0) -> Value:
+    if data.dtype != object:
+        return take(data, indices, axis)
+    # Of a block of strings, ONNX Runtime's Gather copies only the first.
+    places = reshape_like(arange(product(sizes(data))), data)
+    return take(reshape(data, [-1]), take(places, indices, axis))
 
 
 def _look_up(table: Value, indices: Value) -> Value:

@@ -45,10 +45,13 @@ def SpatialBN(
         count = cast(vector([product([size(x, axis) for axis in others])]), x.dtype)
         unbiased = own_variance * (count / clip(count - 1, 1, None))
         statistics = [
-            mean * momentum + own_mean * (1 - momentum),
-            variance * momentum + unbiased * (1 - momentum),
-            own_mean,
-            _inverse_deviation(own_variance, epsilon),
+            node("Where", count > 0, learnt, of_empty_batch)
+            for learnt, of_empty_batch in [
+                (mean * momentum + own_mean * (1 - momentum), mean),
+                (variance * momentum + unbiased * (1 - momentum), variance),
+                (own_mean, x.like(0)),
+                (_inverse_deviation(own_variance, epsilon), x.like(0)),
+            ]
         ]
         mean, variance = own_mean, own_variance
     y = node("BatchNormalization", x, scale, bias, mean, variance, epsilon=epsilon)

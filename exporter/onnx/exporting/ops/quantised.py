@@ -28,7 +28,7 @@ from interpreter.axes import axis_index
 from interpreter.ops.detection.regions import Bins
 from interpreter.ops.images import nearest_sources
 from interpreter.ops.int8.grid import Grid
-from interpreter.schema import Ints
+from interpreter.schema import Ints, Order
 from interpreter.window import Adjustment, Window
 from netdef.limits import check_size
 
@@ -198,11 +198,14 @@ def Int8ChannelShuffle(x: Quantised, *, group: int) -> Quantised:
 
 
 @exports
-def Int8Concat(*xs: Quantised, axis: int, add_axis: bool) -> tuple[Quantised, Value]:
+def Int8Concat(
+    *xs: Quantised, axis: int | None, add_axis: bool, order: Order | None
+) -> tuple[Quantised, Value]:
     require(len({(np.float32(x.scale), x.zero_point) for x in xs}) == 1, "a mixture of grids")
-    data, lengths = slicing.Concat(
-        *(x.data for x in xs), axis=axis, add_axis=add_axis, order="NHWC"
-    )
+    if axis is None:
+        axis = order.index("C") if order else 0
+    parts = (x.data for x in xs)
+    data, lengths = slicing.Concat(*parts, axis=axis, add_axis=add_axis, order="NHWC")
     return replace(xs[0], data=data), lengths
 
 

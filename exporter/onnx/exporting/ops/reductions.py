@@ -7,17 +7,18 @@ import numpy as np
 from exporter.onnx.exporting.arrays import (
     arange,
     cast,
+    cut,
     product,
     reduced,
     reshape,
     reshape_like,
     size,
     sizes,
+    unsqueeze,
     vector,
 )
 from exporter.onnx.exporting.graph import Value, node, nodes
 from exporter.onnx.exporting.table import exports
-from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 from interpreter.schema import Ints
 
@@ -28,9 +29,16 @@ def _along_axes(kind: str, x: Value, *, axes: Ints, keepdims: bool) -> Value:
 
 
 def _at_end(kind: str, end: str, x: Value, *lengths: Value, num_reduce_dim: int) -> Value:
-    require(not lengths, "a length for each row")
     first = 0 if end == "Front" else x.rank - num_reduce_dim
-    return reduced(kind, x, *range(first, first + num_reduce_dim))
+    if not lengths:
+        return reduced(kind, x, *range(first, first + num_reduce_dim))
+    counts = reshape(cast(lengths[0], np.int64), [*sizes(x)[:first], *sizes(x)[first + 1 :]])
+    places = unsqueeze(arange(size(x, first)), *range(1, x.rank - first))
+    counted = places < unsqueeze(counts, first)
+    if kind == "Max":
+        return reduced(kind, node("Where", counted, x, cut(x, first, 0, 1)), first)
+    total = reduced("Sum", node("Where", counted, x, x.like(0)), first)
+    return total / cast(counts, x.dtype) if kind == "Mean" else total
 
 
 def _place_of(kind: str, x: Value, *, axis: int, keepdims: bool) -> Value:

@@ -27,6 +27,8 @@ from interpreter.ops.fills import Extent
 from interpreter.ops.reshaping import IDENTITIES
 from interpreter.schema import Ints
 
+_GIVEN = ("", "Bool", "ByteStringToUInt8", "Double", "Int", "Int16", "Int64", "String")
+
 
 @exports.named(*IDENTITIES)
 def Copy(x: Value) -> Value:
@@ -49,13 +51,12 @@ def ConstantFill(
     )
 
 
-@exports.named(
-    *(f"GivenTensor{t}Fill" for t in ("", "Bool", "Double", "Int", "Int16", "Int64", "String"))
-)
+@exports.named(*(f"GivenTensor{kind}Fill" for kind in _GIVEN))
 def GivenTensorFill(
     like: Value, *, extent: Extent, values: Any, context: Context, dtype: int = 0
 ) -> Value:
-    return _shaped_by(like, extent, "Reshape", constant(_fill(context, values.shape)))
+    count = len(values) if isinstance(values, np.ndarray) else sum(map(len, values))
+    return _shaped_by(like, extent, "Reshape", constant(_fill(context, (count,))))
 
 
 def _fill(context: Context, shape: Ints) -> Any:

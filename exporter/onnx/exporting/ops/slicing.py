@@ -53,7 +53,7 @@ def Slice(x: Value, *bounds: Value, starts: Ints, ends: Ints) -> Value:
         y.shape = (None,) * x.rank
         return y
     if bounds:
-        starts, ends = (tuple(np.ravel(bound.array).tolist()) for bound in bounds)
+        starts, ends = (tuple(np.asarray(bound.array).ravel().tolist()) for bound in bounds)
     axes = [i for i, span in enumerate(zip(starts, ends, strict=True)) if span != (0, -1)]
     edges = ([END if b[i] == -1 else b[i] + (b[i] < 0) for i in axes] for b in (starts, ends))
     return node("Slice", x, *edges, axes) if axes else x

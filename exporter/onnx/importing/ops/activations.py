@@ -13,8 +13,9 @@ from exporter.onnx.importing.arrays import (
     swap_with_last,
     where,
 )
-from exporter.onnx.importing.graph import Value, binary, call, unary
+from exporter.onnx.importing.graph import Value, binary, call, shaped, unary
 from exporter.onnx.importing.ops.arithmetic import Clip
+from exporter.onnx.importing.ops.reductions import log_sum_exp
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
@@ -119,15 +120,9 @@ def Softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
 @imports
 def LogSoftmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
     first = axis_index((1 if opset < 13 else -1) if axis is None else axis, x.rank)
-    axes = range(first, x.rank) if opset < 13 else [first]
-    shifted = x - call("ReduceMax", x, axes=axes, keepdims=1)
-    # The largest term is 1. Summed apart from it, the others are not lost to rounding.
-    peaks = cast(shifted >= 0, x.dtype)
-    count, rest = (
-        call("ReduceSum", terms, axes=axes, keepdims=1)
-        for terms in (peaks, unary("Exp", shifted) - peaks)
-    )
-    return shifted - unary("Log1p", rest + (count - 1))
+    axes = list(range(first, x.rank)) if opset < 13 else [first]
+    shifted = shaped(x - call("ReduceMax", x, axes=axes, keepdims=1), x.shape)
+    return shifted - log_sum_exp(shifted, axes, keep=1)
 
 
 @imports

@@ -13,7 +13,7 @@ from netdef.arguments import arguments_of
 
 _UNARY = (
     *("Acos", "Asin", "Atan", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"),
-    *("Ceil", "Erf", "Exp", "Floor", "Log", "Log1p", "Not", "Reciprocal", "Sign", "Sqrt"),
+    *("Ceil", "Erf", "Exp", "Floor", "Log1p", "Not", "Reciprocal", "Sign", "Sqrt"),
 )
 _BINARY = {
     **{name: name for name in ("Sub", "Mul", "Div", "And", "Or", "Xor")},
@@ -43,12 +43,12 @@ def Add(a: Value, b: Value) -> Value:
 
 def _as_bias(product: Value, bias: Value) -> Value | None:
     """A constant that is added to a product with constant weights makes it a whole layer."""
-    if bias.array is None or not product.source or product.source.op.type != "FC":
+    if bias.array is None or not (layer := product.made_by("FC")):
         return None
-    x, weight, zeros = product.source.inputs
+    x, weight, zeros = layer.inputs
     if zeros.array is None or zeros.array.any() or zeros.shape != bias.shape:
         return None
-    return shaped(call("FC", x, weight, bias, **arguments_of(product.source.op)), product.shape)
+    return shaped(call("FC", x, weight, bias, **arguments_of(layer.op)), product.shape)
 
 
 @imports
@@ -139,7 +139,9 @@ def Where(condition: Value, a: Value, b: Value) -> Value:
 
 @imports
 def Cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    return cast(x, caffe2_dtype(to))  # the other attributes concern 8-bit floats alone
+    """The other attributes concern 8-bit floats alone."""
+    dtype = caffe2_dtype(to)
+    return cast(x, np.float32 if x.was_half and dtype == np.float16 else dtype)
 
 
 @imports

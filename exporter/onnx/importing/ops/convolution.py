@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from exporter.onnx.importing.arrays import squeeze, unsqueeze
-from exporter.onnx.importing.graph import Value, call, constant
+from exporter.onnx.importing.arrays import arange, pick, resized, size, squeeze, unsqueeze
+from exporter.onnx.importing.graph import Value, call, constant, unary
 from exporter.onnx.importing.ops.images import pad
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
@@ -58,13 +58,13 @@ def ConvTranspose(
             excess += x.fixed(_IMAGE)[axis] * strides[axis] - output_shape[axis - rank]
         adj[axis] += max(-excess, 0)
         pads[axis::rank] = _halves(max(excess, 0), larger_last=auto_pad == "SAME_UPPER")
-    if rank == 2:
-        window = {"kernels": kernel, "strides": strides, "pads": pads, "adjs": adj}
-        return call("ConvTranspose", x, weight, *bias, group=group, **window)
-    rows = {"strides": [1, *strides], "pads": [0, pads[0], 0, pads[1]], "output_padding": [0, *adj]}
-    return squeeze(
-        ConvTranspose(unsqueeze(x, 2), unsqueeze(weight, 2), *bias, group=group, **rows), 2
-    )
+    if rank == 1:  # Caffe2's takes images alone, so this is one of a single row
+        x, weight = unsqueeze(x, 2), unsqueeze(weight, 2)
+        kernel, strides, adj = (1, *kernel), [1, *strides], [0, *adj]
+        pads = [0, pads[0], 0, pads[1]]
+    window: dict[str, Any] = {"kernels": kernel, "strides": strides, "pads": pads, "adjs": adj}
+    y = call("ConvTranspose", x, weight, *bias, group=group, **window)
+    return squeeze(y, 2) if rank == 1 else y
 
 
 @imports
@@ -79,8 +79,25 @@ def MaxPool(
     storage_order: int = 0,  # concerns the indices, which are refused
     strides: Sizes = (),
 ) -> Value:
+    if max(dilations, default=1) > 1 and not ceil_mode:
+        return _sparse_maximum(x, **_window(x, kernel_shape, strides, dilations, pads, auto_pad))
     window = _pool_window(x, kernel_shape, strides, dilations, pads, auto_pad)
     return call("MaxPool", x, **(_rounded_up(x, window) if ceil_mode else window))
+
+
+def _sparse_maximum(
+    x: Value, kernels: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes
+) -> Value:
+    """Caffe2's pooling has no dilation, so this is the largest of some slices, axis by axis."""
+    rank = len(kernels)
+    for i, (kernel, stride, dilation) in enumerate(zip(kernels, strides, dilations, strict=True)):
+        axis, span = i + 2, (kernel - 1) * dilation
+        if pads[i] or pads[rank + i]:
+            x = resized(pad(x, {axis: (pads[i], pads[rank + i])}, value=x.like(-np.inf)), x, axis)
+        starts = arange(size(x, axis) - span, stride)
+        taps = [pick(x, axis, starts + offset) for offset in range(0, span + 1, dilation)]
+        x = unary("Max", *taps)
+    return x
 
 
 @imports
@@ -137,8 +154,8 @@ def _window(
         return {**window, "legacy_pad": LegacyPad.SAME}
     image = x.fixed(_IMAGE) if max(strides) > 1 else [1] * rank
     pads = [0] * 2 * rank
-    for axis, (size, k, s, d) in enumerate(zip(image, kernel, strides, dilations, strict=True)):
-        needed = max((k - 1) * d - (size - 1) % s, 0)
+    for axis, (length, k, s, d) in enumerate(zip(image, kernel, strides, dilations, strict=True)):
+        needed = max((k - 1) * d - (length - 1) % s, 0)
         pads[axis::rank] = _halves(needed, larger_last=auto_pad == "SAME_UPPER")
     return {**window, "pads": pads}
 
@@ -165,12 +182,12 @@ def _rounded_up(x: Value, window: dict[str, Any]) -> dict[str, Any]:
 
 def _ceiling_pads(x: Value, window: dict[str, Any]) -> list[int]:
     rank, pads = len(window["kernels"]), list(window["pads"])
-    for axis, size in enumerate(x.fixed(_IMAGE)):
+    for axis, length in enumerate(x.fixed(_IMAGE)):
         kernel, stride = window["kernels"][axis], window["strides"][axis]
         before, after = pads[axis::rank]
-        last = -((kernel - size - before - after) // stride) * stride
-        if last < size + before:  # a window may not start in the padding
-            pads[rank + axis] = max(last + kernel - size - before, after)
+        last = -((kernel - length - before - after) // stride) * stride
+        if last < length + before:  # a window may not start in the padding
+            pads[rank + axis] = max(last + kernel - length - before, after)
     return pads
 
 
@@ -185,5 +202,5 @@ def _dilated(weight: Value, dilations: Sizes) -> Value:
     taps = weight.known()
     spans = [(k - 1) * d + 1 for k, d in zip(taps.shape[2:], dilations, strict=True)]
     spread = np.zeros(check_size([*taps.shape[:2], *spans]), taps.dtype)
-    spread[(..., *(slice(None, None, d) for d in dilations))] = taps
+    spread[tuple(slice(None, None, d) for d in (1, 1, *dilations))] = taps
     return constant(spread)

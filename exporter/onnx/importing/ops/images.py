@@ -48,8 +48,8 @@ def pad(
     is_image = x.rank == 4 and x.dtype == np.float32 and {*pads} <= {2, 3}
     if pads and is_image and mode != "wrap" and value.array is not None and _fits(x, pads, mode):
         (top, bottom), (left, right) = pads.get(2, (0, 0)), pads.get(3, (0, 0))
-        amounts = [top, left, bottom, right]
-        return call("PadImage", x, pads=amounts, mode=mode, value=float(value.item()))
+        sides = [top, left, bottom, right]
+        return call("PadImage", x, pads=sides, mode=mode, value=float(value.item()))
     for axis, (before, after) in pads.items():
         crop, amounts = (max(-before, 0), min(after, 0) - 1), (max(before, 0), max(after, 0))
         if mode == "constant":  # a crop may then reach into the border

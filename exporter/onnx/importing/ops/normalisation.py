@@ -23,10 +23,16 @@ def BatchNormalization(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-) -> Value:
-    require(not training_mode, "training")
+) -> list[Value]:
+    """Nets that standardise their weights do it in training mode."""
     require(spatial, "spatial=0")
-    return unary("SpatialBN", x, scale, bias, mean, variance, epsilon=epsilon, is_test=1)
+    learnt = []
+    if training_mode:
+        running, (mean, variance) = (mean, variance), _moments(x, [0, *range(2, x.rank)])
+        mean, variance = reshape(mean, [-1]), reshape(variance, [-1])
+        pairs = zip(running, (mean, variance), strict=True)
+        learnt = [old * momentum + new * (1 - momentum) for old, new in pairs]
+    return [unary("SpatialBN", x, scale, bias, mean, variance, epsilon=epsilon, is_test=1), *learnt]
 
 
 @imports
@@ -80,9 +86,14 @@ def RMSNormalization(
 
 @imports
 def MeanVarianceNormalization(x: Value, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
-    centred = x - call("ReduceMean", x, axes=axes, keepdims=1)
-    variance = call("ReduceMean", centred * centred, axes=axes, keepdims=1)
-    return centred / (unary("Sqrt", variance) + 1e-9)
+    mean, variance = _moments(x, axes)
+    return (x - mean) / (unary("Sqrt", variance) + 1e-9)
+
+
+def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    mean = call("ReduceMean", x, axes=axes, keepdims=1)
+    centred = x - mean
+    return mean, call("ReduceMean", centred * centred, axes=axes, keepdims=1)
 
 
 @imports

@@ -22,6 +22,7 @@ from exporter.onnx.importing.ops.arithmetic import Abs
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
+from netdef.arguments import arguments_of
 
 _MOST_FACTORS = 64
 
@@ -36,10 +37,24 @@ def _over(kind: str, x: Value, axes: list[int], keep: int) -> Value:
     return cast(call("Reduce" + kind, numbers, axes=axes, keepdims=keep), x.dtype)
 
 
-def _log_sum_exp(x: Value, axes: list[int], keep: int) -> Value:
+def log_sum_exp(x: Value, axes: list[int], keep: int) -> Value:
     peak = unary("Clip", _over("Max", x, axes, 1))  # finite, so that infinities do not cancel
-    total = unary("Log", _over("Sum", shaped(unary("Exp", x - peak), x.shape), axes, 1)) + peak
+    shifted = shaped(x - peak, x.shape)
+    # The largest term is 1. Summed apart from it, the others are not lost to rounding.
+    ones = cast(shifted >= 0, x.dtype)
+    count, rest = (_over("Sum", terms, axes, 1) for terms in (ones, unary("Exp", shifted) - ones))
+    total = unary("Log1p", rest + (count - 1)) + peak
     return total if keep else squeeze(total, *axes)
+
+
+@imports
+def Log(x: Value) -> Value:
+    """The logarithm of a sum of exponentials is worked out as one, which keeps its precision."""
+    total = x.made_by("ReduceSum")
+    if total and (terms := total.inputs[0].made_by("Exp")) and terms.inputs[0].shape:
+        how = arguments_of(total.op)
+        return log_sum_exp(terms.inputs[0], [*map(int, how["axes"])], how["keepdims"])
+    return unary("Log", x)
 
 
 def _product(x: Value, axes: list[int], keep: int) -> Value:
@@ -60,7 +75,7 @@ _REDUCTIONS: dict[str, Callable[[Value, list[int], int], Value]] = {
     "ReduceL2": lambda x, *how: unary("Sqrt", _over("Sum", x * x, *how)),
     "ReduceSumSquare": lambda x, *how: _over("Sum", x * x, *how),
     "ReduceLogSum": lambda x, *how: unary("Log", _over("Sum", x, *how)),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceLogSumExp": log_sum_exp,
     "ReduceProd": _product,
 }
 

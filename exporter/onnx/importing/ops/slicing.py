@@ -8,17 +8,20 @@ from exporter.onnx.importing.arrays import (
     cast,
     concat,
     cut,
+    expand,
     maximum,
     minimum,
     pick,
     reshape,
+    shape_of,
     size,
     squeeze,
     unsqueeze,
     where,
 )
-from exporter.onnx.importing.graph import Value, call, calls, integers
+from exporter.onnx.importing.graph import Value, call, calls, integers, shaped
 from exporter.onnx.importing.table import imports
+from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 
 
@@ -88,6 +91,46 @@ def Gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
 
 @imports
 def GatherElements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return call("Gather", reshape(x, [-1]), _flat_places(x, indices, axis))
+
+
+@imports
+def GatherND(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return call("Gather", *_rows_and_places(x, indices, batch_dims))
+
+
+@imports.named("ScatterElements", "Scatter")
+def ScatterElements(
+    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+) -> Value:
+    return _scatter(x, reshape(x, [-1]), _flat_places(x, indices, axis), updates, reduction)
+
+
+@imports
+def ScatterND(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    return _scatter(x, *_rows_and_places(x, indices, 0), updates, reduction)
+
+
+def _scatter(x: Value, rows: Value, places: Value, updates: Value, reduction: str) -> Value:
+    """x, seen as `rows`, with new ones at `places`. Caffe2 can sum them, so it counts them too."""
+    require(reduction in ("none", "add"), f"the reduction {reduction!r}")
+    places = reshape(places, [-1])
+    rows = reshape(rows, concat([size(rows, 0), integers([-1])], 0))
+    numbers = cast(updates, np.int32) if updates.dtype == np.bool_ else updates
+    numbers = reshape(numbers, concat([size(places, 0), size(shaped(rows, (None, None)), 1)], 0))
+    sums, counts = (
+        call("SparseToDense", places, each, rows, gives=numbers.dtype)
+        for each in (numbers, expand(numbers.like([[1]]), shape_of(numbers)))
+    )
+    if reduction == "add":
+        rows = rows + sums
+    else:
+        rows = where(counts > 0, cast(sums / maximum(counts, counts.like(1)), x.dtype), rows)
+    return shaped(reshape(rows, shape_of(x)), x.shape)
+
+
+def _flat_places(x: Value, indices: Value, axis: int) -> Value:
+    """Where the elements that `indices` picks along an axis are, once x is flattened."""
     axis, flat = axis_index(axis, x.rank), integers(0)
     for i in range(x.rank):
         if i == axis:
@@ -95,11 +138,11 @@ def GatherElements(x: Value, indices: Value, *, axis: int = 0) -> Value:
         else:
             places = along(arange(size(indices, i)), i, x.rank)
         flat = flat * size(x, i) + places
-    return call("Gather", reshape(x, [-1]), flat)
+    return flat
 
 
-@imports
-def GatherND(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+def _rows_and_places(x: Value, indices: Value, batch_dims: int) -> tuple[Value, Value]:
+    """x with the axes that are indexed made one, and the places along it that `indices` picks."""
     [depth], last = indices.fixed(slice(-1, None)), indices.rank - 1
     flat, indices = integers(0), cast(indices, np.int64)
     for i in range(batch_dims + depth):
@@ -109,7 +152,8 @@ def GatherND(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
             places = _from_start(cut(indices, last, i - batch_dims, i - batch_dims + 1), size(x, i))
         flat = flat * size(x, i) + places
     rest = [size(x, i) for i in range(batch_dims + depth, x.rank)]
-    return call("Gather", reshape(x, concat([integers([-1]), *rest], 0)), squeeze(flat, last))
+    rows = reshape(x, concat([integers([-1]), *rest], 0))
+    return shaped(rows, (None, *x.dims[batch_dims + depth :])), squeeze(flat, last)
 
 
 @imports

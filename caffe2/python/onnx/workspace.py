@@ -1,0 +1,23 @@
+"""A workspace of one's own, with the functions of `caffe2.python.workspace` as its methods."""
+
+import uuid
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from caffe2.python import workspace
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self._name = str(uuid.uuid4())
+        weakref.finalize(self, _call_in, self._name, workspace.ResetWorkspace)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function = getattr(workspace, name)
+        return lambda *args, **kwargs: _call_in(self._name, function, *args, **kwargs)
+
+
+def _call_in(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with workspace.WorkspaceGuard(name):
+        return function(*args, **kwargs)

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from interpreter.gradients import Gradient, GradientSlice, Rule, no_gradient, rules
-from netdef.arguments import make_operator
-from netdef.dataflow import free_blobs
+from netdef.arguments import make_operator, set_argument
+from netdef.dataflow import free_blobs, sub_nets
 from netdef.errors import OperatorError, listing
 from netdef.proto import NetDef, OperatorDef
+from netdef.tensors import Blob, Tensor
 
 
 def add_backward_pass(
@@ -35,6 +38,15 @@ def add_backward_pass(
         op.is_gradient_op = True
     net.op.extend(walk.ops)
     return walk.gradients
+
+
+def dense_value(gradient: Gradient, blobs: Mapping[str, Blob], like: Tensor) -> Tensor:
+    """What a backward pass computed as the gradient of `like`."""
+    if not isinstance(gradient, GradientSlice):
+        return np.asarray(blobs[gradient])
+    total = np.zeros_like(like)
+    np.add.at(total, blobs[gradient.indices], blobs[gradient.values])
+    return total
 
 
 class _Walk:
@@ -67,6 +79,8 @@ class _Walk:
         forward = OperatorDef()
         forward.CopyFrom(op)
         forward.input[:] = [saved.get(name, name) for name in op.input]
+        if any(sub_nets(op)):
+            set_argument(forward, "input_names", op.input)  # as the nets inside it know them
         zeros = {f"_{name}_zero_grad": name for name in op.output if name not in dys}
         given = [dys.get(name, f"_{name}_zero_grad") for name in op.output]
         ops, found = rule(forward, given, self.names_for_terms(op))

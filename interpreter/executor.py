@@ -18,6 +18,8 @@ from netdef.tensors import Blob, describe
 
 UNWRITTEN = object()
 """What an operator returns for an output that it leaves as it was."""
+ITERATION = "optimizer_iteration"
+"""The blob in which the optimisers count their steps."""
 
 
 @dataclass
@@ -30,13 +32,19 @@ class Environment:
     """Where relative paths start."""
     confined: bool = True
     """Whether the net is only data: it may then read files inside `folder`, and write none."""
-    _generators: list[np.random.Generator] = field(default_factory=list)
+    _stream: dict[str, Any] = field(default_factory=dict)
 
     @property
     def random(self) -> np.random.Generator:
-        if not self._generators:  # made on demand, because that takes longer than a small net
-            self._generators.append(np.random.default_rng(self.seed))
-        return self._generators[0]
+        """Each training step has a stream of its own, so a resumed run draws the same numbers."""
+        stream, count = self._stream, self.blobs.get(ITERATION)
+        if isinstance(count, np.ndarray) and count is not stream.get("count"):
+            seeds = np.random.SeedSequence(self.seed, spawn_key=(int(count.sum()),))
+            stream.update(count=count, generator=np.random.default_rng(seeds))
+        elif not stream:  # made on demand, because that takes longer than a small net
+            stream["generator"] = np.random.default_rng(self.seed)
+        generator: np.random.Generator = stream["generator"]
+        return generator
 
 
 @dataclass(frozen=True)

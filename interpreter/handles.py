@@ -62,6 +62,12 @@ class WorkspaceHandle:
         self.workspace.setdefault(str(name), None)
         return BlobHandle(self.workspace, str(name))
 
+    def has_blob(self, name: object) -> bool:
+        return name in self.workspace
+
+    def remove_blob(self, name: object) -> bool:
+        return self.workspace.pop(str(name), self) is not self
+
     def fetch_blob(self, name: object) -> Any:
         return BlobHandle(self.workspace, str(name)).fetch()
 

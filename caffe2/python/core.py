@@ -10,6 +10,7 @@ from caffe2.python.scope import DeviceScope, NameScope
 from interpreter.gradients import GradientSlice
 from interpreter.ops.python import register_callbacks
 from interpreter.registry import operators
+from interpreter.workspace import as_net
 from netbrew.builder.net import Net
 from netbrew.builder.plans import ExecutionStep, Plan, execution_step, to_execution_step
 from netbrew.builder.references import BlobReference, Blobs
@@ -22,11 +23,12 @@ __all__ = [
     "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",
     "DeviceScope", "ExecutionStep", "GlobalInit", "GradientSlice", "IsGPUDeviceType", "IsOperator",
     "IsOperatorWithEngine", "NameScope", "Net", "Plan", "ScopedBlobReference", "ScopedName",
-    "caffe2_pb2", "execution_step", "get_net_name", "output_to_list", "scope", "to_execution_step",
-    "utils", "workspace",
+    "caffe2_pb2", "execution_step", "get_net_name", "get_ssa", "get_undefined_blobs",
+    "output_to_list", "scope", "to_execution_step", "utils", "workspace",
 ]  # fmt: skip
 
 DataType = caffe2_pb2.TensorProto.DataType
+Versions = list[tuple[str, int]]
 GlobalInit = C.global_init
 get_net_name = workspace.GetNetName
 
@@ -73,3 +75,20 @@ def CreatePythonOperator(
 ) -> caffe2_pb2.OperatorDef:
     token = register_callbacks(f, grad_f, pass_workspace)
     return CreateOperator("Python", inputs, outputs, token=token, **kw)
+
+
+def get_ssa(
+    net: Any, blob_versions: dict[str, int] | None = None
+) -> tuple[list[tuple[Versions, Versions]], dict[str, int]]:
+    """Each operator's inputs and outputs, with how often each was written; and the last counts."""
+    proto, versions, ssa = as_net(net), {} if blob_versions is None else blob_versions, []
+    versions.update({name: 0 for name in proto.external_input if name not in versions})
+    for op in proto.op:
+        inputs = [(name, versions.setdefault(name, 0)) for name in op.input]
+        versions.update({name: versions.get(name, 0) + 1 for name in op.output})
+        ssa.append((inputs, [(name, versions[name]) for name in op.output]))
+    return ssa, versions
+
+
+def get_undefined_blobs(ssa: Iterable[tuple[Versions, Versions]]) -> set[str]:
+    return {name for inputs, _ in ssa for name, version in inputs if not version}

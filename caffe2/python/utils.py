@@ -1,17 +1,23 @@
 """Conversions between Python's values and Caffe2's messages."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf import text_format
+from google.protobuf.message import Message
 
+from interpreter.executor import ITERATION
 from netbrew.builder import optimizer_base
 from netdef.arguments import argument_value, make_argument
 from netdef.formats.blobs import from_tensor_proto, to_tensor_proto
 from netdef.proto import Argument, TensorProto
 from netdef.tensors import Tensor
 
-OPTIMIZER_ITERATION_NAME = optimizer_base.ITERATION
+Proto = TypeVar("Proto", bound=Message)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIMIZER_ITERATION_NAME = ITERATION
 ITERATION_MUTEX_NAME = optimizer_base.ITERATION_MUTEX
 BuildUniqueMutexIter = optimizer_base.iteration_counter
 
@@ -37,3 +43,22 @@ def NHWC2NCHW(tensor: Tensor) -> Tensor:
 
 def NCHW2NHWC(tensor: Tensor) -> Tensor:
     return np.moveaxis(tensor, 1, -1)
+
+
+def CaffeBlobToNumpyArray(blob: Any) -> Tensor:
+    """A BlobProto of the first Caffe, such as a mean image."""
+    shape = (blob.num, blob.channels, blob.height, blob.width) if blob.num else blob.shape.dim
+    return np.array(blob.data, np.float32).reshape(shape)
+
+
+def TryReadProtoWithClass(cls: type[Proto], s: str | bytes) -> Proto:
+    """A message from its text or from its bytes."""
+    try:
+        return text_format.Parse(s, cls())
+    except (text_format.ParseError, UnicodeDecodeError):
+        return cls.FromString(s.encode() if isinstance(s, str) else s)
+
+
+def debug(f: Function) -> Function:
+    """Caffe2 opened a debugger if `f` failed. Python's own `-m pdb` does that."""
+    return f

@@ -57,9 +57,9 @@ class Broadcast:
     def result(self, a: Tensor, b: Tensor) -> Shape:
         if a.dtype != b.dtype:
             raise ValueError("its inputs should have one type")
+        aligned = self.aligned(a.shape, b.shape)
         if a.shape == b.shape:
             return a.shape
-        aligned = self.aligned(a.shape, b.shape)
         try:
             shape = np.broadcast_shapes(a.shape, aligned)
         except ValueError:
@@ -129,7 +129,7 @@ def _register(
 for _name, _row in _BINARY.items():
     _register(_name, *_row)
 
-set_rule(no_gradient, "EQ", "NE", "LT", "LE", "GT", "GE")
+set_rule(no_gradient, "EQ", "NE", "LT", "LE", "GT", "GE", "And", "Or", "Xor")
 
 
 @gradient("Add", gives="a b")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from interpreter.axes import check_rank
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.shapes import like_input, phantom
@@ -26,22 +27,58 @@ def LSTMUnit(
     drop_states: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """One step of an LSTM from its input, forget, output and candidate gates: hidden and cell."""
-    size = _check_gates(gates, cell, 4)
-    if forget_bias:
-        gates = gates + np.repeat(np.array([0, forget_bias, 0, 0], gates.dtype), size)
-    opened = _sigmoid(gates)
-    admit, keep, emit = (
-        opened[..., :size],
-        opened[..., size : 2 * size],
-        opened[..., 2 * size : -size],
-    )
-    new_cell = keep * cell + admit * np.tanh(gates[..., -size:])
+    admit, keep, emit, candidate = _lstm_gates(gates, cell, forget_bias)
+    new_cell = keep * cell + admit * candidate
     new_hidden = emit * np.tanh(new_cell)
     ended = _ended(lengths_then_timestep, sequence_lengths, cell.shape[1])
     if ended is not None:
         np.copyto(new_hidden, 0 if drop_states else hidden.reshape(cell.shape), where=ended)
         np.copyto(new_cell, 0 if drop_states else cell, where=ended)
     return new_hidden, new_cell
+
+
+@gradient(
+    LSTMUnit,
+    reads="cell gates new_cell dnew_hidden dnew_cell lengths_then_timestep",
+    gives="hidden cell gates",
+    outputs="new_hidden new_cell",
+    kind="LSTMStepGradient",
+)
+def LSTMStepGradient(
+    cell: Tensor,
+    gates: Tensor,
+    new_cell: Tensor,
+    dhidden: Tensor,
+    dcell: Tensor,
+    *lengths_then_timestep: Tensor,
+    forget_bias: float = 0.0,
+    sequence_lengths: bool = True,
+    drop_states: bool = False,
+) -> list[Tensor]:
+    admit, keep, emit, candidate = _lstm_gates(gates, cell, forget_bias)
+    ended = _ended(lengths_then_timestep, sequence_lengths, cell.shape[1])
+    (dhidden, skip_hidden), (dcell, skip_cell) = (
+        _live_and_carried(d, ended, drop_states) for d in (dhidden, dcell)
+    )
+    squashed = np.tanh(new_cell)
+    dcell = dcell + dhidden * emit * (1 - squashed * squashed)
+    dgates = [
+        dcell * candidate * admit * (1 - admit),
+        dcell * cell * keep * (1 - keep),
+        dhidden * squashed * emit * (1 - emit),
+        dcell * admit * (1 - candidate * candidate),
+    ]
+    return [skip_hidden, dcell * keep + skip_cell, np.concatenate(dgates, -1)]
+
+
+def _lstm_gates(gates: Tensor, cell: Tensor, forget_bias: float) -> tuple[Tensor, ...]:
+    """How far the input, forget and output gates are open, and the candidate."""
+    size = _check_gates(gates, cell, 4)
+    if forget_bias:
+        gates = gates + np.repeat(np.array([0, forget_bias, 0, 0], gates.dtype), size)
+    opened = _sigmoid(gates[..., :-size])
+    admit, keep, emit = opened[..., :size], opened[..., size:-size], opened[..., -size:]
+    return admit, keep, emit, np.tanh(gates[..., -size:])
 
 
 @operator(shape=like_input)
@@ -60,6 +97,33 @@ def GRUUnit(
     if ended is not None:
         np.copyto(new_hidden, 0 if drop_states else hidden, where=ended)
     return new_hidden
+
+
+@gradient(GRUUnit, gives="hidden gates", kind="GRUStepGradient")
+def GRUStepGradient(
+    hidden: Tensor,
+    gates: Tensor,
+    dy: Tensor,
+    *lengths_then_timestep: Tensor,
+    sequence_lengths: bool = True,
+    drop_states: bool = False,
+) -> list[Tensor]:
+    size = _check_gates(gates, hidden, 3)
+    keep, candidate = _sigmoid(gates[..., size:-size]), np.tanh(gates[..., -size:])
+    ended = _ended(lengths_then_timestep, sequence_lengths, hidden.shape[1])
+    dy, skip = _live_and_carried(dy, ended, drop_states)
+    dgates = [
+        np.zeros_like(dy),
+        dy * (hidden - candidate) * keep * (1 - keep),
+        dy * (1 - keep) * (1 - candidate * candidate),
+    ]
+    return [dy * keep + skip, np.concatenate(dgates, -1)]
+
+
+def _live_and_carried(dy: Tensor, ended: Tensor | None, drop_states: bool) -> tuple[Tensor, Tensor]:
+    """A new state's gradient in the sequences that go on, and where the old state was kept."""
+    live = dy if ended is None else dy * ~ended
+    return live, np.zeros_like(dy) if drop_states else dy - live
 
 
 def _check_gates(gates: Tensor, state: Tensor, count: int) -> int:

@@ -51,7 +51,7 @@ def If(
 ) -> list[Blob]:
     """Run one of two nets on the blobs around it."""
     environment = _shared(context, [condition, *used])
-    if branch := then_net if _holds(condition) else else_net:
+    if branch := then_net if holds(condition) else else_net:
         branch.run(environment)
     return [environment.blobs.get(name, UNWRITTEN) for name in context.step.outputs]
 
@@ -67,13 +67,13 @@ def While(
     """Run a net on the blobs around it for as long as the first input is true."""
     environment, name = _shared(context, [condition, *used]), context.step.inputs[0]
     ops = [*loop_net.net.op, *(cond_net.net.op if cond_net else ())]
-    if name not in written_blobs(ops) and _holds(condition):
+    if name not in written_blobs(ops) and holds(condition):
         raise ValueError(f"it would never end, since nothing in it writes its condition {name!r}")
     with counted_turns() as turns:
         for _ in turns:
             if cond_net:
                 cond_net.run(environment)
-            if not _holds(environment.blobs[name]):
+            if not holds(environment.blobs[name]):
                 break
             loop_net.run(environment)
     return [environment.blobs.get(name, UNWRITTEN) for name in context.step.outputs]
@@ -104,7 +104,7 @@ def ONNXWhile(
         for turn, _ in enumerate(turns):
             if has_trip_count and turn >= max_trip_count.item():
                 break
-            if has_cond and not _holds(condition):
+            if has_cond and not holds(condition):
                 break
             values = [np.array(turn, np.int64), condition.reshape(1), *carried]
             environment.blobs.update(zip(takes, values, strict=True))
@@ -176,7 +176,7 @@ def _as_scope(blob: Blob) -> Scope:
     return blob
 
 
-def _holds(condition: Blob) -> bool:
+def holds(condition: Blob) -> bool:
     if getattr(condition, "size", 0) != 1 or condition.dtype.kind not in "biu":
         raise ValueError(f"its condition should be one bool, but is {describe(condition)}")
     return bool(condition.item())

@@ -87,9 +87,6 @@ def ConstantFill(
     return np.full(extent.of(like, kind), np.array(value, kind))
 
 
-set_rule(no_gradient, "ConstantFill")
-
-
 def given_tensor(values: Tensor, shape: Shape, dtype: DTypeLike) -> Tensor:
     if values.size != math.prod(shape):
         needed = f"the shape {list(shape)} holds {math.prod(shape):,} values"
@@ -247,3 +244,7 @@ def UniformIntFill(
     low, high = _range(bounds, min, max)
     shape = _ranged_shape(extent, like, low, high)
     return np.asarray(context.random.integers(low, high, shape, np.int32, endpoint=True))
+
+
+# A fill reads only the shape of its input.
+set_rule(no_gradient, ConstantFill, XavierFill, MSRAFill, GaussianFill, UniformFill, UniformIntFill)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from interpreter.axes import axis_index, check_alike, check_indices, check_rank
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.segments import blank, per_row
@@ -80,6 +81,13 @@ def BooleanMask(data: Tensor, mask: BoolTensor) -> tuple[Tensor, Tensor]:
     check_rank(mask, 1, "the mask")
     kept = per_row(mask, data).ravel().nonzero()[0].astype(np.int64)
     return data[kept], kept
+
+
+@gradient(BooleanMask)
+def BooleanMaskGradient(mask: Tensor, dy: Tensor) -> Tensor:
+    dx = np.zeros((len(mask), *dy.shape[1:]), dy.dtype)
+    dx[mask] = dy
+    return dx
 
 
 @operator(shape=lambda mask, values, *others: phantom(mask.shape, values.dtype))

@@ -4,6 +4,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix, axis_index, check_rank
 from interpreter.executor import Context
+from interpreter.gradients import Wiring, set_rule
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, Ints, IntTensor, Order
 from interpreter.segments import (
@@ -115,6 +116,9 @@ def BooleanMaskLengths(lengths: IntTensor, mask: BoolTensor) -> Tensor:
 def LengthsTile(data: Tensor, lengths: IntTensor) -> Tensor:
     """Repeat each row as many times as its length says."""
     return repeat_rows(data, lengths)
+
+
+set_rule(Wiring("LengthsSum", "dy lengths"), LengthsTile)
 
 
 @operator

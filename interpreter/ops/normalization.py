@@ -177,3 +177,14 @@ def RMSNorm(
     inverse = 1 / np.sqrt(np.square(rows).sum(1, keepdims=True) / rows.shape[1] + eps)
     y = rows * inverse * scale.reshape(-1) + bias.reshape(-1)
     return y.reshape(x.shape), inverse.reshape(statistic.shape)
+
+
+@gradient(RMSNorm, gives="x scale bias", outputs="y inverse")
+def RMSNormGradient(
+    dy: Tensor, x: Tensor, scale: Tensor, inverse: Tensor, *, axis: int = 1
+) -> list[Tensor]:
+    inverse = inverse.reshape(-1, 1)
+    unit = as_matrix(x, axis) * inverse
+    dy, *daffine = AffineChannelGradient(as_matrix(dy, axis), unit, scale)
+    dx = (dy - unit * (dy * unit).mean(1, keepdims=True)) * inverse
+    return [dx.reshape(x.shape), *daffine]

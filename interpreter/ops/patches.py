@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from interpreter.gradients import Wiring, set_rule
 from interpreter.ops.conv import patches
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
@@ -78,6 +79,10 @@ def Col2Im(
         padded[(*_PLANES, *tap)] += part
     inside = (slice(head, head + size) for head, size in zip(geometry.before, sizes, strict=True))
     return in_order(padded[(*_PLANES, *inside)], order)
+
+
+set_rule(Wiring("Col2Im", "dy x"), Im2Col)
+set_rule(Wiring("Im2Col"), Col2Im)
 
 
 def _local_shape(

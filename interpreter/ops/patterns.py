@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from interpreter.axes import check_alike, check_rank
+from interpreter.gradients import no_gradient, set_rule
 from interpreter.ops.fills import ConstantFill, Extent, constant_shape, filled_shape
 from interpreter.registry import operator
 from interpreter.schema import IntTensor
@@ -76,3 +77,6 @@ def SinusoidPositionEncoding(
     index = np.arange(embedding_size)
     angles = positions[:, :1, None] / alpha ** (index / embedding_size) + index % 2 * math.pi / 2
     return np.broadcast_to(amplitude * np.sin(angles), shape).astype(np.float32)
+
+
+set_rule(no_gradient, Range, RangeFill)

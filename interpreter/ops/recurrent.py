@@ -1,11 +1,11 @@
 """RecurrentNetwork: a step net, run once for each item of a sequence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from interpreter.executor import Context, Program
+from interpreter.executor import Context, Environment, Program
 from interpreter.ops.control import Scope, counted_turns
 from interpreter.registry import operator
 from interpreter.schema import Ints, Strings
@@ -113,17 +113,25 @@ def RecurrentNetwork(
     sequence: Tensor, *others: Blob, context: Context, recurrence: Recurrence
 ) -> list[Blob]:
     """Run a step net along the first axis of a sequence, and keep the history of its states."""
-    inputs = [sequence, *others]
+    blobs = dict(zip(context.step.inputs, [sequence, *others], strict=True))
+    for _ in run_steps(recurrence, [sequence, *others], blobs, context.environment):
+        pass
+    return recurrence.outputs(blobs, context.step.outputs)
+
+
+def run_steps(
+    recurrence: Recurrence, inputs: Sequence[Blob], blobs: dict[str, Blob], around: Environment
+) -> Iterator[None]:
+    """Run the step net on `blobs`, which start as the inputs, and pause after each step."""
     blanks = recurrence.blank_histories(inputs)
-    steps = len(sequence)
+    steps = len(inputs[0])
     check_limit("iterations", steps, "the steps of a recurrent net")
-    around = context.environment.blobs
-    blobs = {name: around[name] for name in recurrence.outside if name in around}
-    blobs.update(zip(context.step.inputs, inputs, strict=True))
+    outside = recurrence.outside.difference(blobs)
+    blobs.update((name, around.blobs[name]) for name in outside if name in around.blobs)
     for name, blank in blanks.items():
         blobs[name] = history = np.zeros(blank.shape, blank.dtype)
         history[: len(history) - steps] = inputs[recurrence.states[name]]
-    environment = replace(context.environment, blobs=blobs)
+    environment = replace(around, blobs=blobs)
     reads = [(link, _linked(link, blobs, steps)) for link in recurrence.reads]
 
     with counted_turns() as turns:
@@ -134,7 +142,7 @@ def RecurrentNetwork(
             recurrence.program.run(environment)
             for link in recurrence.writes:
                 _store(blobs[link.inner], blobs[link.outer][link.rows(step)], link)
-    return recurrence.outputs(blobs, context.step.outputs)
+            yield
 
 
 def _linked(link: Link, blobs: Mapping[str, Blob], steps: int) -> Tensor:

@@ -213,6 +213,16 @@ def ColwiseMax(x: FloatTensor) -> Tensor:
     return reduce("Max", x, (1,))
 
 
+@gradient(RowwiseMax)
+def RowwiseMaxGradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    return np.asarray(dy[:, :, None] * (x == y[:, :, None]))
+
+
+@gradient(ColwiseMax)
+def ColwiseMaxGradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    return np.asarray(dy[:, None] * (x == y[:, None]))
+
+
 @operator(shape=lambda x: phantom(x.shape[:1], x.dtype))
 def ReduceTailSum(x: Tensor) -> Tensor:
     """The sum along every axis but the first."""

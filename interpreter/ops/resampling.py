@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from interpreter.axes import check_rank
+from interpreter.gradients import Wiring, gradient, set_rule
 from interpreter.ops.images import nearest_sources
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
@@ -82,12 +83,29 @@ def UpsampleBilinear(
     """Resize by bilinear interpolation, with the corner pixels of both images aligned."""
     like = _bilinear_shape(x, scales, height_scale=height_scale, width_scale=width_scale)
     for axis in (3, 2):
-        last, new_size = x.shape[axis] - 1, like.shape[axis]
-        positions = np.arange(new_size, dtype=np.float32) * (last / max(new_size - 1, 1))
-        below = positions.astype(np.intp)
-        share = (positions - below).astype(x.dtype).reshape(new_size, *[1] * (3 - axis))
-        x = x.take(below, axis) * (1 - share) + x.take(np.minimum(below + 1, last), axis) * share
+        below, above, share = _neighbours(x, like.shape[axis], axis)
+        x = x.take(below, axis) * (1 - share) + x.take(above, axis) * share
     return x
+
+
+@gradient(UpsampleBilinear)
+def UpsampleBilinearGradient(dy: Tensor, x: Tensor, scales: Tensor | None = None) -> Tensor:
+    for axis in (2, 3):
+        below, above, share = _neighbours(x, dy.shape[axis], axis)
+        dx = np.zeros((*dy.shape[:axis], x.shape[axis], *dy.shape[axis + 1 :]), dy.dtype)
+        for sources, terms in (below, dy * (1 - share)), (above, dy * share):
+            np.add.at(dx.swapaxes(0, axis), sources, terms.swapaxes(0, axis))
+        dy = dx
+    return dy
+
+
+def _neighbours(x: Tensor, new_size: int, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The two pixels between which each new one lies along an axis, and the second one's share."""
+    last = x.shape[axis] - 1
+    positions = np.arange(new_size, dtype=np.float32) * (last / max(new_size - 1, 1))
+    below = positions.astype(np.intp)
+    share = (positions - below).astype(x.dtype).reshape(new_size, *[1] * (3 - axis))
+    return below, np.minimum(below + 1, last), share
 
 
 @dataclass(frozen=True)
@@ -151,6 +169,10 @@ def BatchToSpace(x: Tensor, *, blocks: Blocks) -> Tensor:
     cut = x.reshape(size, size, batch, *x.shape[1:]).transpose(2, 3, 4, 0, 5, 1)
     padded = cut.reshape(batch, channels, x.shape[2] * size, x.shape[3] * size)
     return padded[:, :, top : top + height, left : left + width]
+
+
+set_rule(Wiring("BatchToSpace"), SpaceToBatch)
+set_rule(Wiring("SpaceToBatch"), BatchToSpace)
 
 
 def _integral_shape(x: Tensor) -> Tensor:

@@ -83,6 +83,11 @@ def MakeTwoClass(x: FloatTensor) -> Tensor:
     return np.stack([1 - x, x], axis=-1)
 
 
+@gradient(MakeTwoClass)
+def MakeTwoClassGradient(dy: Tensor) -> Tensor:
+    return np.asarray(dy[..., 1] - dy[..., 0])
+
+
 @operator(shape=like_input)
 def PiecewiseLinearTransform(
     x: FloatTensor,

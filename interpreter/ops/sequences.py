@@ -8,6 +8,7 @@ import numpy as np
 
 from interpreter.axes import axis_index, check_rank
 from interpreter.executor import Context
+from interpreter.gradients import Wiring, gradient, set_rule, through_copies
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.segments import (
@@ -46,6 +47,16 @@ def UnpackSegments(lengths: IntTensor, packed: Tensor, *, max_length: int = -1) 
     return unpack(packed, lengths if max_length == -1 else lengths.clip(max=max_length))
 
 
+@gradient(PackSegments, gives="data")
+def PackSegmentsGradient(lengths: Tensor, data: Tensor, dy: Tensor) -> Tensor:
+    return through_copies(lambda rows: pack(rows, lengths, dy.shape[1])[0], data.shape, dy)
+
+
+@gradient(UnpackSegments, gives="packed")
+def UnpackSegmentsGradient(lengths: Tensor, packed: Tensor, dy: Tensor) -> Tensor:
+    return pack(dy, lengths.clip(max=packed.shape[1]), packed.shape[1])[0]
+
+
 @operator
 def PackRNNSequence(values: Tensor, lengths: IntTensor) -> Tensor:
     """Pad sequences with zeros to one length, as [steps, sequences, ...]."""
@@ -68,6 +79,9 @@ def ReversePackedSegs(packed: Tensor, lengths: IntTensor) -> Tensor:
     steps = np.arange(len(packed))[:, None]
     sources = np.where(steps < lengths, lengths - 1 - steps, steps)
     return np.take_along_axis(packed, sources[..., None], axis=0)
+
+
+set_rule(Wiring("ReversePackedSegs", "dy lengths"), ReversePackedSegs)
 
 
 def _padded_shape(data: Tensor, lengths: Tensor, *, target_length: int) -> Tensor:
@@ -231,3 +245,6 @@ def SequenceMask(
         hidden = abs(column - marks.ravel()[row]) > radius
     hidden = hidden.reshape(row_shape + column_shape + (1,) * (x.ndim - repeated))
     return np.where(hidden, x.dtype.type(0 if grad else fill_val), x)
+
+
+set_rule(Wiring("SequenceMask", "dy marks", arguments=lambda op: {"grad": True}), SequenceMask)

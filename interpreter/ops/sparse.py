@@ -3,6 +3,7 @@
 import numpy as np
 
 from interpreter.axes import as_matrix, check_indices, check_rank
+from interpreter.gradients import no_gradient, set_rule
 from interpreter.ops.gathering import as_slices, find
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints, IntTensor
@@ -189,3 +190,6 @@ def IndexHash(ids: IntTensor, *, modulo: int, seed: int = 0) -> Tensor:
     for byte in range(ids.itemsize):
         hashed = hashed * 65537 + (ids.ravel() >> 8 * byte).astype(np.int8)
     return np.asarray((hashed.astype(ids.dtype) % modulo).reshape(ids.shape))
+
+
+set_rule(no_gradient, OneHot)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from interpreter.executor import ITERATION
 from interpreter.gradients import GradientSlice
 from netbrew.builder.net import Net
 from netbrew.builder.parameters import ParameterInfo
@@ -15,7 +16,6 @@ from netbrew.builder.scopes import current_device, require
 from netdef.proto import TensorProto
 from netdef.proto.caffe2_pb2 import PROTO_CUDA
 
-ITERATION = "optimizer_iteration"
 ITERATION_MUTEX = "iteration_mutex"
 
 _instances: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from interpreter.gradients import GradientSlice, no_gradient, rules
+from interpreter.backward import dense_value
+from interpreter.gradients import no_gradient, rules
 from netbrew import Net, Workspace
+from netdef.arguments import make_operator
+from netdef.proto import NetDef
 
 STEP = 1e-6
 
@@ -23,14 +26,21 @@ class Case:
     high: float
     fixed: tuple
     """The positions of random inputs that are meant to get no gradient."""
+    rewrites: tuple
+    """The inputs that are outputs too."""
 
 
-def case(*inputs, outputs=1, checked=(0,), low=-2.0, high=2.0, fixed=(), **arguments):
-    return Case(inputs, arguments, outputs, checked, low, high, fixed)
+def case(*inputs, outputs=1, checked=(0,), low=-2.0, high=2.0, fixed=(), rewrites=(), **arguments):
+    return Case(inputs, arguments, outputs, checked, low, high, fixed, rewrites)
 
 
 def ints(*values):
     return np.array(values, np.int32)
+
+
+def net_of(*lines):
+    """Each line is an operator's type, its inputs and its one output."""
+    return NetDef(op=[make_operator(k, xs, [y]) for k, *xs, y in map(str.split, lines)])
 
 
 def cube(inputs, outputs):
@@ -70,6 +80,18 @@ BINARY = [
     case(IMAGES, C, broadcast=1, axis=1, **POSITIVE),
     case(X, (1,), broadcast=1, **POSITIVE),
 ]
+STATE = (1, 3, 2)
+RECURRENCE = {
+    "step_net": net_of("Mul old x2 mixed", "Add mixed item mixed", "Tanh mixed new"),
+    "recurrent_states": ["history"],
+    "initial_recurrent_state_ids": [1],
+    "link_internal": ["old", "new", "item"],
+    "link_external": ["history", "history", "x0"],
+    "link_offset": [0, 1, 0],
+    "alias_src": ["history", "history"],
+    "alias_dst": ["y0", "y1"],
+    "alias_offset": [1, -1],
+}
 AT_AN_END = [case(IMAGES), case(IMAGES, num_reduce_dim=2), case((3, 3), ints(1, 3, 2))]
 BY_NAMES = {
     """Abs Alias AliasWithName Atan AveragedLoss Copy CopyCPUToGPU CopyFromCPUInput CopyGPUToCPU Cos
@@ -180,6 +202,54 @@ BY_NAMES = {
     "CosineEmbeddingCriterion": [case(C, ints(1, -1, -1, 1))],
     "MarginRankingCriterion": [case(C, C, ints(1, -1, -1, 1))],
     "Python": [case(X)],
+    "BooleanMask": [case(X, np.array([True, False, True]))],
+    "BatchPermutation": [case(X, ints(2, 0, 2))],
+    "RowwiseMax ColwiseMax MakeTwoClass": [case((2, 3, 4))],
+    "PackSegments": [case(LENGTHS, (5, 2)), case(LENGTHS, (5, 2), max_length=2)],
+    "UnpackSegments": [case(LENGTHS, (3, 4, 2)), case(LENGTHS, (3, 2, 2), max_length=2)],
+    "ReversePackedSegs": [case((4, 3, 2), LENGTHS)],
+    "SequenceMask": [
+        case(X, LENGTHS, mode="sequence", fill_val=1.0),
+        case(X, mode="upper", fill_val=1.0),
+    ],
+    "LengthsTile": [case(X, LENGTHS)],
+    "SpaceToBatch BatchToSpace": [case((4, 2, 4, 6), block_size=2, pad=1)],
+    "Im2Col": [case(IMAGES, kernel=2, pad=1, stride=2)],
+    "Col2Im": [case((2, 16, 2, 4), IMAGES, kernel=2, fixed=(1,))],
+    "UpsampleBilinear": [case(IMAGES, height_scale=2.0, width_scale=1.5)],
+    "RMSNorm": [case(IMAGES, (3, 5), (3, 5), outputs=2, axis=2)],
+    "LSTMUnit": [
+        case(STATE, STATE, (1, 3, 8), LENGTHS, ints(1), outputs=2, checked=(0, 1), **more)
+        for more in ({"forget_bias": 1.0}, {"drop_states": 1})
+    ],
+    "GRUUnit": [case(STATE, (1, 3, 6), LENGTHS, ints(1), drop_states=d) for d in (0, 1)],
+    "RecurrentNetwork": [
+        case((4, 3, 2), first, (2,), outputs=3, checked=(0, 1), **RECURRENCE)
+        for first in (STATE, (2,))
+    ],
+    "If": [
+        case(
+            np.array(taken),
+            X,
+            X,
+            then_net=net_of("Mul x1 x2 t", "Tanh t y0"),
+            else_net=net_of("Sin x1 y0"),
+        )
+        for taken in (True, False)
+    ],
+    "While": [
+        case(
+            np.array([True]),
+            (1,),
+            (1,),
+            low=0.2,
+            high=0.5,
+            rewrites=("x0", "x1"),
+            loop_net=net_of(
+                "Sqrt x2 root", "Add x1 root x1", "Sqr x1 y0", "Exp x2 limit", "LT x1 limit x0"
+            ),
+        )
+    ],
 }
 CASES = {name: cases for names, cases in BY_NAMES.items() for name in names.split()}
 TOO_COARSE_FOR_DIFFERENCES = ["FloatToHalf", "HalfToFloat"]
@@ -188,14 +258,6 @@ TOO_COARSE_FOR_DIFFERENCES = ["FloatToHalf", "HalfToFloat"]
 def test_every_rule_has_cases():
     real = {name for name, rule in rules().items() if rule is not no_gradient}
     assert real == {*CASES, *TOO_COARSE_FOR_DIFFERENCES}
-
-
-def dense(ws, gradient, like):
-    if not isinstance(gradient, GradientSlice):
-        return ws[gradient]
-    total = np.zeros_like(like)
-    np.add.at(total, ws[gradient.indices], ws[gradient.values])
-    return total
 
 
 @pytest.mark.parametrize(
@@ -209,7 +271,7 @@ def test_rule_matches_finite_differences(kind, case):
         for i, given in enumerate(case.inputs)
     }
     add = net.Python(cube, cube_gradient) if kind == "Python" else getattr(net, kind)
-    add(list(values), [f"y{i}" for i in range(case.outputs)], **case.arguments)
+    add(list(values), [*(f"y{i}" for i in range(case.outputs)), *case.rewrites], **case.arguments)
     ws.update(values)
     ws.run(net)
     seeds = {f"y{i}": rng.normal(size=ws[f"y{i}"].shape) for i in case.checked}
@@ -222,13 +284,14 @@ def test_rule_matches_finite_differences(kind, case):
 
     both = net.Clone("both")
     gradients = both.AddGradientOperators({name: f"d{name}" for name in seeds})
+    ws.update(values)
     ws.run(both)
     random = [i for i, given in enumerate(case.inputs) if isinstance(given, tuple)]
     varied = [f"x{i}" for i in random if i not in case.fixed]
     assert {str(name) for name in gradients} - set(seeds) == set(varied)
     for name in varied:
         x = values[name]
-        found = dense(ws, gradients[name], x)
+        found = dense_value(gradients[name], ws, x)
         assert (found.shape, found.dtype) == (x.shape, x.dtype)
         for step in STEP * rng.normal(size=(2, *x.shape)):
             measured = (loss(**{name: x + step}) - loss(**{name: x - step})) / (2 * STEP)

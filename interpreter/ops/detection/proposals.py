@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from interpreter.axes import check_indices, check_rank
+from interpreter.gradients import gradient
 from interpreter.ops.detection.boxes import (
     ROTATED,
     UPRIGHT,
@@ -190,3 +191,10 @@ def BatchPermutation(x: Tensor, indices: IntTensor) -> Tensor:
         raise ValueError("it needs one index for each item of the batch")
     check_indices(indices, len(x))
     return x[indices]
+
+
+@gradient(BatchPermutation)
+def BatchPermutationGradient(indices: Tensor, dy: Tensor) -> Tensor:
+    dx = np.zeros_like(dy)
+    np.add.at(dx, indices, dy)
+    return dx

@@ -124,6 +124,8 @@ def _weighted(
 ) -> Any:
     """Make `name_w` and, without `no_bias`, `name_b`, and add the operator that uses them."""
     name = blob_out or model.net.NextName()
+    if kwargs.get("group") == 1:
+        del kwargs["group"]
     weight = shapes[0], ParameterTags.WEIGHT, weight_init or XAVIER, WeightInitializer
     bias = shapes[1], ParameterTags.BIAS, bias_init or ZEROS, BiasInitializer
     inputs = [blob_in, parameter(model, name + "_w", *weight)]

@@ -1,0 +1,1 @@
+"""Nets that come ready to build."""

@@ -1,0 +1,166 @@
+"""Gradients of the operators that run other nets.
+
+Each runs its net again, keeps what that computes, and goes back through it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from interpreter.axes import sum_to
+from interpreter.backward import add_backward_pass, dense_value
+from interpreter.executor import Context, Environment, Program, Step
+from interpreter.gradients import Backward, Gradient, set_rule
+from interpreter.ops.control import counted_turns, holds
+from interpreter.ops.recurrent import Recurrence, run_steps
+from interpreter.registry import operator, operators
+from interpreter.schema import Ints, Strings, schema_of
+from netdef.arguments import arguments_of, make_operator, set_argument
+from netdef.dataflow import all_operators, reads, writes
+from netdef.errors import OperatorError, listing
+from netdef.proto import NetDef, OperatorDef
+from netdef.tensors import Blob, Tensor
+
+
+def _through_time(recurrence: Recurrence) -> tuple[Recurrence, Program, dict[str, Gradient]]:
+    """A recurrence that saves what its backward step reads; that step; and its results."""
+    net = NetDef(op=recurrence.program.net.op)
+    found = add_backward_pass(net, {link.inner: _seed(link.inner) for link in recurrence.writes})
+    forward = Program(NetDef(op=[op for op in net.op if not op.is_gradient_op]))
+    backward = Program(NetDef(op=[op for op in net.op if op.is_gradient_op]))
+    return replace(recurrence, program=forward), backward, found
+
+
+@operator(effect="state")
+def StepNetGradient(
+    *inputs_then_dys: Blob,
+    context: Context,
+    recurrence: Recurrence,
+    input_names: Strings,
+    wanted: Ints,
+) -> list[Tensor]:
+    """The gradient of RecurrentNetwork."""
+    inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
+    if "passes" not in context.memory:
+        context.memory["passes"] = _through_time(recurrence)
+    recurrence, backward, found = context.memory["passes"]
+    blobs = dict(zip(input_names, inputs, strict=True))
+    tape = [dict(blobs) for _ in run_steps(recurrence, inputs, blobs, context.environment)]
+
+    shared = [name for name in dict.fromkeys(input_names) if name in found]
+    links = [link for link in recurrence.reads if link.inner in found]
+    links = [link for link in links if link not in recurrence.writes]
+    named = {*input_names, *recurrence.states, *(link.outer for link in links)}
+    totals = {name: np.zeros_like(blobs[name]) for name in named}
+    for (history, row), dy in zip(recurrence.results.values(), dys, strict=True):
+        totals[history][row:] += dy
+    for step, kept in reversed(list(enumerate(tape))):
+        for link in recurrence.writes:
+            rows = totals[link.outer][link.rows(step)]
+            kept[_seed(link.inner)] = rows.reshape(kept[link.inner].shape)
+        backward.run(replace(context.environment, blobs=kept))
+        for link in links:
+            rows = totals[link.outer][link.rows(step)]
+            rows += dense_value(found[link.inner], kept, rows)
+        for name in shared:
+            totals[name] += dense_value(found[name], kept, totals[name])
+        kept.clear()
+    for history, position in recurrence.states.items():
+        head = totals[history][: len(totals[history]) - len(tape)]
+        totals[input_names[position]] += sum_to(head, inputs[position].shape)
+    return [totals[input_names[position]] for position in wanted]
+
+
+def _recurrent_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    arguments = schema_of(StepNetGradient).bind({**arguments_of(op), "wanted": 0})
+    recurrence, names = arguments["recurrence"], arguments["input_names"]
+    found = _through_time(recurrence)[2]
+    reached = {*found, *(names[position] for position in recurrence.states.values())}
+    reached.update(link.outer for link in recurrence.reads if link.inner in found)
+    by_output = dict(zip(op.output, dys, strict=True))
+    given = [by_output[name] for name in recurrence.results]
+    wanted = {names.index(name): dxs[names.index(name)] for name in names if name in reached}
+    backward = _replaying("StepNetGradient", op, given, wanted)
+    backward.arg.extend(op.arg)
+    return [backward], wanted
+
+
+@operator(effect="state")
+def BranchGradient(
+    *inputs_then_dys: Blob, context: Context, net: Program, input_names: Strings, wanted: Ints
+) -> list[Tensor]:
+    """The gradient of the If or While in `net`: that of the operators which it ran."""
+    inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
+    given = dict(zip(input_names, inputs, strict=True))
+    tape, latest = NetDef(), {name: name for name in given}
+    for turn, op in enumerate(_taken(net.net.op, replace(context.environment, blobs=dict(given)))):
+        step = tape.op.add()
+        step.CopyFrom(op)
+        step.input[:] = [latest[name] for name in op.input]
+        latest.update((name, f"{name}@{turn}") for name in op.output)
+        step.output[:] = [latest[name] for name in op.output]
+
+    outputs = zip(net.net.op[0].output, dys, strict=True)
+    seeds = {latest[name]: dy for name, dy in outputs if name in latest}
+    found = add_backward_pass(tape, {name: _seed(name) for name in seeds})
+    blobs = given | {_seed(name): dy for name, dy in seeds.items()}
+    Program(tape).run(replace(context.environment, blobs=blobs))
+    return [
+        dense_value(found[name], blobs, given[name])
+        if name in found
+        else np.zeros_like(given[name])
+        for name in (input_names[position] for position in wanted)
+    ]
+
+
+def _taken(ops: Iterable[OperatorDef], environment: Environment) -> Iterator[OperatorDef]:
+    """Run operators, and give each in turn, with an If or a While replaced by what it runs."""
+    for op in ops:
+        nets = defaultdict(NetDef, arguments_of(op))
+        if op.type == "If":
+            branch = "then_net" if holds(environment.blobs[op.input[0]]) else "else_net"
+            yield from _taken(nets[branch].op, environment)
+        elif op.type == "While":
+            with counted_turns() as turns:
+                for _ in turns:
+                    yield from _taken(nets["cond_net"].op, environment)
+                    if not holds(environment.blobs[op.input[0]]):
+                        break
+                    yield from _taken(nets["loop_net"].op, environment)
+        else:
+            Step(op).run(environment)
+            yield op
+
+
+def _branch_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+    names = [name.decode() for name in arguments_of(op)["input_names"]]
+    wanted = {names.index(name): dxs[names.index(name)] for name in names if name != names[0]}
+    forward = OperatorDef(type=op.type, input=names, output=op.output, arg=op.arg)
+    hidden = [name for name in reads(forward) if name not in names]
+    hidden += [name for name in writes(forward) if name in names and name not in op.output]
+    if hidden:
+        raise OperatorError(f"{op.type} has no gradient, as it does not declare {listing(hidden)}")
+    backward = _replaying("BranchGradient", op, dys, wanted)
+    set_argument(backward, "net", NetDef(op=[forward]))
+    set_argument(backward, "input_names", names)
+    return [backward], wanted
+
+
+set_rule(_recurrent_rule, "RecurrentNetwork")
+set_rule(_branch_rule, "If", "While")
+
+
+def _replaying(
+    kind: str, op: OperatorDef, dys: Sequence[str], wanted: dict[int, str]
+) -> OperatorDef:
+    for inner in all_operators(NetDef(op=[op])):
+        draws = inner.type in operators() and operators()[inner.type].effect == "random"
+        if draws and not arguments_of(inner).get("is_test"):
+            raise OperatorError(f"{op.type} has no gradient with the random {inner.type} inside it")
+    return make_operator(kind, [*op.input, *dys], wanted.values(), wanted=list(wanted))
+
+
+def _seed(name: str) -> str:
+    return f"_{name}_given_grad"

@@ -66,7 +66,7 @@ def bench(
 def _feeds(model: Model, files: Sequence[str], shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
     """A value for every input. Prints where each came from."""
     signature = Signature(model.predict_net, weights_of(model))
-    given = read_inputs(files, signature.inputs, model.preprocessing)
+    given = read_inputs(files, signature.inputs, model)
     samples = [] if given else bundled_samples(model)
     bundled = dict(zip(signature.positional, samples[0].inputs, strict=False)) if samples else {}
     bundled = {name: array for name, array in bundled.items() if name not in shapes}

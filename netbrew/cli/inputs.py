@@ -9,10 +9,14 @@ import numpy as np
 import typer
 
 from interpreter.images import IMAGE_SUFFIXES
+from interpreter.weights import weights_of
 from netbrew import preprocessing
 from netbrew.data import Compose
+from netbrew.model import Model
 from netdef.errors import FormatError, InputError, NetbrewError, listing
 from netdef.tensors import Tensor
+from predictor.expectations import summary
+from predictor.signature import Signature
 
 InputFiles: TypeAlias = Annotated[
     list[str] | None,
@@ -24,15 +28,14 @@ InputFiles: TypeAlias = Annotated[
 ]
 
 
-def read_inputs(
-    arguments: Sequence[str], names: Sequence[str], steps: Compose | None = None
-) -> dict[str, Tensor]:
+def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) -> dict[str, Tensor]:
     """Arrays by name. Files without a name go, in order, to those of `names` that are left.
 
-    `steps` is the model's preprocessing, which makes a batch of one from each image.
+    The model's preprocessing makes a batch of one from each image.
     """
     named: dict[str, Tensor] = {}
     unnamed: list[Tensor] = []
+    steps = model.preprocessing
     for argument in arguments:
         name, equals, file = argument.partition("=")
         if not equals or Path(argument).exists():
@@ -49,9 +52,8 @@ def read_inputs(
             named.update(arrays)
     left = [name for name in names if name not in named]
     if len(unnamed) > len(left):
-        raise InputError(
-            f"{len(named) + len(unnamed)} inputs were given, but the model takes {listing(names)}"
-        )
+        takes = summary(Signature(model.predict_net, weights_of(model)))
+        raise InputError(f"{len(named) + len(unnamed)} inputs were given; {takes}")
     return named | dict(zip(left, unnamed, strict=False))
 
 

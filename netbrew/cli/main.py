@@ -48,5 +48,7 @@ def main() -> None:
         app(prog_name="netbrew")
     except NetbrewError as error:
         sys.exit(f"netbrew: {error}")
+    except MemoryError as error:
+        sys.exit(f"netbrew: out of memory: {error}")
     except OSError as error:
         sys.exit(f"netbrew: {f'{error.filename}: {error.strerror}' if error.filename else error}")

@@ -50,7 +50,7 @@ def run(
     loaded = images.apply_to(Model.load(model))
     predictor = Predictor(loaded, backend=backend, threads=threads)
     names = blob or predictor.outputs
-    feeds = read_inputs(inputs or [], predictor.inputs, loaded.preprocessing)
+    feeds = read_inputs(inputs or [], predictor.inputs, loaded)
     results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
     if out:
         _save(out, results)

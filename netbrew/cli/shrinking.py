@@ -63,7 +63,8 @@ def shrink_and_report(
 def _inputs_in(dataset: Path, model: Model) -> list[Inputs]:
     """Batches of one, from all over the dataset if its size is known."""
     if dataset.suffix.lower() == ".npz":
-        return [read_inputs([str(dataset)], [p.name for p in inspect_model(model, {}).inputs])]
+        names = [port.name for port in inspect_model(model, {}).inputs]
+        return [read_inputs([str(dataset)], names, model)]
     source, prepare = open_source(dataset, None, Features()), Preparer(model)
     stride = -(-(source.size or 1) // _MOST_INPUTS)
     inputs: list[Inputs] = []

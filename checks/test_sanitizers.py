@@ -52,3 +52,11 @@ def test_portable_forms_at_the_narrowest_and_the_widest(tmp_path):
 
     with ThreadPoolExecutor() as pool:
         run_tests(list(pool.map(portable, (4, 16))))
+
+
+def test_clang_builds_the_library_too(tmp_path):
+    """An install that fails to compile goes on quietly, so nothing else would show it."""
+    build = [sys.executable, "setup.py", "-q", "build_ext", "-b", tmp_path, "-t", tmp_path]
+    environment = {"CC": "clang", "CFLAGS": "-Wall -Wextra -Werror"}
+    subprocess.run(build, cwd=ROOT, env=os.environ | environment, check=True)
+    run_tests([str(tmp_path / "predictor" / "kernels" / "libnetbrew.so")])

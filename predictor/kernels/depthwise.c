@@ -81,8 +81,9 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
             UNROLL for (int i = 0; i < side; i++) {
                 vec input = load(rows[i]);
                 rows[i] += s->steps[i];
-                UNROLL for (int k = 0; k < (side - j + stride - 1) / stride; k++)
-                    sums[k] = mul_add(input, taps[i][j + k * stride], sums[k]);
+                UNROLL for (int k = 0; k < open; k++)
+                    if (j + k * stride < side)
+                        sums[k] = mul_add(input, taps[i][j + k * stride], sums[k]);
             }
         }
         if (__builtin_expect(output < 0, 0)) continue;

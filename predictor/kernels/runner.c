@@ -92,7 +92,9 @@ static void wake_workers(nb_team *team) {
 /* On first use in a process. Threads do not survive a fork, and its locks may be held for ever. */
 static void start_workers(nb_team *team) {
     team->home = getpid();
-    team->started = team->sleepers = team->unclaimed = 0;
+    team->started = 0;
+    team->sleepers = 0;
+    team->unclaimed = 0;
     pthread_mutex_init(&team->lock, NULL);
     pthread_cond_init(&team->wake, NULL);
 

@@ -38,9 +38,10 @@
 #define OUTLINE static __attribute__((noinline, unused))
 #define KERNEL static __attribute__((unused)) void
 
-/* Arrays of vectors stay in registers only if the loops over them are unrolled. */
+/* Arrays of vectors stay in registers only if the loops over them are unrolled. Without "full",
+ * Clang would unroll a template by some guess before it knows the count, and be three times slower. */
 #ifdef __clang__
-#define UNROLL _Pragma("unroll")
+#define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
 #endif

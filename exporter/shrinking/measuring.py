@@ -78,7 +78,7 @@ def effect_on(inputs: Sequence[Feeds], original: Model, shrunk: Model) -> Effect
     for feeds in inputs:
         old, new = (list(map(values_of, predictor.run(feeds))) for predictor in (before, after))
         for name, exact, changed in zip(before.outputs, old, new, strict=True):
-            effect.changes[name].append(distance(changed, exact))
+            effect.changes[name].append(distance(_as_amounts(changed), _as_amounts(exact)))
         batch = np.shape(next(iter(feeds.values()), ()))[:1]
         was, now = (_top_classes(outputs[0]) for outputs in (old, new))
         if was.shape == now.shape == batch:
@@ -87,10 +87,17 @@ def effect_on(inputs: Sequence[Feeds], original: Model, shrunk: Model) -> Effect
     return effect
 
 
+def _as_amounts(output: Tensor) -> Tensor:
+    """Bytes are pixels, which can be nearly equal. Wider integers are classes or counts."""
+    return output.astype(np.float32) if output.dtype == np.uint8 else output
+
+
 def _top_classes(output: Tensor) -> Tensor:
     scores = class_scores(output)
-    classifies = scores is not None and scores.dtype.kind == "f" and scores.shape[1] > 1
-    return np.argmax(scores, 1) if scores is not None and classifies else np.zeros(0)
+    if scores is None or scores.dtype.kind != "f" or scores.shape[1] == 1:
+        return np.zeros(0)
+    best: Tensor = scores.argmax(1)
+    return best
 
 
 def _result(step: Step, environment: Environment, replaced: Feeds) -> Tensor:

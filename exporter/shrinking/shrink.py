@@ -1,6 +1,6 @@
 """Shrinking a model: round each layer, keep in float those that suffer, and measure the rest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from exporter.shrinking.layers import Layer, find_layers
 from exporter.shrinking.measuring import Effect, Feeds, Probe, effect_on
 from exporter.shrinking.report import Shrunk
 from exporter.shrinking.rounding import rounded
-from exporter.shrinking.storing import init_net_of, merged_statistics
+from exporter.shrinking.storing import init_net_of, merged_statistics, size_of
 from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import free_blobs
 from netdef.errors import InputError, NetbrewError
 from netdef.model import AnyModel, Model
-from netdef.tensors import Blob, Int8Tensor, Tensor
+from netdef.tensors import Blob, Tensor
 from predictor.predictor import Predictor
 from predictor.signature import Inputs, Signature
 
@@ -54,7 +54,7 @@ def shrink(
         forms, kept = _shrink_layers(model, signature, layers, weights, tuning, judging, tolerance)
 
     stored = blobs | forms
-    if weights == "int8" and _size(stored) > (1 + _HEAVY_VECTORS) * _size(forms) > 0:
+    if weights == "int8" and size_of(stored) > (1 + _HEAVY_VECTORS) * size_of(forms) > 0:
         stored |= merged_statistics(model.predict_net, signature.weights)
     shrunk = editable_copy(model)
     # Caffe2 cannot fill float16 values, so those are stored as the float32 that they stand for.
@@ -63,7 +63,7 @@ def shrink(
     extras.set_json(shrunk.predict_net, "weights", weights)
     shrunk = with_fresh_answers(shrunk)
     effect = effect_on(judging, model, shrunk) if judging else Effect()
-    return Shrunk(shrunk, _size(blobs), _size(stored), kept, len(forms), effect, source)
+    return Shrunk(shrunk, size_of(blobs), size_of(stored), kept, len(forms), effect, source)
 
 
 def _blobs_in_use(model: Model) -> dict[str, Blob]:
@@ -134,16 +134,11 @@ def _objection(
     if form is None:
         return f"it has a value that is out of range ({np.abs(layer.weight).max():g})"
     if error is not None:
-        return f"its layer's output would change by {error:.1%}" * (not error <= tolerance)
+        return "" if error <= tolerance else f"its layer's output would change by {error:.1%}"
     left = np.count_nonzero(form.codes if isinstance(form, Int8Weight) else form)
     zeroed = 1 - left / np.count_nonzero(layer.weight) if layer.weight.any() else 0
-    return f"{zeroed:.0%} of its values would become zero" * (zeroed > _MOST_ZEROED)
+    return "" if zeroed <= _MOST_ZEROED else f"{zeroed:.0%} of its values would become zero"
 
 
 def _expanded(form: Int8Weight | Tensor) -> Tensor:
     return form.expanded() if isinstance(form, Int8Weight) else form.astype(np.float32)
-
-
-def _size(blobs: Mapping[str, Blob]) -> int:
-    arrays = (blob.data if isinstance(blob, Int8Tensor) else blob for blob in blobs.values())
-    return sum(getattr(array, "nbytes", 0) for array in arrays)

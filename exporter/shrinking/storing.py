@@ -39,7 +39,7 @@ def init_net_of(blobs: Mapping[str, Blob], original: InitNet) -> InitNet:
 
 
 def merged_statistics(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, Tensor]:
-    """New vectors for batch norms, of which the mean and variance are constants that cost nothing."""
+    """Batch norms' vectors anew, with a constant mean and variance, which take no room."""
     uses = Counter(name for op in net.op for name in (*reads(op), *writes(op)))
     uses.update(net.external_output)
     merged: dict[str, Tensor] = {}
@@ -55,6 +55,12 @@ def merged_statistics(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, Ten
             for name, values in zip(names, vectors, strict=True):
                 merged[name] = np.full(scale.shape, values, np.float32)
     return merged
+
+
+def size_of(blobs: Mapping[str, Blob]) -> int:
+    """The bytes of the values that have to be stored."""
+    stored = (b.data if isinstance(b, Int8Tensor) else b for b in blobs.values())
+    return sum(getattr(blob, "nbytes", 0) for blob in stored if not _is_constant(blob))
 
 
 def _add_int8(init: InitNet, name: str, weight: Int8Weight) -> None:

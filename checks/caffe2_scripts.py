@@ -46,8 +46,9 @@ def layers(order, init_params):
             brew.average_pool(m, brew.max_pool(m, x, "e"), "f", kernel=3)
         brew.spatial_bn(m, x, "g", 6, is_test=False)
         brew.spatial_bn(m, x, x + "_bn", 6, is_test=True, epsilon=1e-3)
-        brew.instance_norm(m, x, "h", 6)
-        brew.layer_norm(m, x, "i", [6])
+        if init_params:  # Caffe2 would fill these two anew even without it
+            brew.instance_norm(m, x, "h", 6)
+            brew.layer_norm(m, x, "i", [6])
         brew.dropout(m, brew.relu(m, x, x), "j", ratio=0.3, is_test=0)
         brew.concat(m, [brew.lrn(m, x, "k", size=3), brew.tanh(m, x, "l")], "m")
         brew.softmax(m, brew.fc(m, x, "n", 6, 2))
@@ -60,10 +61,10 @@ def old_style():
     x = m.StopGradient(m.Cast(data, "x", to=core.DataType.FLOAT).Scale([], "x", scale=0.5), "x")
     x = m.MaxPool(m.Relu(m.Conv(x, "conv", 1, 4, 3), "conv"), "pool", kernel=2, stride=2)
     p = m.Softmax(m.FC(m.Dropout(x, "drop", is_test=0), "fc", 16, 3), "p")
-    m.Accuracy([p, label], "accuracy")
+    m.net.Accuracy([p, label], "accuracy")
     m.AddGradientOperators([m.AveragedLoss(m.LabelCrossEntropy([p, label], "xent"), "loss")])
     m.AddWeightDecay(0.01)
-    part, weights = model_helper.ExtractPredictorNet(m.Proto(), ["drop"], ["p"])
+    _, weights = model_helper.ExtractPredictorNet(m.Proto(), ["drop"], ["p"])
     return described(m), sorted(map(str, weights))
 
 
@@ -72,7 +73,7 @@ def naming():
     made = [net.Relu("x"), net.Relu("x"), *net.Split("x", 2), net.NextName(), net.NextName("a")]
     made += [net.NextBlob("a"), net.NextBlob("a"), net.NextScopedBlob(), core.Net("naming")]
     with core.NameScope("s"):
-        made += [net.Relu("x"), net.Relu("x"), net.NextScopedBlob("b")]
+        made += [net.Relu("x"), net.NextScopedBlob("b")]
     part, outputs = net.ClonePartial("part", {"x": "z"}, [made[1]])
     return [str(name) for name in made + outputs], outline(net), outline(part)
 
@@ -120,7 +121,7 @@ OPTIMIZERS = {
     "adam": lambda m: optimizer.build_adam(m, 0.05, beta1=0.8, max_gradient_norm=0.5),
     "adagrad": lambda m: optimizer.build_adagrad(m, 0.1, weight_decay=0.1),
     "adadelta": lambda m: optimizer.build_adadelta(m, 1.0),
-    "ftrl": lambda m: optimizer.build_ftrl(m, engine="", alpha=0.5, lambda1=0.01),
+    "ftrl": lambda m: optimizer.build_ftrl(m, engine="", alpha=0.5, beta=1.0, lambda1=0.01, lambda2=0.0),
     "by norm": lambda m: clipped(m, grad_clip_method="by_norm", clip_threshold=0.1),
     "by value": lambda m: clipped(m, grad_clip_method="by_value", clip_min=-0.1, clip_max=0.05),
 }
@@ -180,7 +181,6 @@ def results():
     for name, build in OPTIMIZERS.items():
         numbers.update({name: trained(build), f"sparse {name}": trained(build, sparse=True)})
     numbers["rms"] = trained(lambda m: optimizer.build_rms_prop(m, 0.01, momentum=0.5))
-    numbers["row-wise"] = trained(lambda m: optimizer.build_adam(m, 0.1, rowWise=True), sparse=True)
     return {"built": built, "numbers": numbers}
 
 

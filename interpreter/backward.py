@@ -99,6 +99,8 @@ class _Walk:
         for backward in ops:
             if op.HasField("device_option"):
                 backward.device_option.CopyFrom(op.device_option)
+            if op.engine:
+                backward.engine = op.engine
             self.ops.append(backward)
         for index, term in found.items():
             self.terms.setdefault(op.input[index], []).append(term)

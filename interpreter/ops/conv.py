@@ -7,9 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from interpreter.axes import channel_sums, per_channel
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
@@ -20,6 +18,7 @@ from netdef.tensors import Tensor
 
 _PATCH_BYTES = 1 << 21  # patches are gathered in blocks that stay in the cache
 _LEAST_COLUMNS = 1024  # but wide enough to repay BLAS for packing the filters again
+_BATCHED_FLOATS = 1 << 15  # the size of a block that has rows of many images
 
 
 def conv_geometry(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group: int) -> Geometry:
@@ -99,6 +98,11 @@ def correlate(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     """[N, C, ...] and filters [M, C / group, ...] to [N, M, ...]."""
     depth, row = math.prod(w.shape[1:]), math.prod(geometry.output[1:])
     filters = w.reshape(group, len(w) // group, depth)
+    if len(x) > geometry.output[-1]:
+        y = np.empty((group, len(w) // group, geometry.output[0] * row * len(x)), x.dtype)
+        for places, columns in _batched_columns(x, geometry, group):
+            np.matmul(filters, columns, out=y[..., places])
+        return np.moveaxis(y.reshape(len(w), *geometry.output, len(x)), -1, 0)
     y = np.empty((len(x), group, len(w) // group, geometry.output[0] * row), x.dtype)
     view = patches(x, geometry)
     for images, rows in _blocks(view, geometry):
@@ -111,15 +115,31 @@ def correlate(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
 def _filter_gradient(x: Tensor, dy: Tensor, geometry: Geometry, group: int) -> Tensor:
     """The gradient of `correlate` with respect to its filters."""
     count, channels = dy.shape[1] // group, x.shape[1] // group
-    depth, view = channels * math.prod(geometry.kernel), patches(x, geometry)
-    dw = np.zeros((group, count, depth), x.dtype)
-    for images, rows in _blocks(view, geometry):
-        block = view[(images, Ellipsis, rows) + (slice(None),) * (x.ndim - 3)]
-        columns = np.moveaxis(block, 0, -1).reshape(group, depth, -1)
-        dw += np.moveaxis(dy[images, :, rows], 0, -1).reshape(group, count, -1) @ columns.swapaxes(
-            1, 2
-        )
-    return dw.reshape(group * count, channels, *geometry.kernel)
+    dy = _batch_last(dy).reshape(group, count, len(x) * math.prod(geometry.output))
+    dw = np.zeros((group, channels * math.prod(geometry.kernel), count), x.dtype)
+    for places, columns in _batched_columns(x, geometry, group):
+        dw += columns @ dy[..., places].swapaxes(1, 2)
+    return dw.swapaxes(1, 2).copy().reshape(group * count, channels, *geometry.kernel)
+
+
+def _batch_last(x: Tensor) -> Tensor:
+    """[C, ..., N]. However narrow the images of a batch are, numpy then has long runs to copy.
+
+    Results keep that layout in memory, so the layers after this one gain from it too.
+    """
+    return np.ascontiguousarray(np.moveaxis(x, 0, -1))
+
+
+def _batched_columns(x: Tensor, geometry: Geometry, group: int) -> Iterator[tuple[slice, Tensor]]:
+    """Patches as [group, depth, places], some rows of all images at a time, and those places."""
+    view = np.moveaxis(patches(np.moveaxis(_batch_last(x), -1, 0), geometry), 0, -1)
+    depth = x.shape[1] // group * math.prod(geometry.kernel)
+    height, width = geometry.output[0], math.prod(geometry.output[1:]) * len(x)
+    rows = -(-max(_BATCHED_FLOATS // max(depth, 1), _LEAST_COLUMNS // 2) // max(width, 1))
+    for top in range(0, height, rows):
+        block = view[(slice(None),) * (x.ndim - 1) + (slice(top, top + rows),)]
+        places = slice(top * width, min(top + rows, height) * width)
+        yield places, block.reshape(group, depth, places.stop - places.start)
 
 
 def patches(x: Tensor, geometry: Geometry) -> Tensor:
@@ -211,15 +231,15 @@ def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     batch, channels, image = len(x), w.shape[1] * group, x.shape[2:]
     check_size((batch, channels, *geometry.kernel, *image), x.dtype)
     filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:])).transpose(0, 2, 1)
-    # With the batch as the last axis there is one large product, and long runs to add.
-    columns = np.moveaxis(x, 0, -1).reshape(group, len(w) // group, math.prod(image) * batch)
+    columns = _batch_last(x).reshape(group, len(w) // group, math.prod(image) * batch)
     stamps = (filters @ columns).reshape(channels, math.prod(geometry.kernel), *image, batch)
 
     edges = zip(geometry.before, geometry.output, geometry.after, strict=True)
     canvas = np.zeros(check_size((channels, *map(sum, edges), batch), x.dtype), x.dtype)
     for index, tap in enumerate(replace(geometry, output=image).taps()):
         canvas[(slice(None), *tap)] += stamps[:, index]
-    return np.ascontiguousarray(np.moveaxis(geometry.unpad(canvas, first_axis=1), -1, 0))
+    y = np.moveaxis(geometry.unpad(canvas, first_axis=1), -1, 0)
+    return y if batch > image[-1] else np.ascontiguousarray(y)
 
 
 def _as_channels_first(x: Tensor, w: Tensor, order: Order) -> tuple[Tensor, Tensor]:

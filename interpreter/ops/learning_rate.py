@@ -115,7 +115,7 @@ def _cosine(
 
 def _composite(i: int, *, sub_policy_num_iters: Ints, **arguments: Any) -> float:
     """Each of the policies `sub_policy_0_policy`, ... in turn, for its number of iterations."""
-    turn = int(np.searchsorted(np.cumsum(sub_policy_num_iters)[:-1], i, side="right"))
+    turn = int(np.searchsorted(np.cumsum(sub_policy_num_iters)[:-1], i))
     prefix = f"sub_policy_{turn}_"
     own = {name.removeprefix(prefix): v for name, v in arguments.items() if name.startswith(prefix)}
     policy = _bound(own.get("policy", b"").decode(), {"base_lr": arguments["base_lr"], **own})

@@ -24,8 +24,11 @@ def MomentumSGD(
     """The step to subtract, and the new velocity."""
     check_alike((grad, velocity))
     step = grad * lr.item()
-    velocity = velocity * momentum + step
-    return (velocity * momentum + step if nesterov else velocity), velocity
+    velocity = velocity * momentum
+    velocity += step
+    if nesterov:
+        step += velocity * momentum
+    return (step if nesterov else velocity), velocity
 
 
 @operator

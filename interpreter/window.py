@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
 from interpreter.schema import Ints, Order
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
+
+_LARGEST = 2**31 - 1  # Caffe2 keeps each size in an int32
 
 
 class LegacyPad(IntEnum):
@@ -79,7 +82,7 @@ class Window:
 
     @staticmethod
     def from_arguments(
-        *, legacy_pad: int = 0, global_pooling: bool = False, **arguments: object
+        *, legacy_pad: Literal[0, 1, 2, 3] = 0, global_pooling: bool = False, **arguments: object
     ) -> "Window":
         window = Window(
             kernel=_sizes(arguments, "kernel", "hw", least=0 if global_pooling else 1),
@@ -112,7 +115,10 @@ class Window:
             elif self.legacy_pad is LegacyPad.CAFFE:
                 after[axis] = _caffe_tail(size, span, step, before[axis])
             if before[axis] + size + after[axis] < span:
-                raise ValueError(f"the kernel {kernel} is larger than the image {list(image)}")
+                dilated = f" with dilation {dilation}" * (max(dilation) > 1)
+                raise ValueError(
+                    f"the kernel {kernel}{dilated} is larger than the image {list(image)}"
+                )
             output.append((before[axis] + size + after[axis] - span) // step + 1)
         return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
 
@@ -199,6 +205,8 @@ def _sizes(arguments: dict[str, object], name: str, suffixes: str, least: float)
         raise ValueError(f"{name} should be a whole number, but is {given!r}")
     if (sizes < least).any():
         raise ValueError(f"{name} should be at least {least}, but is {given}")
+    if (sizes > _LARGEST).any():
+        raise ValueError(f"{name} should be at most {_LARGEST:,}, but is {given}")
     return tuple(map(int, sizes))
 
 

@@ -15,7 +15,6 @@ from interpreter.executor import Step, unknown_operators
 from interpreter.registry import operators
 from interpreter.shapes import infer_step, phantom
 from interpreter.weights import weights_of
-from netdef import extras
 from netdef.arguments import arguments_of
 from netdef.dataflow import reads, sub_nets, writes
 from netdef.errors import InputError, OperatorError, listing
@@ -89,7 +88,7 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     try:
         accounts = _accounts(signature, given)
     except OperatorError:  # perhaps only because the guesses do not go together
-        stored = extras.input_shapes(net)
+        stored = signature.stored_shapes
         given = {name: blob for name, blob in given.items() if name in shapes or name in stored}
         try:
             accounts = _accounts(signature, given)

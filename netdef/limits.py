@@ -29,7 +29,8 @@ def check_limit(limit: str, amount: int, what: str) -> None:
     if amount > allowed:
         raise LimitError(
             f"{what}: {amount:,} is past the limit of {allowed:,}; "
-            f"if that is meant, raise netbrew.limits.{limit} (--limit {limit}=N)"
+            f"if that is meant, raise netbrew.limits.{limit}, or begin the command "
+            f"`netbrew --limit {limit}=N`"
         )
 
 

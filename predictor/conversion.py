@@ -1,7 +1,7 @@
 """Converting what a caller gives to the type that the net needs."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from interpreter.registry import operators
 from interpreter.schema import FLOATS, INTEGERS
 from netdef import extras
 from netdef.errors import InputError
-from netdef.proto import NetDef
+from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Tensor, as_tensor, describe
 
 _FLOAT32 = np.dtype(np.float32)
@@ -25,28 +25,44 @@ _KEEP_TYPE = _ONE_TYPE | {
 }
 
 
-def needed_type(net: NetDef, name: str, weights: Mapping[str, Blob]) -> np.dtype[Any] | None:
-    """The type of the blob that an input replaces, or the first that an operator demands of it."""
-    if replaced := _types_of([name], weights):
-        return replaced[0]
-    stored = _stored_type(net, name)
-    carriers = {name}  # the blobs that have the input's type
-    for op in net.op:
-        places = [place for place, blob in enumerate(op.input) if blob in carriers]
-        if places and op.type in operators():
-            beside = _types_of(op.input, weights)
-            if op.type in _ONE_TYPE and beside:
-                return beside[0]
-            for parameter in map(operators()[op.type].schema.input_at, places):
-                elements = parameter.elements if parameter else None
-                if elements is FLOATS:
-                    return next((t for t in beside if t.kind == "f"), _FLOAT32)
-                if elements:
-                    return ANY_INTEGER if elements is INTEGERS else np.dtype(elements.usual)
-        carriers.difference_update(op.output)
-        if places and (op.type in _ONE_TYPE or (op.type in _KEEP_TYPE and places[0] == 0)):
-            carriers.update(op.output if op.type == "Split" else op.output[:1])
-    return stored
+class _Demand(NamedTuple):
+    position: int
+    dtype: np.dtype[Any]
+
+
+def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype[Any]]:
+    """For each blob that may be fed: its weight's type, or the first that an operator demands."""
+    demands: dict[str, _Demand] = {}
+    for position, op in reversed(list(enumerate(net.op))):
+        carriers = op.output if op.type == "Split" else op.output[:1]
+        later = [demands[name] for name in carriers if name in demands]
+        for name in op.output:
+            demands.pop(name, None)
+        beside = [w.dtype for w in map(weights.get, op.input) if isinstance(w, np.ndarray)]
+        for place, name in enumerate(op.input):
+            if (dtype := _demanded(op, place, beside)) is not None:
+                demands[name] = _Demand(position, dtype)
+            elif later and (op.type in _ONE_TYPE or (op.type in _KEEP_TYPE and place == 0)):
+                rivals = [*later, demands.get(name, later[0])]
+                demands[name] = min(rivals, key=lambda demand: demand.position)
+    stored = extras.input_dtypes(net).items()
+    return {
+        **{name: np.dtype(dtype) for name, dtype in stored if dtype in np.sctypeDict},
+        **{name: demand.dtype for name, demand in demands.items()},
+        **{name: w.dtype for name, w in weights.items() if isinstance(w, np.ndarray)},
+    }
+
+
+def _demanded(op: OperatorDef, place: int, beside: list[np.dtype[Any]]) -> np.dtype[Any] | None:
+    """The type that an operator needs of one input. `beside` are the types of its weights."""
+    if op.type in _ONE_TYPE and beside:
+        return beside[0]
+    parameter = operators()[op.type].schema.input_at(place) if op.type in operators() else None
+    if not parameter or not parameter.elements:
+        return None
+    if parameter.elements is FLOATS:
+        return next((dtype for dtype in beside if dtype.kind == "f"), _FLOAT32)
+    return ANY_INTEGER if parameter.elements is INTEGERS else np.dtype(parameter.elements.usual)
 
 
 def convert(name: str, value: Any, dtype: np.dtype[Any] | None) -> Blob:
@@ -76,12 +92,3 @@ def _cast(name: str, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
         f"the input {name!r} should be {'strings' if dtype.kind == 'O' else dtype}, "
         f"but is {describe(array)}, with values that this type cannot hold"
     )
-
-
-def _types_of(names: Iterable[str], weights: Mapping[str, Blob]) -> list[np.dtype[Any]]:
-    return [weight.dtype for weight in map(weights.get, names) if isinstance(weight, np.ndarray)]
-
-
-def _stored_type(net: NetDef, name: str) -> np.dtype[Any] | None:
-    stored = extras.input_dtypes(net).get(name)
-    return np.dtype(stored) if stored in np.sctypeDict else None

@@ -3,13 +3,12 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
 from interpreter.registry import operators
 from interpreter.shapes import infer, phantom
-from netdef import extras
 from netdef.arguments import arguments_of
 from netdef.errors import InputError, NetbrewError
 from netdef.proto import OperatorDef
@@ -20,12 +19,13 @@ from predictor.signature import Signature
 _USUAL_SIDES = (224, 227, 299, 256, 32, 28, 64, 96, 112, 128, 320, 384, 416, 512, 640)
 _ALL_SIDES = range(1, 4096)
 _TAKE_IMAGE_INFO = ("GenerateProposals", "GenerateProposalsCPP", "BBoxTransform")
+_MOST_SUSPECTS = 64  # inputs; each takes a pass over the net
 _DENSE = ("FC", "Int8FC")
 
 
 def example_shape(signature: Signature, name: str) -> Shape | None:
     """A shape that the input can have: the one stored with the model, or one that fits."""
-    if stored := extras.input_shapes(signature.net).get(name):
+    if stored := signature.stored_shapes.get(name):
         return stored
     if isinstance(default := signature.weights.get(name), np.ndarray):
         return tuple(default.shape)
@@ -56,7 +56,7 @@ def summary(signature: Signature) -> str:
 
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
     """An operator's failure as the fault of an input, where an input's shape accounts for it."""
-    for name, given in feeds.items():
+    for name, given in islice(feeds.items(), _MOST_SUSPECTS):
         is_weight = name in signature.weights and name in signature.positional[1:]
         if not isinstance(given, np.ndarray) or (
             not is_weight and _fits(signature, name, given.shape)

@@ -1,6 +1,6 @@
 """A model's inputs and outputs. Caffe2's files do not say which blobs are which."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -13,7 +13,7 @@ from netdef.dataflow import final_blobs, free_blobs, written_blobs
 from netdef.errors import InputError, listing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob
-from predictor.conversion import convert, needed_type
+from predictor.conversion import convert, needed_types
 
 Inputs = Sequence[ArrayLike] | Mapping[str, ArrayLike] | np.ndarray[Any, Any]
 
@@ -34,21 +34,22 @@ class Signature:
         self.positional = list(dict.fromkeys([*self.inputs, *declared]))
         self.blobs = {*read, *declared, *filled, *written}
         self._feedable = {*read, *declared, *filled}
-        self._types: dict[str, np.dtype[Any] | None] = {}
+        self.stored_shapes = extras.input_shapes(net)
+        self._types = needed_types(net, self.weights)
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
         """The type that an input is converted to, if the net needs one."""
-        if name not in self._types:
-            self._types[name] = needed_type(self.net, name, self.weights)
-        return self._types[name]
+        return self._types.get(name)
 
     def bind(self, inputs: Inputs) -> dict[str, Blob]:
         """The caller's arrays by name, each converted to the type that the net needs."""
         named: Iterable[tuple[Any, Any]]
-        if isinstance(inputs, np.ndarray):
-            inputs = [inputs]
+        if hasattr(inputs, "__array__"):
+            inputs = [np.asarray(inputs)]
         if isinstance(inputs, Mapping):
             named = inputs.items()
+        elif isinstance(inputs, str | bytes) or not isinstance(inputs, Collection):
+            raise InputError(f"the inputs should be a list or a dict of arrays, not {inputs!r:.60}")
         elif len(inputs) <= len(self.positional):
             named = zip(self.positional, inputs, strict=False)
         else:

@@ -65,12 +65,14 @@ class Compiled:
     def run(self, environment: Environment) -> None:
         blobs = environment.blobs
         inputs = list(map(blobs.get, self._reads))
-        plan = self.plan_for(*map(_type_of, inputs))
+        if plan := self.plan_for(*map(_type_of, inputs)):
+            try:
+                blobs.update(zip(self._writes, plan.run(inputs), strict=True))
+            except (NetbrewError, MemoryError):
+                plan = None  # the reference copes, or says which operator is at fault
         if plan is None:
             self._interpret(environment)
-            return
-        blobs.update(zip(self._writes, plan.run(inputs), strict=True))
-        if isinstance(environment, Profiling):
+        elif isinstance(environment, Profiling):
             environment.layers += plan.profile(inputs)
 
     def _interpret(self, environment: Environment) -> None:

@@ -10,13 +10,15 @@ from itertools import count
 import numpy as np
 
 from interpreter.executor import UNWRITTEN, Context, Environment, Program
-from interpreter.registry import operator
+from interpreter.registry import operator, operators
 from interpreter.schema import Ints, IntTensor, Strings
-from netdef.dataflow import written_blobs
+from netdef.dataflow import free_blobs, operators_for, written_blobs
 from netdef.errors import listing
 from netdef.limits import check_limit, check_size
+from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Tensor, describe
 
+_SUSPECT_TURN = 16  # a While that gets this far is checked for whether it can end
 _turns: ContextVar[Iterator[int]] = ContextVar("turns")
 
 
@@ -67,16 +69,24 @@ def While(
     """Run a net on the blobs around it for as long as the first input is true."""
     environment, name = _shared(context, [condition, *used]), context.step.inputs[0]
     ops = [*loop_net.net.op, *(cond_net.net.op if cond_net else ())]
-    if name not in written_blobs(ops) and holds(condition):
-        raise ValueError(f"it would never end, since nothing in it writes its condition {name!r}")
     with counted_turns() as turns:
-        for _ in turns:
+        for turn, _ in enumerate(turns):
             if cond_net:
                 cond_net.run(environment)
             if not holds(environment.blobs[name]):
                 break
+            if turn == _SUSPECT_TURN and _is_unchanging(name, ops):
+                raise ValueError(f"it would never end: nothing changes its condition {name!r}")
             loop_net.run(environment)
     return [environment.blobs.get(name, UNWRITTEN) for name in context.step.outputs]
+
+
+def _is_unchanging(name: str, ops: Sequence[OperatorDef]) -> bool:
+    """Whether every turn of a loop leaves the same value in a blob."""
+    causes = operators_for(ops, [name])
+    if any(operators()[op.type].effect for op in causes):
+        return False
+    return written_blobs(ops).keys().isdisjoint(free_blobs(causes))
 
 
 @operator(effect="state")

@@ -244,6 +244,7 @@ def SumReduceLike(
         axis = order.index(axis_str)
     elif axis == -1:
         axis = x.ndim - like.ndim
+    axis = min(max(axis, -1), x.ndim + 1)  # any further out fits as badly
     aligned = (1,) * axis + like.shape + (1,) * (x.ndim - axis - like.ndim)
     if like.size == 1:
         aligned = (1,) * x.ndim

@@ -79,7 +79,8 @@ def _translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
     )
     if not suits_kernels or any(setting is None for setting in settings):
         return []
-    result = translation.function(emitter, *data, *settings)
+    with emitter.step.blamed():
+        result = translation.function(emitter, *data, *settings)
     return [result] if isinstance(result, Value) else result or []
 
 

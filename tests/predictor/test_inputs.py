@@ -110,6 +110,7 @@ def test_indices_stay_whole_and_a_cast_sees_the_input_as_it_is(backend):
         ([ramp(1, 3, 20, 20)], "size is wrong"),
         ([ramp(1, 3, 12, 12)] * 2, "too many inputs"),
         ([ramp(1, 3, 12, 12)] * 9, "9 inputs were given"),
+        ("photo.jpg", "should be a list or a dict of arrays, not 'photo.jpg'"),
         ({"image": ramp(1, 3, 12, 12)}, "no input 'image'"),
     ],
 )

@@ -47,6 +47,9 @@ def test_a_loop_works_out_its_condition_before_each_turn():
 def test_a_loop_that_cannot_end_is_refused_at_once():
     with pytest.raises(OperatorError, match="never end"):
         after(op("While", "go", "", loop_net=net(DOUBLE)), go=YES, x=ONE)
+    always = op("While", "go", "", loop_net=net(DOUBLE), cond_net=net(op("LT", "one ten", "go")))
+    with pytest.raises(OperatorError, match="never end"):
+        after(always, go=YES, x=ONE, one=ONE, ten=f32([10]))
 
 
 def test_loops_inside_a_loop_share_its_limit(monkeypatch):

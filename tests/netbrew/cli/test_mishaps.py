@@ -1,0 +1,84 @@
+"""The commands, given untidy inputs and wrong files."""
+
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+from netbrew.cli.main import main
+from netdef.limits import limits
+from netdef.model import Model
+from tests.support.nets import BACKENDS
+from tests.support.stored import ANSWER, init_net, predict_net
+
+every_backend = pytest.mark.parametrize("backend", BACKENDS)
+
+ONES = np.ones((1, 1, 2, 2), np.float32)
+
+
+@pytest.fixture
+def netbrew(tmp_path, monkeypatch):
+    """Runs a command beside `model` and `x.npy`, and returns 0 or the reason for its failure."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+    monkeypatch.setattr(limits, "tensor_bytes", limits.tensor_bytes)
+    Model(init_net(), predict_net()).save("model")
+    np.save("x.npy", ONES)
+
+    def netbrew(command):
+        monkeypatch.setattr(sys, "argv", ["netbrew", *command.split()])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code
+
+    return netbrew
+
+
+@every_backend
+def test_every_form_of_an_array_gives_one_answer(netbrew, backend):
+    for x in (
+        ONES.astype(float),
+        ONES.astype(np.uint8),
+        ONES.astype(">f4"),
+        ONES.T.copy().T,
+        ONES[:0],
+    ):
+        np.save("x.npy", x)
+        assert netbrew(f"run model x.npy -o y.npz --backend {backend}") == 0
+        with np.load("y.npz") as outputs:
+            assert outputs["out"].tolist() == ANSWER[: len(x)]
+
+
+@every_backend
+@pytest.mark.parametrize("command", ["run", "bench"])
+@pytest.mark.parametrize(
+    ("inputs", "shape", "cause"),
+    [
+        ("x.npy", (1, 2, 2, 1), "transpose(0, 3, 1, 2)"),
+        ("x.npy", (1, 2, 2), "batch axis"),
+        ("x.npy", (1, 3, 2, 2), "3 channels"),
+        ("x.npy", (1, 1, 4, 4), "size is wrong"),
+        ("image=x.npy", (1, 1, 2, 2), "no input 'image'"),
+        ("x.npy x.npy", (1, 1, 2, 2), "2 inputs were given"),
+    ],
+)
+def test_a_wrong_input(netbrew, backend, command, inputs, shape, cause):
+    np.save("x.npy", np.ones(shape))
+    message = netbrew(f"{command} model {inputs} --backend {backend}")
+    assert cause in message and "[1, 1, 2, 2]" in message
+
+
+@pytest.mark.parametrize("command", ["run model x.npy", "inspect model", "bench model"])
+@pytest.mark.parametrize("file", ["init_net.pb", "predict_net.pb"])
+def test_a_file_cut_short(netbrew, tmp_path, command, file):
+    path = tmp_path / "model" / file
+    path.write_bytes(path.read_bytes()[:-2])
+    message = netbrew(command)
+    assert file in message and "cut short" in message
+
+
+def test_a_limit_is_changed_as_its_message_says(netbrew):
+    message = netbrew("--limit tensor_bytes=7 run model x.npy")
+    assert "netbrew --limit tensor_bytes=N" in message
+    assert netbrew("--limit tensor_bytes=1000 run model x.npy") == 0

@@ -1,6 +1,7 @@
 """Pooling. A maximum or a sum over a box is the same one taken along each axis in turn."""
 
 import math
+from itertools import chain
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
 from interpreter.window import Geometry, Window, channels_first, in_order
+from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
 
 _EVERY_CHANNEL = (slice(None), slice(None))
@@ -45,10 +47,18 @@ def MaxPoolGradient(
     geometry = pool_geometry(x, window, order)
     x, y, dy = (channels_first(blob, order) for blob in (x, y, dy))
     x = geometry.pad(x, first_axis=2, value=-np.inf)
-    dx = np.zeros_like(x)
-    for tap in geometry.taps():
-        met = _EVERY_CHANNEL + tap
-        dx[met] += dy * (x[met] == y)
+    alike = np.empty_like(y)
+    alike[...] = dy  # numpy is far quicker on operands that have one layout
+    tiled = tuple(np.multiply(geometry.output, geometry.kernel)) == x.shape[2:]
+    if tiled and geometry.kernel == geometry.stride:
+        sizes = chain(*zip(geometry.output, geometry.kernel, strict=True))
+        tiles, within = x.reshape(*x.shape[:2], *sizes), tuple(range(3, 2 * x.ndim - 2, 2))
+        dx = (np.expand_dims(alike, within) * (tiles == np.expand_dims(y, within))).reshape(x.shape)
+    else:
+        dx = np.zeros_like(x)
+        for tap in geometry.taps():
+            met = _EVERY_CHANNEL + tap
+            dx[met] += alike * (x[met] == y)
     return in_order(geometry.unpad(dx, first_axis=2), order)
 
 
@@ -91,6 +101,8 @@ def LpPool(x: FloatTensor, *, window: Window, order: Order = "NCHW", p: float = 
 
 def pool(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Tensor:
     """Combine the elements under each window of an image [N, C, ...]."""
+    if sum(geometry.kernel) > sum(x.shape[2:]):
+        return _pool_by_pixels(x, geometry, combine, padding)
     x = geometry.pad(x, first_axis=2, value=padding)
     if x.shape[2:] == geometry.kernel:
         return np.asarray(combine.reduce(x, axis=tuple(range(2, x.ndim)), keepdims=True))
@@ -101,6 +113,20 @@ def pool(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Te
         x = combine(taps[0], taps[1]) if kernel > 1 else taps[0]
         for tap in taps[2:]:
             combine(x, tap, out=x)
+    return x
+
+
+def _pool_by_pixels(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Tensor:
+    """For a window that is mostly padding: give each pixel to the windows that cover it."""
+    axes = zip(geometry.kernel, geometry.stride, geometry.before, geometry.output, strict=True)
+    for axis, (kernel, stride, before, count) in enumerate(axes, 2):
+        pixels = np.moveaxis(x, axis, 0)
+        pooled = np.full(check_size((count, *pixels.shape[1:]), x.dtype), padding, x.dtype)
+        for place, pixel in enumerate(pixels, before):
+            first, last = (place - kernel) // stride + 1, place // stride
+            covering = pooled[max(first, 0) : max(last + 1, 0)]
+            combine(covering, pixel, out=covering)
+        x = np.moveaxis(pooled, 0, axis)
     return x
 
 

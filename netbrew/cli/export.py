@@ -49,7 +49,7 @@ def export(
     ] = None,
     weights: shrinking.Weights = None,
     calibrate: shrinking.Calibrate = None,
-    layer_tolerance: shrinking.Tolerance = TOLERANCE,
+    tolerance: shrinking.Tolerance = TOLERANCE,
     *,
     images: ImageFlags,
 ) -> None:
@@ -66,7 +66,7 @@ def export(
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
     if precision:
-        loaded = shrinking.shrink_and_report(loaded, precision, calibrate, layer_tolerance)
+        loaded = shrinking.shrink_and_report(loaded, precision, calibrate, tolerance)
     loaded = loaded.bake_preprocessing() if bake else loaded
     TARGETS[target](loaded, out, **for_c)
     print(f"Wrote {out}")

@@ -14,6 +14,7 @@ from netbrew import preprocessing
 from netbrew.data.compose import Compose, Operation
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
+from netdef.files import PathLike
 from netdef.formats.nets import NetSource
 from netdef.tensors import Tensor
 from predictor.signature import Signature
@@ -25,10 +26,15 @@ class Model(netdef.model.Model):
     @classmethod
     def load(cls, source: NetSource, second: NetSource | None = None) -> "Model":
         """Read a model from its folder, one of its files, an ONNX file, or weights and a net."""
-        path = Path(source) if isinstance(source, str | os.PathLike) else None
-        if path and second is None and path.suffix.lower() == ".onnx":
-            return cls(*read_onnx(path))
+        if isinstance(source, str | os.PathLike) and second is None and _names_onnx(source):
+            return cls(*read_onnx(source))
         return super().load(source, second)
+
+    def save(self, folder: PathLike) -> None:
+        """Write init_net.pb and predict_net.pb. A failure leaves what was there."""
+        if _names_onnx(folder):
+            raise InputError(f"{folder} would be a folder of Caffe2's files: use export_onnx")
+        super().save(folder)
 
     @property
     def labels(self) -> list[str] | None:
@@ -77,3 +83,7 @@ class Model(netdef.model.Model):
     def get_all_bundled_inputs(self) -> list[tuple[Tensor, ...]]:
         """The tuples of inputs that `bundle_inputs` stored, inflated."""
         return [sample.inputs for sample in bundled_samples(self)]
+
+
+def _names_onnx(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".onnx"

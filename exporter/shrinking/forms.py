@@ -52,7 +52,15 @@ class Int8Weight(NamedTuple):
         return weight
 
 
-def compacted(weight: Tensor, precision: Precision) -> Int8Weight | Tensor | None:
+Small: TypeAlias = Int8Weight | Tensor
+"""A weight as int8, or as an array of float16."""
+
+
+def expanded(form: Small) -> Tensor:
+    return form.expanded() if isinstance(form, Int8Weight) else form.astype(np.float32)
+
+
+def compacted(weight: Tensor, precision: Precision) -> Small | None:
     """The int8 or float16 form of a shrunk weight. None for an array that was left in float."""
     if precision == "fp32" or weight.dtype != np.float32 or weight.ndim < 2 or not weight.size:
         return None

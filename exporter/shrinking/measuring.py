@@ -9,6 +9,7 @@ import numpy as np
 
 from exporter.bundling import values_of
 from exporter.checking import class_scores, distance
+from exporter.shrinking.forms import Small, expanded
 from exporter.shrinking.layers import Layer
 from exporter.shrinking.rounding import Moments
 from interpreter.executor import Environment, Program, Step
@@ -22,6 +23,7 @@ from predictor.signature import Signature
 Feeds: TypeAlias = dict[str, Blob]
 
 _COLUMNS_FROM_EACH = 256
+_MOST_TO_PROBE = 4
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Probe:
     """Runs the model as it was, on the reference, and looks at each layer on the way."""
 
     def __init__(self, model: Model, signature: Signature) -> None:
-        self._program = Program(NetDef(op=operators_for(model.predict_net.op, signature.outputs)))
+        self._net = NetDef(op=operators_for(model.predict_net.op, signature.outputs))
         self._weights, self._folder = signature.weights, model.folder
 
     def moments(self, layers: Sequence[Layer], inputs: Sequence[Feeds]) -> dict[str, Moments]:
@@ -54,12 +56,14 @@ class Probe:
                     moments.add(moments.layer.columns(x, _COLUMNS_FROM_EACH, random))
         return gathered
 
-    def errors(self, shrunk: Mapping[str, Tensor], inputs: Sequence[Feeds]) -> dict[str, float]:
+    def errors(self, forms: Mapping[str, Small], inputs: Sequence[Feeds]) -> dict[str, float]:
         """The change in each layer's output if it alone is shrunk: a ratio of root mean squares."""
-        sums = {name: np.zeros(2) for name in shrunk}
-        for step, environment in self._before_each_step(inputs):
+        sums = {name: np.zeros(2) for name in forms}
+        some = inputs[:: max(-(-len(inputs) // _MOST_TO_PROBE), 1)]
+        for step, environment in self._before_each_step(some):
             for name in sums.keys() & reads(step.op) if step.outputs else ():
-                exact, changed = (_result(step, environment, w) for w in ({}, {name: shrunk[name]}))
+                exact = _result(step, environment, {})
+                changed = _result(step, environment, {name: expanded(forms[name])})
                 if exact.shape == changed.shape:
                     sums[name] += np.square(changed - exact).sum(), np.square(exact).sum()
         return {name: (error / size) ** 0.5 for name, (error, size) in sums.items() if size > 0}
@@ -67,7 +71,7 @@ class Probe:
     def _before_each_step(self, inputs: Sequence[Feeds]) -> Iterator[tuple[Step, Environment]]:
         for feeds in inputs:
             environment = Environment(self._weights | feeds, seed=0, folder=self._folder)
-            for step in self._program.steps:
+            for step in Program(self._net).steps:
                 yield step, environment
                 step.run(environment)
 

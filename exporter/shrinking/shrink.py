@@ -1,31 +1,32 @@
 """Shrinking a model: round each layer, keep in float those that suffer, and measure the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from exporter.bundling import bundled_samples, editable_copy, with_fresh_answers
-from exporter.shrinking.forms import PRECISIONS, Int8Weight, Precision
+from exporter.shrinking.forms import PRECISIONS, Precision, Small, expanded
 from exporter.shrinking.layers import Layer, find_layers
 from exporter.shrinking.measuring import Effect, Feeds, Probe, effect_on
 from exporter.shrinking.report import Shrunk
 from exporter.shrinking.rounding import rounded
+from exporter.shrinking.sparing import noisiest, sufferers
 from exporter.shrinking.storing import init_net_of, merged_statistics, size_of
 from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import free_blobs
 from netdef.errors import InputError, NetbrewError
 from netdef.model import AnyModel, Model
-from netdef.tensors import Blob, Tensor
+from netdef.tensors import Blob
 from predictor.predictor import Predictor
 from predictor.signature import Inputs, Signature
 
 TOLERANCE = 0.05
-"""How much shrinking one layer may change that layer's output."""
+"""The share by which rounding may change one layer's output, or all the weights together."""
 
-_MOST_TO_TUNE, _MOST_TO_PROBE = 32, 4
+_MOST_TO_TUNE = 32
 _LEAST_TO_SPLIT = 4
-_MOST_ZEROED = 0.5
+_MOST_SIZE = 0.268  # as a share of float32's, up to which small layers may stay in float
 _HEAVY_VECTORS = 0.1  # of the bytes of the layers' weights
 
 
@@ -39,8 +40,8 @@ def shrink(
     """A copy of `model` with "int8" or "fp16" weights, or with shrunk ones back in "fp32".
 
     Each of `calibrate` is what `Predictor.run` takes. Some tune the rounding, and the others
-    measure its effect; without any, the bundled inputs measure it. A layer stays in float if
-    shrinking it changes its own output by more than `tolerance`.
+    measure its effect; without any, the bundled inputs measure it. A higher `tolerance`
+    leaves fewer layers in float.
     """
     if weights not in PRECISIONS:
         raise InputError(f"weights should be one of {', '.join(PRECISIONS)}, not {weights!r}")
@@ -50,15 +51,22 @@ def shrink(
     signature = Signature(model.predict_net, blobs)
     tuning, judging, source = _inputs(model, signature, calibrate, tunes=weights == "int8")
     layers = [] if weights == "fp32" else find_layers(model.predict_net, signature.weights)
+    probe = Probe(model, signature)
     with np.errstate(all="ignore"):
-        forms, kept = _shrink_layers(model, signature, layers, weights, tuning, judging, tolerance)
+        forms = _small_forms(layers, weights, probe, tuning)
+        kept = sufferers(layers, forms, probe.errors(forms, judging), tolerance)
+        spare = _MOST_SIZE * size_of(blobs) - size_of(blobs | _without(forms, kept))
+        kept |= noisiest(
+            [each for each in layers if each.name not in kept], forms, tolerance, spare
+        )
+    forms = _without(forms, kept)
 
     stored = blobs | forms
     if weights == "int8" and size_of(stored) > (1 + _HEAVY_VECTORS) * size_of(forms) > 0:
         stored |= merged_statistics(model.predict_net, signature.weights)
     shrunk = editable_copy(model)
     # Caffe2 cannot fill float16 values, so those are stored as the float32 that they stand for.
-    halves = {name: _expanded(form) for name, form in forms.items() if weights == "fp16"}
+    halves = {name: expanded(form) for name, form in forms.items() if weights == "fp16"}
     shrunk.init = init_net_of(stored | halves, model.init)
     extras.set_json(shrunk.predict_net, "weights", weights)
     shrunk = with_fresh_answers(shrunk)
@@ -96,49 +104,17 @@ def _inputs(
     return tuning, feeds, f"inputs other than the {count} that tuned the rounding"
 
 
-def _shrink_layers(
-    model: Model,
-    signature: Signature,
-    layers: Sequence[Layer],
-    precision: Precision,
-    tuning: Sequence[Feeds],
-    judging: Sequence[Feeds],
-    tolerance: float,
-) -> tuple[dict[str, Int8Weight | Tensor], dict[str, str]]:
-    """The small form of each weight that bears it, and why each of the others does not."""
+def _small_forms(
+    layers: Sequence[Layer], precision: Precision, probe: Probe, tuning: Sequence[Feeds]
+) -> dict[str, Small]:
+    """One for each weight whose values are within range."""
     largest = np.finfo(np.float16 if precision == "fp16" else np.float32).max
     fitting = [layer for layer in layers if np.abs(layer.weight).max() <= largest]
-    moments = Probe(model, signature).moments(fitting, tuning) if tuning else {}
-    forms: dict[str, Int8Weight | Tensor] = {
-        layer.name: layer.weight.astype(np.float16)
-        if precision == "fp16"
-        else rounded(layer, moments.pop(layer.name, None))
-        for layer in fitting
-    }
-    errors: dict[str, float] = {}
-    if judging:
-        expanded = {name: _expanded(form) for name, form in forms.items()}
-        some = judging[:: -(-len(judging) // _MOST_TO_PROBE)]
-        errors = Probe(model, signature).errors(expanded, some)
-    reasons = {
-        layer.name: _objection(layer, forms.get(layer.name), errors.get(layer.name), tolerance)
-        for layer in layers
-    }
-    kept = {name: reason for name, reason in reasons.items() if reason}
-    return {name: form for name, form in forms.items() if name not in kept}, kept
+    if precision == "fp16":
+        return {layer.name: layer.weight.astype(np.float16) for layer in fitting}
+    moments = probe.moments(fitting, tuning)
+    return {layer.name: rounded(layer, moments.pop(layer.name, None)) for layer in fitting}
 
 
-def _objection(
-    layer: Layer, form: Int8Weight | Tensor | None, error: float | None, tolerance: float
-) -> str:
-    if form is None:
-        return f"it has a value that is out of range ({np.abs(layer.weight).max():g})"
-    if error is not None:
-        return "" if error <= tolerance else f"its layer's output would change by {error:.1%}"
-    left = np.count_nonzero(form.codes if isinstance(form, Int8Weight) else form)
-    zeroed = 1 - left / np.count_nonzero(layer.weight) if layer.weight.any() else 0
-    return "" if zeroed <= _MOST_ZEROED else f"{zeroed:.0%} of its values would become zero"
-
-
-def _expanded(form: Int8Weight | Tensor) -> Tensor:
-    return form.expanded() if isinstance(form, Int8Weight) else form.astype(np.float32)
+def _without(forms: Mapping[str, Small], kept: Container[str]) -> dict[str, Small]:
+    return {name: form for name, form in forms.items() if name not in kept}

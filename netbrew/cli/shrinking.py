@@ -33,7 +33,7 @@ Calibrate: TypeAlias = Annotated[
     _flag("DATASET", "Tune and measure the shrinking on images, TFRecords, an .npy or an .npz."),
 ]
 Tolerance: TypeAlias = Annotated[
-    float, _flag("X", "A layer whose output changes by more stays in float.", min=0)
+    float, _flag("X", "The rounding error past which layers stay in float.", min=0)
 ]
 
 

@@ -38,7 +38,7 @@ def export(
     if training or outputs is not None:
         _keep_only(predict_net, _names(inputs), results)
     results = results or final_results(predict_net.op)
-    read = free_blobs(predict_net.op)
+    read = dict.fromkeys(free_blobs(predict_net.op))
     given = [name for name in read if name not in workspace] if inputs is None else _names(inputs)
     if unread := [name for name in given if name not in read]:
         raise InputError(f"the net has no input {listing(unread)}; it reads {listing(read)}")
@@ -47,7 +47,8 @@ def export(
     if samples:
         extras.set_input_shapes(predict_net, {name: x.shape for name, x in samples.items()})
         extras.set_input_dtypes(predict_net, {name: x.dtype for name, x in samples.items()})
-    return _split(workspace, predict_net, given, [n for n in read if n not in given], results)
+    weights = read.keys() - given
+    return _split(workspace, predict_net, given, [n for n in read if n in weights], results)
 
 
 def export_parameters(

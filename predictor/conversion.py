@@ -9,6 +9,7 @@ from interpreter.registry import operators
 from interpreter.schema import FLOATS, INTEGERS
 from netdef import extras
 from netdef.errors import InputError
+from netdef.limits import check_size
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Int8Tensor, Tensor, as_tensor, describe
 
@@ -84,6 +85,7 @@ def convert(name: str, value: Any, dtype: np.dtype[Any] | None) -> Blob:
 
 def _cast(name: str, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
     if array.dtype.kind in "biuf" and dtype.kind in "biuf":
+        check_size(array.shape, dtype)
         with np.errstate(all="ignore"):
             converted = array.astype(dtype)
         if dtype.kind == "f" or (converted == array).all():

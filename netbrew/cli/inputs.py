@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, TypeAlias
-from zipfile import BadZipFile
 
 import numpy as np
 import typer
@@ -14,6 +13,8 @@ from netbrew import preprocessing
 from netbrew.data import Compose
 from netbrew.model import Model
 from netdef.errors import FormatError, InputError, NetbrewError, listing
+from netdef.files import head_of
+from netdef.formats import foreign, npz
 from netdef.tensors import Tensor
 from predictor.expectations import summary
 from predictor.signature import Signature
@@ -51,9 +52,11 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
         else:
             named.update(arrays)
     left = [name for name in names if name not in named]
-    if len(unnamed) > len(left):
-        takes = summary(Signature(model.predict_net, weights_of(model)))
-        raise InputError(f"{len(named) + len(unnamed)} inputs were given; {takes}")
+    if len(unnamed) > len(left):  # as in Python, the rest replace blobs that the init net fills
+        signature = Signature(model.predict_net, weights_of(model))
+        left = [name for name in signature.positional if name not in named]
+        if len(unnamed) > len(left):
+            raise InputError(f"{len(named) + len(unnamed)} inputs were given; {summary(signature)}")
     return named | dict(zip(left, unnamed, strict=False))
 
 
@@ -72,13 +75,13 @@ def _read_image(path: Path, steps: Compose | None) -> Tensor:
 
 
 def _read_arrays(path: Path) -> dict[str, Tensor]:
+    head = head_of(path)
+    foreign.check_download(head, str(path))
+    if head.startswith(b"PK"):
+        return npz.read(path)
     try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.ndarray):
-            return {"arr_0": np.asarray(loaded)}
-        with loaded:
-            return dict(loaded)
-    except (ValueError, EOFError, BadZipFile):
+        return {"arr_0": np.asarray(np.lib.format.open_memmap(path, "r"))}
+    except npz.MALFORMED:
         raise FormatError(
             f"{path} is not a whole .npy or .npz file of plain arrays, nor named like an image"
         ) from None

@@ -16,7 +16,7 @@ from netdef.limits import check_size
 from netdef.tensors import Tensor, as_tensor
 
 _MEMBER_HEADER = struct.Struct("<26xHH")  # ends with the lengths of a name and an extra field
-_MALFORMED = (
+MALFORMED = (
     *(BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError),
     *(SyntaxError, TokenError, TypeError, ValueError),
 )
@@ -33,8 +33,8 @@ def read(path: Path) -> dict[str, Tensor]:
             }
     except NetbrewError:
         raise
-    except _MALFORMED as error:
-        raise FormatError(f"{path} is cut short, or is not an .npz of weights: {error}") from None
+    except MALFORMED as error:
+        raise FormatError(f"{path} is cut short, or is not an .npz of arrays: {error}") from None
 
 
 def _tensor(archive: ZipFile, member: ZipInfo, data: memoryview) -> Tensor:

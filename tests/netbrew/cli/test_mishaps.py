@@ -10,7 +10,7 @@ from netbrew.cli.main import main
 from netdef.limits import limits
 from netdef.model import Model
 from tests.support.nets import BACKENDS
-from tests.support.stored import ANSWER, init_net, predict_net
+from tests.support.stored import ANSWER, WEIGHTS, init_net, predict_net
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -60,7 +60,8 @@ def test_every_form_of_an_array_gives_one_answer(netbrew, backend):
         ("x.npy", (1, 3, 2, 2), "3 channels"),
         ("x.npy", (1, 1, 4, 4), "size is wrong"),
         ("image=x.npy", (1, 1, 2, 2), "no input 'image'"),
-        ("x.npy x.npy", (1, 1, 2, 2), "2 inputs were given"),
+        ("x.npy x.npy", (1, 1, 2, 2), "too many inputs"),
+        ("x.npy " * 6, (1, 1, 2, 2), "6 inputs were given"),
     ],
 )
 def test_a_wrong_input(netbrew, backend, command, inputs, shape, cause):
@@ -76,6 +77,29 @@ def test_a_file_cut_short(netbrew, tmp_path, command, file):
     path.write_bytes(path.read_bytes()[:-2])
     message = netbrew(command)
     assert file in message and "cut short" in message
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "is empty"),
+        (lambda data: data[:-3], "not a whole .npy"),
+        (lambda data: data.replace(b"}", b"("), "not a whole .npy"),
+        (lambda data: b"PK\3\4" + data, "not an .npz"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+    ],
+)
+def test_a_damaged_input_file(netbrew, tmp_path, damage, cause):
+    path = tmp_path / "x.npy"
+    path.write_bytes(damage(path.read_bytes()))
+    message = netbrew("run model x.npy")
+    assert "x.npy" in message and cause in message
+
+
+def test_an_input_replaces_one_that_the_init_net_fills(netbrew, capsys):
+    Model(init_net(WEIGHTS | {"data": ONES * 9}), predict_net()).save("model")
+    assert netbrew("run model x.npy") == 0
+    assert "7.5" in capsys.readouterr().out
 
 
 def test_a_limit_is_changed_as_its_message_says(netbrew):

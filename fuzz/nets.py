@@ -60,7 +60,8 @@ def check_edited_net(data: bytes) -> None:
 
 
 def unedited_nets() -> list[bytes]:
-    return [bytes([index, 0, index, 0, 1]) for index in range(_NETS)]
+    harmless = bytes([_EDITS.index(_add_argument), 0, _ARGUMENTS.index("trans_a"), 0])
+    return [bytes([index]) + harmless * _MOST_EDITS for index in range(_NETS)]
 
 
 def _compare(case: Case) -> None:

@@ -24,7 +24,9 @@ def outcome(case):
             got = prepared.run(arrays(inputs))
             Runner.assert_similar_outputs(arrays(wanted), got, case.rtol, case.atol)
     except OperatorError as error:
-        is_named = re.match(r"the ONNX model cannot be imported:\n  [\w.]+ \(writing ", str(error))
+        is_named = re.match(
+            r"the ONNX model cannot be imported:\n  [\w.]+ (\(writing )?'", str(error)
+        )
         return "refused" if is_named else str(error)
     except Exception as error:
         return repr(error)

@@ -49,7 +49,7 @@ def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:
     from exporter.onnx.importing.writing import write_nets
 
     path = Path(path)
-    return write_nets(Translation(read_model(path), path.absolute().parent), str(path))
+    return write_nets(Translation(read_model(path), path.absolute()), str(path))
 
 
 def require_onnx() -> None:

@@ -61,8 +61,10 @@ def report(differences: Mapping[str, Difference]) -> str:
     for name, (largest, value) in differences.items():
         if largest is None:
             lines.append(f"  {name}: the shapes differ, as they may where scores tie")
-        else:
+        elif largest or value:
             lines.append(f"  {name}: {largest:.2g}, in values up to {value:.3g}")
+        else:
+            lines.append(f"  {name}: empty or zero in both; bundle an input that gives more")
     return "\n".join(lines)
 
 

@@ -22,6 +22,8 @@ ONNX_ERRORS = (
 FAILURES = (Unsupported, OperatorError, ValueError, LookupError, TypeError, *ONNX_ERRORS)
 """What a translation raises for an operator that it does not take, or that is wrongly set up."""
 
+_PORTS = ("Input", "Output")
+
 signature_of = cache(inspect.signature)
 
 
@@ -71,7 +73,8 @@ class Refusals:
         lines = [f"{headline}:"]
         for (kind, reason), (first, *others) in self._places.items():
             more = f" and {len(others)} more" if others else ""
-            lines.append(f"  {kind} (writing {first!r}{more}): {reason}")
+            place = f"{first!r}{more}" if kind in _PORTS else f"(writing {first!r}{more})"
+            lines.append(f"  {kind} {place}: {reason}")
         if any(isinstance(error, NeedsShape) for error in self.errors):
             lines.append(advice_on_shapes)
         raise OperatorError("\n".join(lines))

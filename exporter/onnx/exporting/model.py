@@ -21,7 +21,7 @@ from netdef.model import Model
 from predictor.signature import Signature
 
 _IM_INFO: Dims = (BATCH, 3)
-_ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or shapes={...} in Python."
+_ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or in Python shapes or value_info."
 
 
 def convert(

@@ -80,7 +80,7 @@ def transpose(x: Value, *axes: int) -> Value:
     if list(axes) == sorted(axes):
         return x
     if x.array is not None:
-        return constant(x.array.transpose(axes), name=x.name)
+        return constant(x.array.transpose(axes), name=x.name and f"{x.name}_transposed")
     y = call("Transpose", _as_number(x), axes=axes)
     return cast(shaped(y, x.shape and tuple(x.dims[axis] for axis in axes)), x.dtype)
 

@@ -1,7 +1,6 @@
 """Running an ONNX model, even one whose translation depends on what it is given."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import onnx
 
@@ -20,9 +19,9 @@ class Runner:
     A setting is an input that Caffe2 takes only as an argument, such as the axes of a reduction.
     """
 
-    def __init__(self, model: onnx.ModelProto, folder: Path | None = None) -> None:
-        self._model, self._folder = model, folder
-        translation = Translation(model, folder)
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = model
+        translation = Translation(model)
         self._dtypes = {name: value.dtype for name, value in translation.inputs.items()}
         self.inputs = list(translation.inputs)
         self.outputs = [info.name for info in model.graph.output]
@@ -53,7 +52,7 @@ class Runner:
         shapes = {name: x.shape for name, x in arrays.items()}
         while True:
             fixed = {name: arrays[name].copy() for name in self._settings}
-            translation = Translation(self._model, self._folder, shapes, fixed)
+            translation = Translation(self._model, shapes=shapes, fixed=fixed)
             if not (wanted := _wanted_inputs(translation)):
                 return translation
             self._settings |= wanted

@@ -23,12 +23,12 @@ _STANDARD = ("", "ai.onnx")
 
 
 class Translation:
-    """`shapes` settles the sizes of inputs, and `fixed` makes constants of some."""
+    """`source` is the model's file. `shapes` settles inputs' sizes, and `fixed` their values."""
 
     def __init__(
         self,
         model: onnx.ModelProto,
-        folder: Path | None = None,
+        source: Path | None = None,
         shapes: Mapping[str, Shape] | None = None,
         fixed: Mapping[str, Tensor] | None = None,
     ) -> None:
@@ -36,7 +36,7 @@ class Translation:
         self.refusals = Refusals()
         self.inputs: dict[str, Value] = {}
         self.outputs: dict[str, Value] = {}
-        self._folder = folder
+        self._source = source
         self._opset = max(
             (o.version for o in model.opset_import if o.domain in _STANDARD), default=0
         )
@@ -107,7 +107,7 @@ class Translation:
     def _translate(self, node: onnx.NodeProto, inputs: list[Value | None]) -> None:
         while inputs and inputs[-1] is None:
             inputs.pop()
-        attributes = dict(attributes_of(node, self._folder))
+        attributes = dict(attributes_of(node, self._source))
         types = infer_types(node, self._opset, {n: self._values[n] for n in node.input if n})
         code = types.get(node.output[0], onnx.TypeProto()).tensor_type.elem_type
         results = apply(
@@ -142,7 +142,7 @@ class Translation:
         if name not in self._values:
             if name not in self._stored:
                 raise FormatError(f"nothing in the ONNX graph gives the tensor {name!r} a value")
-            self._keep(name, constant(read_tensor(self._stored[name], self._folder)))
+            self._keep(name, constant(read_tensor(self._stored[name], self._source)))
         return self._values[name]
 
     def _keep(self, name: str, value: Value) -> None:

@@ -124,6 +124,11 @@ def test_a_refusal_in_an_int8_net_is_the_only_one_listed(path):
         netbrew.export_onnx(of(make_operator("Int8Relu", "x", "y")), path, shapes={"x": [1]})
 
 
+def test_save_makes_no_folder_that_passes_for_an_onnx_file(model, path):
+    with pytest.raises(netbrew.InputError, match="use export_onnx"):
+        model.save(path)
+
+
 def test_the_command_prints_the_comparison(model, path):
     model.save(path.parent)
     result = CliRunner().invoke(app, ["export", str(path.parent), str(path)])

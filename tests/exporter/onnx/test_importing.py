@@ -186,6 +186,25 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, keep):
         netbrew.Model.load(tmp_path / "cut.onnx")
 
 
+def test_a_download_that_failed_is_named(tmp_path):
+    (tmp_path / "model.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(netbrew.FormatError, match="LFS"):
+        netbrew.Model.load(tmp_path / "model.onnx")
+
+
+def test_a_model_and_its_data_may_both_be_links_into_a_cache(write, tmp_path):
+    weight = normal(2)
+    path = write("(float[2] x) => (y) { y = Add(x, w) }", w=weight)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="w", size_threshold=0)
+    for folder in ("blobs", "snapshot"):
+        (tmp_path / folder).mkdir()
+    for name, digest in {"model.onnx": "1f", "w": "2e"}.items():
+        blob = (tmp_path / name).rename(tmp_path / "blobs" / digest)
+        (tmp_path / "snapshot" / name).symlink_to(blob)
+    model = netbrew.Model.load(tmp_path / "snapshot" / "model.onnx")
+    assert_same(netbrew.Predictor(model).run([weight]), [2 * weight])
+
+
 @pytest.mark.parametrize(
     ("location", "says"),
     [

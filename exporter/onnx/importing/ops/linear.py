@@ -25,18 +25,25 @@ def Gemm(
 ) -> Value:
     if transA and a.rank > 1:
         a = swap_with_last(a, -2, a.rank)
-    b = transpose(b, 1, 0) if transB else b
-    y = MatMul(a, b if alpha == 1 else b * alpha)
+    b = b if alpha == 1 else b * alpha
+    if transB:
+        y = _layer(a, b) if b.array is not None else MatMul(a, transpose(b, 1, 0))
+    else:
+        y = MatMul(a, b)
     return Add(y, c if beta == 1 else c * beta) if c and beta else y
 
 
 @imports
 def MatMul(a: Value, b: Value) -> Value:
     if b.array is not None and b.rank == 2:
-        no_bias = b.like(np.zeros(b.fixed()[1]))
-        return call("FC", a, transpose(b, 1, 0), no_bias, axis=1 if a.shape and a.rank == 2 else -1)
+        return _layer(a, transpose(b, 1, 0))
     y = call("BatchMatMul", a, b, broadcast=1)
     return reshape(y, []) if a.shape and b.shape and a.rank == b.rank == 1 else y
+
+
+def _layer(x: Value, weight: Value) -> Value:
+    no_bias = weight.like(np.zeros(weight.fixed()[0]))
+    return call("FC", x, weight, no_bias, axis=1 if x.shape and x.rank == 2 else -1)
 
 
 @imports

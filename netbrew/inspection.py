@@ -95,7 +95,11 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
         except OperatorError as error:
             raise explain(signature, given, error) from None
 
-    weights = {name: blob for name, blob in signature.weights.items() if name not in given}
+    weights = {
+        name: blob
+        for name, blob in signature.weights.items()
+        if name not in given and not name.startswith(extras.PREFIX)  # an init net's scratch
+    }
     ports = {name: Port.of(name, blob) for name, blob in (weights | given).items()}
     layers, uncounted = [], dict(weights)
     for op, first, second in zip(net.op, accounts[0], accounts[-1], strict=True):

@@ -65,6 +65,7 @@ def export(
     loaded = images.apply_to(Model.load(model))
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
+    images.check_labels(loaded)
     if precision:
         loaded = shrinking.shrink_and_report(loaded, precision, calibrate, tolerance)
     loaded = loaded.bake_preprocessing() if bake else loaded

@@ -13,6 +13,7 @@ import typer
 
 from netbrew import data
 from netbrew.data.compose import Operation
+from netbrew.inspection import inspect_model
 from netbrew.labels import read_labels
 from netbrew.model import Model
 from netdef.errors import InputError
@@ -74,6 +75,14 @@ class ImageFlags:
                 raise InputError("the model's preprocessing is baked in, so flags cannot change it")
             model.preprocessing = list(self._steps())
         return model
+
+    def check_labels(self, model: Model) -> None:
+        """Refuse given labels if the model is known to have another number of classes."""
+        outputs = inspect_model(model, {}).outputs if self.labels else []
+        shape = outputs[0].shape if outputs else None
+        sizes = [size for size in shape[1:] if size != 1] if shape and None not in shape else []
+        if len(sizes) == 1 and sizes != [count := len(model.labels or ())]:
+            raise InputError(f"{self.labels} has {count} labels, but the model has {sizes[0]} classes")
 
     def _steps(self) -> Iterator[Operation]:
         if self.channels is None or self.scale is None:

@@ -230,14 +230,17 @@ def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     """The transpose of `correlate`: [N, C, ...] and filters [C, M / group, ...] to [N, M, ...]."""
     batch, channels, image = len(x), w.shape[1] * group, x.shape[2:]
     check_size((batch, channels, *geometry.kernel, *image), x.dtype)
-    filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:])).transpose(0, 2, 1)
+    taps = math.prod(geometry.kernel)
+    filters = w.reshape(group, len(w) // group, w.shape[1], taps).transpose(0, 3, 2, 1)
+    filters = filters.reshape(group, taps * w.shape[1], len(w) // group)
     columns = _batch_last(x).reshape(group, len(w) // group, math.prod(image) * batch)
-    stamps = (filters @ columns).reshape(channels, math.prod(geometry.kernel), *image, batch)
+    stamps = (filters @ columns).reshape(group, taps, w.shape[1], *image, batch)
 
     edges = zip(geometry.before, geometry.output, geometry.after, strict=True)
     canvas = np.zeros(check_size((channels, *map(sum, edges), batch), x.dtype), x.dtype)
+    grouped = canvas.reshape(group, w.shape[1], *canvas.shape[1:])
     for index, tap in enumerate(replace(geometry, output=image).taps()):
-        canvas[(slice(None), *tap)] += stamps[:, index]
+        grouped[(slice(None), slice(None), *tap)] += stamps[:, index]
     y = np.moveaxis(geometry.unpad(canvas, first_axis=1), -1, 0)
     return y if batch > image[-1] else np.ascontiguousarray(y)
 

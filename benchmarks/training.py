@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from benchmarks.beside_caffe2 import ROUNDS, Worker
+from benchmarks.beside_caffe2 import Worker
 from benchmarks.shared import ONE_THREAD, ROOT, caffe2_python
 
-STEPS_A_ROUND = 10
+ROUNDS, STEPS_A_ROUND = 40, 3  # short turns, so that both meet the same load on the machine
 
 
 def start(python: str, path: str) -> Worker:

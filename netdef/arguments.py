@@ -8,6 +8,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from netdef import wire
+from netdef.dataflow import check_nesting
 from netdef.proto import Argument, NetDef, OperatorDef, TensorProto
 from netdef.tensors import Tensor, as_tensor
 
@@ -31,6 +32,7 @@ def make_argument(name: str, value: Any) -> Argument:
     elif isinstance(value, Real):
         argument.f = float(value)
     elif isinstance(value, NetDef):
+        check_nesting(value, depth=1)
         argument.n.CopyFrom(value)
     elif isinstance(value, TensorProto):
         argument.t.CopyFrom(value)

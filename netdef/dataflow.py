@@ -46,6 +46,12 @@ def all_operators(net: NetDef, depth: int = 0) -> Iterator[OperatorDef]:
             yield from all_operators(inner, depth + 1)
 
 
+def check_nesting(net: NetDef, depth: int) -> None:
+    """Refuse a net that would be too deep if it lay inside `depth` others."""
+    for _ in all_operators(net, depth):
+        pass
+
+
 def reads(op: OperatorDef, depth: int = 0) -> list[str]:
     """An operator's inputs, and any other blob that its sub-nets take from outside."""
     names = list(op.input)

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -38,10 +39,9 @@ _TEXT_FIELD = re.compile(rb"""(^|[\r\n])[ \t\x80-\xff]*\w+[ \t]*(\{|:[ \t]*["'\w
 def read_net(source: NetSource, role: str = "the net") -> InitNet:
     """A net of our own, which later changes to `source` do not reach. `role` names it in errors."""
     if isinstance(source, InitNet | NetDef):
-        net = (source if isinstance(source, InitNet) else InitNet(source)).copy()
-        net.origin = net.origin or role
-        check_names(net.outline, net.origin)
-        return net
+        given = source if isinstance(source, InitNet) else InitNet(source)
+        check_names(given.outline, given.origin or role)  # first, since a copy recurses in C
+        return replace(given.copy(), origin=given.origin or role)
     if isinstance(source, bytes | bytearray | memoryview):
         return _read(io.BytesIO(source), role)
     if not isinstance(source, str | os.PathLike):

@@ -69,10 +69,11 @@ def test_loops_inside_a_loop_share_its_limit(monkeypatch):
 
 def test_deep_nesting_is_refused():
     deep = net(DOUBLE)
-    for _ in range(limits.nesting + 1):
+    for _ in range(limits.nesting):
         deep = net(op("If", "go", "", then_net=deep))
+    assert after(*deep.op, go=YES, x=ONE)["x"] == 2
     with pytest.raises(LimitError, match=r"limits\.nesting"):
-        after(*deep.op, go=YES, x=ONE)
+        op("If", "go", "", then_net=deep)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from interpreter.executor import Step, unknown_operators
 from interpreter.registry import operators
 from interpreter.shapes import infer_step, phantom
 from interpreter.weights import weights_of
+from netdef import extras
 from netdef.arguments import arguments_of
 from netdef.dataflow import reads, sub_nets, writes
 from netdef.errors import InputError, OperatorError, listing

@@ -1,6 +1,6 @@
 """The part of a training net that makes predictions."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 
 from netdef.arguments import set_argument
 from netdef.dataflow import free_blobs, operators_for
@@ -47,16 +47,33 @@ def in_test_mode(op: OperatorDef) -> OperatorDef:
     return switched
 
 
+def predicting_operators(
+    ops: Iterable[OperatorDef], inputs: Collection[str], outputs: Collection[str]
+) -> list[OperatorDef]:
+    """`forward_operators` in test mode, and with no loss that was not asked for."""
+    kept = forward_operators(map(in_test_mode, ops), inputs, outputs)
+    used = {*outputs, *(name for op in kept for name in op.input)}
+    return forward_operators((_without_loss(op, used) for op in kept), inputs, outputs)
+
+
+def _without_loss(op: OperatorDef, used: set[str]) -> OperatorDef:
+    """The probabilities alone need no labels."""
+    if op.type != "SoftmaxWithLoss" or used.intersection(op.output[1:]):
+        return op
+    axis = [argument for argument in op.arg if argument.name == "axis"]
+    return OperatorDef(type="Softmax", input=op.input[:1], output=op.output[:1], arg=axis)
+
+
 def is_training(ops: Iterable[OperatorDef]) -> bool:
     return any(op.is_gradient_op for op in ops)
 
 
 def training_inputs(
-    ops: Sequence[OperatorDef], outputs: Iterable[str], fed: Container[str]
+    ops: Sequence[OperatorDef], outputs: Collection[str], fed: Container[str]
 ) -> list[str]:
     """The data on which `outputs` depend: what a reader gives, or is fed and is not a parameter."""
     batches = [name for op in ops if op.type in _READERS for name in op.output]
-    forward = forward_operators(ops, batches, outputs)
+    forward = predicting_operators(ops, batches, outputs)
     backward = next(i for i, op in enumerate(ops) if op.is_gradient_op)
     parameters = {name for op in ops[backward:] for name in op.output}
     parameters.update(n for op in forward if op.type.startswith(_LAYERS) for n in op.input[1:])

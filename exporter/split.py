@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from exporter.inference import forward_operators, in_test_mode, is_training, training_inputs
+from exporter.inference import in_test_mode, is_training, predicting_operators, training_inputs
 from interpreter.workspace import HasProto, Workspace, as_net
 from netdef import extras
 from netdef.dataflow import final_blobs, free_blobs, optional_reads, written_blobs
@@ -99,11 +99,10 @@ def _data_of(workspace: Mapping[str, Blob], net: NetDef, outputs: Sequence[str])
 
 
 def _keep_only(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    ops = [in_test_mode(op) for op in net.op]
-    written = written_blobs(ops)
+    written = written_blobs(map(in_test_mode, net.op))
     if unknown := [name for name in outputs if name not in written]:
         raise InputError(f"the net does not write {listing(unknown)}")
-    kept = NetDef(op=forward_operators(ops, inputs, outputs))
+    kept = NetDef(op=predicting_operators(net.op, inputs, outputs))
     del net.op[:]
     net.op.extend(kept.op)
 

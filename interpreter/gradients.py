@@ -20,6 +20,7 @@ import numpy as np
 from interpreter.registry import Function, names_of, operator, operators
 from interpreter.schema import schema_of
 from netdef.arguments import set_argument
+from netdef.errors import OperatorError
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
@@ -69,6 +70,9 @@ class Wiring:
         blobs |= {"ys": list(op.output), "dys": list(dys)}
         for i, name in enumerate(self.outputs.split()):
             blobs |= {name: list(op.output[i : i + 1]), f"d{name}": list(dys[i : i + 1])}
+        for names, known in (self.reads, list(blobs)), (self.gives, list(positions)):
+            if unknown := [name for name in names.split() if name not in known]:
+                raise OperatorError(f"{self.kind} names {unknown[0]!r}, which is none of {known}")
         given = [i for name in self.gives.split() for i in positions[name]] if self.gives else [0]
         written = [dxs[i] + "_values" * bool(self.rows) for i in given]
         backward = OperatorDef(

@@ -4,6 +4,7 @@ The names in `__all__`, in `netbrew.brew`, `netbrew.optimizer` and `netbrew.data
 `caffe2`, are public and are kept for good. All others may change.
 """
 
+import sys as _sys
 from collections.abc import Iterable, Mapping
 
 from netbrew import _hiding  # noqa: F401
@@ -68,6 +69,7 @@ __all__ = [
     "shrink",
 ]
 __version__ = "0.1.0"
+_sys.modules.update({"netbrew.brew": brew, "netbrew.optimizer": optimizer})  # for `from ... import`
 
 
 def export(

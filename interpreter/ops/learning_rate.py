@@ -142,6 +142,12 @@ _POLICIES: dict[str, Callable[..., float]] = {
 }
 
 
+def is_policy_argument(name: str) -> bool:
+    """Whether any policy reads an argument of this name."""
+    keywords = (keyword for f in _POLICIES.values() for keyword in schema_of(f).keywords)
+    return name.startswith("sub_policy_") or any(keyword.name == name for keyword in keywords)
+
+
 def _bound(policy: str, arguments: Mapping[str, Any]) -> Callable[[int], float]:
     if policy not in _POLICIES:
         raise ValueError(f"the policy {policy!r} is none of {listing(_POLICIES, len(_POLICIES))}")

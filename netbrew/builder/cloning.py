@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from exporter.inference import forward_operators
-from netdef.dataflow import free_blobs, sub_nets
+from netdef.dataflow import final_blobs, free_blobs, sub_nets
 from netdef.proto import NetDef
 
 
@@ -27,10 +27,9 @@ def part_of(net: NetDef, name: str, inputs: Mapping[str, str], outputs: Sequence
 
 
 def refresh_declarations(net: NetDef) -> None:
-    """Declare the inputs that the operators read, and only those outputs that they write."""
-    written = {name for op in net.op for name in op.output}
+    """Declare as inputs what the operators read, and as outputs what they leave unread."""
     net.external_input[:] = free_blobs(net.op)
-    net.external_output[:] = [name for name in net.external_output if name in written]
+    net.external_output[:] = list(final_blobs(net.op))
 
 
 def rename_blobs(net: NetDef, names: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """What optimisers share: the iteration count, the learning rate, and blobs of state."""
 
 import itertools
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from interpreter.executor import ITERATION
 from interpreter.gradients import GradientSlice
+from interpreter.ops.learning_rate import is_policy_argument
 from netbrew.builder.net import Net
 from netbrew.builder.parameters import ParameterInfo
 from netbrew.builder.references import BlobReference, reference
@@ -73,6 +75,9 @@ class Optimizer:
         self.base_learning_rate, self.policy = base_learning_rate, policy
         self.sparse_dedup_aggregator, self.lars = sparse_dedup_aggregator, lars
         self.init_kwargs = policy_arguments
+        for name in policy_arguments.keys() - {"iter_val", "learning_rate_blob"}:
+            if not is_policy_argument(name):
+                warnings.warn(f"{type(self).__name__} has no use for {name!r}", stacklevel=4)
         self._name = f"{type(self).__name__}_{next(_instances[type(self).__name__])}"
         self._aux_params = AuxOptimizerParams([], [])
         self._lr_multiplier: BlobReference | None = None

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+from caffe2.proto import caffe2_pb2
+from caffe2.python import core, gradient_checker, muji, net_printer, utils, visualize
+
+
+def test_an_operator_takes_the_scopes_and_its_keywords():
+    with core.NameScope("s"), core.DeviceScope(muji.OnGPU(1)):
+        op = core.CreateOperator("Clip", "x", "y", engine="E", min=0.5, axes=[1, 2], mode="edge")
+    assert (op.input, op.engine, op.device_option.device_id) == (["s/x"], "E", 1)
+    assert utils.ArgsToDict(op.arg) == {"min": 0.5, "axes": [1, 2], "mode": b"edge"}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8])
+def test_arrays_survive_a_message(dtype):
+    x = np.arange(6, dtype=dtype).reshape(2, 3)
+    back = utils.Caffe2TensorToNumpyArray(utils.NumpyArrayToCaffe2Tensor(x))
+    np.testing.assert_array_equal(back, x, strict=True)
+
+
+def test_a_net_as_text_as_python_and_as_versions():
+    net = core.Net("shown")
+    net.Transpose(net.Scale("x", "x", scale=0.5), "y", axes=[1, 0])
+    for stored in str(net.Proto()), net.Proto().SerializeToString():
+        assert utils.TryReadProtoWithClass(caffe2_pb2.NetDef, stored) == net.Proto()
+    assert net_printer.to_string(net).endswith(f"{net}.Transpose(['x'], ['y'], axes=[1, 0])")
+    ssa, versions = core.get_ssa(net)
+    assert (ssa[1], versions) == (([("x", 1)], [("y", 1)]), {"x": 1, "y": 1})
+    assert core.get_undefined_blobs(ssa) == {"x"}
+
+
+@pytest.mark.parametrize(("slope", "right"), [(3, True), (2, False)])
+def test_the_checker_tells_a_right_gradient_from_a_wrong_one(slope, right):
+    op = core.CreatePythonOperator(
+        lambda xs, ys: ys[0].feed(3 * xs[0].data),
+        "x",
+        "y",
+        lambda xs, ys: ys[0].feed(slope * xs[2].data),
+    )
+    checker = gradient_checker.GradientChecker(0.01, 0.01)
+    agree, _, measured = checker.CheckSimple(op, [np.float32([1, -2])], 0, [0])
+    assert agree is right and measured == pytest.approx([9, -18], 1e-3)
+
+
+def test_patches_are_laid_out_in_rows():
+    patches = np.arange(3.0).reshape(3, 1, 1, 1)
+    assert visualize.NCHW.ShowMultiple(patches, bg_func=lambda _: 9).tolist() == [
+        [0, 9, 1],
+        [9, 9, 9],
+        [2, 9, 9],
+    ]
+    assert visualize.NHWC.ShowChannels(np.ones((2, 3, 4))).shape == (5, 7)
+    assert visualize.NCHW.ShowSingle(np.ones((3, 2, 4))).shape == (2, 4, 3)
+    pyplot.close()

@@ -1,0 +1,67 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from caffe2.python import core, workspace
+
+
+def doubling(name="double"):
+    net = core.Net(name)
+    net.Scale("x", "x", scale=2.0)
+    return net
+
+
+def test_blobs_are_copied_in_and_out():
+    x = np.ones(2)
+    workspace.FeedBlob("x", x)
+    x[0] = workspace.FetchBlob("x")[1] = 7
+    assert workspace.blobs["x"].tolist() == [1, 1] and workspace.Blobs() == ["x"]
+    with pytest.raises(RuntimeError, match="no blob 'y'"):
+        workspace.FetchBlob("y")
+
+
+def test_a_created_net_runs_by_name():
+    net = doubling()
+    with pytest.raises(RuntimeError, match="reads 'x', which the workspace lacks"):
+        workspace.CreateNet(net)
+    workspace.FeedBlob("x", np.float32([1]))
+    workspace.CreateNet(net)
+    with pytest.raises(RuntimeError, match="overwrite=True"):
+        workspace.CreateNet(net)
+    workspace.RunNet(net.Name(), 3)
+    assert workspace.FetchBlob("x") == 8
+    workspace.FeedBlob("x", "text")
+    assert workspace.RunNet(net, allow_fail=True) is False
+
+
+def test_a_threads_switch_affects_only_itself():
+    def look_and_switch():
+        seen = workspace.Blobs()
+        workspace.SwitchWorkspace("the thread's", True)
+        return seen, workspace.Blobs()
+
+    with workspace.WorkspaceGuard("guarded"), ThreadPoolExecutor(1) as pool:
+        workspace.FeedBlob("x", 1)
+        assert pool.submit(look_and_switch).result() == (["x"], [])
+        assert workspace.CurrentWorkspace() == "guarded"
+    assert not workspace.HasBlob("x")
+
+
+def test_a_plan_repeats_nested_steps_until_told_to_stop():
+    workspace.FeedBlob("x", np.float32([1]))
+    test, plan = core.Net("test"), core.Plan("plan")
+    stop = test.GT(["x", test.Const([200.0])], "stop")
+    plan.AddStep(core.execution_step("outer", core.execution_step("inner", doubling(), 2), 3))
+    workspace.RunPlan(plan)
+    assert workspace.FetchBlob("x") == 64
+    workspace.RunPlan(core.execution_step("until", [test, doubling()], should_stop_blob=stop))
+    assert workspace.FetchBlob("x") == 256
+
+
+def test_shapes_are_inferred_without_running():
+    net = core.Net("shapes")
+    net.FC(["x", "w", "b"], "y").Cast([], "z", to=core.DataType.INT32)
+    shapes, types = workspace.InferShapesAndTypes([net], {"x": [5, 3], "w": [2, 3], "b": [2]})
+    assert (shapes["z"], types["z"]) == ([5, 2], core.DataType.INT32)
+    assert workspace.Blobs() == []

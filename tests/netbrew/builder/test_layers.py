@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from netbrew import ModelHelper, Workspace, brew, name_scope
+from netbrew.builder.layers.recurrent import gru, lstm
+from netbrew.builder.measuring import phantoms, shapes_and_types
+from netbrew.builder.parameters import parameter_sharing
+from netbrew.builder.resnet import create_resnet50, create_resnet_32x32
+from netdef.arguments import arguments_of
+
+
+def started(model, **blobs):
+    ws = Workspace(seed=0)
+    ws.run(model.param_init_net)
+    ws.update(blobs)
+    return ws
+
+
+@pytest.mark.parametrize(("order", "shape"), [("NCHW", (6, 2, 3, 1)), ("NHWC", (6, 3, 1, 2))])
+def test_layers_make_their_parameters(order, shape):
+    model = ModelHelper(arg_scope={"order": order})
+    top = brew.conv(model, "x", "conv", 4, 6, [3, 1], group=2, no_bias=True)
+    brew.spatial_bn(model, top, "bn", 6, is_test=False)
+    assert started(model)["conv_w"].shape == shape
+    assert (model.params, model.biases) == (["conv_w", "bn_s", "bn_b"], ["bn_b"])
+    assert model.GetComputedParams() == ["bn_rm", "bn_riv"]
+
+
+def test_the_nearest_default_wins():
+    model = ModelHelper(arg_scope={"stride": 1, "kernel": 1, "pad": 0})
+    with brew.arg_scope([brew.max_pool], stride=2, kernel=2):
+        brew.max_pool(model, "x", "y", kernel=3)
+    assert arguments_of(model.Proto().op[0]) == {
+        "order": b"NCHW",
+        "pad": 0,
+        "stride": 2,
+        "kernel": 3,
+    }
+
+
+def test_parameters_are_shared_by_name_or_by_scope():
+    model = ModelHelper()
+    with parameter_sharing({"b": "a"}):
+        for scope in "abc":
+            with name_scope(scope):
+                brew.fc(model, "x", "fc", 2, 2)
+    assert (model.weights, model.GetParams("c")) == (["a/fc_w", "c/fc_w"], ["c/fc_w", "c/fc_b"])
+    with name_scope("a"), pytest.raises(AssertionError, match="'a/fc_w' has the shape"):
+        brew.fc(model, "x", "fc", 3, 2)
+
+
+def test_a_deployed_model_fills_nothing():
+    model = ModelHelper(init_params=False)
+    lstm(
+        model,
+        brew.instance_norm(model, brew.fc(model, "x", "fc", 2, 2), "norm", 2),
+        None,
+        None,
+        2,
+        2,
+    )
+    assert len(model.params) == 10 and not model.InitProto().op
+
+
+@pytest.mark.parametrize("layer", [lstm, gru])
+def test_a_recurrent_stack_carries_its_state_past_a_sequences_end(layer):
+    model = ModelHelper()
+    every, last, *_ = layer(model, "x", "lengths", None, 3, [5, 4], "rnn")
+    model.AddGradientOperators([model.AveragedLoss(last, "loss")])
+    x = np.random.default_rng(0).random((4, 2, 3), np.float32)
+    ws = started(model, x=x, lengths=np.int32([4, 2]))
+    ws.run(model.net)
+    np.testing.assert_array_equal(ws[last][0], [ws[every][3, 0], ws[every][1, 1]])
+    assert ws["x_grad"].all(axis=2).T.tolist() == [[True] * 4, [True, True, False, False]]
+    assert list(model.param_to_grad) == model.params
+
+
+def test_a_branch_shares_only_the_blobs_that_it_is_given():
+    model, then = ModelHelper(), ModelHelper("then")
+    then.Sqr(then.Scale("x", "own", scale=3.0), "y")
+    brew.cond(model, "flag", ["x", "y"], then)
+    ws = started(model, flag=np.array(True), x=np.float32([2]))
+    ws.run(model.net)
+    assert ws["y"] == 36 and "own" not in ws
+    with pytest.raises(AssertionError, match="reads 'x'"):
+        brew.cond(model, "flag", ["y"], then)
+
+
+@pytest.mark.parametrize(
+    ("create", "sizes", "side", "count"),
+    [(create_resnet50, [1000], 224, 25_583_592), (create_resnet_32x32, [1, 1000], 32, 240_168)],
+)
+def test_residual_nets(create, sizes, side, count):
+    model = ModelHelper()
+    top = create(model, "x", 3, *sizes)
+    shapes, _ = shapes_and_types(
+        [model.param_init_net, model.net], phantoms({"x": [2, 3, side, side]}, {})
+    )
+    assert shapes[top] == [2, 1000]
+    assert sum(np.prod(shapes[param]) for param in model.params) == count

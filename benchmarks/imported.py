@@ -1,22 +1,37 @@
 """Imported ONNX models beside ONNX Runtime on the same files: agreement, and a ratio of times.
 
-    python -m benchmarks.imported resnet18.onnx resnet50.onnx [--threads 1 2]
+    python -m benchmarks.imported [FILE.onnx ...] [--threads 1 2]
 
-docs/onnx.md shows how PyTorch writes such files. A batch axis is given the size 1, and any other
-that varies the size 128. Integer inputs are all ones, which suits token numbers and masks alike.
+By default the files are timm's ResNet-18 and ResNet-50, as examples/timm_resnet.py builds them, and
+MiniLM. A batch axis is given the size 1, and any other that varies the size 128. Integer inputs are
+all ones, which suits token numbers and masks alike.
 """
 
 import argparse
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+from huggingface_hub import hf_hub_download
 from threadpoolctl import threadpool_limits
 
 import netbrew
 from benchmarks.peers import burst, heading, row
+from examples import timm_resnet
 
 TOLERANCE = 1e-4  # of the largest output
+
+
+def pretrained(folder: Path) -> list[Path]:
+    for name in ("resnet18", "resnet50"):
+        model = timm_resnet.download(f"timm/{name}.a1_in1k")
+        model.predict_net.external_output[:] = ["logits"]
+        netbrew.export_onnx(model, folder / f"{name}.onnx", shapes={"image": (1, 3, 224, 224)})
+    (folder / "minilm.onnx").symlink_to(
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    )
+    return sorted(folder.iterdir())
 
 
 def made_up(port) -> np.ndarray:
@@ -56,14 +71,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--threads", type=int, nargs="+", default=[1])
     parser.add_argument("--rounds", type=int, default=15)
     given = parser.parse_args()
-    for threads in given.threads:
-        heading(f"{threads} thread(s), ms", "native", "ONNX Runtime", "ratio", "difference")
-        for path in given.files:
-            measure(path, threads, given.rounds)
+    with TemporaryDirectory() as folder:
+        files = given.files or pretrained(Path(folder))
+        for threads in given.threads:
+            heading(f"{threads} thread(s), ms", "native", "ONNX Runtime", "ratio", "difference")
+            for path in files:
+                measure(path, threads, given.rounds)
 
 
 if __name__ == "__main__":

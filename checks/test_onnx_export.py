@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import netbrew
-from benchmarks.shared import SHARED
+from benchmarks.shared import ROOT, SHARED
 from exporter.onnx.exporting.model import convert
 from exporter.onnx.exporting.table import exports
 from netdef.init_net import InitNet
@@ -69,7 +69,7 @@ def exported_fault(case, fed):
     try:
         proto = convert(netbrew.Model(weights, net), shapes, dtypes).to_proto()
     except netbrew.OperatorError as error:
-        return None if re.search(REFUSED, str(error)) else str(error)
+        return "refused" if re.search(REFUSED, str(error)) else str(error)
     onnx.checker.check_model(proto, full_check=True)
     runtime = session(proto)
     results = runtime.run(None, {p.name: as_text(inputs[p.name]) for p in runtime.get_inputs()})
@@ -84,15 +84,19 @@ def as_text(x):
     return np.vectorize(bytes.decode, [object])(x) if x.dtype == object else x
 
 
-@pytest.mark.parametrize("tier", TIERS)
-def test_recorded_cases(tier):
-    faults = []
-    for kind in sorted(exports.entries.keys() & TIERS[tier]):
-        for case in CONFORMANCE["load"](SHARED / "conformance" / "cases" / f"{kind}.npz"):
+def test_recorded_cases():
+    faults, tried, refused = [], set(), set()
+    for path in sorted(SHARED.glob("conformance/cases/*.npz")):
+        for case in CONFORMANCE["load"](path) if path.stem in exports.entries else ():
             if case["raises"] or case["id"] in OF_EMPTY_TENSORS:
                 continue
-            names = tuple(case["inputs"])
+            names, label = tuple(case["inputs"]), f"{path.stem} {case['id']}"
+            tried.add(label)
             for fed in dict.fromkeys([names[:1], names]):
-                if wrong := exported_fault(case, fed):
-                    faults.append(f"{kind} {case['id']}, fed {fed}: {wrong}")
+                if (wrong := exported_fault(case, fed)) == "refused":
+                    refused.add(label)
+                elif wrong:
+                    faults.append(f"{label}, fed {fed}: {wrong}")
     assert not faults, "\n".join(faults)
+    stated = f"{len(tried - refused):,} recorded cases pass, and {len(refused)} are refused"
+    assert stated in (ROOT / "docs" / "onnx.md").read_text("utf-8")

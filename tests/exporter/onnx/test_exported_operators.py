@@ -95,6 +95,8 @@ IM_INFO = np.float32([[40, 50, 1], [30, 45, 1.5]])
         case("ReduceFrontMean", normal(4, 3), ints(1, 4, 2)),
         case("ReduceBackMax", normal(3, 4), ints(1, 4, 2)),
         case("SpatialBN", normal(0, 4, 2, 2), weights=STATISTICS, outputs=5),
+        case("Range", ints(2), ints(11), ints(3)),
+        case("SparseToDense", ints(3, 0, 3), normal(3, 2)),
         case("TopK", IMAGE, k=9, outputs=3),
         case("SparseLengthsMean", normal(9, 3), ints(8, 0, 4, 4), ints(0, 3, 0, 1, 0)),
         case(

@@ -7,6 +7,7 @@ from exporter.onnx.exporting.arrays import (
     arange,
     cast,
     clip,
+    concat,
     cut,
     expand,
     full,
@@ -17,6 +18,7 @@ from exporter.onnx.exporting.arrays import (
     sizes,
     take,
     unsqueeze,
+    vector,
 )
 from exporter.onnx.exporting.graph import Value, node
 from exporter.onnx.exporting.table import exports
@@ -60,9 +62,18 @@ def LengthsToSegmentIds(lengths: Value) -> Value:
 
 @exports
 def LengthsSum(rows: Value, lengths: Value) -> Value:
-    zeros = full([size(lengths, 0), *sizes(rows)[1:]], 0, rows.dtype)
-    owners = _per_row(_owners(lengths, size(rows, 0)), rows)
-    return node("ScatterElements", zeros, expand(owners, sizes(rows)), rows, reduction="add")
+    return _sums(rows, _owners(lengths, size(rows, 0)), size(lengths, 0))
+
+
+@exports
+def SparseToDense(
+    indices: Value, rows: Value, like: Value | None = None, *, output_first_dim: int
+) -> Value:
+    owners = reshape(cast(indices, np.int64), [-1])
+    height = size(like, 0) if like else output_first_dim
+    if not like and output_first_dim <= 0:
+        height = node("ReduceMax", concat([owners + 1, vector([0])], 0))
+    return _sums(rows, owners, height)
 
 
 @exports
@@ -100,6 +111,13 @@ def _take(data: Value, indices: Value, axis: int = 0) -> Value:
 
 def _look_up(table: Value, indices: Value) -> Value:
     return cast(take(table, indices), np.promote_types(table.dtype, np.float32))
+
+
+def _sums(rows: Value, owners: Value, count: Size) -> Value:
+    """For each of `count` owners, the sum of its rows."""
+    zeros = full([count, *sizes(rows)[1:]], 0, rows.dtype)
+    places = expand(_per_row(owners, rows), sizes(rows))
+    return node("ScatterElements", zeros, places, rows, reduction="add")
 
 
 def _per_row(values: Value, rows: Value) -> Value:

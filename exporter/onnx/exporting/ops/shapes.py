@@ -77,6 +77,15 @@ def _shaped_by(like: Value, extent: Extent, kind: str, values: Value) -> Value:
 
 
 @exports
+def Range(*bounds: Value) -> Value:
+    given = [reshape(bound, []) for bound in bounds]
+    zero, one = given[0].like(0), given[0].like(1)
+    y = node("Range", *([zero, *given, one] if len(given) == 1 else [*given, one][:3]))
+    y.shape = y.shape or (None,)
+    return y
+
+
+@exports
 def Shape(x: Value, *, axes: Ints) -> Value:
     return vector([size(x, axis) for axis in axes]) if axes else node("Shape", x)
 

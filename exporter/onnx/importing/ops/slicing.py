@@ -19,7 +19,7 @@ from exporter.onnx.importing.arrays import (
     unsqueeze,
     where,
 )
-from exporter.onnx.importing.graph import Value, call, calls, integers, shaped
+from exporter.onnx.importing.graph import Value, binary, call, calls, integers, shaped
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
@@ -154,6 +154,14 @@ def _rows_and_places(x: Value, indices: Value, batch_dims: int) -> tuple[Value, 
     rest = [size(x, i) for i in range(batch_dims + depth, x.rank)]
     rows = reshape(x, concat([integers([-1]), *rest], 0))
     return shaped(rows, (None, *x.dims[batch_dims + depth :])), squeeze(flat, last)
+
+
+@imports
+def OneHot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    axis, count = axis_index(axis, indices.rank + 1), cast(depth, np.int64)
+    chosen = unsqueeze(_from_start(cast(indices, np.int64), count), axis)
+    is_on = binary("EQ", chosen, along(arange(count), axis, indices.rank + 1))
+    return where(is_on, cut(values, 0, 1, 2), cut(values, 0, 0, 1))
 
 
 @imports

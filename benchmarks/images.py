@@ -2,7 +2,7 @@
 
 python -m benchmarks.images [pipeline] [predict] [memory]
 
-`pipeline` needs MindSpore, and so an environment of its own: `pip install mindspore 'numpy<2'`.
+`pipeline` runs in the environment that checks/with_mindspore makes.
 """
 
 import statistics
@@ -70,7 +70,8 @@ def compare(title: str, ours: Callable[[], object], peer: Callable[[], object]) 
 
 def pipeline(scratch: Path) -> None:
     if not find_spec("mindspore"):
-        print("pipeline: skipped, as MindSpore is not installed")
+        again = [ROOT / "checks" / "with_mindspore", "-m", "benchmarks.images", "pipeline"]
+        subprocess.run(again, check=True)
         return
     from mindspore import dataset
 

@@ -63,6 +63,7 @@ def main(count: int = 600) -> None:
         "fp16": netbrew.shrink(model, "fp16").model,
         "int8": netbrew.shrink(model).model,
         "int8, calibrated": netbrew.shrink(model, calibrate=crops(model, CALIBRATING, 64)).model,
+        "int8, every layer": netbrew.shrink(model, tolerance=1).model,
         "int8, rounded plainly": plainly_rounded(model),
     }
     predictors = {name: netbrew.Predictor(each, threads=1) for name, each in models.items()}

@@ -1,7 +1,6 @@
 """netbrew.data against MindSpore itself.
 
-MindSpore needs numpy 1, so run this in an environment of its own:
-`pip install mindspore 'numpy<2' pytest google-crc32c`.
+It needs an environment of its own: `checks/with_mindspore -m pytest checks/test_mindspore.py`.
 """
 
 import gzip
@@ -15,7 +14,7 @@ from PIL import Image
 from netbrew import data as ours
 from tests.support.photos import encoded, example, photo, records, write_folder
 
-dataset = pytest.importorskip("mindspore.dataset")
+dataset = pytest.importorskip("mindspore.dataset", reason="run it through checks/with_mindspore")
 theirs = SimpleNamespace(**vars(dataset.vision) | vars(dataset.transforms) | vars(dataset))
 
 RANDOM = np.random.default_rng(0)
@@ -128,6 +127,12 @@ def test_where_map_puts_its_columns():
     assert_same_rows(lambda m: source(m).map(lambda x: x * 10, ["b"], ["z"]))
     assert_same_rows(lambda m: source(m).map(m.Duplicate(), ["b"], ["y", "z"]))
     assert_same_rows(lambda m: source(m).map(lambda x, y: x - y, ["c", "b"], ["z"]))
+
+
+def test_generators():
+    assert_same_rows(lambda m: m.GeneratorDataset((n for n in (1, 2)), ["a"]).repeat(2))
+    assert_same_rows(lambda m: m.GeneratorDataset([(1, 2.5)], ["a", "b"]).project(["b", "a"]))
+    assert_same_rows(lambda m: m.GeneratorDataset(lambda: iter(["a", "bc"]), "a").batch(2))
 
 
 SCHEMA = {

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+from distributed.comm import get_address_host_port
 
 from netbrew.batch.classifier import Answer, Classifier, Setup
 from netbrew.batch.samples import Sample
 from netbrew.data.parallel import results_in_order
-from netdef.errors import NetbrewError
+from netdef.errors import InputError, NetbrewError
 
 _LEAST_AHEAD = 8
 
@@ -29,7 +30,7 @@ def answers_from(
 ) -> Iterator[list[Answer]]:
     """Answer each batch, in order. Dask gives a lost worker's batches to the others."""
     name = f"netbrew-{secrets.token_hex(8)}"
-    with Client(address, set_as_default=False) as client:  # type: ignore[no-untyped-call]
+    with _connected(address) as client:
         client.register_plugin(_ModelOnWorker(setup), name=name)
         try:
             ahead = max(_LEAST_AHEAD, 2 * sum(client.nthreads().values()))
@@ -40,6 +41,16 @@ def answers_from(
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(name)
+
+
+def _connected(address: str) -> Client:
+    try:
+        get_address_host_port(address)
+        return Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"cannot use the scheduler {address!r}, which should be like tcp://HOST:8786: {error}"
+        ) from None
 
 
 class _Task:

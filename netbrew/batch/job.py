@@ -54,10 +54,9 @@ class Job:
         yield from answers_from(self.scheduler, self.setup, batches)
 
     def _fingerprint(self) -> str:
-        """Changes with anything that changes the answers."""
-        model, status = self.setup.model, self.dataset.stat() if self.dataset.is_file() else None
-        version = status and (status.st_size, status.st_mtime_ns)
-        digest = hashlib.sha256(repr((self.dataset.resolve(), version, self.features)).encode())
+        """Changes with anything that changes the answers, apart from the dataset's files."""
+        model = self.setup.model
+        digest = hashlib.sha256(repr((self.dataset.resolve(), self.features)).encode())
         digest.update(model.predict_net.SerializePartialToString())
         for chunk in model.init.chunks():
             digest.update(chunk)

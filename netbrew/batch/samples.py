@@ -1,6 +1,7 @@
 """The inputs of a job, from a folder of images, from TFRecord files or from an .npy file."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +36,14 @@ class Entry(NamedTuple):
     """A sample that is not read yet, so that a resumed job can pass over it."""
 
     name: str
+    file: Path
     fetch: Callable[[], tuple[bytes | Tensor, int | None]]
+
+    def changed_after(self, nanoseconds: int) -> bool:
+        try:
+            return self.file.stat().st_ctime_ns > nanoseconds
+        except OSError:
+            return False  # such as a broken link, whose row already says so
 
     def read(self) -> Sample:
         try:
@@ -83,7 +91,7 @@ def _images(root: Path, files: Sequence[str], labels: Sequence[str] | None) -> S
     def entry(file: Path) -> Entry:
         relative = file.relative_to(root)
         return Entry(
-            relative.as_posix(), lambda: (file.read_bytes(), classes.get(relative.parts[0]))
+            relative.as_posix(), file, lambda: (file.read_bytes(), classes.get(relative.parts[0]))
         )
 
     return Source((entry(Path(file)) for file in files), len(files), truth_from)
@@ -103,12 +111,13 @@ def _classes(folders: Sequence[str], labels: Sequence[str] | None) -> tuple[dict
 
 
 def _named_by_labels(folders: Sequence[str], labels: Sequence[str]) -> dict[str, int]:
-    """A folder may have a label's whole name, or the WordNet id that starts it."""
+    """A folder may have a label's whole name, its first synonym, or the WordNet id before it."""
 
     def plain(name: str) -> str:
-        return name.casefold().replace("_", " ")
+        return unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
 
-    numbers = {plain(label): i for i, label in enumerate(labels)}
+    short = (re.sub(r"^n\d{8} |,.*", "", label) for label in labels)
+    numbers = {plain(name): i for names in (short, labels) for i, name in enumerate(names)}
     numbers |= {label[:9]: i for i, label in enumerate(labels) if re.match(r"n\d{8} ", label)}
     return {name: numbers[plain(name)] for name in folders if plain(name) in numbers}
 
@@ -124,7 +133,7 @@ def _rows(path: Path) -> Source:
         for start in range(0, count, step):
             # Mapped anew every so often, or the pages that were read would stay in memory.
             for number, row in enumerate(_mapped(path)[start : start + step], start):
-                yield Entry(str(number), partial(copied, row))
+                yield Entry(str(number), path, partial(copied, row))
 
     return Source(entries(), count, "")
 
@@ -143,11 +152,11 @@ def _records(path: Path, wanted: Features) -> Iterator[Entry]:
     number = 0
     try:
         for record in read_record_file(path):
-            yield Entry(f"{path.name}:{number}", partial(_from_record, record, wanted))
+            yield Entry(f"{path.name}:{number}", path, partial(_from_record, record, wanted))
             number += 1
     except NetbrewError as error:
         # Where the next record starts is unknown, so the rest of this file is lost.
-        yield Entry(f"{path.name}:{number}", partial(_fail, error))
+        yield Entry(f"{path.name}:{number}", path, partial(_fail, error))
 
 
 def _fail(error: Exception) -> tuple[bytes, None]:

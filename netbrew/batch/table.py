@@ -58,12 +58,14 @@ class Table:
 
     def resume(self, entries: Iterator[Entry]) -> Iterator[Entry]:
         """Keep the draft's rows for as long as they match `entries`, and give the entries left."""
+        written = self.draft.stat().st_mtime_ns
         self._file.seek(0)
         header = self._file.readline()
         end = len(header) if header == _line(COLUMNS) else 0
         for entry in entries:
             cells = _cells(self._file.readline())
-            if not end or len(cells) != len(COLUMNS) or cells[0] != _as_text(entry.name):
+            matches = len(cells) == len(COLUMNS) and cells[0] == _as_text(entry.name)
+            if not end or not matches or entry.changed_after(written):
                 entries = chain([entry], entries)
                 break
             self.tally.add(cells)

@@ -82,7 +82,9 @@ class ImageFlags:
         shape = outputs[0].shape if outputs else None
         sizes = [size for size in shape[1:] if size != 1] if shape and None not in shape else []
         if len(sizes) == 1 and sizes != [count := len(model.labels or ())]:
-            raise InputError(f"{self.labels} has {count} labels, but the model has {sizes[0]} classes")
+            raise InputError(
+                f"{self.labels} has {count} labels, but the model has {sizes[0]} classes"
+            )
 
     def _steps(self) -> Iterator[Operation]:
         if self.channels is None or self.scale is None:

@@ -133,7 +133,9 @@ class ToTensor:
     def __call__(self, image: Picture) -> Array:
         planes = HWC2CHW()(np.atleast_3d(as_pixels(image, "ToTensor")))
         precision = np.promote_types(self.output_type, np.float32)
-        scaled: Array = np.multiply(planes, 1 / 255, dtype=precision)
+        # The two differ in the last bit, and MindSpore has one for each form of image.
+        scale, by = (np.divide, 255) if is_pillow(image) else (np.multiply, 1 / 255)
+        scaled: Array = scale(planes, by, dtype=precision)
         return scaled.astype(self.output_type, copy=False)
 
 

@@ -35,6 +35,8 @@ class Dataset:
         input_columns: Names | None = None,
         output_columns: Names | None = None,
         num_parallel_workers: int | None = None,
+        *,
+        python_multiprocessing: bool = False,  # Workers are threads either way.
     ) -> Dataset:
         """Replace `input_columns` (the first, by default) by what `operations` make of them.
 

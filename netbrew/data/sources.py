@@ -1,9 +1,11 @@
 """Datasets made from arrays, from Python objects and from folders of images."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +114,8 @@ class NumpySlicesDataset(_IndexedDataset):
 class GeneratorDataset(_IndexedDataset):
     """Rows from a generator function, an iterable, or an object with an index and a length.
 
-    Only the last kind can be shuffled at the source, and it is unless `shuffle` is False.
+    Only the last kind can be shuffled at the source, and it is unless `shuffle` is False. A
+    generator object can be read only once, so its rows are kept for later passes.
     """
 
     def __init__(
@@ -127,9 +130,12 @@ class GeneratorDataset(_IndexedDataset):
         sampler: Iterable[int] | None = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
+        python_multiprocessing: bool = False,  # Workers are threads either way.
     ) -> None:
         names = check_names("column_names", column_names)
         sampling = Sampling(num_samples, shuffle, sampler, num_shards, shard_id)
+        if isinstance(source, Generator | map | zip | filter):
+            source = partial(copy, tee(source, 1)[0])
 
         def row(index: int, item: Any) -> Row:
             values = item if isinstance(item, tuple | list) else [item]

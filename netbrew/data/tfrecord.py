@@ -150,10 +150,10 @@ def _read_schema(path: Path) -> tuple[dict[str, _Column], int | None]:
         else:
             columns = dict(sorted(columns.items()))
         declared = {name: _declared(column) for name, column in columns.items()}
-        return declared, max(int(schema.get("numRows", 0)), 0)
+        return declared, max(int(schema.get("numRows") or 0), 0)
     except KeyError as error:
         raise FormatError(f"{path}: the schema lacks the key {error}") from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise FormatError(f"{path}: not a JSON schema of columns ({error})") from None
 
 

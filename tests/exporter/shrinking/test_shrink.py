@@ -152,6 +152,16 @@ def test_a_layer_that_suffers_stays_in_float_and_is_named():
     assert not netbrew.shrink(model, calibrate=[x], tolerance=100).kept
 
 
+def test_where_errors_add_up_a_small_layer_stays_in_float_if_there_is_room():
+    shapes = {"small": (64, 4), "a": (256, 64), "b": (256, 256), "c": (256, 256)}
+    ops = [op("MatMul", f"data {name}", "data", trans_b=1) for name in shapes]
+    model = model_of(ops, **{name: normal(*shape) for name, shape in shapes.items()})
+    assert not netbrew.shrink(model).kept
+    result = netbrew.shrink(model, tolerance=0.005)
+    assert list(result.kept) == ["small"]
+    assert result.size_after <= 0.268 * result.size_before
+
+
 @pytest.mark.parametrize(
     ("precision", "value"), [("fp16", 1e5), ("int8", np.inf), ("int8", np.nan)]
 )

@@ -51,6 +51,7 @@ def test_rows_are_in_order_and_a_bad_file_is_one_of_them(folder, model):
     [
         (LABELS, ["Red", "other"], ["2", ""]),
         (["n00000001 a", "n00000003 b", "n00000002 c"], ["n00000002"], ["2"]),
+        (["a", "b", "n00000003 café, coffee"], ["cafe\u0301"], ["2"]),
         (None, ["10", "2"], ["10", "2"]),
         (None, ["a", "b"], ["0", "1"]),
         (LABELS, ["2023", "2024"], ["", ""]),
@@ -140,6 +141,15 @@ def test_only_the_same_job_on_the_same_files_resumes(folder):
     (folder / "02.png").unlink()
     rows, tally = run(folder)
     assert (tally.resumed, column(rows, "label")) == (2, COLOURS[:2] + COLOURS[3:])
+
+
+def test_a_file_that_changed_since_the_interruption_is_read_again(folder):
+    draft = interrupted(folder)
+    while (folder / "03.png").stat().st_ctime_ns <= draft.stat().st_mtime_ns:  # clocks are coarse
+        write_folder(folder, {"03.png": plain("red" if COLOURS[3] != "red" else "blue")})
+    rows, tally = run(folder)
+    assert tally.resumed == 3
+    assert rows[3]["label"] != COLOURS[3]
 
 
 def test_names_stay_text(tmp_path):

@@ -85,6 +85,18 @@ def test_export_refuses_flags_that_do_not_fit():
         netbrew_says(f"run baked red.JPG {FLAGS}")
 
 
+def test_export_refuses_another_models_labels(tmp_path):
+    (tmp_path / "two.txt").write_text("cat\ndog\n")
+    with pytest.raises(InputError, match=r"two\.txt has 2 labels, but the model has 3 classes"):
+        netbrew_says("export described out --labels two.txt")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_mistyped_scheduler_is_named():
+    with pytest.raises(InputError, match="scheduler 'no-port', which should be like tcp://"):
+        netbrew_says("predict described red.JPG -o out.csv --scheduler no-port")
+
+
 def test_check():
     with pytest.raises(InputError, match="no bundled inputs"):
         netbrew_says("check bare")

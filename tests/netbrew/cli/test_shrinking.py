@@ -34,6 +34,7 @@ def test_int8_is_reported_checked_and_a_quarter_of_the_size(tmp_path):
     big, small = ((tmp_path / name / "init_net.pb").stat().st_size for name in ("model", "small"))
     assert small < 0.28 * big
     netbrew_says("check small")
+    assert "netbrew.codes" not in netbrew_says("inspect small --json")
     assert "red" in netbrew_says("run small photos/0.png")
 
 

@@ -77,6 +77,12 @@ def test_an_endless_source_streams():
     assert column(numbers(0).repeat()) == []
 
 
+def test_a_generator_object_gives_every_pass():
+    rows = data.GeneratorDataset((n for n in (4, 5)), "a", python_multiprocessing=False)
+    assert rows.get_dataset_size() == 2
+    assert [int(value) for [value] in rows.repeat(2)] == [4, 5, 4, 5]
+
+
 def test_workers_run_at_once():
     meeting = threading.Barrier(3, timeout=10)
     dataset = numbers(6).map(lambda n: (meeting.wait(), n)[1], num_parallel_workers=3)

@@ -65,6 +65,7 @@ def test_with_a_schema(path, encoding):
         ({"box": {"type": "float32", "shape": [3]}}, "record 0: 'box' does not fit"),
         ({"box": {"type": "int64"}}, "not all int64"),
         ([{"name": "age", "type": "int64"}], "no feature 'age'; it has 'label'"),
+        ({"box": {"type": "float32", "shape": [float("inf")]}}, "not a JSON schema"),
         ({"box": {"rank": 1}}, "lacks the key 'type'"),
         ({"box": {"type": "colour"}}, "not a JSON schema"),
     ],

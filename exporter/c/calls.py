@@ -10,10 +10,13 @@ from typing import NamedTuple
 from exporter.c.lowering import Lowered
 from exporter.c.weights import WeightsFile, WeightsWriter
 from exporter.shrinking.forms import Precision
+from netdef.errors import LimitError
 from netdef.tensors import Tensor
 from predictor.plan.memory import ALIGNMENT, Buffer, round_up
 from predictor.plan.steps import Numbers, Step
 
+LARGEST_BLOCK = 2**32 - 1
+"""Bytes. The exported calls have their offsets in 32 bits."""
 _STAMP_BYTES = 64
 _BYTES_PER_PART = 1 << 18
 
@@ -102,6 +105,12 @@ def lay_out(lowered: Lowered, precision: Precision) -> Calls:
 
     running = [_call(step, places) for step in steps] + copies
     sizes = packed.size + ALIGNMENT, plan.arena_bytes + ALIGNMENT
+    ports = (value.size * value.dtype.itemsize for _, value in lowered.inputs + lowered.outputs)
+    if (largest := max(*sizes, packed.file.size, *ports)) > LARGEST_BLOCK:
+        raise LimitError(
+            f"the model needs {largest:,} bytes in one block of memory, "
+            f"and exported C allows {LARGEST_BLOCK:,}"
+        )
     return Calls(packed.calls, running, packed.file.finish(), *sizes)
 
 

@@ -46,7 +46,7 @@ class WeightsFile:
 
 class WeightsWriter:
     def __init__(self, precision: Precision) -> None:
-        self._precision, self._size = precision, _HEADER.size
+        self._precision, self.size = precision, _HEADER.size
         self._words: list[Tensor] = []
         self._stored: dict[int, Stored] = {}
 
@@ -60,7 +60,7 @@ class WeightsWriter:
         digest = hashlib.sha256()
         for words in self._words:
             digest.update(words.data)
-        header = Header(MAGIC, VERSION, self._size, _checksum(self._words), digest.digest())
+        header = Header(MAGIC, VERSION, self.size, _checksum(self._words), digest.digest())
         return WeightsFile(header, [_HEADER.pack(*header), *(words.data for words in self._words)])
 
     def _encode(self, array: Tensor) -> Stored:
@@ -76,11 +76,11 @@ class WeightsWriter:
 
     def _append(self, array: Tensor) -> int:
         """Each array is in C order, and is padded to whole words."""
-        data, offset = np.ravel(array).view(np.uint8), self._size
+        data, offset = np.ravel(array).view(np.uint8), self.size
         if data.size % 4:
             data = np.pad(data, (0, -data.size % 4))
         self._words.append(data.view("<u4"))
-        self._size += data.size
+        self.size += data.size
         return offset
 
 

@@ -3,7 +3,7 @@
 
 SOURCES := src/runtime.c @variants@
 HEADERS := model.h $(wildcard src/*.h src/kernels/*)
-FLAGS := -O2 -fPIC
+FLAGS := -O2 -fPIC -fno-asynchronous-unwind-tables
 ifeq ($(EMBED),1)
 SOURCES += src/embedded.c
 FLAGS += -DMODEL_EMBEDDED

@@ -94,6 +94,7 @@ def test_where_shapes_come_from(tmp_path):
         (RELU, {"shapes": {"z": [1]}}, "no input 'z'; it takes 'x'"),
         (RELU, {"shapes": {"x": [0, 3]}}, "sizes above 0"),
         (RELU, {"shapes": {"x": [1 << 20, 1 << 20]}}, "past the limit"),
+        (RELU, {"shapes": {"x": [1 << 30]}}, "4,294,967,296 bytes in one block"),
         (CONV, {"shapes": {"x": [1, 4, 4, 3]}}, "channels seem to be last"),
         (CONV, {"shapes": IMAGE, "prefix": "my-net"}, "not 'my-net'"),
         (CONV, {"shapes": IMAGE, "threads": 0}, "threads should be from 1"),

@@ -29,7 +29,7 @@ typedef struct {
     uint16_t kernel, parts; /* a list ends with no parts */
     uint32_t numbers;       /* bytes from the start of `numbers` */
     uint16_t blocks[NB_MAX_OPERANDS];
-    idx offsets[NB_MAX_OPERANDS];
+    uint32_t offsets[NB_MAX_OPERANDS];
 } planned_call;
 
 /* How a weights file starts. */

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.13)
+project(two_models CXX)
+find_package(Threads REQUIRED)
+add_subdirectory(${EXPORTS}/edges edges)
+add_subdirectory(${EXPORTS}/scores scores)
+add_executable(two_models two_models.cpp)
+target_link_libraries(two_models edges scores Threads::Threads)

@@ -42,7 +42,7 @@ def signature(operator: Operator) -> str:
 def page() -> str:
     families = defaultdict(lambda: defaultdict(list))
     for name, operator in sorted(operators().items()):
-        if "Gradient" not in name or name == "StopGradient":
+        if "Grad" not in name or name == "StopGradient":
             family = operator.function.__module__.split(".")[2]
             families[family][operator.function].append(operator)
     lines = [INTRODUCTION]

@@ -15,6 +15,11 @@ from netdef.proto.caffe2_pb2 import PlanDef
 from netdef.tensors import Blob, Int8Tensor, describe
 
 
+def name_of(thing: object) -> str:
+    """Scripts from Python 2's time name blobs and nets in bytes too."""
+    return thing.decode() if isinstance(thing, bytes) else str(thing)
+
+
 @dataclass(frozen=True)
 class BlobHandle:
     workspace: Workspace
@@ -59,20 +64,20 @@ class WorkspaceHandle:
         return {name: BlobHandle(self.workspace, name) for name in self.workspace}
 
     def create_blob(self, name: object) -> BlobHandle:
-        self.workspace.setdefault(str(name), None)
-        return BlobHandle(self.workspace, str(name))
+        self.workspace.setdefault(name_of(name), None)
+        return BlobHandle(self.workspace, name_of(name))
 
     def has_blob(self, name: object) -> bool:
-        return name in self.workspace
+        return name_of(name) in self.workspace
 
     def remove_blob(self, name: object) -> bool:
-        return self.workspace.pop(str(name), self) is not self
+        return self.workspace.pop(name_of(name), self) is not self
 
     def fetch_blob(self, name: object) -> Any:
-        return BlobHandle(self.workspace, str(name)).fetch()
+        return BlobHandle(self.workspace, name_of(name)).fetch()
 
     def feed_blob(self, name: object, arr: Blob, device_option: object = None) -> bool:
-        return BlobHandle(self.workspace, str(name)).feed(arr)
+        return BlobHandle(self.workspace, name_of(name)).feed(arr)
 
     def create_net(self, net: Any, overwrite: bool = False) -> NetHandle:
         """Prepare a net to be run by name. Its inputs must exist, and now its outputs do too."""

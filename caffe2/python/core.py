@@ -23,8 +23,9 @@ __all__ = [
     "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",
     "DeviceScope", "ExecutionStep", "GlobalInit", "GradientSlice", "IsGPUDeviceType", "IsOperator",
     "IsOperatorWithEngine", "NameScope", "Net", "Plan", "ScopedBlobReference", "ScopedName",
-    "caffe2_pb2", "execution_step", "get_net_name", "get_ssa", "get_undefined_blobs",
-    "output_to_list", "scope", "to_execution_step", "utils", "workspace",
+    "caffe2_pb2", "device_option_equal", "execution_step", "get_net_name", "get_output_producers",
+    "get_ssa", "get_undefined_blobs", "output_to_list", "scope", "to_execution_step", "utils",
+    "workspace",
 ]  # fmt: skip
 
 DataType = caffe2_pb2.TensorProto.DataType
@@ -65,6 +66,17 @@ def DeviceOption(
     )
 
 
+def device_option_equal(
+    opt1: caffe2_pb2.DeviceOption,
+    opt2: caffe2_pb2.DeviceOption,
+    ignore_node_name: bool = True,
+    ignore_random_seed: bool = True,
+) -> bool:
+    fields = ["device_type", "device_id"] if opt1.device_type else ["device_type"]
+    fields += ["node_name"] * (not ignore_node_name) + ["random_seed"] * (not ignore_random_seed)
+    return all(getattr(opt1, field) == getattr(opt2, field) for field in fields)
+
+
 def CreatePythonOperator(
     f: Any,
     inputs: Blobs,
@@ -92,3 +104,7 @@ def get_ssa(
 
 def get_undefined_blobs(ssa: Iterable[tuple[Versions, Versions]]) -> set[str]:
     return {name for inputs, _ in ssa for name, version in inputs if not version}
+
+
+def get_output_producers(ssa: Iterable[tuple[Versions, Versions]]) -> dict[tuple[str, int], int]:
+    return {blob: position for position, (_, outputs) in enumerate(ssa) for blob in outputs}

@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 
 from caffe2.python import _import_c_extension as C
 from interpreter import workspace as plain
-from interpreter.handles import WorkspaceHandle
+from interpreter.handles import WorkspaceHandle, name_of
 from interpreter.registry import operators
 from netbrew.builder import measuring
 from netbrew.builder.plans import ExecutionStep, Plan
@@ -111,7 +111,7 @@ def Blobs() -> list[str]:
 
 
 def HasBlob(name: object) -> bool:
-    return name in current()
+    return _handle().has_blob(name)
 
 
 def CreateBlob(name: object) -> bool:
@@ -149,6 +149,11 @@ def FetchInt8BlobRealVal(name: object) -> Tensor:
     return np.asarray((data.astype(np.int32) - zero_point).astype(np.float32) * scale)
 
 
+def GetBlobSizeBytes(name: object) -> int:
+    blob = _existing(name)
+    return np.asarray(blob.data if isinstance(blob, tensors.Int8Tensor) else blob).nbytes
+
+
 def SerializeBlob(name: object) -> bytes:
     return serialize_blob(str(name), _existing(name))
 
@@ -160,7 +165,7 @@ def DeserializeBlob(name: object, serialized: bytes) -> None:
 def _existing(name: object) -> Blob:
     if not HasBlob(name):
         raise NetbrewError(f"the workspace has no blob {str(name)!r}")
-    return current()[name]
+    return current()[name_of(name)]
 
 
 class _CurrentBlobs(MutableMapping[str, Any]):
@@ -220,7 +225,7 @@ def Nets() -> list[str]:
 
 
 def GetNetName(net: object) -> str:
-    return net.name if isinstance(net, NetDef) else str(net)
+    return net.name if isinstance(net, NetDef) else name_of(net)
 
 
 def RunNet(name: object, num_iter: int = 1, allow_fail: bool = False) -> bool:
@@ -285,4 +290,4 @@ def NumCudaDevices() -> int:
 
 
 NumGpuDevices = NumCudaDevices
-StringifyBlobName, StringifyNetName = str, GetNetName
+StringifyBlobName, StringifyNetName = name_of, GetNetName

@@ -231,8 +231,8 @@ def stamp(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
     batch, channels, image = len(x), w.shape[1] * group, x.shape[2:]
     check_size((batch, channels, *geometry.kernel, *image), x.dtype)
     taps = math.prod(geometry.kernel)
-    filters = w.reshape(group, len(w) // group, w.shape[1], taps).transpose(0, 3, 2, 1)
-    filters = filters.reshape(group, taps * w.shape[1], len(w) // group)
+    by_tap = w.reshape(group, len(w) // group, w.shape[1], taps).transpose(0, 3, 2, 1)
+    filters = by_tap.reshape(group, taps * w.shape[1], len(w) // group)
     columns = _batch_last(x).reshape(group, len(w) // group, math.prod(image) * batch)
     stamps = (filters @ columns).reshape(group, taps, w.shape[1], *image, batch)
 

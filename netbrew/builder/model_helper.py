@@ -42,6 +42,7 @@ class ModelHelper:
         self.weights: list[Any] = []
         self.biases: list[Any] = []
         self.gradient_ops_added = False
+        self._devices: list[int] = []
         owner = param_model
         self.param_init_net: Net = owner.param_init_net if owner else Net(f"{self.name}_init")
         self.params: list[Any] = owner.params if owner else []
@@ -56,6 +57,10 @@ class ModelHelper:
 
     def get_name(self) -> str:
         return self.name
+
+    def GetDevices(self) -> list[int]:
+        """Those that `data_parallel_model` built it for."""
+        return self._devices
 
     def Proto(self) -> NetDef:
         return self.net.Proto()

@@ -32,6 +32,8 @@ class NetBlobs:
         self._known = None
         return self._proto
 
+    _net = property(Proto)  # where many scripts, Detectron among them, reach for it
+
     def Name(self) -> str:
         return self._proto.name
 

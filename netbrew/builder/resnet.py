@@ -53,9 +53,7 @@ class ResNetBuilder:
         return brew.relu(self.model, self.prev_blob, self.prev_blob)
 
     def add_spatial_bn(self, num_filters: int) -> Any:
-        self.prev_blob = self._norm(
-            self.prev_blob, self._name("spatbn"), num_filters, self.bn_epsilon
-        )
+        self.prev_blob = self._norm(self.prev_blob, self._name("spatbn"), num_filters)
         return self.prev_blob
 
     def add_bottleneck(
@@ -72,7 +70,7 @@ class ResNetBuilder:
             (base_filters, base_filters, 3, stride, group, 1),
             (base_filters, output_filters, 1),
         ]
-        self._block(convs, stride, spatial_batch_norm, self.bn_epsilon)
+        self._block(convs, stride, spatial_batch_norm)
         return output_filters
 
     def add_simple_block(
@@ -87,10 +85,10 @@ class ResNetBuilder:
             (input_filters, num_filters, 3, stride, 1, 1),
             (num_filters, num_filters, 3, 1, 1, 1),
         ]
-        self._block(convs, stride, spatial_batch_norm, 1e-3)
+        self._block(convs, stride, spatial_batch_norm, epsilon=1e-3)
 
     def _block(
-        self, convs: list[Any], stride: int, normalised: bool, shortcut_epsilon: float
+        self, convs: list[Any], stride: int, normalised: bool, **shortcut_norm: float
     ) -> None:
         shortcut, self.comp_idx = self.prev_blob, 0
         for conv in convs:
@@ -104,7 +102,7 @@ class ResNetBuilder:
             name = f"shortcut_projection_{self.comp_count}"
             shortcut = self._conv(shortcut, name, before, after, kernel=1, stride=stride)
             if normalised:
-                shortcut = self._norm(shortcut, f"{name}_spatbn", after, shortcut_epsilon)
+                shortcut = self._norm(shortcut, f"{name}_spatbn", after, **shortcut_norm)
         self.prev_blob = brew.sum(self.model, [shortcut, self.prev_blob], self._name("sum"))
         self.add_relu()
         self.comp_count += 1
@@ -115,9 +113,9 @@ class ResNetBuilder:
     def _conv(self, *args: Any, **shape: int) -> Any:
         return brew.conv(self.model, *args, weight_init=_MSRA, no_bias=self.no_bias, **shape)
 
-    def _norm(self, x: BlobName, name: str, channels: int, epsilon: float) -> Any:
-        settings = {"epsilon": epsilon, "momentum": self.bn_momentum, "is_test": self.is_test}
-        return brew.spatial_bn(self.model, x, name, channels, **settings)
+    def _norm(self, x: BlobName, name: str, channels: int, **given: float) -> Any:
+        settings = given or {"epsilon": self.bn_epsilon, "momentum": self.bn_momentum}
+        return brew.spatial_bn(self.model, x, name, channels, is_test=self.is_test, **settings)
 
 
 def create_resnet_32x32(
@@ -166,7 +164,7 @@ def create_resnext(
     top = builder._conv(
         data, "conv1", num_input_channels, 64, kernel=conv1_kernel, stride=conv1_stride, pad=3
     )
-    top = builder._norm(top, "conv1_spatbn_relu", 64, bn_epsilon)
+    top = builder._norm(top, "conv1_spatbn_relu", 64)
     top = brew.relu(model, top, top)
     builder.prev_blob = brew.max_pool(model, top, "pool1", kernel=3, stride=2, pad=1)
     channels, width = 64, 64 if num_layers < 50 else 256

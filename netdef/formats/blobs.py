@@ -65,6 +65,9 @@ def to_blob_protos(name: str, blob: Blob, chunk_size: int = 0) -> Iterator[BlobP
         yield BlobProto(name=name, type=STRING, content=blob)
     elif isinstance(blob, Reader):
         place = DBReaderProto(name=name, source=str(blob.path), db_type=blob.db_type)
+        # The field holds text, and Caffe2 refuses it for a database that cannot seek.
+        if blob.db_type == "lmdb" and (key := blob.next_key()).isascii():
+            place.key = key.decode()
         yield BlobProto(name=name, type=READER, content=place.SerializeToString())
     elif isinstance(blob, BlobProto):
         renamed = BlobProto()
@@ -94,7 +97,7 @@ def from_blob_protos(chunks: Sequence[BlobProto]) -> Blob:
         return _join([first.tensor]).reshape(())
     if first.type == READER:
         place = DBReaderProto.FromString(first.content)
-        return Reader(str(place.source), str(place.db_type))
+        return Reader(str(place.source), str(place.db_type), start=place.key)
     if not first.type:
         raise ValueError("it has no type")
     return first

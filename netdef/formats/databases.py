@@ -1,8 +1,9 @@
 """Databases of keys and values, by the names of their types."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -46,16 +47,31 @@ def write_records(path: PathLike, db_type: str, records: Iterable[Record]) -> No
     storage_for(db_type).write(Path(path), records)
 
 
+def _from_key(key: bytes, records: Iterator[Record]) -> Iterator[Record]:
+    return dropwhile(lambda record: record[0] < key, records)
+
+
 class Reader:
     """A place in a database, which wraps around at its end. Threads may share it."""
 
-    def __init__(self, path: PathLike, db_type: str, shards: int = 1, shard: int = 0) -> None:
+    def __init__(
+        self, path: PathLike, db_type: str, shards: int = 1, shard: int = 0, start: str = ""
+    ) -> None:
         if not 0 <= shard < shards:
             raise InputError(f"there is no shard {shard} of {shards}")
         self.path, self.db_type = Path(path).absolute(), db_type
         self._shards, self._shard = shards, shard
         self._records: Iterator[Record] = iter(())
+        self._start = os.fsencode(start)
+        """The key at which the first pass begins."""
         self._lock = threading.Lock()
+
+    def next_key(self) -> bytes:
+        """The key of the record that `take` gives next."""
+        [record] = self.take(1)
+        with self._lock:
+            self._records = chain([record], self._records)
+        return record[0]
 
     def take(self, count: int) -> list[Record]:
         """The next `count` records of this shard."""
@@ -63,6 +79,9 @@ class Reader:
             taken = list(islice(self._records, count))
             while len(taken) < count:
                 everything = read_records(self.path, self.db_type)
+                if self._start:
+                    everything = _from_key(self._start, everything)
+                    self._start = b""
                 self._records = islice(everything, self._shard, None, self._shards)
                 if not (more := list(islice(self._records, count - len(taken)))):
                     raise FormatError(f"{self.path} has no record to read")

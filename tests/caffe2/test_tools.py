@@ -10,6 +10,8 @@ def test_an_operator_takes_the_scopes_and_its_keywords():
     with core.NameScope("s"), core.DeviceScope(muji.OnGPU(1)):
         op = core.CreateOperator("Clip", "x", "y", engine="E", min=0.5, axes=[1, 2], mode="edge")
     assert (op.input, op.engine, op.device_option.device_id) == (["s/x"], "E", 1)
+    assert core.device_option_equal(op.device_option, muji.OnGPU(1))
+    assert not core.device_option_equal(op.device_option, muji.OnGPU(0))
     assert utils.ArgsToDict(op.arg) == {"min": 0.5, "axes": [1, 2], "mode": b"edge"}
 
 
@@ -28,6 +30,7 @@ def test_a_net_as_text_as_python_and_as_versions():
     assert net_printer.to_string(net).endswith(f"{net}.Transpose(['x'], ['y'], axes=[1, 0])")
     ssa, versions = core.get_ssa(net)
     assert (ssa[1], versions) == (([("x", 1)], [("y", 1)]), {"x": 1, "y": 1})
+    assert core.get_output_producers(ssa) == {("x", 1): 0, ("y", 1): 1}
     assert core.get_undefined_blobs(ssa) == {"x"}
 
 

@@ -17,6 +17,7 @@ def test_blobs_are_copied_in_and_out():
     workspace.FeedBlob("x", x)
     x[0] = workspace.FetchBlob("x")[1] = 7
     assert workspace.blobs["x"].tolist() == [1, 1] and workspace.Blobs() == ["x"]
+    assert workspace.HasBlob(b"x") and workspace.GetBlobSizeBytes(b"x") == 16
     with pytest.raises(RuntimeError, match="no blob 'y'"):
         workspace.FetchBlob("y")
 

@@ -32,7 +32,7 @@ def recurrent_net(
     prefix = f"{scope or net.Name()}/"
     following = {str(state): str(new) for state, new in links.items()}
     sequences = {str(inner): str(outer) for inner, outer in inputs}
-    histories = {str(state): f"{prefix}{state}_states" for state, _ in initial_cell_inputs}
+    histories = {str(state): f"{prefix}{state!s}_states" for state, _ in initial_cell_inputs}
     ties, results = [(inner, outer, 0) for inner, outer in sequences.items()], []
     for state, history in histories.items():
         new = following[state]

@@ -135,3 +135,12 @@ def test_a_model_reads_nothing_outside_its_folder(tmp_path):
     ]:
         with pytest.raises(OperatorError, match="outside the model's folder"):
             run_confined(folder, *ops)
+
+
+def test_a_saved_reader_of_an_lmdb_goes_on_where_it_was(tmp_path):
+    write_records(tmp_path / "data", "lmdb", [(key, b"") for key in (b"a", b"b", b"c")])
+    reader = Reader(tmp_path / "data", "lmdb")
+    reader.take(2)
+    write_checkpoint(tmp_path / "db", "minidb", {"reader": reader})
+    resumed = read_checkpoint(tmp_path / "db", "minidb")["reader"]
+    assert resumed.take(3) == reader.take(3) == [(b"c", b""), (b"a", b""), (b"b", b"")]

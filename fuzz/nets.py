@@ -66,6 +66,8 @@ def unedited_nets() -> list[bytes]:
 
 def _compare(case: Case) -> None:
     feeds = {"x": case.blobs.pop("x")}
+    for each in case.net.op:
+        each.device_option.random_seed = 0  # an edit may put Dropout in training mode
     model = model_of(case.net.op, case.blobs, case.net.external_output, ["x"])
     expected = _answers(model, "reference", feeds)
     for backend in OPTIMISED:

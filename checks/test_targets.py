@@ -14,11 +14,17 @@ from benchmarks.shared import SHARED, inputs_in
 from benchmarks.standalone import code_bytes
 from exporter.c import kernels
 from tests.support.nets import assert_close, model_of, normal, op
-from tests.support.standalone import STRICT, build_quickly, call, manifest, through_demo
+from tests.support.standalone import STRICT, build_quickly, call, through_demo
 
 APPS = Path(__file__).with_name("apps")
 MANIFESTS = {p.parent.name: json.loads(p.read_text()) for p in SHARED.glob("zoo/*/manifest.json")}
 MODELS = sorted(name for name, m in MANIFESTS.items() if m["group"] in ("classify", "style"))
+COMPILERS = {
+    "squeezenet": "gcc",
+    "shufflenet": "gcc",
+    "mobilenet_v2": "clang",
+    "style_crayon": "clang",
+}
 ZIG = f"{sys.executable} -m ziglang"
 CROSS = {
     "aarch64": (["CC=" + ZIG + " cc -target aarch64-linux-musl"], ["qemu-aarch64"]),
@@ -26,8 +32,8 @@ CROSS = {
 }
 
 
-def make(folder, *settings, flags=()):
-    call("make", "-C", folder, f"CFLAGS={' '.join([*STRICT, *flags])}", *settings)
+def make(folder, *settings):
+    call("make", "-C", folder, f"CFLAGS={' '.join(STRICT)}", *settings)
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +59,19 @@ def assert_recorded_answers(name, outputs):
             assert compare(spec, outputs[spec["index"]], expected[spec["key"]]) <= 1
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_the_zoo_on_this_processor(exported, zoo, name):
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in COMPILERS])
+def test_the_zoo_with_the_baseline_kernels(exported, zoo, name):
+    """Compiling is most of the time, and this is a quarter of what `make` compiles."""
     folder = exported(name)
-    make(folder, "CC=clang" if name in ("mobilenet_v2", "style_crayon") else "CC=gcc")
+    build_quickly(folder, "-O1")
+    assert_recorded_answers(name, through_demo(folder, inputs_in(zoo(name)).values()))
+    (folder / "model.weights").unlink()
+
+
+@pytest.mark.parametrize(("name", "compiler"), COMPILERS.items())
+def test_the_zoo_as_make_builds_it(exported, zoo, name, compiler):
+    folder = exported(name)
+    make(folder, f"CC={compiler}")
     assert_recorded_answers(name, through_demo(folder, inputs_in(zoo(name)).values()))
 
     symbols = [line.split()[-2:] for line in call("nm", folder / "libmodel.a").splitlines()]
@@ -66,8 +81,6 @@ def test_the_zoo_on_this_processor(exported, zoo, name):
     assert not {"malloc", "calloc", "realloc", "pthread_create"} & set(kinds)
     if name == "squeezenet":
         assert code_bytes(folder) < 100_000
-    if manifest(folder)["weights_bytes"] > 50e6:
-        (folder / "model.weights").unlink()
 
 
 @pytest.mark.parametrize("target", CROSS)
@@ -85,7 +98,7 @@ def test_each_file_of_kernels_compiles_without_the_others(name):
 
 
 def test_under_sanitizers(exported):
-    """ShuffleNet has the most kinds of kernel, and the style net the oddest views."""
+    """The first has many kinds of kernel, and the second the oddest views."""
     for name in "shufflenet", "style_crayon":
         folder = exported(name)
         demo = build_quickly(folder, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")

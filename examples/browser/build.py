@@ -16,23 +16,24 @@ import tempfile
 from pathlib import Path
 
 import netbrew
+from netbrew.preprocessing import fixed_shape
 
 HERE = Path(__file__).parent
-COMPILER = [sys.executable, "-m", "ziglang", "cc", "-target", "wasm32-wasi", "-msimd128", "-O2"]
-LIBRARY = [
-    "-mexec-model=reactor",
-    "-s",
-    *(f"-Wl,--export=model_{f}" for f in ("init", "run", "explain")),
-]
+COMPILER = [sys.executable, "-m", "ziglang", "cc", "-target", "wasm32-wasi", "-msimd128"]
+FLAGS = ["-O2", "-fPIC", "-fno-asynchronous-unwind-tables"]  # the Makefile's: zig reuses its libc
+LINK = ["-mexec-model=reactor", *(f"-Wl,--export=model_{f}" for f in ("init", "run", "explain"))]
 
 
 def build(model: netbrew.Model, site: Path) -> None:
     # With the arithmetic in the net, the page only has to resize and crop.
     baked = model if model.baked_preprocessing else model.bake_preprocessing()
+    shape = fixed_shape(baked.preprocessing)
+    shapes = {netbrew.Predictor(baked).inputs[0]: shape} if shape else {}
     with tempfile.TemporaryDirectory() as folder:
-        netbrew.export_c(baked, folder, threads=1)
+        netbrew.export_c(baked, folder, shapes=shapes, threads=1)
         sources = ["src/runtime.c", "src/kernels/variant_baseline.c"]
-        subprocess.run([*COMPILER, *LIBRARY, *sources, "-o", "model.wasm"], cwd=folder, check=True)
+        command = [*COMPILER, *FLAGS, *LINK, *sources, "-o", "model.wasm"]
+        subprocess.run(command, cwd=folder, check=True)
         site.mkdir(parents=True, exist_ok=True)
         for name in "model.wasm", "model.weights", "model.json":
             shutil.copy(Path(folder, name), site)

@@ -49,6 +49,7 @@ def contents_of(
         "variants": " ".join(f"{_KERNELS}/{name}" for name in kernels.variants()),
         "inputs": printing.demo_tensors(lowered.inputs),
         "outputs": printing.demo_tensors(lowered.outputs),
+        "tensor_bytes": sum(x.nbytes for x in samples.tensors[0]),
         "samples": len(samples.tensors),
         "sample_kind": samples.kind,
         "tolerance": TOLERANCE,

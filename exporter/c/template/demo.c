@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     tensor inputs[MODEL_INPUT_COUNT], outputs[MODEL_OUTPUT_COUNT];
-    char *packed, *arena;
+    char *packed, *arena, *unused;
 } session;
 
 enum { SAMPLES = @samples@, MOST_TIMINGS = 1001 };
@@ -42,15 +42,29 @@ static _Noreturn void fail(const char *format, ...) {
     exit(1);
 }
 
-/* Huge pages make a large model several percent faster, so an app does well to ask for them. */
-static char *allocate(size_t bytes) {
-    size_t unit = bytes < 1 << 20 ? 64 : 2 << 20, rounded = (bytes / unit + 1) * unit;
-    void *memory;
-    if (posix_memalign(&memory, unit, rounded)) fail("cannot allocate %zu bytes", bytes);
-#ifdef MADV_HUGEPAGE
-    if (unit > 64) madvise(memory, rounded, MADV_HUGEPAGE);
+/* ---- Memory ---- */
+
+#define LINES(bytes) (((size_t)(bytes) / 64 + 1) * 64)
+#define POOL_BYTES                                                                          \
+    (LINES(MODEL_PACKED_BYTES) + LINES(MODEL_ARENA_BYTES) + LINES(MODEL_WEIGHTS_BYTES + 1) + \
+     2 * (LINES(@tensor_bytes@u) + 64 * (MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT)))
+
+static char *new_pool(void) {
+#ifdef __wasm__ /* Node's WASI may crash after memory has grown. */
+    static _Alignas(64) char pool[POOL_BYTES];
+#else
+    static void *pool; /* kept until the program ends */
+    if (posix_memalign(&pool, 2 << 20, POOL_BYTES)) fail("cannot allocate %zu bytes", POOL_BYTES);
 #endif
-    return memory;
+#ifdef MADV_HUGEPAGE /* A large model runs faster on them, so an app does well to ask too. */
+    madvise(pool, POOL_BYTES, MADV_HUGEPAGE);
+#endif
+    return pool;
+}
+
+static char *take(session *s, size_t bytes) {
+    s->unused += LINES(bytes);
+    return s->unused - LINES(bytes);
 }
 
 /* ---- Files ---- */
@@ -66,12 +80,9 @@ static void close_file(FILE *file, const char *path) {
 }
 
 /* The path of a file in the same folder as this program. */
-static char *beside(const char *program, const char *name) {
+static const char *beside(char path[FILENAME_MAX], const char *program, const char *name) {
     const char *slash = strrchr(program, '/');
-    size_t folder = slash ? (size_t)(slash - program) + 1 : 0;
-    char *path = allocate(folder + strlen(name) + 1);
-    memcpy(path, program, folder);
-    strcpy(path + folder, name);
+    snprintf(path, FILENAME_MAX, "%.*s%s", slash ? (int)(slash - program) + 1 : 0, program, name);
     return path;
 }
 
@@ -110,21 +121,19 @@ static void init(session *s, const char *source, const void *weights, size_t byt
 
 static void init_from_file(session *s, const char *path) {
     size_t room = MODEL_WEIGHTS_BYTES + 1; /* to notice a longer file */
-    char *weights = allocate(room);
+    char *weights = take(s, room);
     FILE *file = open_file(path, "rb");
     size_t bytes = fread(weights, 1, room, file);
     close_file(file, path);
     init(s, path, weights, bytes);
-    free(weights);
 }
 
 static void init_by_default(session *s, const char *program) {
 #ifdef MODEL_EMBEDDED
     init(s, program, model_weights, MODEL_WEIGHTS_BYTES);
 #else
-    char *path = beside(program, "model.weights");
-    init_from_file(s, path);
-    free(path);
+    char path[FILENAME_MAX];
+    init_from_file(s, beside(path, program, "model.weights"));
 #endif
 }
 
@@ -172,11 +181,10 @@ static void check_samples(const session *s, const char *path) {
             read_sample(file, path, s->inputs[i].data, s->inputs[i].bytes);
         run(s);
         for (const tensor *y = s->outputs; y < s->outputs + MODEL_OUTPUT_COUNT; y++) {
-            char *expected = allocate(y->bytes);
+            char *expected = s->unused;
             read_sample(file, path, expected, y->bytes);
             if (!agrees(y, expected))
                 fail("@sample_kind@ input %d: '%s' differs from its answer", sample, y->name);
-            free(expected);
         }
         printf("@sample_kind@ input %d: ok\n", sample);
     }
@@ -225,18 +233,18 @@ int main(int argc, char **argv) {
         fail("the model has %d input(s) and %d output(s)\n%s", MODEL_INPUT_COUNT, MODEL_OUTPUT_COUNT,
              USAGE);
 
-    s.packed = allocate(MODEL_PACKED_BYTES);
-    s.arena = allocate(MODEL_ARENA_BYTES);
-    for (int i = 0; i < MODEL_INPUT_COUNT; i++) s.inputs[i].data = allocate(s.inputs[i].bytes);
-    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) s.outputs[i].data = allocate(s.outputs[i].bytes);
+    s.unused = new_pool();
+    s.packed = take(&s, MODEL_PACKED_BYTES);
+    s.arena = take(&s, MODEL_ARENA_BYTES);
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++) s.inputs[i].data = take(&s, s.inputs[i].bytes);
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) s.outputs[i].data = take(&s, s.outputs[i].bytes);
     if (weights) init_from_file(&s, weights);
     else init_by_default(&s, argv[0]);
 
     if (count == 0) {
-        char *path = beside(argv[0], "samples.bin");
-        check_samples(&s, path);
+        char path[FILENAME_MAX];
+        check_samples(&s, beside(path, argv[0], "samples.bin"));
         print_latency(&s);
-        free(path);
     } else if (separate) {
         for (int i = 0; i < MODEL_INPUT_COUNT; i++) read_tensors(*paths++, s.inputs + i, 1);
         run(&s);
@@ -246,10 +254,5 @@ int main(int argc, char **argv) {
         run(&s);
         write_tensors(paths[1], s.outputs, MODEL_OUTPUT_COUNT);
     }
-
-    for (int i = 0; i < MODEL_INPUT_COUNT; i++) free(s.inputs[i].data);
-    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) free(s.outputs[i].data);
-    free(s.arena);
-    free(s.packed);
     return 0;
 }

@@ -121,7 +121,9 @@ OPTIMIZERS = {
     "adam": lambda m: optimizer.build_adam(m, 0.05, beta1=0.8, max_gradient_norm=0.5),
     "adagrad": lambda m: optimizer.build_adagrad(m, 0.1, weight_decay=0.1),
     "adadelta": lambda m: optimizer.build_adadelta(m, 1.0),
-    "ftrl": lambda m: optimizer.build_ftrl(m, engine="", alpha=0.5, beta=1.0, lambda1=0.01, lambda2=0.0),
+    "ftrl": lambda m: optimizer.build_ftrl(
+        m, engine="", alpha=0.5, beta=1.0, lambda1=0.01, lambda2=0.0
+    ),
     "by norm": lambda m: clipped(m, grad_clip_method="by_norm", clip_threshold=0.1),
     "by value": lambda m: clipped(m, grad_clip_method="by_value", clip_min=-0.1, clip_max=0.05),
 }

@@ -22,8 +22,7 @@ from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Shape, Tensor
 from predictor.expectations import example_shape, explain
 from predictor.graph.constants import fold_constants
-from predictor.graph.ir import Graph, Value
-from predictor.graph.kinds import Reference
+from predictor.graph.ir import Value
 from predictor.graph.optimise import static_graph
 from predictor.graph.tracing import NotStatic
 from predictor.graph.translations import translation_of
@@ -53,7 +52,7 @@ def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int)
     if unknown_operators(signature.net):
         _refuse(_without_kernels(signature))
     inputs = _inputs(model, signature, {name: tuple(shape) for name, shape in shapes.items()})
-    steps, names = Program(signature.net).steps, signature.outputs
+    steps, names = Program(signature.net).steps, _outputs(signature)
     needed = set(map(id, operators_for([step.op for step in steps], names)))
     steps = [step for step in steps if id(step.op) in needed]
     try:
@@ -62,11 +61,6 @@ def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int)
         _refuse(_without_kernels(signature, inputs), str(error))
     except OperatorError as error:
         raise explain(signature, inputs, error) from None
-
-    if spare := _by_products(graph, names):
-        warnings.warn(f"the outputs leave out the by-products {listing(spare)}", stacklevel=3)
-        names = [name for name in names if name not in spare]
-        graph = static_graph(steps, signature.weights, inputs, names)
 
     made = {value for node in graph.nodes for value in node.outputs}
     computed = [value for value in dict.fromkeys(graph.outputs) if value in made]
@@ -117,17 +111,15 @@ def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dic
     return phantoms
 
 
-def _by_products(graph: Graph, names: list[str]) -> list[str]:
-    """Outputs such as Dropout's mask, which `mobile_exporter` declares and no kernel makes."""
-    auxiliary = {
-        value
-        for node in graph.nodes
-        if isinstance(node.kind, Reference)
-        for position, value in enumerate(node.outputs)
-        if is_auxiliary(node.kind.step.op, position)
-    }
-    spare = [name for name, value in zip(names, graph.outputs, strict=True) if value in auxiliary]
-    return spare if len(spare) < len(names) else []
+def _outputs(signature: Signature) -> list[str]:
+    """Less by-products such as Dropout's mask, which `mobile_exporter` declares before the rest."""
+    names = signature.outputs
+    writers = {name: (op, i) for op in signature.net.op for i, name in enumerate(op.output)}
+    spare = [name for name in names if name in writers and is_auxiliary(*writers[name])]
+    if len(spare) in (0, len(names)):
+        return names
+    warnings.warn(f"the outputs leave out the by-products {listing(spare)}", stacklevel=4)
+    return [name for name in names if name not in spare]
 
 
 def _without_kernels(signature: Signature, fed: Iterable[str] = ()) -> list[OperatorDef]:
@@ -145,7 +137,9 @@ def _without_kernels(signature: Signature, fed: Iterable[str] = ()) -> list[Oper
 def _refuse_without_shapes(model: Model, signature: Signature, names: list[str]) -> NoReturn:
     if hint := model.explain_missing():
         raise InputError(f"no value was given for {listing(names)}{hint}")
-    message = f"C needs the shape of {listing(names)}: give it like --shape {names[0]}=1,3,224,224"
+    message = (
+        f"C needs the shape of {listing(names)}: give it like --shape {names[0]}=SIZE,SIZE,..."
+    )
     if lacking := {op.type for op in _without_kernels(signature)}:
         message += f". Even so, there may be no kernel for {listing(sorted(lacking), len(lacking))}"
     raise InputError(message)

@@ -93,7 +93,7 @@ def test_weights_that_changed_since_bundling_fail_the_check(tmp_path):
 def test_outputs_that_are_inputs_constants_or_repeated(tmp_path):
     ops = [op("Concat", "x x", "y sizes", axis=1), op("Alias", "y", "same")]
     weights = {"w": np.array([7, -8, 1 << 40])}
-    model = model_of(ops, weights, ["y", "x", "sizes", "same", "w", "y"], ["x"])
+    model = model_of(ops, weights, ["y", "x", "same", "w", "y"], ["x"])
     exported(model, tmp_path, {"x": FLOATS})
     assert call(tmp_path / "demo").startswith("made-up input 0: ok")
 

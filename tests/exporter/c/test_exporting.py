@@ -65,7 +65,7 @@ def test_operators_without_kernels_are_listed_at_once(tmp_path, blocker):
     assert "Cos: 2, the first of which writes 'a'" in message
 
 
-def test_by_products_that_no_kernel_makes_are_left_out(tmp_path):
+def test_by_products_are_left_out(tmp_path):
     model = model_of([op("LRN", "x", "y scale", size=3, alpha=1.0, beta=0.5)], None, ["y", "scale"])
     with pytest.warns(UserWarning, match="leave out the by-products 'scale'"):
         netbrew.export_c(model, tmp_path, shapes=IMAGE)

@@ -113,16 +113,18 @@ def _parts(tasks: list[Task]) -> Iterator[tuple[list[Task], bool]]:
 
 def _is_compilable(task: Task) -> bool:
     step = task.step
+    if task.gives_sizes:
+        return True
     if translation := translation_of(step):
         settings = step.inputs[translation.data :] if translation.data else ()
-        return not task.has_hidden_inputs and all(name in task.constants for name in settings)
+        return not task.has_hidden_inputs and {*task.constants, *task.sizes}.issuperset(settings)
     quantised = step.op.type.startswith("Int8") and step.op.type != "Int8RoIAlign"
     return quantised and is_built_in(step) and step.operator.shape is not None
 
 
 def _computes(task: Task) -> bool:
     translation = translation_of(task.step)
-    return not translation or translation.computes
+    return not task.gives_sizes and (not translation or translation.computes)
 
 
 def _reads_and_writes(tasks: list[Task]) -> tuple[list[str], list[str]]:

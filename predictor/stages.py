@@ -60,12 +60,16 @@ class Compiled:
         self, tasks: list[Task], reads: list[str], writes: list[str], compiler: Compiler
     ) -> None:
         self._tasks, self._reads, self._writes = tasks, reads, writes
+        is_size = {name: name in task.sizes for task in reversed(tasks) for name in task.variables}
+        self._keys = [_sizes_of if is_size[name] else _type_of for name in reads]
         self.plan_for = lru_cache(PLANS_KEPT)(partial(_make_plan, tasks, reads, writes, compiler))
 
     def run(self, environment: Environment) -> None:
         blobs = environment.blobs
         inputs = list(map(blobs.get, self._reads))
-        if plan := self.plan_for(*map(_type_of, inputs)):
+        if plan := self.plan_for(
+            *[key(blob) for key, blob in zip(self._keys, inputs, strict=True)]
+        ):
             try:
                 blobs.update(zip(self._writes, plan.run(inputs), strict=True))
             except (NetbrewError, MemoryError):
@@ -124,8 +128,18 @@ def _type_of(blob: Blob) -> Hashable:
     return None
 
 
-def _stand_in(shape: Any, dtype: Any, *grid: Any) -> Blob:
-    return Int8Tensor(phantom(shape, dtype), *grid) if grid else phantom(shape, dtype)
+def _sizes_of(blob: Blob) -> Hashable:
+    """A plan depends on the values of a blob that holds sizes."""
+    return (blob.shape, blob.dtype, blob.tobytes()) if isinstance(blob, np.ndarray) else None
+
+
+def _stand_in(shape: Any, dtype: Any, *more: Any) -> Blob:
+    match more:
+        case [bytes(values)]:
+            return np.frombuffer(values, dtype).reshape(shape)
+        case [scale, zero_point]:
+            return Int8Tensor(phantom(shape, dtype), scale, zero_point)
+    return phantom(shape, dtype)
 
 
 def _make_plan(

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from interpreter.executor import Environment
+from interpreter.ops.activations import Gelu
+from interpreter.ops.elementwise import erf
+from interpreter.ops.normalization import standardise
 from interpreter.window import Geometry
 from netdef.tensors import Tensor
 from predictor.backends import numpy_conv
@@ -39,6 +42,8 @@ _UNARY: dict[str, Callable[[Tensor, float], Tensor]] = {
     "exp": lambda x, _: np.exp(x),
     "abs": lambda x, _: np.abs(x),
     "sqrt": lambda x, _: np.sqrt(x),
+    "erf": lambda x, _: erf(x),
+    "gelu": lambda x, _: Gelu(x),
 }
 
 
@@ -79,6 +84,8 @@ def choose(node: Node) -> Kernel:
             return Kernel("lrn", partial(_lrn, kind))
         case kinds.InstanceNorm():
             return Kernel("instance norm", partial(_instance_norm, kind))
+        case kinds.Standardise(epsilon):
+            return Kernel("standardise", lambda x: standardise(x, epsilon)[0])
         case kinds.Softmax():
             return Kernel("softmax", _softmax)
         case kinds.Pad():

@@ -22,8 +22,18 @@ _MOST_STEPS = 16  # in one node; each fold holds on to the one before, so chains
 
 
 def find_affines(graph: Graph) -> Graph:
-    """Arithmetic with one constant for each channel becomes an `Affine`, which can be folded."""
-    return replace(graph, nodes=[_as_affine(node) or node for node in graph.nodes])
+    """Arithmetic with one constant for each channel becomes an `Affine`, where it can be folded.
+
+    Elsewhere it stays, and rounds as the reference does: a `Floor` may be next.
+    """
+    nodes, foldable = [], set[Value]()
+    for node in graph.nodes:
+        if not foldable.isdisjoint(node.inputs):
+            node = _as_affine(node) or node
+        if isinstance(node.kind, Conv | ConvTranspose | Affine):
+            foldable.add(node.output)
+        nodes.append(node)
+    return replace(graph, nodes=nodes)
 
 
 def fuse(graph: Graph) -> Graph:

@@ -85,7 +85,7 @@ class Binary:
 
 @dataclass(frozen=True)
 class Unary:
-    function: Literal["leaky_relu", "elu", "sigmoid", "tanh", "exp", "abs", "sqrt"]
+    function: Literal["leaky_relu", "elu", "sigmoid", "tanh", "exp", "abs", "sqrt", "erf", "gelu"]
     alpha: float = 0.0
 
 
@@ -139,6 +139,13 @@ class InstanceNorm:
 
     scale: Tensor
     bias: Tensor
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Standardise:
+    """Give each row of a matrix a mean of 0 and a variance of 1."""
+
     epsilon: float
 
 
@@ -215,6 +222,7 @@ Kind: TypeAlias = (
     | AveragePool
     | LRN
     | InstanceNorm
+    | Standardise
     | Softmax
     | Pad
     | ChannelShuffle

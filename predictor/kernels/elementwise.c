@@ -42,9 +42,22 @@ INLINE void map(const nb_call *call, vec (*function)(const vec *), const int ari
     }
 }
 
+INLINE vec magnitude(vec x) { return (vec)((uvec)x << 1 >> 1); }
+
 HELPER vec hyperbolic_tangent(vec x) {
     vec e = exponential_minus_one(x + x);
     return e / (e + 2.0f);
+}
+
+/* Near zero its series, and elsewhere formula 7.1.26 of Abramowitz and Stegun. */
+HELPER vec error_function(vec x) {
+    static const float terms[] = {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+    vec size = magnitude(x), square = x * x, t = 1.0f / (size * 0.3275911f + 1.0f);
+    vec sum = splat(1.061405429f);
+    UNROLL for (int i = 0; i < 4; i++) sum = mul_add(sum, t, splat(terms[i]));
+    vec far = 1.0f - sum * t * exponential(-square);
+    vec near = (((square * (-1 / 42.f) + 1 / 10.f) * square - 1 / 3.f) * square + 1.0f) * 1.12837917f;
+    return choose(size < 0.25f, near * x, choose(x < 0, -far, far));
 }
 
 /* The kernel map_NAME: `formula` of the inputs x[0], x[1], ... */
@@ -53,11 +66,13 @@ HELPER vec hyperbolic_tangent(vec x) {
     KERNEL map_##name(const nb_call *call) { map(call, name##_formula, arity); }
 
 MAP(clamp, 1, x[0])
-MAP(abs, 1, (vec)((uvec)x[0] << 1 >> 1))
+MAP(abs, 1, magnitude(x[0]))
 MAP(sqrt, 1, square_root(x[0]))
 MAP(exp, 1, exponential(x[0]))
 MAP(sigmoid, 1, 1.0f / (1.0f + exponential(-x[0])))
 MAP(tanh, 1, hyperbolic_tangent(x[0]))
+MAP(erf, 1, error_function(x[0]))
+MAP(gelu, 1, x[0] * 0.5f * (error_function(x[0] * 0.707106781f) + 1.0f))
 MAP(add, 2, x[0] + x[1])
 MAP(sub, 2, x[0] - x[1])
 MAP(mul, 2, x[0] * x[1])

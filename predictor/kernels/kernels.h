@@ -134,6 +134,11 @@ typedef struct {
 } nb_lrn;
 
 typedef struct {
+    nb_rows rows;
+    float epsilon;
+} nb_standardise;
+
+typedef struct {
     nb_image y, x;
     float epsilon;
 } nb_instance_norm;

@@ -1,24 +1,61 @@
-/* Softmax, local response normalisation and instance normalisation. */
+/* Softmax, and layer, local response and instance normalisation. */
 #include "exp.h"
+
+enum { SHORT_SUM = 32 * LANES }; /* terms that are added in float, before a double takes over */
+
+/* The sum over a row of x - centre, or of its square. */
+INLINE float row_sum(const float *x, idx count, float centre, const int squared) {
+    double total = 0;
+    for (idx c = 0; c < count;) {
+        vec sums = {0};
+        for (idx end = min(c + SHORT_SUM, count); c < end; c += LANES) {
+            vec offset = load_some(x + c, end - c) - centre;
+            for (idx lane = end - c; lane < LANES; lane++) offset[lane] = 0;
+            sums += squared ? offset * offset : offset;
+        }
+        total += sum_lanes(sums);
+    }
+    return (float)total;
+}
+
+HELPER float row_peak(const float *x, idx count) {
+    vec peaks = splat(x[0]);
+    idx c = 0;
+    for (; c + LANES <= count; c += LANES) peaks = at_least(load(x + c), peaks);
+    float peak = x[0];
+    for (int lane = 0; c && lane < LANES; lane++) peak = peaks[lane] > peak ? peaks[lane] : peak;
+    for (; c < count; c++) peak = x[c] > peak ? x[c] : peak;
+    return peak;
+}
 
 /* Operands: y, x. */
 KERNEL softmax(const nb_call *call) {
-    const nb_rows *r = call->numbers;
-    span rows = share(call, r->rows);
+    const nb_rows r = *(const nb_rows *)call->numbers;
+    span rows = share(call, r.rows);
     for (idx row = rows.begin; row < rows.end; row++) {
-        float *y = (float *)call->operands[0] + row * r->y_step;
-        const float *x = (const float *)call->operands[1] + row * r->x_step;
-        float peak = x[0];
-        for (idx c = 1; c < r->channels; c++) peak = x[c] > peak ? x[c] : peak;
+        float *y = (float *)call->operands[0] + row * r.y_step;
+        const float *x = (const float *)call->operands[1] + row * r.x_step;
+        float peak = row_peak(x, r.channels);
+        for (idx c = 0; c < r.channels; c += LANES)
+            store_some(y + c, exponential(load_some(x + c, r.channels - c) - peak), r.channels - c);
+        float scale = 1 / row_sum(y, r.channels, 0, 0);
+        for (idx c = 0; c < r.channels; c += LANES)
+            store_some(y + c, load_some(y + c, r.channels - c) * scale, r.channels - c);
+    }
+}
 
-        double total = 0;
-        for (idx c = 0; c < r->channels; c += LANES) {
-            idx count = r->channels - c;
-            store_some(y + c, exponential(load_some(x + c, count) - peak), count);
-            total += sum_lanes(load_some(y + c, count));
-        }
-        for (idx c = 0; c < r->channels; c += LANES)
-            store_some(y + c, load_some(y + c, r->channels - c) / (float)total, r->channels - c);
+/* Operands: y, x. */
+KERNEL standardise(const nb_call *call) {
+    const nb_standardise *s = call->numbers;
+    const idx count = s->rows.channels;
+    span rows = share(call, s->rows.rows);
+    for (idx row = rows.begin; row < rows.end; row++) {
+        float *y = (float *)call->operands[0] + row * s->rows.y_step;
+        const float *x = (const float *)call->operands[1] + row * s->rows.x_step;
+        float mean = x[0] + row_sum(x, count, x[0], 0) / (float)count;
+        float scale = 1 / sqrtf(row_sum(x, count, mean, 1) / (float)count + s->epsilon);
+        for (idx c = 0; c < count; c += LANES)
+            store_some(y + c, (load_some(x + c, count - c) - mean) * scale, count - c);
     }
 }
 

@@ -133,7 +133,11 @@ class Builder:
         self.steps.append(step)
 
     def pack(self, kernel: str, numbers: Numbers, size: int, *sources: View | None) -> View:
-        """A buffer of `size` four-byte elements, which `kernel` fills from constants."""
+        """A buffer of `size` four-byte elements, which `kernel` fills: once, if from constants."""
+        if any(source and source.buffer.constant is None for source in sources):
+            packed = self.temporary([size])
+            self.emit(kernel, "nb_filter", numbers, [packed, *sources], size)
+            return packed
         packed = Buffer("packed", size, FLOAT32).view(check_size([size]))
         operands = (packed, *sources)
         self.packing.append(

@@ -15,6 +15,8 @@ from predictor.plan.steps import Numbers, named
 
 LARGEST_PACKED_DENSE = 4 << 20
 """Larger weights are used where they lie, since a packed copy would double a model's memory."""
+ROWS_WORTH_PACKING = 12
+"""With fewer, it does not pay to pack a matrix in every run."""
 
 
 def dense(b: Builder, y: View, x: View, kind: kinds.Dense) -> None:
@@ -30,8 +32,19 @@ def dense(b: Builder, y: View, x: View, kind: kinds.Dense) -> None:
 
 
 def matmul(b: Builder, y: View, left: View, right: View) -> None:
-    axes = range(len(right.shape))
-    _dot_products(b, y, left, right.transposed(*axes[:-2], axes[-1], axes[-2]))
+    axes, (rows, outputs) = range(len(right.shape)), y.shape[-2:]
+    weight = right.transposed(*axes[:-2], axes[-1], axes[-2])
+    if rows < ROWS_WORTH_PACKING or outputs < 8 or weight.size > LARGEST_PACKED_DENSE:
+        _dot_products(b, y, left, weight)
+        return
+    # Each pair of matrices is one group of a pointwise convolution.
+    groups, inputs = math.prod(y.shape[:-2]), left.shape[-1]
+    x = loops.reshape(b, left, (groups, rows, inputs)).transposed(1, 0, 2)
+    x = loops.reshape(b, x, (1, 1, rows, groups * inputs))
+    f = Filter(loops.reshape(b, weight, (groups, outputs, 1, 1, inputs)))
+    products = b.temporary((rows, groups, outputs))
+    convolve(b, products.reshaped(1, 1, rows, groups * outputs), x, f, Sweep((1, 1)))
+    loops.copy(b, y.reshaped(groups, rows, outputs), products.transposed(1, 0, 2))
 
 
 def _dot_products(
@@ -75,6 +88,11 @@ def pool(
 def softmax(b: Builder, y: View, x: View) -> None:
     y, x, numbers = _rows(b, y, x)
     b.emit("softmax", "nb_rows", numbers, [y, x], y.size * 4)
+
+
+def standardise(b: Builder, y: View, x: View, epsilon: float) -> None:
+    y, x, rows = _rows(b, y, x)
+    b.emit("standardise", "nb_standardise", {"rows": rows, "epsilon": epsilon}, [y, x], y.size)
 
 
 def lrn(b: Builder, y: View, x: View, kind: kinds.LRN) -> None:

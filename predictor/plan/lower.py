@@ -74,6 +74,8 @@ def _lower_node(b: Builder, node: Node) -> bool:
             layers.lrn(b, b.result(), x, lrn)
         case kinds.InstanceNorm() as norm:
             layers.instance_norm(b, b.result(), x, norm)
+        case kinds.Standardise(epsilon):
+            layers.standardise(b, b.result(), x, epsilon)
         case kinds.Softmax():
             layers.softmax(b, b.result(), x)
 

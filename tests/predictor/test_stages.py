@@ -35,6 +35,28 @@ def test_convolutions_after_a_shape_that_depends_on_data(backend):
     assert compare(model, backend, *feeds) == {"BooleanMask"}
 
 
+def test_arithmetic_on_shapes_is_done_once_for_each_plan(backend):
+    ops = [
+        op("Shape", "x", "shape"),
+        op("Gather", "shape first", "batch"),
+        op("Negative", "x", "t"),  # on the reference, so the sizes go from one stage to another
+        op("Concat", "batch rest", "sizes parts", axis=0),
+        op("Reshape", "flat sizes", "rows old"),
+        op("Softmax", "rows", "y"),
+    ]
+    weights = {"first": np.array([0]), "rest": np.array([-1])}
+    model = model_of([conv("x", "x"), *ops], WEIGHTS | weights)
+    model.predict_net.external_output[:] = ["y", "t", "sizes"]
+    feeds = [{"x": X[:batch], "flat": normal(12)} for batch in (2, 3, 2)]
+    assert compare(model, backend, *feeds) == {"Negative"}
+
+
+def test_arithmetic_before_a_floor_rounds_as_the_reference_does(backend):
+    model = model_of([op("Div", "x d", "t"), op("Floor", "t", "y")], {"d": np.float32([41])})
+    [y] = Predictor(model, backend=backend).run([np.arange(500, dtype=np.float32) * 41])
+    assert y.tolist() == list(range(500))
+
+
 def test_convolutions_inside_a_branch(backend):
     branches = {
         "then_net": NetDef(op=[conv("x", "t"), op("Relu", "t", "y")]),

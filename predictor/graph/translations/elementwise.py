@@ -15,6 +15,7 @@ _FOLDS: dict[str, Any] = {"Sum": "add", "SumRelu": "add", "Max": "max", "Min": "
 _UNARY: dict[str, Any] = {
     "Abs": "abs",
     "Elu": "elu",
+    "Erf": "erf",
     "Exp": "exp",
     "LeakyRelu": "leaky_relu",
     "Sigmoid": "sigmoid",
@@ -44,6 +45,21 @@ def _prelu(e: Emitter, x: Value, slope: Tensor) -> Result:
 @translates("Swish")
 def _swish(e: Emitter, x: Value) -> Result:
     return e.node(Binary("mul"), x, e.node(Unary("sigmoid"), x))
+
+
+@translates("Gelu")
+def _gelu(e: Emitter, x: Value) -> Result:
+    if not e["fast_gelu"]:
+        return e.node(Unary("gelu"), x)
+    gain = math.sqrt(8 / math.pi)  # (1 + tanh(t)) / 2 is sigmoid(2t)
+    bend = e.node(Binary("mul"), _square(e, x), e.number(0.044715 * gain))
+    slope = e.node(Binary("add"), bend, e.number(gain))
+    return e.node(Binary("mul"), x, e.node(Unary("sigmoid"), e.node(Binary("mul"), x, slope)))
+
+
+@translates("Sqr")
+def _square(e: Emitter, x: Value) -> Value:
+    return e.node(Binary("mul"), x, x)
 
 
 @translates("HardSigmoid")

@@ -9,13 +9,15 @@ from interpreter.axes import as_matrix, split_shape
 from interpreter.window import Geometry, channels_first
 from netdef.tensors import Shape, Tensor
 from predictor.graph import kinds
-from predictor.graph.emitter import Emitter
+from predictor.graph.emitter import Emitter, constant
 from predictor.graph.ir import Value
 from predictor.graph.kinds import RELU
+from predictor.graph.layout import TO_NCHW, TO_NHWC
 from predictor.graph.sharing import shared
 from predictor.graph.translations.table import Result, translates
 
 _WIDEST_PAD = 256  # wider ones are left to the reference, which checks the padded image's size
+_LONGEST_SUM = 4096  # a longer one, term by term in float32, would lose digits
 
 
 @translates("Conv", "Conv2D", "ConvRelu")
@@ -116,6 +118,42 @@ def _offset(gain: Tensor, bias: Tensor, mean: Tensor) -> Any:
 def _instance_norm(e: Emitter, x: Value, scale: Tensor, bias: Tensor) -> Result:
     norm = kinds.InstanceNorm(shared(np.ravel, scale), shared(np.ravel, bias), e["epsilon"])
     return e.on_channels_last(norm, x) if len(x.shape) == 4 else None
+
+
+@translates("LayerNorm")
+def _layer_norm(e: Emitter, x: Value, *affine: Tensor) -> Result:
+    rows = _as_matrix(e, x)
+    y = e.node(kinds.Standardise(e["epsilon"]), rows, shape=rows.shape)
+    if e["elementwise_affine"]:
+        scale, bias = (shared(np.ravel, values) for values in affine)
+        y = e.node(kinds.Affine(scale, bias), y, shape=rows.shape)
+    return e.reshaped(y, x.shape)
+
+
+@translates("ReduceMean")
+def _mean(e: Emitter, x: Value) -> Result:
+    """Along the last axis, it is a dense layer with one output."""
+    rank, length = len(x.shape), math.prod(x.shape[-1:])
+    if tuple(e["axes"]) not in [(-1,), (rank - 1,)] or length > _LONGEST_SUM:
+        return None
+    rows = e.reshaped(x, (x.size // length, length))
+    dense = kinds.Dense(shared(np.full, (1, length), 1 / length, np.float32))
+    return e.reshaped(e.node(dense, rows, shape=(rows.shape[0], 1)), e.shape)
+
+
+@translates("ResizeNearest")
+def _resize(e: Emitter, x: Value, *scales: Tensor) -> Result:
+    """By whole factors, it is a product with ones that broadcasts each pixel."""
+    tall, wide = scales[0].tolist() if scales else (e["height_scale"], e["width_scale"])
+    if len(x.shape) != 4 or tall % 1 or wide % 1:
+        return None
+    image = e.transposed(x, TO_NHWC) if e["order"] == "NCHW" else x
+    (n, h, w, c), tall, wide = image.shape, int(tall), int(wide)
+    ones = constant(shared(np.ones, (1, 1, tall, 1, wide, 1), np.float32))
+    pixels = e.reshaped(image, (n, h, 1, w, 1, c))
+    y = e.node(kinds.Binary("mul"), pixels, ones, shape=(n, h, tall, w, wide, c))
+    y = e.reshaped(y, (n, h * tall, w * wide, c))
+    return e.transposed(y, TO_NCHW) if e["order"] == "NCHW" else y
 
 
 @translates("LRN")

@@ -128,9 +128,9 @@ def test_fully_connected(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_batches_of_matrix_products(seed):
+def test_batches_of_matrix_products_with_few_rows(seed):
     rng = np.random.default_rng(seed)
-    (m, k, n), transposed = rng.integers(1, 20, 3), seed % 2
+    (m, k, n), transposed = rng.integers(1, [12, 20, 20]), seed % 2
     feeds = {
         "a": normal(rng, 2, 3, m, k),
         "b": normal(rng, 2, 3, *((n, k) if transposed else (k, n))),

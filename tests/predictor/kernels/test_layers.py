@@ -72,8 +72,43 @@ def test_instance_normalisation(seed):
     Case([op("InstanceNorm", "x s b")], {"x": x}, weights).check("instance_norm")
 
 
+@pytest.mark.parametrize("columns", [1, 3, 16, 37, 1500])
+def test_layer_normalisation(columns):
+    rng = np.random.default_rng(columns)
+    x = normal(rng, 2, 3, columns) + 5
+    x[0, 0, -1] = np.nan
+    weights = {"s": normal(rng, columns), "b": normal(rng, columns)}
+    norm = op("LayerNorm", "x s b", "y mean std", axis=2, elementwise_affine=True)
+    Case([norm], {"x": x}, weights).check("standardise")
+    Case([op("ReduceMean", "x", axes=[-1])], {"x": x}).check()
+
+
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+def test_resizing_by_whole_factors(order):
+    resize = op("ResizeNearest", "x", height_scale=2.0, width_scale=3.0, order=order)
+    Case([resize], {"x": image(np.random.default_rng(0))}).check(tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_products_of_matrices_that_are_packed_in_each_run(seed):
+    rng = np.random.default_rng(seed)
+    stack, (rows, depth, columns) = [(), (3,), (2, 2)][seed % 3], rng.integers(12, 80, 3)
+    a, b = normal(rng, *stack, rows, depth) / 8, normal(rng, *stack, depth, columns)
+    flips = {"trans_a": seed % 2, "trans_b": seed // 4}
+    a, b = (
+        x.swapaxes(-1, -2).copy() if f else x for x, f in zip((a, b), flips.values(), strict=True)
+    )
+    Case([op("BatchMatMul", "a b", **flips)], {"a": a, "b": b}).check("pack_conv", "conv")
+
+
+def test_gelu_by_tanh():
+    x = normal(np.random.default_rng(0), 301) * 5
+    Case([op("Gelu", "x", fast_gelu=True)], {"x": x}).check(tolerance=1e-6)
+
+
 @pytest.mark.parametrize(
-    "kind", ["Relu", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Exp", "Abs", "Sqrt"]
+    "kind",
+    ["Relu", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Exp", "Abs", "Sqrt", "Sqr", "Erf", "Gelu"],
 )
 def test_functions_of_one_number(kind):
     x = np.concatenate([SPECIAL, normal(np.random.default_rng(0), 301) * 5])

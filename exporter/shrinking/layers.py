@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,8 @@ class Layer:
             places = view.shape[1:]
         count = math.prod(places)
         chosen = np.sort(random.choice(count, min(most, count), replace=False))
-        picked: Tensor = view[(..., *np.unravel_index(chosen, places))]
+        index: tuple[Any, ...] = (..., *np.unravel_index(chosen, places))
+        picked: Tensor = view[index]
         return picked.reshape(arguments.get("group", 1), -1, len(chosen))
 
     def _channels_first(self, x: Tensor) -> Tensor:

@@ -6,7 +6,6 @@ those before it. This is Babai's nearest plane, as GPTQ (Frantar et al., 2022) a
 """
 
 import math
-from functools import reduce
 
 import numpy as np
 
@@ -20,7 +19,7 @@ _VALUES_AT_ONCE = 1 << 21
 # What is assumed of inputs that were not seen: the share of their mean square that is common to
 # all of them, how alike neighbouring pixels are, and how many seen columns that guess is worth.
 _COMMON, _NEIGHBOURS, _WORTH_OF_GUESS = 0.3, 0.7, 64
-_DAMPING = 0.01
+_LEAST_GUESS = 0.3  # its least share, since later inputs will not be quite like those seen
 
 
 class Moments:
@@ -48,15 +47,17 @@ class Moments:
 
     def estimate(self) -> Tensor:
         """Up to a factor: what was seen, with the guess filling in where that is little."""
-        distances = (abs(np.subtract.outer(range(size), range(size))) for size in self.layer.kernel)
-        nearness = reduce(np.kron, (_NEIGHBOURS**d for d in distances), np.ones((1, 1)))
-        guess: Tensor = _COMMON + (1 - _COMMON) * np.kron(np.eye(self._channels), nearness)
+        nearness: Tensor = np.eye(self._channels)
+        for size in self.layer.kernel:
+            distances = abs(np.subtract.outer(range(size), range(size)))
+            nearness = np.kron(nearness, _NEIGHBOURS**distances)
+        guess: Tensor = _COMMON + (1 - _COMMON) * nearness
         if not isinstance(self._sums, np.ndarray) or not np.isfinite(self._sums).all():
             return guess
         power = np.einsum("...ii->...i", self._sums).mean(-1)[..., None, None]
         seen = self._sums / np.where(power > 0, power, 1)
-        share = _WORTH_OF_GUESS / (_WORTH_OF_GUESS + self._count)
-        mixed: Tensor = (1 - share) * seen + share * guess + _DAMPING * np.eye(self.length)
+        share = max(_WORTH_OF_GUESS / (_WORTH_OF_GUESS + self._count), _LEAST_GUESS)
+        mixed: Tensor = (1 - share) * seen + share * guess
         return mixed
 
 

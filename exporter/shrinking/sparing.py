@@ -48,7 +48,7 @@ def noisiest(
 
 
 def _share_zeroed(layer: Layer, form: Small) -> float:
-    before = np.count_nonzero(layer.weight)
+    before = int(np.count_nonzero(layer.weight))
     after = np.count_nonzero(form.codes if isinstance(form, Int8Weight) else form)
     return float((before - after) / max(before, 1))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 
 from netbrew.batch.classifier import Answer, Classifier, Setup
 from netbrew.batch.samples import Sample

@@ -3,7 +3,7 @@
 import warnings
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, cast
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import typer
@@ -46,7 +46,7 @@ def checked_precision(weights: str | None, target: str, dataset: Path | None) ->
     elif dataset and name in (None, "fp32"):
         problem = "--calibrate needs --weights int8 or fp16"
     else:
-        return cast(Precision | None, name)
+        return name
     raise typer.BadParameter(problem, param_hint="--weights")
 
 

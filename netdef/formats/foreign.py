@@ -30,7 +30,6 @@ _OTHER_FILES = {
     rb"PK\x03\x04|PK\x05\x06": "a zip archive: unpack it first",
     rb"\x80[\x02-\x05]": f"a Python pickle (.pkl), {_WEIGHTS}",
     rb'(?s).{4}\x00{4}\{"': f"a .safetensors file, {_WEIGHTS}",
-    rb"\xff\xfe|\xfe\xff": "UTF-16 text, as PowerShell's > writes: save it as UTF-8",
     rb"\x93NUMPY": "a numpy array (.npy), not a net",
     rb"\x89PNG|\xff\xd8\xff": "an image, not a net",
     rb"\x89HDF": "an HDF5 file, as Keras writes, not a Caffe2 net: convert it to ONNX first",

@@ -1,6 +1,8 @@
 """One NetDef, binary or text, from a file, bytes or a message."""
 
+import codecs
 import io
+import json
 import os
 import re
 from dataclasses import replace
@@ -62,6 +64,8 @@ def _read(stream: BinaryIO, name: str) -> InitNet:
 
 def _is_text(head: bytes, name: str) -> bool:
     """Files are often misnamed. A binary net has a control character before each operator."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's > writes these
+        return True
     named_so = name.lower().endswith(TEXT_SUFFIXES)
     return not _CONTROL_CHARACTER.search(head) and (named_so or bool(_TEXT_FIELD.search(head)))
 
@@ -95,7 +99,7 @@ def _is_too_deep(stream: BinaryIO, size: int) -> bool:
 
 def _read_text(data: bytes, name: str) -> InitNet:
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         raise FormatError(f"{name} should be saved as UTF-8: {error}") from None
     text = _STRING_OR_OLD_NAME.sub(lambda match: match[1] or "device_id", text)

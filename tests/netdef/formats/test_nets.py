@@ -83,6 +83,7 @@ def test_wrong_bytes_are_named_by_their_role(cause, content):
         BINARY,
         TEXT.encode(),
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.replace("\n", "\r\n").encode("utf-16"),
         f"# it's\n{TEXT}".replace("\n", "\r").encode(),
     ],
     ids=["binary", "text", "notepad", "carriage returns"],
@@ -93,8 +94,6 @@ def test_a_net_is_read_however_it_was_saved_and_named(tmp_path, name, content):
 
 
 def test_a_net_in_utf_16_is_refused_by_name():
-    with pytest.raises(FormatError, match=r"is UTF-16 text.*save it as UTF-8"):
-        read_net(TEXT.encode("utf-16"))
 
 
 def test_the_old_name_of_device_id_is_read_but_strings_are_left():

@@ -9,6 +9,18 @@ set_target_properties(@prefix@ PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(@prefix@ INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(@prefix@ PRIVATE -O2) # in a debug build too, or it would be far slower
 target_link_libraries(@prefix@ PUBLIC m)
+
+# Some x86 processors run a loop a tenth slower if its branch crosses 32 bytes.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT APPLE)
+  include(CheckCCompilerFlag)
+  set(align -mbranches-within-32B-boundaries)
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    set(align -Wa,${align})
+  endif()
+  check_c_compiler_flag(${align} NETBREW_ALIGNS_BRANCHES)
+  target_compile_options(@prefix@ PRIVATE $<$<BOOL:${NETBREW_ALIGNS_BRANCHES}>:${align}>)
+endif()
+
 if(MODEL_EMBED)
   target_sources(@prefix@ PRIVATE src/embedded.c)
   target_include_directories(@prefix@ PRIVATE ${PROJECT_SOURCE_DIR})

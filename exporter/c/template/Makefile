@@ -8,6 +8,12 @@ ifeq ($(EMBED),1)
 SOURCES += src/embedded.c
 FLAGS += -DMODEL_EMBEDDED
 endif
+
+# Some x86 processors run a loop a tenth slower if its branch crosses 32 bytes.
+ALIGN := -mbranches-within-32B-boundaries
+FLAGS += $(shell mkdir -p build; for flag in -Wa,$(ALIGN) $(ALIGN); do \
+	echo "int x;" | $(CC) $(CFLAGS) -Werror $$flag -x c -c - -o build/probe.o 2>/dev/null \
+	&& echo $$flag && break; done)
 FLAGS += $(CPPFLAGS) $(CFLAGS)
 OBJECTS := $(SOURCES:%.c=build/%.o)
 
@@ -20,7 +26,7 @@ lib@prefix@.a: $(OBJECTS)
 
 # From the objects, so that the host's ar need not understand the target's.
 demo: build/demo.o $(OBJECTS)
-	$(CC) $(FLAGS) $(LDFLAGS) $^ -o $@ $(LDLIBS) -lm
+	$(CC) $(filter-out %$(ALIGN),$(FLAGS)) $(LDFLAGS) $^ -o $@ $(LDLIBS) -lm
 
 build/%.o: %.c $(HEADERS) build/command
 	$(CC) $(FLAGS) -c $< -o $@
@@ -32,4 +38,4 @@ build/command: always
 	@echo "$$COMMAND" | cmp -s - $@ || echo "$$COMMAND" > $@
 
 clean:
-	rm -f lib@prefix@.a demo build/command build/demo.o build/src/*.o build/src/kernels/*.o
+	rm -f lib@prefix@.a demo build/command build/*.o build/src/*.o build/src/kernels/*.o

@@ -86,14 +86,11 @@ def test_wrong_bytes_are_named_by_their_role(cause, content):
         TEXT.replace("\n", "\r\n").encode("utf-16"),
         f"# it's\n{TEXT}".replace("\n", "\r").encode(),
     ],
-    ids=["binary", "text", "notepad", "carriage returns"],
+    ids=["binary", "text", "notepad", "powershell", "carriage returns"],
 )
 def test_a_net_is_read_however_it_was_saved_and_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert read_net(tmp_path / name).outline == predict_net()
-
-
-def test_a_net_in_utf_16_is_refused_by_name():
 
 
 def test_the_old_name_of_device_id_is_read_but_strings_are_left():

@@ -35,6 +35,11 @@ def channel_axis(x: Tensor, order: Order) -> int:
     return 1 if order == "NCHW" else x.ndim - 1
 
 
+def all_but_channels(x: Tensor, order: Order) -> tuple[int, ...]:
+    channels = channel_axis(x, order)
+    return tuple(axis for axis in range(x.ndim) if axis != channels)
+
+
 def per_channel(values: Tensor, x: Tensor, order: Order) -> Tensor:
     """One value for each of x's channels, shaped to broadcast against x."""
     axis = channel_axis(x, order)
@@ -52,8 +57,7 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
 
 def channel_sums(x: Tensor, order: Order = "NCHW") -> Tensor:
     """The sum of each channel."""
-    channels = channel_axis(x, order)
-    return np.asarray(x.sum(tuple(axis for axis in range(x.ndim) if axis != channels)))
+    return np.asarray(x.sum(all_but_channels(x, order)))
 
 
 def check_rank(x: Tensor, rank: int, name: str = "its input") -> None:

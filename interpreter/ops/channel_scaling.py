@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from interpreter.axes import channel_axis, channel_sums, per_channel
+from interpreter.axes import all_but_channels, channel_axis, channel_sums, per_channel
 from interpreter.gradients import Backward, Wiring, gradient, set_rule
+from interpreter.ops.reductions import Moments
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import like_input, phantom
-from interpreter.window import channels_first
 from netdef.arguments import arguments_of
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
@@ -72,8 +72,9 @@ def SpatialBN(
     bias: FloatTensor,
     mean: FloatTensor,
     var: FloatTensor,
-    *,
+    *totals: FloatTensor,
     is_test: bool = False,
+    num_batches: int = 1,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     order: Order = "NCHW",
@@ -81,8 +82,9 @@ def SpatialBN(
     """Batch normalisation, by the running statistics or in training by the batch's own.
 
     Training also gives the new running mean and variance, and the batch's mean and 1 / std.
+    With `num_batches`, the batch is that many like x, and `totals` are their ChannelStats.
     """
-    channelwise_shape(x, scale, bias, mean, var, order=order)
+    channelwise_shape(x, scale, bias, mean, var, *totals, order=order)
     scale, bias, mean, var = (values.reshape(-1) for values in (scale, bias, mean, var))
 
     def normalised(mean: Tensor, inverse_std: Tensor) -> Tensor:
@@ -93,15 +95,16 @@ def SpatialBN(
         return (normalised(mean, 1 / np.sqrt(var + epsilon)),)
     if not x.size:
         return x, mean, var, np.zeros_like(mean), np.zeros_like(var)
-    others, count = (0, *range(2, x.ndim)), x.size // len(mean)
-    batch_mean, batch_var = (
-        channels_first(x, order).mean(others),
-        channels_first(x, order).var(others),
-    )
-    unbiased, inverse_std = (
-        batch_var * (count / max(count - 1, 1)),
-        1 / np.sqrt(batch_var + epsilon),
-    )
+    count = num_batches * x.size // len(mean)
+    if num_batches == 1:
+        batch_mean, batch_var = Moments(x, axes=all_but_channels(x, order), keepdims=False)
+    elif len(totals) == 2:
+        batch_mean, mean_square = (total.ravel() / count for total in totals)
+        batch_var = mean_square - np.square(batch_mean)
+    else:
+        raise ValueError("num_batches needs two more inputs: the sums, and the sums of squares")
+    unbiased = batch_var * (count / max(count - 1, 1))
+    inverse_std = 1 / np.sqrt(batch_var + epsilon)
     return (
         normalised(batch_mean, inverse_std),
         mean * momentum + batch_mean * (1 - momentum),
@@ -127,12 +130,15 @@ def SpatialBNGradient(
     inverse_std = per_channel(1 / np.sqrt(spread + epsilon) if is_test else spread, x, order)
     standard = (x - per_channel(mean, x, order)) * inverse_std
     dx, dscale, dbias = AffineChannelGradient(dy, standard, scale, order=order)
-    others = tuple(axis for axis in range(x.ndim) if axis != channel_axis(x, order))
+    others = all_but_channels(x, order)
     return [(dx if is_test else unexplained(dx, standard, others)) * inverse_std, dscale, dbias]
 
 
 def _batch_norm_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
-    statistics = "mean var" if arguments_of(op).get("is_test") else "batch_mean inverse_std"
+    arguments = arguments_of(op)
+    if arguments.get("num_batches", 1) != 1:
+        raise ValueError("a SpatialBN with num_batches has no gradient")
+    statistics = "mean var" if arguments.get("is_test") else "batch_mean inverse_std"
     outputs = "y new_mean new_var batch_mean inverse_std"
     wiring = Wiring("SpatialBNGradient", f"x scale dy {statistics}", "x scale bias", outputs)
     return wiring(op, dys, dxs)

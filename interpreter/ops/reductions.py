@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from interpreter.axes import axis_index, channel_axis, check_rank, per_channel
+from interpreter.axes import all_but_channels, axis_index, check_rank, per_channel
 from interpreter.gradients import (
     gradient,
 )
@@ -91,6 +91,8 @@ def _define_along_axes(kind: Kind) -> None:
 def _define_at_end(kind: Kind, end: End) -> None:
     def at_end(x: Tensor, lengths: IntTensor | None = None, *, num_reduce_dim: int = 1) -> Tensor:
         axes = end_axes(x, end, num_reduce_dim)
+        if not x.size:  # unlike ReduceMax, even the greatest of nothing is 0
+            return np.zeros(reduced(x, axes).shape, x.dtype)
         if lengths is None:
             return reduce(kind, x, axes)
         if num_reduce_dim != 1:
@@ -254,25 +256,21 @@ def SumReduceLike(
     return reduce("Sum", x, axes).reshape(like.shape)
 
 
-def _all_but_channels(x: Tensor, order: Order) -> Ints:
-    return tuple(axis for axis in range(x.ndim) if axis != channel_axis(x, order))
-
-
 def _two_per_channel(x: Tensor, *, order: Order) -> tuple[Tensor, ...]:
-    return (reduced(x, _all_but_channels(x, order)),) * 2
+    return (reduced(x, all_but_channels(x, order)),) * 2
 
 
 @operator(shape=_two_per_channel)
 def ChannelStats(x: FloatTensor, *, order: Order = "NCHW") -> tuple[Tensor, Tensor]:
     """The sum of each channel, and the sum of its squares."""
-    axes = _all_but_channels(x, order)
+    axes = all_but_channels(x, order)
     return reduce("Sum", x, axes), reduce("Sum", np.square(x), axes)
 
 
 @operator(shape=_two_per_channel)
 def BatchMoments(x: FloatTensor, *, order: Order = "NCHW") -> tuple[Tensor, Tensor]:
     """The mean of each channel, and the mean of its squares."""
-    axes = _all_but_channels(x, order)
+    axes = all_but_channels(x, order)
     return reduce("Mean", x, axes), reduce("Mean", np.square(x), axes)
 
 
@@ -281,6 +279,6 @@ def ChannelBackpropStats(
     x: FloatTensor, mean: FloatTensor, inverse_std: FloatTensor, gradient: FloatTensor
 ) -> tuple[Tensor, Tensor]:
     """The gradients of a batch normalisation's scale and bias."""
-    axes = _all_but_channels(x, "NCHW")
+    axes = all_but_channels(x, "NCHW")
     normalized = (x - per_channel(mean, x, "NCHW")) * per_channel(inverse_std, x, "NCHW")
     return reduce("Sum", gradient * normalized, axes), reduce("Sum", gradient, axes)

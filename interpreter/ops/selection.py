@@ -1,7 +1,8 @@
 """Picking elements by rank or by index."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -26,16 +27,22 @@ def _position_shape(x: Tensor, *, axis: int, keepdims: bool) -> Tensor:
     return phantom((*x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :]), np.int64)
 
 
+def _position(find: Callable[..., Any], x: Tensor, axis: int, keepdims: bool) -> Tensor:
+    """Along an empty axis it is 0."""
+    shape = _position_shape(x, axis=axis, keepdims=keepdims).shape
+    return np.asarray(find(x, axis, keepdims=keepdims) if x.size else np.zeros(shape), np.int64)
+
+
 @operator(shape=_position_shape)
 def ArgMax(x: Tensor, *, axis: int = -1, keepdims: bool = True) -> Tensor:
     """The position of the first largest element along an axis."""
-    return np.asarray(x.argmax(axis_index(axis, x.ndim), keepdims=keepdims), np.int64)
+    return _position(np.argmax, x, axis, keepdims)
 
 
 @operator(shape=_position_shape)
 def ArgMin(x: Tensor, *, axis: int = -1, keepdims: bool = True) -> Tensor:
     """The position of the first smallest element along an axis."""
-    return np.asarray(x.argmin(axis_index(axis, x.ndim), keepdims=keepdims), np.int64)
+    return _position(np.argmin, x, axis, keepdims)
 
 
 def _top_shape(

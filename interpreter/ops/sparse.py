@@ -149,9 +149,9 @@ def BatchDenseToSparse(lengths: IntTensor, indices: IntTensor, dense: Tensor) ->
 
 @operator
 def DenseVectorToIdList(x: FloatTensor) -> tuple[Tensor, Tensor]:
-    """How many elements of each row are not zero, and their columns."""
+    """How many elements of each row are positive, and their columns."""
     check_rank(x, 2)
-    rows, columns = x.nonzero()
+    rows, columns = (x > 0).nonzero()
     return lengths_of(rows, len(x)).astype(np.int32), columns.astype(np.int32)
 
 

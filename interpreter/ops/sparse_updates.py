@@ -107,6 +107,37 @@ def SparseAdam(
 
 
 @operator
+def SmartDecaySparseAdam(
+    param: FloatTensor,
+    mean: FloatTensor,
+    mean_square: FloatTensor,
+    last_seen: IntTensor,
+    indices: IntTensor,
+    grad: FloatTensor,
+    lr: Tensor,
+    count: IntTensor,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-5,
+) -> Tensors:
+    """Adam on some rows, which first take the steps that they missed, with a gradient of zero."""
+    now = count.item() + 1
+
+    def step(
+        param: Tensor, mean: Tensor, mean_square: Tensor, seen: Tensor, grad: Tensor
+    ) -> Tensors:
+        steps = (now - seen).astype(param.dtype)
+        missed = np.where(steps > 1, mean * (beta1 - beta1**steps) / (1 - beta1), 0)
+        mean = beta1**steps * mean + (1 - beta1) * grad
+        mean_square = beta2**steps * mean_square + (1 - beta2) * grad * grad
+        param = param + lr.item() * (missed + mean) / (np.sqrt(mean_square) + epsilon)
+        return param, mean, mean_square, np.full_like(seen, now)
+
+    return _update_rows(step, (param, mean, mean_square, last_seen), indices, grad)[:4]
+
+
+@operator
 def SparseAdadelta(
     param: FloatTensor,
     mean_square: FloatTensor,

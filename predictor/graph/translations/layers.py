@@ -98,7 +98,7 @@ def _affine(e: Emitter, x: Value, scale: Tensor, bias: Tensor) -> Result:
 
 @translates("SpatialBN")
 def _batch_norm(
-    e: Emitter, x: Value, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor
+    e: Emitter, x: Value, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *_: Tensor
 ) -> Result:
     if not e["is_test"]:
         return None

@@ -41,7 +41,7 @@ CASES = [
         "BatchSparseToDense", [0, 1], [1], [5.0], dense_last_dim=2, gives=[[0.0, 0.0], [0.0, 5.0]]
     ),
     case("BatchDenseToSparse", [1, 1], [1, 0], SQUARE, gives=[2.0, 3.0]),
-    case("DenseVectorToIdList", [[0.0, 2.0], [0.0, 0.0]], gives=([1, 0], [1])),
+    case("DenseVectorToIdList", [[0.0, 2.0], [-1.0, 0.0]], gives=([1, 0], [1])),
     case(
         "NGramFromCategorical",
         [[5.0, 9.0]],

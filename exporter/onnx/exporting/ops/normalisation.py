@@ -19,6 +19,7 @@ from exporter.onnx.exporting.arrays import (
 )
 from exporter.onnx.exporting.graph import Value, node
 from exporter.onnx.exporting.table import exports
+from exporter.onnx.types import Unsupported
 from interpreter.axes import axis_index
 from interpreter.schema import Order
 
@@ -37,6 +38,8 @@ def NormalizePlanarYUV(x: Value, mean: Value, std: Value) -> Value:
 def SpatialBN(
     x: Value, *parameters: Value, is_test: bool, epsilon: float, momentum: float, order: Order
 ) -> list[Value]:
+    if len(parameters) > 4:
+        raise Unsupported("it learns from the totals of several batches")
     x, (scale, bias, mean, variance) = channels_first(x, order), map(_flat, parameters)
     statistics = []
     if not is_test:

@@ -128,6 +128,11 @@ def test_slicing_one_axis_and_resizing_to_a_size():
     assert resized.data.ravel().tolist() == [7, 7, 9]
 
 
+def test_joining_along_a_new_axis():
+    joined = run("Int8Concat", quantised([1, 2]), quantised([3, 4]), axis=1, add_axis=1)
+    assert joined.data.tolist() == [[1, 3], [2, 4]]
+
+
 @pytest.mark.parametrize(
     ("kind", "inputs", "arguments", "says"),
     [

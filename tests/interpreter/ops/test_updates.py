@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from tests.support.worked import case, check, compute
+
+ROWS = [[1.0], [2.0]]
+ZEROS = [[0.0], [0.0]]
+
+CASES = [
+    # Row 1 missed one step, so it moves by both means, 2 + 2, over the root of 8 / 4 + 2.
+    case(
+        "SmartDecaySparseAdam",
+        *(ROWS, [[4.0], [4.0]], [[4.0], [8.0]], [0, 1], [1], [[2.0]], [-1.0], [2]),
+        beta1=0.5,
+        beta2=0.5,
+        epsilon=0.0,
+        gives=([[1.0], [0.0]], [[4.0], [2.0]], [[4.0], [4.0]], [0, 3]),
+    ),
+    # A row that is named twice takes two steps: 3 / 3, and then 4 / 5.
+    case(
+        "SparseAdagrad",
+        *(ROWS, ZEROS, [1, 1], [[3.0], [4.0]], [-1.0]),
+        epsilon=0.0,
+        gives=([[1.0], [0.2]], [[0.0], [25.0]]),
+    ),
+    case(
+        "LearningRate",
+        [15],
+        policy="slope",
+        base_lr=2.0,
+        num_iter_1=10,
+        multiplier_1=0.5,
+        num_iter_2=20,
+        multiplier_2=1.0,
+        gives=1.5,
+    ),
+]
+
+
+@pytest.mark.parametrize("worked", CASES)
+def test_answers(worked):
+    check(worked)
+
+
+def test_batch_norm_from_totals_learns_what_the_whole_batch_would_teach():
+    x = np.random.default_rng(0).standard_normal((4, 2, 3), np.float32)
+    parameters = [1.0, 2.0], [0.0, 1.0], [0.0, 0.0], [1.0, 1.0]
+    y, *statistics = compute("SpatialBN", x, *parameters, outputs=5)
+    totals = compute("ChannelStats", x, outputs=2)
+    half = compute("SpatialBN", x[:2], *parameters, *totals, outputs=5, num_batches=2)
+    for result, expected in zip(half, [y[:2], *statistics], strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)

@@ -15,7 +15,7 @@ from netdef.formats import minidb, npz
 from netdef.formats.checkpoints import parse_checkpoint, write_checkpoint
 from netdef.formats.metanet import Keys, describe_model, unpack_model
 from netdef.init_net import InitNet
-from netdef.model import Model
+from netdef.model import Model, explain_missing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Int8Tensor
 from tests.support.photos import example, records
@@ -58,8 +58,8 @@ def init_nets() -> list[bytes]:
 def check_nets(data: bytes) -> None:
     """The bytes as either net of a model."""
     with suppress(NetbrewError):
-        Model(InitNet.from_blobs(WEIGHTS), data).explain_missing()
-    Model(data, NET).explain_missing()
+        explain_missing(Model(InitNet.from_blobs(WEIGHTS), data))
+    explain_missing(Model(data, NET))
 
 
 def either_nets() -> list[bytes]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from exporter.baking import PixelArithmetic
 from netbrew import data
-from netbrew.data.compose import Operation
+from netbrew.data.compose import Operation, flattened
 from netdef import extras
 from netdef.errors import FormatError, InputError, listing
 from netdef.proto import NetDef
@@ -33,7 +33,7 @@ def store(net: NetDef, steps: Operation | Sequence[Operation] | None, key: str) 
         extras.set_extra(net, key, None)
     else:
         composed = data.Compose(steps if isinstance(steps, Sequence) else [steps])
-        extras.set_json(net, key, [_as_entry(step) for step in composed.flattened()])
+        extras.set_json(net, key, [_as_entry(step) for step in flattened(composed)])
 
 
 def stored(net: NetDef, key: str) -> data.Compose | None:
@@ -47,15 +47,15 @@ def stored(net: NetDef, key: str) -> data.Compose | None:
 
 def described(steps: data.Compose | None) -> list[str]:
     """Each step as the Python that makes it, less the arguments that have their defaults."""
-    return [_call_of(step) for step in steps.flattened()] if steps else []
+    return [_call_of(step) for step in flattened(steps)] if steps else []
 
 
 def for_files(steps: data.Compose) -> data.Compose:
     """The steps from the bytes of an image file to one input, which has no batch axis yet."""
     whole: list[Operation] = (
-        [] if isinstance(next(steps.flattened()), data.Decode) else [data.Decode()]
+        [] if isinstance(next(flattened(steps)), data.Decode) else [data.Decode()]
     )
-    for step in steps.flattened():
+    for step in flattened(steps):
         # A grey Pillow image has no axis of channels, and a net needs one.
         whole += [np.atleast_3d, step] if isinstance(step, data.HWC2CHW) else [step]
     return data.Compose([*whole, np.atleast_3d])
@@ -63,7 +63,7 @@ def for_files(steps: data.Compose) -> data.Compose:
 
 def for_pixels(steps: data.Compose) -> data.Compose:
     """The same from RGB pixels."""
-    first, *rest = for_files(steps).flattened()
+    first, *rest = flattened(for_files(steps))
     return data.Compose([data.ToPIL(), *rest] if first == data.Decode(to_pil=True) else rest)
 
 
@@ -71,7 +71,7 @@ def gives_rgb(steps: data.Compose | None) -> bool:
     """Whether the steps are known to leave red first."""
     if steps is None:
         return False
-    return sum(isinstance(step, data.RgbToBgr) for step in steps.flattened()) % 2 == 0
+    return sum(isinstance(step, data.RgbToBgr) for step in flattened(steps)) % 2 == 0
 
 
 def fixed_shape(steps: data.Compose) -> Shape | None:
@@ -96,7 +96,7 @@ def split(steps: data.Compose | None) -> tuple[list[Operation], list[Operation]]
     """The steps that must stay outside the net, and the arithmetic that can go into it."""
     shaping: list[Operation] = []
     arithmetic: list[Operation] = []
-    for step in steps.flattened() if steps else ():
+    for step in flattened(steps) if steps else ():
         if isinstance(step, _ARITHMETIC):
             arithmetic.append(step)
         elif isinstance(step, data.ToNumpy) and arithmetic:

@@ -89,15 +89,6 @@ class Model:
         """The blobs that layers use as weights and that nothing fills. They count as inputs."""
         return soundness.missing_weights(self.init, self.predict_net)
 
-    def explain_missing(self) -> str:
-        """For when an input is not given: a line on why the files may be at fault, or nothing."""
-        if not (missing := self.missing_weights()):
-            return ""
-        lack = f"\n  {self.init.origin} lacks the weights {listing(missing)}"
-        if self.init.outline.op:
-            return f"{lack}: it is incomplete, cut short, or another model's"
-        return f"{lack}: it is empty"
-
     def save(self, folder: PathLike) -> None:
         """Write init_net.pb and predict_net.pb. A failure leaves what was there.
 
@@ -107,6 +98,16 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.predict_net.name!r}: {len(self.predict_net.op)} operators>"
+
+
+def explain_missing(model: Model) -> str:
+    """For when an input is not given: a line on why the files may be at fault, or nothing."""
+    if not (missing := model.missing_weights()):
+        return ""
+    lack = f"\n  {model.init.origin} lacks the weights {listing(missing)}"
+    if model.init.outline.op:
+        return f"{lack}: it is incomplete, cut short, or another model's"
+    return f"{lack}: it is empty"
 
 
 def _path_of(source: NetSource) -> Path | None:

@@ -14,7 +14,7 @@ from netdef.dataflow import all_operators
 from netdef.errors import FormatError, InputError, NetbrewError, OperatorError
 from netdef.formats.nets import NetSource
 from netdef.limits import check_size
-from netdef.model import Model
+from netdef.model import Model, explain_missing
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor, detached
 from predictor import expectations
@@ -53,7 +53,7 @@ class Predictor:
         if not isinstance(model, Model):
             model = Model.load(model, predict_net)
         _refuse_side_effects(model)
-        net, missing = model.predict_net.SerializePartialToString(), model.explain_missing()
+        net, missing = model.predict_net.SerializePartialToString(), explain_missing(model)
         self.__setstate__(_Recipe(net, weights_of(model), model.folder, missing, backend, threads))
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -17,7 +17,7 @@ from netdef import extras
 from netdef.dataflow import all_operators, operators_for, written_blobs
 from netdef.errors import InputError, OperatorError, listing
 from netdef.limits import check_size
-from netdef.model import Model
+from netdef.model import Model, explain_missing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Shape, Tensor
 from predictor.expectations import example_shape, explain
@@ -135,7 +135,7 @@ def _without_kernels(signature: Signature, fed: Iterable[str] = ()) -> list[Oper
 
 
 def _refuse_without_shapes(model: Model, signature: Signature, names: list[str]) -> NoReturn:
-    if hint := model.explain_missing():
+    if hint := explain_missing(model):
         raise InputError(f"no value was given for {listing(names)}{hint}")
     message = (
         f"C needs the shape of {listing(names)}: give it like --shape {names[0]}=SIZE,SIZE,..."

@@ -16,7 +16,7 @@ from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import free_blobs
 from netdef.errors import InputError, NetbrewError
-from netdef.model import AnyModel, Model
+from netdef.model import AnyModel, Model, explain_missing
 from netdef.tensors import Blob
 from predictor.predictor import Predictor
 from predictor.signature import Inputs, Signature
@@ -46,7 +46,7 @@ def shrink(
     if weights not in PRECISIONS:
         raise InputError(f"weights should be one of {', '.join(PRECISIONS)}, not {weights!r}")
     if model.missing_weights():
-        raise InputError(f"the model cannot be shrunk without its weights{model.explain_missing()}")
+        raise InputError(f"the model cannot be shrunk without its weights{explain_missing(model)}")
     blobs = _blobs_in_use(model)
     signature = Signature(model.predict_net, blobs)
     tuning, judging, source = _inputs(model, signature, calibrate, tunes=weights == "int8")

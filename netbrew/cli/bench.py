@@ -18,6 +18,7 @@ from netbrew.inspection import input_phantoms
 from netbrew.model import Model
 from netdef.dataflow import free_blobs
 from netdef.errors import InputError, listing
+from netdef.model import explain_missing
 from netdef.tensors import Shape, Tensor, describe
 from predictor.backends.choice import installed_backends
 from predictor.predictor import Predictor
@@ -77,7 +78,7 @@ def _feeds(model: Model, files: Sequence[str], shapes: Mapping[str, Shape]) -> d
     if missing := [name for name in signature.inputs if name not in feeds]:
         raise InputError(
             f"the shape of the input {listing(missing)} is not known: give a file, or "
-            f"--shape {missing[0]}=SIZES{model.explain_missing()}"
+            f"--shape {missing[0]}=SIZES{explain_missing(model)}"
         )
     # With nothing fed, the whole net would be a constant, which is worked out only once.
     first = [] if feeds else free_blobs(signature.net.op)[:1]

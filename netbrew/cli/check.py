@@ -9,6 +9,7 @@ from exporter.bundling import bundled_samples
 from netbrew.cli.options import ModelPath
 from netbrew.model import Model
 from netdef.errors import InputError
+from netdef.model import explain_missing
 from predictor.backends import native
 
 
@@ -25,7 +26,7 @@ def check(
     if not samples:
         raise InputError(
             f"{model} has no bundled inputs to check; add some with netbrew.bundle_inputs"
-            + loaded.explain_missing()
+            + explain_missing(loaded)
         )
     failed = False
     for backend in ("reference", "numpy", "native"):

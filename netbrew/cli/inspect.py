@@ -16,6 +16,7 @@ from netbrew.drawing.inspected import model_diagram
 from netbrew.inspection import Inspection, inspect_model
 from netbrew.model import Model
 from netdef.errors import listing
+from netdef.model import explain_missing
 
 
 def inspect(
@@ -39,7 +40,7 @@ def inspect(
         _print_totals(found)
         _print_carried(loaded)
         if found.missing_weights:
-            print(loaded.explain_missing().strip())
+            print(explain_missing(loaded).strip())
 
 
 def _print_layers(found: Inspection) -> None:

@@ -28,19 +28,11 @@ class _Container:
         if not columns:
             name = type(self).__name__
             raise TypeError(f"{name} was called without an image: write {name}([...])(image)")
-        results = self.spread(columns)
+        results = spread(self, columns)
         return results[0] if len(results) == 1 else results
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({list(self.transforms)})"
-
-    def spread(self, columns: Iterable[Any]) -> tuple[Any, ...]:
-        """Apply the transforms. A tuple that one returns is several arguments to the next."""
-        values = tuple(columns)
-        for transform in self._chosen():
-            result = transform(*values)
-            values = result if isinstance(result, tuple) else (result,)
-        return values
 
     def _chosen(self) -> Iterable[Operation]:
         raise NotImplementedError
@@ -51,12 +43,7 @@ class Compose(_Container):
 
     def __init__(self, transforms: Sequence[Operation]) -> None:
         super().__init__(transforms)
-        self._steps = _fused(self.flattened())
-
-    def flattened(self) -> Iterator[Operation]:
-        """The transforms, with each nested Compose replaced by its own."""
-        for transform in self.transforms:
-            yield from transform.flattened() if isinstance(transform, Compose) else [transform]
+        self._steps = _fused(flattened(self))
 
     def _chosen(self) -> Iterable[Operation]:
         return self._steps
@@ -85,6 +72,21 @@ class RandomOrder(_Container):
 
     def _chosen(self) -> Iterable[Operation]:
         return [self.transforms[i] for i in random().permutation(len(self.transforms))]
+
+
+def spread(container: _Container, columns: Iterable[Any]) -> tuple[Any, ...]:
+    """Apply its transforms. A tuple that one returns is several arguments to the next."""
+    values = tuple(columns)
+    for transform in container._chosen():
+        result = transform(*values)
+        values = result if isinstance(result, tuple) else (result,)
+    return values
+
+
+def flattened(steps: Compose) -> Iterator[Operation]:
+    """The transforms, with each nested Compose replaced by its own."""
+    for transform in steps.transforms:
+        yield from flattened(transform) if isinstance(transform, Compose) else [transform]
 
 
 def _fused(transforms: Iterable[Operation]) -> list[Operation]:

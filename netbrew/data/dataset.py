@@ -10,7 +10,7 @@ import numpy as np
 
 from netbrew.data import config
 from netbrew.data.arguments import Names, check_count, check_names
-from netbrew.data.compose import Compose, Operation
+from netbrew.data.compose import Compose, Operation, spread
 from netbrew.data.parallel import in_groups, map_ahead
 from netbrew.data.randomness import Key, drawing_from, generator_for
 from netbrew.data.rows import Array, Epochs, Row, Rows, as_column
@@ -199,7 +199,7 @@ def _arrangement(columns: int, inputs: Sequence[int], outputs: int) -> list[int]
 
 def _apply(transform: Compose, values: Sequence[Array], origin: str) -> list[Array]:
     try:
-        return [as_column(result) for result in transform.spread(values)]
+        return [as_column(result) for result in spread(transform, values)]
     except NetbrewError as error:
         raise type(error)(f"{origin}: {error}") from error
     except Exception as error:

@@ -44,9 +44,9 @@ class Resize:
         self.interpolation = Inter(self.interpolation)
 
     def __call__(self, image: Picture) -> Picture:
-        return _resize(image, self.size_for(image), self.interpolation)
+        return _resize(image, self._size_for(image), self.interpolation)
 
-    def size_for(self, image: Picture) -> tuple[int, int]:
+    def _size_for(self, image: Picture) -> tuple[int, int]:
         """The height and width that `image` will get."""
         height, width = _size_of(image, "Resize")
         if not isinstance(self.size, int):
@@ -80,7 +80,7 @@ class ResizeAndCrop:
     crop: CenterCrop
 
     def __call__(self, image: Picture) -> Picture:
-        size, kept = self.resize.size_for(image), _pair(self.crop.size)
+        size, kept = self.resize._size_for(image), _pair(self.crop.size)
         top, left = (size[0] - kept[0]) // 2, (size[1] - kept[1]) // 2
         if is_pillow(image) or top < 0 or left < 0:
             return self.crop(self.resize(image))

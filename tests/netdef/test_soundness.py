@@ -4,7 +4,7 @@ import pytest
 from netdef import extras
 from netdef.arguments import make_operator
 from netdef.errors import FormatError
-from netdef.model import Model
+from netdef.model import Model, explain_missing
 from netdef.proto import NetDef
 from tests.support.stored import WEIGHTS, init_net, predict_net
 
@@ -87,9 +87,9 @@ def test_a_wrong_count_of_values(refusal, kind, values):
 def test_a_missing_weight_is_explained_since_it_could_be_fed():
     model = Model(init_net({k: v for k, v in WEIGHTS.items() if k != "fc_b"}), predict_net())
     assert model.missing_weights() == ["fc_b"]
-    assert "the init net lacks the weights 'fc_b'" in model.explain_missing()
+    assert "the init net lacks the weights 'fc_b'" in explain_missing(model)
     extras.set_input_shapes(model.predict_net, {"fc_b": [2]})
-    assert model.explain_missing() == ""
+    assert explain_missing(model) == ""
 
 
 def test_a_missing_scale_is_told_by_its_name():

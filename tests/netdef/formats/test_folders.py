@@ -6,7 +6,7 @@ import pytest
 from netdef.errors import FormatError
 from netdef.formats import safetensors
 from netdef.formats.checkpoints import write_checkpoint
-from netdef.model import Model
+from netdef.model import Model, explain_missing
 from tests.support.stored import ANSWER, WEIGHTS, answer, init_net, predict_net
 
 WRONG = {name: array + 1 for name, array in WEIGHTS.items()}
@@ -107,7 +107,7 @@ def test_a_folder_with_too_few_or_too_many_files(tmp_path, names, message):
 
 def test_a_net_loads_alone_to_be_inspected(tmp_path):
     write(tmp_path, "predict_net.pbtxt")
-    assert "init_net.pb (not found) lacks the weights" in Model.load(tmp_path).explain_missing()
+    assert "init_net.pb (not found) lacks the weights" in explain_missing(Model.load(tmp_path))
 
 
 def test_a_mistyped_path(tmp_path):

@@ -24,11 +24,7 @@ def export(
     inputs: Iterable[object] | None = None,
     outputs: Iterable[object] | None = None,
 ) -> Model:
-    """A model of `net`, whose weights are copies of all that it reads apart from `inputs`.
-
-    Without `inputs`, they are the blobs that the workspace lacks, or the data of a training net.
-    With `outputs`, only the operators that they depend on are kept, in their test mode.
-    """
+    """What `netbrew.export` does, as a plain Model."""
     predict_net, training = _copy(net), is_training(as_net(net).op)
     results = _names(outputs) or list(predict_net.external_output)
     if training and not results:

@@ -35,7 +35,7 @@ class Environment:
     _stream: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def random(self) -> np.random.Generator:
+    def random(self) -> "np.random.Generator":
         """Each training step has a stream of its own, so a resumed run draws the same numbers."""
         stream, count = self._stream, self.blobs.get(ITERATION)
         if isinstance(count, np.ndarray) and count is not stream.get("count"):
@@ -60,7 +60,7 @@ class Context:
         return len(self.step.outputs)
 
     @property
-    def random(self) -> np.random.Generator:
+    def random(self) -> "np.random.Generator":
         return self.step.random or self.environment.random
 
     @property

@@ -5,36 +5,31 @@ The names in `__all__`, in `netbrew.brew`, `netbrew.optimizer` and `netbrew.data
 """
 
 import sys as _sys
-from collections.abc import Iterable, Mapping
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
 from netbrew import _hiding  # noqa: F401
 
 # isort: split
-from exporter import split as _split
 from exporter.bundling import bundle_inputs
-from exporter.c import export_c
 from exporter.inflatable import (
     InflatableArg,
     bundle_jpeg_image,
     bundle_large_tensor,
     bundle_randn,
 )
-from exporter.onnx import export_onnx
-from exporter.shrinking.shrink import shrink
 from interpreter.gradients import gradient
 from interpreter.registry import operator
-from interpreter.workspace import HasProto, Workspace
-from netbrew import data
+from interpreter.workspace import Workspace
 from netbrew.builder import brew, optimizer
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.net import Net
 from netbrew.builder.references import BlobReference
 from netbrew.builder.scopes import device_scope, name_scope
-from netbrew.model import Model
+from netbrew.model import Model, export
 from netdef.errors import FormatError, InputError, LimitError, NetbrewError, OperatorError
 from netdef.limits import limits
-from netdef.proto import NetDef
-from netdef.tensors import Blob, Tensor
+from netdef.tensors import Tensor
 from predictor.predictor import Predictor
 
 __all__ = [
@@ -71,17 +66,25 @@ __all__ = [
 __version__ = "0.1.0"
 _sys.modules.update({"netbrew.brew": brew, "netbrew.optimizer": optimizer})  # for `from ... import`
 
+# These are slow to import, so each waits for its first use.
+if TYPE_CHECKING:
+    from exporter.c import export_c
+    from exporter.onnx import export_onnx
+    from exporter.shrinking.shrink import shrink
+    from netbrew import data
+else:
+    _HOMES = {
+        "export_c": "exporter.c",
+        "export_onnx": "exporter.onnx",
+        "shrink": "exporter.shrinking.shrink",
+    }
 
-def export(
-    workspace: Mapping[str, Blob],
-    net: NetDef | HasProto,
-    inputs: Iterable[object] | None = None,
-    outputs: Iterable[object] | None = None,
-) -> Model:
-    """A model of `net`, whose weights are copies of all that it reads apart from `inputs`.
+    def __getattr__(name):
+        if name == "data":
+            return _import_module("netbrew.data")
+        if name in _HOMES:
+            return getattr(_import_module(_HOMES[name]), name)
+        raise AttributeError(f"module 'netbrew' has no attribute {name!r}")
 
-    Without `inputs`, they are the blobs that the workspace lacks. With `outputs`, only the
-    operators that they depend on are kept.
-    """
-    plain = _split.export(workspace, net, inputs, outputs)
-    return Model(plain.init, plain.predict_net)
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -1,32 +1,43 @@
-"""The public Model: the plain one, and what travels with it."""
+"""The public Model: the plain one, and what travels with it.
+
+ONNX and the transforms are slow to import, so the methods that need them do that.
+"""
+
+from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import netdef.model
+from exporter import split
 from exporter.baking import bake
 from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
-from exporter.onnx import read_onnx
 from interpreter.weights import weights_of
-from netbrew import preprocessing
-from netbrew.data.compose import Compose, Operation
+from interpreter.workspace import HasProto
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
 from netdef.files import PathLike
 from netdef.formats.nets import NetSource
-from netdef.tensors import Tensor
+from netdef.proto import NetDef
+from netdef.tensors import Blob, Tensor
 from predictor.signature import Signature
+
+if TYPE_CHECKING:
+    from netbrew.data.compose import Compose, Operation
 
 
 class Model(netdef.model.Model):
     """An init net and a predict net, with any labels, preprocessing and sample inputs."""
 
     @classmethod
-    def load(cls, source: NetSource, second: NetSource | None = None) -> "Model":
+    def load(cls, source: NetSource, second: NetSource | None = None) -> Model:
         """Read a model from its folder, one of its files, an ONNX file, or weights and a net."""
         if isinstance(source, str | os.PathLike) and second is None and _names_onnx(source):
+            from exporter.onnx import read_onnx
+
             return cls(*read_onnx(source))
         return super().load(source, second)
 
@@ -48,22 +59,30 @@ class Model(netdef.model.Model):
     @property
     def preprocessing(self) -> Compose | None:
         """The transforms that make one input of an image. Assign to store them."""
+        from netbrew import preprocessing
+
         return preprocessing.stored(self.predict_net, "preprocessing")
 
     @preprocessing.setter
     def preprocessing(self, steps: Operation | Sequence[Operation] | None) -> None:
+        from netbrew import preprocessing
+
         preprocessing.store(self.predict_net, steps, "preprocessing")
 
     @property
     def baked_preprocessing(self) -> Compose | None:
         """The transforms that the net itself applies, after those in `preprocessing`."""
+        from netbrew import preprocessing
+
         return preprocessing.stored(self.predict_net, "baked_preprocessing")
 
-    def bake_preprocessing(self) -> "Model":
+    def bake_preprocessing(self) -> Model:
         """A copy whose net does the arithmetic of `preprocessing`, and takes uint8 [N, H, W, C].
 
         Its `preprocessing` is the steps that are left: decoding, resizing and cropping.
         """
+        from netbrew import preprocessing
+
         if self.baked_preprocessing:
             raise InputError("the model's preprocessing is baked already")
         shaping, arithmetic = preprocessing.split(self.preprocessing)
@@ -83,6 +102,21 @@ class Model(netdef.model.Model):
     def get_all_bundled_inputs(self) -> list[tuple[Tensor, ...]]:
         """The tuples of inputs that `bundle_inputs` stored, inflated."""
         return [sample.inputs for sample in bundled_samples(self)]
+
+
+def export(
+    workspace: Mapping[str, Blob],
+    net: NetDef | HasProto,
+    inputs: Iterable[object] | None = None,
+    outputs: Iterable[object] | None = None,
+) -> Model:
+    """A model of `net`, whose weights are copies of all that it reads apart from `inputs`.
+
+    Without `inputs`, they are the blobs that the workspace lacks, or the data of a training net.
+    With `outputs`, only the operators that they depend on are kept, in their test mode.
+    """
+    plain = split.export(workspace, net, inputs, outputs)
+    return Model(plain.init, plain.predict_net)
 
 
 def _names_onnx(path: PathLike) -> bool:

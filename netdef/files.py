@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -54,7 +53,7 @@ def write_files(contents: Mapping[Path, Iterable[Chunk]]) -> None:
 
     No system renames two files at once, so until all are renamed a mark lies beside them.
     """
-    token = secrets.token_hex(4)
+    token = os.urandom(4).hex()
     drafts = {path: _draft_of(path, token) for path in contents}
     pending = [path for path in contents if drafts[path] != path]
     marks = {path.with_name(f".{token}.ready") for path in pending if len(pending) > 1}
@@ -83,7 +82,7 @@ def settled(path: Path) -> Path:
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """A name to write under. That file is renamed to `path` if the block ends without an error."""
-    draft = _draft_of(path, secrets.token_hex(4))
+    draft = _draft_of(path, os.urandom(4).hex())
     try:
         with _blaming(path):
             yield _prepared(draft, path)

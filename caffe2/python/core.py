@@ -8,7 +8,6 @@ from caffe2.python import _import_c_extension as C
 from caffe2.python import scope, utils, workspace
 from caffe2.python.scope import DeviceScope, NameScope
 from interpreter.gradients import GradientSlice
-from interpreter.ops.python import register_callbacks
 from interpreter.registry import operators
 from interpreter.workspace import as_net
 from netbrew.builder.net import Net
@@ -85,6 +84,8 @@ def CreatePythonOperator(
     pass_workspace: bool = False,
     **kw: Any,
 ) -> caffe2_pb2.OperatorDef:
+    from interpreter.ops.python import register_callbacks
+
     token = register_callbacks(f, grad_f, pass_workspace)
     return CreateOperator("Python", inputs, outputs, token=token, **kw)
 

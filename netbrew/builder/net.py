@@ -1,6 +1,5 @@
 """A NetDef under construction."""
 
-import difflib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from interpreter.backward import add_backward_pass
 from interpreter.gradients import GradientSlice
-from interpreter.ops.python import register_callbacks
 from interpreter.registry import operators
 from netbrew.builder.cloning import copy_of, part_of, refresh_declarations, rename_blobs
 from netbrew.builder.net_blobs import NetBlobs
@@ -43,7 +41,9 @@ class Net(NetBlobs):
         if kind.startswith("_"):
             raise AttributeError(kind)
         if kind not in operators():
-            similar = " or ".join(difflib.get_close_matches(kind, operators()))
+            from difflib import get_close_matches
+
+            similar = " or ".join(get_close_matches(kind, operators()))
             advice = f"; did you mean {similar}?" if similar else ""
             raise AttributeError(f"netbrew has no operator {kind!r}{advice}")
         return partial(self._add, kind)
@@ -86,6 +86,8 @@ class Net(NetBlobs):
         self, f: Any, grad_f: Any = None, *, pass_workspace: bool = False, **arguments: Any
     ) -> Callable[..., Any]:
         """An operator that calls `f(inputs, outputs)`. It runs in this process only."""
+        from interpreter.ops.python import register_callbacks
+
         token = register_callbacks(f, grad_f, pass_workspace)
         return partial(self._add, "Python", token=token, **arguments)
 

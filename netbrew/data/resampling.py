@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netbrew.data.rows import Array
-from predictor.backends import native_library
 
 _WEIGHT_ONE = 2048  # OpenCV's weights for bytes have 11 fractional bits.
 _MOST_CHANNELS_IN_C = 256
@@ -120,6 +119,8 @@ def _blend_bytes_in_c(kernel: Any, pixels: Array, rows: _Taps, columns: _Taps) -
 @cache
 def _native_kernel() -> Any:
     """None, if netbrew was installed without a compiler."""
+    from predictor.backends import native_library  # it brings in the planner
+
     try:
         kernel = native_library.variants()[0].library.nb_resize_pixels
     except OSError:

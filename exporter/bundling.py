@@ -4,7 +4,6 @@ Each sample is a small net in the predict net's arguments, where Caffe2 passes o
 `external_output` are the inputs. It also fills what is kept of the answers and of every layer.
 """
 
-import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,9 +19,9 @@ from netdef import extras
 from netdef.dataflow import operators_for
 from netdef.errors import FormatError, InputError, NetbrewError
 from netdef.fills import fill_operators
-from netdef.model import AnyModel, Model
+from netdef.model import AnyModel, Model, editable_copy
 from netdef.proto import NetDef
-from netdef.tensors import Blob, Int8Tensor, Shape, Tensor, as_tensor
+from netdef.tensors import Blob, Shape, Tensor, values_of
 from predictor.predictor import Predictor
 from predictor.signature import Signature
 
@@ -96,20 +95,6 @@ def layer_summaries(model: Model, inputs: Sequence[Tensor]) -> Tensor:
 
     Program(model.predict_net).run(Environment(blobs, seed=0, folder=model.folder), summarise)
     return np.array(summaries, np.float32).reshape(-1, 2)
-
-
-def values_of(blob: Blob) -> Tensor:
-    """A blob as a tensor to compare. One that holds no values gives an empty one."""
-    if isinstance(blob, Int8Tensor):
-        return (blob.data.astype(np.float32) - blob.zero_point) * np.float32(blob.scale)
-    return as_tensor(blob) if isinstance(blob, np.ndarray) else np.zeros(0, np.float32)
-
-
-def editable_copy(model: AnyModel) -> AnyModel:
-    """A model with nets of its own. The weights' arrays are shared."""
-    duplicate = copy.copy(model)
-    duplicate.init, duplicate.predict_net = model.init.copy(), copy.deepcopy(model.predict_net)
-    return duplicate
 
 
 def _input_net(number: int, sample: SampleInputs) -> NetDef:

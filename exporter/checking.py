@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exporter.bundling import Answer, Sample, editable_copy, layer_summaries, values_of
+from exporter.bundling import Answer, Sample, layer_summaries
 from interpreter.executor import Step
 from interpreter.weights import weights_of
 from netdef.dataflow import free_blobs, written_blobs
 from netdef.errors import NetbrewError
-from netdef.model import Model
-from netdef.tensors import Blob, Tensor
+from netdef.model import Model, editable_copy
+from netdef.tensors import Blob, Tensor, values_of
 from predictor.predictor import Predictor
 from predictor.signature import Signature
 

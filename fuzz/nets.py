@@ -17,8 +17,7 @@ from netdef.errors import NetbrewError
 from netdef.limits import limits
 from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Tensor, describe
-from predictor.graph.ir import array_of
+from netdef.tensors import Blob, Int8Tensor, Tensor, array_of, describe
 from predictor.predictor import Predictor
 from tests.support.nets import OPTIMISED, model_of, normal, op
 from tests.support.random_nets import RandomNet

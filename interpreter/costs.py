@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from interpreter.ops.reshaping import IDENTITIES
 from netdef.proto import OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Shape
+from netdef.tensors import Blob, shape_of
 
 _ONLY_MOVE = {
     *IDENTITIES,
@@ -31,7 +31,3 @@ def flops(op: OperatorDef, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> i
         transposed = len(shapes[0]) > 1 and any(a.name == "trans_a" and a.i for a in op.arg)
         return 2 * made * shapes[0][-2 if transposed else -1]
     return max(read, made)
-
-
-def shape_of(blob: Blob) -> Shape:
-    return tuple(getattr(blob.data if isinstance(blob, Int8Tensor) else blob, "shape", ()))

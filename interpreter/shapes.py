@@ -18,7 +18,7 @@ from interpreter.schema import schema_of
 from netdef.dataflow import writes
 from netdef.limits import check_size
 from netdef.proto import OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Shape, Tensor
+from netdef.tensors import Blob, Shape, Tensor, array_of
 
 _SMALL = 256  # elements; tensors this small are computed, since they may be shapes
 
@@ -41,7 +41,7 @@ def _phantom(shape: Shape, dtype: np.dtype[Any]) -> Tensor:
 
 
 def is_phantom(blob: Blob) -> bool:
-    return isinstance(blob.data if isinstance(blob, Int8Tensor) else blob, Phantom)
+    return isinstance(array_of(blob), Phantom)
 
 
 def known(tensor: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from interpreter.costs import flops, shape_of
+from interpreter.costs import flops
 from interpreter.executor import Step, unknown_operators
 from interpreter.registry import operators
 from interpreter.shapes import infer_step, phantom
@@ -21,7 +21,7 @@ from netdef.dataflow import reads, sub_nets, writes
 from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Shape
+from netdef.tensors import Blob, Shape, array_of, shape_of
 from predictor.expectations import example_shape, explain
 from predictor.signature import Signature
 
@@ -39,7 +39,7 @@ class Port:
 
     @staticmethod
     def of(name: str, blob: Blob) -> "Port":
-        array = blob.data if isinstance(blob, Int8Tensor) else blob
+        array = array_of(blob)
         if not isinstance(array, np.ndarray):
             return Port(name)
         return Port(name, array.shape, "string" if array.dtype == object else array.dtype.name)

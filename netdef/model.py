@@ -1,5 +1,6 @@
 """A model as plain data."""
 
+import copy
 import os
 from pathlib import Path
 from typing import TypeVar
@@ -98,6 +99,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.predict_net.name!r}: {len(self.predict_net.op)} operators>"
+
+
+def editable_copy(model: AnyModel) -> AnyModel:
+    """A model with nets of its own. The weights' arrays are shared."""
+    duplicate = copy.copy(model)
+    duplicate.init, duplicate.predict_net = model.init.copy(), copy.deepcopy(model.predict_net)
+    return duplicate
 
 
 def explain_missing(model: Model) -> str:

@@ -70,6 +70,24 @@ def string_tensor(items: list[Any]) -> Tensor:
     return np.array(encoded, dtype=object)
 
 
+def array_of(blob: Blob) -> Tensor:
+    """A quantised tensor's integers, or any other blob as it is."""
+    array: Tensor = blob.data if isinstance(blob, Int8Tensor) else blob
+    return array
+
+
+def shape_of(blob: Blob) -> Shape:
+    """A tensor's shape, quantised or not. That of any other blob is empty."""
+    return tuple(getattr(array_of(blob), "shape", ()))
+
+
+def values_of(blob: Blob) -> Tensor:
+    """The values that a blob stands for. One that holds none gives an empty tensor."""
+    if isinstance(blob, Int8Tensor):
+        return (blob.data.astype(np.float32) - blob.zero_point) * np.float32(blob.scale)
+    return as_tensor(blob) if isinstance(blob, np.ndarray) else np.zeros(0, np.float32)
+
+
 def read_only(array: Tensor) -> Tensor:
     """A view that nobody can write through."""
     view = array.view()

@@ -12,7 +12,7 @@ from interpreter.shapes import infer, phantom
 from netdef.arguments import arguments_of
 from netdef.errors import InputError, NetbrewError
 from netdef.proto import OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Shape, describe
+from netdef.tensors import Blob, Shape, describe, shape_of
 from predictor.signature import Signature
 
 # Strides make a net fit several neighbouring sizes, so the likeliest are tried first.
@@ -34,7 +34,7 @@ def example_shape(signature: Signature, name: str) -> Shape | None:
     layer = _first_layer(signature, name)
     if layer is None:
         return None
-    filters = _shape_of(signature.weights[layer.input[1]])
+    filters = shape_of(signature.weights[layer.input[1]])
     if layer.type in _DENSE or len(filters) < 3:
         shape = (1, math.prod(filters[1:]))
         return shape if _fits(signature, name, shape) else None
@@ -139,9 +139,9 @@ def _filling_dense(signature: Signature, name: str, layout: Callable[[int], Shap
 
     def count(side: int) -> int:
         blobs = _inferred(signature, ops[:at], name, layout(side)) or {}
-        return math.prod(_shape_of(blobs.get(features)))
+        return math.prod(shape_of(blobs.get(features)))
 
-    needed = math.prod(_shape_of(signature.weights.get(weight))[1:])
+    needed = math.prod(shape_of(signature.weights.get(weight))[1:])
     side = _ALL_SIDES.start + bisect_left(_ALL_SIDES, needed, key=count)
     return [layout(side + -side % 8), layout(side)]
 
@@ -159,7 +159,3 @@ def _inferred(
         return infer(ops, {**signature.weights, name: given})
     except (NetbrewError, ValueError):
         return None
-
-
-def _shape_of(blob: Blob) -> Shape:
-    return np.shape(blob.data if isinstance(blob, Int8Tensor) else blob)

@@ -11,10 +11,10 @@ import numpy as np
 from interpreter.executor import Environment
 from interpreter.shapes import phantom
 from netdef.errors import NetbrewError
-from netdef.tensors import Blob, Int8Tensor
+from netdef.tensors import Blob, Int8Tensor, array_of
 from predictor.backends.interface import Compiler, Shortcut
 from predictor.graph.constants import Task
-from predictor.graph.ir import Graph, array_of, flops
+from predictor.graph.ir import Graph, flops
 from predictor.graph.optimise import optimise
 from predictor.graph.tracing import trace
 from predictor.graph.translations.table import is_built_in

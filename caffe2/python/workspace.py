@@ -26,7 +26,7 @@ from netdef.files import PathLike
 from netdef.formats.blobs import deserialize_blob, from_tensor_proto, serialize_blob
 from netdef.proto import NetDef, OperatorDef, TensorProto
 from netdef.proto.caffe2_pb2 import PROTO_CUDA, PlanDef
-from netdef.tensors import Blob, Tensor
+from netdef.tensors import Blob, Tensor, array_of
 
 Workspace = WorkspaceHandle
 GlobalInit = C.global_init
@@ -150,8 +150,7 @@ def FetchInt8BlobRealVal(name: object) -> Tensor:
 
 
 def GetBlobSizeBytes(name: object) -> int:
-    blob = _existing(name)
-    return np.asarray(blob.data if isinstance(blob, tensors.Int8Tensor) else blob).nbytes
+    return np.asarray(array_of(_existing(name))).nbytes
 
 
 def SerializeBlob(name: object) -> bytes:

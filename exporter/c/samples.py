@@ -8,8 +8,8 @@ import numpy as np
 from exporter.bundling import Answer, bundled_samples
 from exporter.c.lowering import Lowered
 from netdef.model import Model
-from netdef.tensors import Tensor
-from predictor.graph.ir import Value, array_of
+from netdef.tensors import Tensor, array_of
+from predictor.graph.ir import Value
 from predictor.predictor import Predictor
 
 

@@ -17,7 +17,7 @@ from netdef.dataflow import operators_for
 from netdef.errors import NetbrewError, OperatorError
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Int8Tensor, Tensor, as_tensor
+from netdef.tensors import Int8Tensor, Tensor, array_of, as_tensor
 from predictor.expectations import example_shape
 from predictor.signature import Signature
 
@@ -118,7 +118,7 @@ def _dtype(port: Any) -> np.dtype[Any]:
 
 
 def _difference(got: Tensor, reference: Tensor | Int8Tensor) -> Difference:
-    wanted = reference.data if isinstance(reference, Int8Tensor) else reference
+    wanted = array_of(reference)
     if wanted.dtype == object:
         got, wanted = as_tensor(got) == wanted, np.ones(wanted.shape)
     wanted = wanted.astype(np.float64)

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exporter.bundling import values_of
 from exporter.checking import class_scores, distance
 from exporter.shrinking.forms import Small, expanded
 from exporter.shrinking.layers import Layer
@@ -16,7 +15,7 @@ from interpreter.executor import Environment, Program, Step
 from netdef.dataflow import operators_for, reads
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Blob, Tensor
+from netdef.tensors import Blob, Tensor, values_of
 from predictor.predictor import Predictor
 from predictor.signature import Signature
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from exporter.bundling import bundled_samples, editable_copy, with_fresh_answers
+from exporter.bundling import bundled_samples, with_fresh_answers
 from exporter.shrinking.forms import PRECISIONS, Precision, Small, expanded
 from exporter.shrinking.layers import Layer, find_layers
 from exporter.shrinking.measuring import Effect, Feeds, Probe, effect_on
@@ -16,7 +16,7 @@ from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import free_blobs
 from netdef.errors import InputError, NetbrewError
-from netdef.model import AnyModel, Model, explain_missing
+from netdef.model import AnyModel, Model, editable_copy, explain_missing
 from netdef.tensors import Blob
 from predictor.predictor import Predictor
 from predictor.signature import Inputs, Signature

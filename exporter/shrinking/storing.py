@@ -12,7 +12,7 @@ from netdef.arguments import make_operator
 from netdef.dataflow import operators_for, reads, writes
 from netdef.init_net import InitNet
 from netdef.proto import NetDef, TensorProto
-from netdef.tensors import Blob, Int8Tensor, Tensor
+from netdef.tensors import Blob, Int8Tensor, Tensor, array_of
 
 # Every weight passes through these two blobs, so a workspace is left with no second copy of each.
 _CODES, _SCALES = f"{extras.PREFIX}codes", f"{extras.PREFIX}scales"
@@ -59,7 +59,7 @@ def merged_statistics(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, Ten
 
 def size_of(blobs: Mapping[str, Blob]) -> int:
     """The bytes of the values that have to be stored."""
-    stored = (b.data if isinstance(b, Int8Tensor) else b for b in blobs.values())
+    stored = map(array_of, blobs.values())
     return sum(getattr(blob, "nbytes", 0) for blob in stored if not _is_constant(blob))
 
 

@@ -11,7 +11,7 @@ from interpreter.executor import Program, Step
 from interpreter.shapes import infer, phantom
 from interpreter.workspace import Workspace, as_net
 from netdef.proto import TensorProto
-from netdef.tensors import Blob, Int8Tensor, code_of, dtype_of
+from netdef.tensors import Blob, array_of, code_of, dtype_of
 
 
 def phantoms(shapes: Mapping[Any, Sequence[int]], types: Mapping[Any, int]) -> dict[str, Blob]:
@@ -27,7 +27,7 @@ def shapes_and_types(
 ) -> tuple[dict[str, list[int]], dict[str, int]]:
     """The shape and type code of each blob that follows from `given`, without running the nets."""
     blobs = infer((op for net in nets for op in as_net(net).op), given)
-    held = {name: b.data if isinstance(b, Int8Tensor) else b for name, b in blobs.items()}
+    held = {name: array_of(b) for name, b in blobs.items()}
     tensors = {name: blob for name, blob in held.items() if isinstance(blob, np.ndarray)}
     return (
         {name: list(tensor.shape) for name, tensor in tensors.items()},

@@ -8,7 +8,6 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from exporter.bundling import values_of
 from exporter.checking import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
@@ -17,7 +16,7 @@ from netbrew.cli.options import Backend, ModelPath, Threads
 from netbrew.labels import best_guesses
 from netbrew.model import Model
 from netdef.files import replacing
-from netdef.tensors import Tensor, describe
+from netdef.tensors import Tensor, describe, values_of
 from predictor.predictor import Predictor
 
 _SHOWN_VALUES, _SHOWN_ROWS, _TOP = 8, 4, 5

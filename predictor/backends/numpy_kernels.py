@@ -12,10 +12,10 @@ from interpreter.ops.activations import Gelu
 from interpreter.ops.elementwise import erf
 from interpreter.ops.normalization import standardise
 from interpreter.window import Geometry
-from netdef.tensors import Tensor
+from netdef.tensors import Tensor, array_of
 from predictor.backends import numpy_conv
 from predictor.graph import kinds
-from predictor.graph.ir import Node, array_of
+from predictor.graph.ir import Node
 from predictor.graph.kinds import UNBOUNDED, Bounds
 
 

@@ -39,12 +39,6 @@ class Value:
         return Int8Tensor(array, *self.quantisation) if self.quantisation else array
 
 
-def array_of(blob: Blob) -> Tensor:
-    """The inverse of `Value.as_blob`."""
-    array: Tensor = blob.data if isinstance(blob, Int8Tensor) else blob
-    return array
-
-
 @dataclass(eq=False, slots=True)
 class Node:
     kind: Kind

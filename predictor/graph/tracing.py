@@ -7,10 +7,10 @@ import numpy as np
 
 from interpreter.shapes import infer_step, is_phantom, phantom
 from netdef.errors import NetbrewError
-from netdef.tensors import Blob, Int8Tensor, describe
+from netdef.tensors import Blob, Int8Tensor, array_of, describe
 from predictor.graph.constants import Task
 from predictor.graph.emitter import Emitter
-from predictor.graph.ir import Graph, Node, Quantisation, Value, array_of
+from predictor.graph.ir import Graph, Node, Quantisation, Value
 from predictor.graph.kinds import Reference
 from predictor.graph.translations import translation_of
 

@@ -13,10 +13,9 @@ from interpreter.shapes import phantom
 from interpreter.workspace import Workspace
 from netdef.arguments import make_operator
 from netdef.proto import NetDef
-from netdef.tensors import Int8Tensor
+from netdef.tensors import Int8Tensor, array_of
 from predictor.backends import native, native_library
 from predictor.backends.native_library import ABSENT, Job, Place, StepTable, Team
-from predictor.graph.ir import array_of
 from predictor.graph.optimise import static_graph
 from predictor.plan import builder
 from predictor.plan.lower import lower

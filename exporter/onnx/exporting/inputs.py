@@ -16,7 +16,7 @@ from interpreter.shapes import like_input
 from netdef.arguments import arguments_of
 from netdef.dataflow import all_operators, sub_nets
 from netdef.proto import NetDef, OperatorDef
-from netdef.tensors import Blob, Int8Tensor, Shape
+from netdef.tensors import Blob, Shape, array_of
 
 BATCH, STEPS = "batch", "steps"
 _IMAGES = (BATCH, None, None, None)
@@ -72,7 +72,7 @@ def blobs_taken_as(parameter: str, net: NetDef) -> list[str]:
 
 
 def _shape_of(blob: Blob) -> Shape | None:
-    return getattr(blob.data if isinstance(blob, Int8Tensor) else blob, "shape", None)
+    return getattr(array_of(blob), "shape", None)
 
 
 def _same(use: Use) -> Wants:

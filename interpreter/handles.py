@@ -7,17 +7,12 @@ import numpy as np
 
 from interpreter.executor import Environment, Program
 from interpreter.plans import run_plan
-from interpreter.workspace import Workspace, as_net
+from interpreter.workspace import Workspace, as_net, name_of
 from netdef.dataflow import free_blobs
 from netdef.errors import NetbrewError, listing
 from netdef.proto import NetDef
 from netdef.proto.caffe2_pb2 import PlanDef
 from netdef.tensors import Blob, Int8Tensor, describe
-
-
-def name_of(thing: object) -> str:
-    """Scripts from Python 2's time name blobs and nets in bytes too."""
-    return thing.decode() if isinstance(thing, bytes) else str(thing)
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,7 @@ class WorkspaceHandle:
         return BlobHandle(self.workspace, name_of(name))
 
     def has_blob(self, name: object) -> bool:
-        return name_of(name) in self.workspace
+        return name in self.workspace
 
     def remove_blob(self, name: object) -> bool:
         return self.workspace.pop(name_of(name), self) is not self

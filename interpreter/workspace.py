@@ -42,9 +42,9 @@ class Workspace(MutableMapping[str, Blob]):
         program.run(self.environment, after=self._settle)
 
     def __getitem__(self, name: object) -> Blob:
-        blob = self._blobs[str(name)]
+        blob = self._blobs[name_of(name)]
         if isinstance(blob, np.ndarray) and not (blob.flags.writeable and blob.flags.c_contiguous):
-            blob = self._blobs[str(name)] = blob.copy()
+            blob = self._blobs[name_of(name)] = blob.copy()
         return blob
 
     def __setitem__(self, name: object, value: Blob) -> None:
@@ -54,15 +54,15 @@ class Workspace(MutableMapping[str, Blob]):
             try:
                 value = as_tensor(value).copy()
             except ValueError as error:
-                raise InputError(f"the blob {str(name)!r}: {error}") from None
-        self._blobs[str(name)] = value
-        self.fed.add(str(name))
+                raise InputError(f"the blob {name_of(name)!r}: {error}") from None
+        self._blobs[name_of(name)] = value
+        self.fed.add(name_of(name))
 
     def __delitem__(self, name: object) -> None:
-        del self._blobs[str(name)]
+        del self._blobs[name_of(name)]
 
     def __contains__(self, name: object) -> bool:
-        return str(name) in self._blobs
+        return name_of(name) in self._blobs
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._blobs)
@@ -87,6 +87,11 @@ class Workspace(MutableMapping[str, Blob]):
                 for other in others
             ):
                 self._blobs[name] = blob.copy(order="K")
+
+
+def name_of(thing: object) -> str:
+    """Scripts from Python 2's time name blobs and nets in bytes too."""
+    return thing.decode() if isinstance(thing, bytes) else str(thing)
 
 
 def as_net(net: NetDef | OperatorDef | HasProto | bytes) -> NetDef:

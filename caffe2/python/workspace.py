@@ -15,8 +15,9 @@ from google.protobuf.message import Message
 
 from caffe2.python import _import_c_extension as C
 from interpreter import workspace as plain
-from interpreter.handles import WorkspaceHandle, name_of
+from interpreter.handles import WorkspaceHandle
 from interpreter.registry import operators
+from interpreter.workspace import name_of
 from netbrew.builder import measuring
 from netbrew.builder.plans import ExecutionStep, Plan
 from netbrew.builder.scopes import current_prefix
@@ -140,7 +141,7 @@ def FetchBlobs(names: Iterable[object]) -> list[Any]:
 def FetchInt8Blob(name: object) -> Int8Tensor:
     blob = _existing(name)
     if not isinstance(blob, tensors.Int8Tensor):
-        raise AssertionError(f"the blob {str(name)!r} is not quantised: use FetchBlob")
+        raise AssertionError(f"the blob {name_of(name)!r} is not quantised: use FetchBlob")
     return Int8Tensor(blob.data.copy(), blob.scale, blob.zero_point)
 
 
@@ -154,7 +155,7 @@ def GetBlobSizeBytes(name: object) -> int:
 
 
 def SerializeBlob(name: object) -> bytes:
-    return serialize_blob(str(name), _existing(name))
+    return serialize_blob(name_of(name), _existing(name))
 
 
 def DeserializeBlob(name: object, serialized: bytes) -> None:
@@ -163,8 +164,8 @@ def DeserializeBlob(name: object, serialized: bytes) -> None:
 
 def _existing(name: object) -> Blob:
     if not HasBlob(name):
-        raise NetbrewError(f"the workspace has no blob {str(name)!r}")
-    return current()[name_of(name)]
+        raise NetbrewError(f"the workspace has no blob {name_of(name)!r}")
+    return current()[name]
 
 
 class _CurrentBlobs(MutableMapping[str, Any]):

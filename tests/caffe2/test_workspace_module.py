@@ -22,6 +22,16 @@ def test_blobs_are_copied_in_and_out():
         workspace.FetchBlob("y")
 
 
+def test_a_name_in_bytes_is_the_same_name():
+    workspace.FeedBlob("x", np.float32([3]))
+    serialised = workspace.SerializeBlob(b"x")
+    assert serialised == workspace.SerializeBlob("x")
+    workspace.DeserializeBlob(b"y", serialised)
+    workspace.ResetBlob(b"y")
+    del workspace.blobs[b"x"]
+    assert workspace.Blobs() == ["y"]
+
+
 def test_a_created_net_runs_by_name():
     net = doubling()
     with pytest.raises(RuntimeError, match="reads 'x', which the workspace lacks"):

@@ -8,13 +8,12 @@ import numpy as np
 
 from exporter.bundling import Answer, Sample, layer_summaries
 from interpreter.executor import Step
-from interpreter.weights import weights_of
 from netdef.dataflow import free_blobs, written_blobs
 from netdef.errors import NetbrewError
 from netdef.model import Model, editable_copy
 from netdef.tensors import Blob, Tensor, values_of
 from predictor.predictor import Predictor
-from predictor.signature import Signature
+from predictor.signature import signature_of
 
 TOLERANCE = 1e-3
 """How far a value may be off, as a share of the largest in its tensor."""
@@ -99,7 +98,7 @@ def _origin(model: Model, sample: Sample, backend: str, tolerance: float) -> str
 
 def _first_departure(model: Model, sample: Sample, backend: str, tolerance: float) -> int:
     """Bisect on nets that are cut short, so that the layers before a cut are fused as usual."""
-    signature = Signature(model.predict_net, weights_of(model))
+    signature = signature_of(model)
     feeds = signature.bind(sample.inputs)
     ops = list(model.predict_net.op)
 

@@ -15,7 +15,6 @@ import netdef.model
 from exporter import split
 from exporter.baking import bake
 from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
-from interpreter.weights import weights_of
 from interpreter.workspace import HasProto
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
@@ -23,7 +22,7 @@ from netdef.files import PathLike
 from netdef.formats.nets import NetSource
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor
-from predictor.signature import Signature
+from predictor.signature import signature_of
 
 if TYPE_CHECKING:
     from netbrew.data.compose import Compose, Operation
@@ -86,7 +85,7 @@ class Model(netdef.model.Model):
         if self.baked_preprocessing:
             raise InputError("the model's preprocessing is baked already")
         shaping, arithmetic = preprocessing.split(self.preprocessing)
-        inputs = Signature(self.predict_net, weights_of(self)).positional
+        inputs = signature_of(self).positional
         if not inputs:
             raise InputError("the model has no input to bake preprocessing into")
         if bundled_count(self):

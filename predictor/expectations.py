@@ -49,18 +49,17 @@ def summary(signature: Signature) -> str:
     shown = signature.inputs[:8] or signature.positional[:1]
     described = [f"{name!r}{_wording(example_shape(signature, name))}" for name in shown]
     rest = len(signature.inputs) - len(shown)
-    return (
-        "the model takes " + (", ".join(described) or "no input") + f" and {rest} more" * (rest > 0)
-    )
+    more = f" and {rest} more" if rest > 0 else ""
+    return f"the model takes {', '.join(described) or 'no input'}{more}"
 
 
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
     """An operator's failure as the fault of an input, where an input's shape accounts for it."""
     for name, given in islice(feeds.items(), _MOST_SUSPECTS):
         is_weight = name in signature.weights and name in signature.positional[1:]
-        if not isinstance(given, np.ndarray) or (
-            not is_weight and _fits(signature, name, given.shape)
-        ):
+        if not isinstance(given, np.ndarray):
+            continue
+        if not is_weight and _fits(signature, name, given.shape):
             continue
         needed = example_shape(signature, name)
         if needed is None or needed == given.shape:

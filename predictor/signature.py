@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from interpreter.registry import operators
+from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import final_blobs, free_blobs, written_blobs
 from netdef.errors import InputError, listing
+from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob
 from predictor.conversion import convert, needed_types
@@ -74,6 +76,11 @@ class Signature:
                 f"the model has no blob {listing(unknown)}; its outputs are {listing(self.outputs)}"
             )
         return names
+
+
+def signature_of(model: Model) -> Signature:
+    """This runs the model's init net."""
+    return Signature(model.predict_net, weights_of(model))
 
 
 def final_results(ops: Iterable[OperatorDef]) -> list[str]:

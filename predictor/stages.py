@@ -67,9 +67,8 @@ class Compiled:
     def run(self, environment: Environment) -> None:
         blobs = environment.blobs
         inputs = list(map(blobs.get, self._reads))
-        if plan := self.plan_for(
-            *[key(blob) for key, blob in zip(self._keys, inputs, strict=True)]
-        ):
+        types = [key(blob) for key, blob in zip(self._keys, inputs, strict=True)]
+        if plan := self.plan_for(*types):
             try:
                 blobs.update(zip(self._writes, plan.run(inputs), strict=True))
             except (NetbrewError, MemoryError):
@@ -92,8 +91,7 @@ class _Plan:
 
     def __init__(self, graph: Graph, compiler: Compiler) -> None:
         self._graph = graph
-        made = {value for node in graph.nodes for value in node.outputs}
-        self._computed = [value for value in dict.fromkeys(graph.outputs) if value in made]
+        self._computed = graph.computed_outputs()
         self._executable = compiler.compile(replace(graph, outputs=self._computed))
         quantised = any(value.quantisation for value in graph.inputs + graph.outputs)
         self._is_plain = self._computed == graph.outputs and not quantised

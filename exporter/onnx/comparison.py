@@ -12,14 +12,13 @@ import numpy as np
 from exporter.bundling import bundled_samples
 from exporter.onnx.exporting.inputs import blobs_taken_as
 from interpreter.executor import Environment, Program
-from interpreter.weights import weights_of
 from netdef.dataflow import operators_for
 from netdef.errors import NetbrewError, OperatorError
 from netdef.model import Model
 from netdef.proto import NetDef
 from netdef.tensors import Int8Tensor, Tensor, array_of, as_tensor
 from predictor.expectations import example_shape
-from predictor.signature import Signature
+from predictor.signature import Signature, signature_of
 
 _FATAL_ONLY = 4
 _GUESSES = 12
@@ -36,7 +35,7 @@ def compare(model: Model, path: Path) -> dict[str, Difference]:
     """For each output, on bundled or made-up inputs. It is empty if none can be made up."""
     with _blamed_on_runtime(path):
         session = _session(path)
-    signature = Signature(model.predict_net, weights_of(model))
+    signature = signature_of(model)
     program = Program(NetDef(op=operators_for(model.predict_net.op, signature.outputs)))
     for given in _examples(model, signature, session.get_inputs()):
         feeds = {

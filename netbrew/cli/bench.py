@@ -10,7 +10,6 @@ import numpy as np
 import typer
 
 from exporter.bundling import bundled_samples
-from interpreter.weights import weights_of
 from netbrew.cli.inputs import InputFiles, read_inputs
 from netbrew.cli.options import ModelPath, Shapes, Threads, parse_shapes
 from netbrew.cli.tables import print_table
@@ -23,7 +22,7 @@ from netdef.tensors import Shape, Tensor, describe
 from predictor.backends.choice import installed_backends
 from predictor.predictor import Predictor
 from predictor.profiling import Layer
-from predictor.signature import Signature
+from predictor.signature import signature_of
 
 Result = TypeVar("Result")
 
@@ -66,7 +65,7 @@ def bench(
 
 def _feeds(model: Model, files: Sequence[str], shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
     """A value for every input. Prints where each came from."""
-    signature = Signature(model.predict_net, weights_of(model))
+    signature = signature_of(model)
     given = read_inputs(files, signature.inputs, model)
     samples = [] if given else bundled_samples(model)
     bundled = dict(zip(signature.positional, samples[0].inputs, strict=False)) if samples else {}

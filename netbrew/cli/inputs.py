@@ -8,7 +8,6 @@ import numpy as np
 import typer
 
 from interpreter.images import IMAGE_SUFFIXES
-from interpreter.weights import weights_of
 from netbrew import preprocessing
 from netbrew.data import Compose
 from netbrew.model import Model
@@ -17,7 +16,7 @@ from netdef.files import head_of
 from netdef.formats import foreign, npz
 from netdef.tensors import Tensor
 from predictor.expectations import summary
-from predictor.signature import Signature
+from predictor.signature import signature_of
 
 InputFiles: TypeAlias = Annotated[
     list[str] | None,
@@ -53,7 +52,7 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
             named.update(arrays)
     left = [name for name in names if name not in named]
     if len(unnamed) > len(left):  # as in Python, the rest replace blobs that the init net fills
-        signature = Signature(model.predict_net, weights_of(model))
+        signature = signature_of(model)
         left = [name for name in signature.positional if name not in named]
         if len(unnamed) > len(left):
             raise InputError(f"{len(named) + len(unnamed)} inputs were given; {summary(signature)}")

@@ -1,17 +1,14 @@
 """Embedding bags in C, outside any plan: a plan would be made anew for each number of indices."""
 
-from collections.abc import Callable
 from ctypes import c_int, c_ssize_t, c_void_p
-from typing import TypeAlias
 
 import numpy as np
 
 from netdef.limits import limits
 from netdef.tensors import Blob, Tensor
+from predictor.backends.interface import Shortcut
 from predictor.backends.native_library import variants
 from predictor.graph.ir import FLOAT32, INT32
-
-Shortcut: TypeAlias = Callable[..., Tensor | None]
 
 _INDEX_TYPES = (INT32, np.dtype(np.int64))
 
@@ -25,27 +22,11 @@ def bag_shortcut(kind: str, table: Blob) -> Shortcut | None:
     weighted, mean = kind == "SparseLengthsWeightedSum", kind == "SparseLengthsMean"
     if not (weighted or mean or kind == "SparseLengthsSum") or not isinstance(table, np.ndarray):
         return None
-    if (
-        table.dtype != FLOAT32
-        or table.ndim != 2
-        or not (table.flags.c_contiguous and table.flags.aligned)
-    ):
+    if table.dtype != FLOAT32 or table.ndim != 2 or not _is_compact(table):
         return None
     sum_bags = variants()[0].library.nb_sum_bags
-    pointer, size = c_void_p, c_ssize_t
-    sum_bags.argtypes = (
-        pointer,
-        pointer,
-        size,
-        size,
-        pointer,
-        size,
-        c_int,
-        pointer,
-        size,
-        pointer,
-        c_int,
-    )
+    vector = c_void_p, c_ssize_t  # an address and a length
+    sum_bags.argtypes = (c_void_p, *vector, c_ssize_t, *vector, c_int, *vector, c_void_p, c_int)
     address, (rows, width) = table.ctypes.data, table.shape
 
     def plain(indices: Blob, lengths: Blob, weights: bytes | None = None) -> Tensor | None:
@@ -64,6 +45,10 @@ def bag_shortcut(kind: str, table: Blob) -> Shortcut | None:
         return plain(indices, lengths, weights.tobytes()) if fit else None
 
     return with_weights if weighted else plain
+
+
+def _is_compact(table: Tensor) -> bool:
+    return table.flags.c_contiguous and table.flags.aligned
 
 
 def _is_vector(blob: Blob, dtypes: tuple[object, ...]) -> bool:

@@ -143,9 +143,8 @@ def _leaky(x: Tensor, slope: Tensor | float) -> Tensor:
 def _pool(combine: np.ufunc, neutral: float, geometry: Geometry, x: Tensor) -> Tensor:
     """Down the columns, then along the rows: a kernel costs its side, not its area."""
     x = geometry.pad(x, 1, neutral)
-    for kernel, stride, count in zip(
-        geometry.kernel, geometry.stride, geometry.output, strict=True
-    ):
+    axes = zip(geometry.kernel, geometry.stride, geometry.output, strict=True)
+    for kernel, stride, count in axes:
         if count == 1 or kernel == 1:
             x = combine.reduce(x[:, :kernel], 1, keepdims=True) if count == 1 else x[:, ::stride]
         else:

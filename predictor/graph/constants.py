@@ -77,6 +77,5 @@ def _folded(step: Step, inputs: dict[str, Blob]) -> dict[str, Blob] | None:
     except NetbrewError:
         return None  # it fails again in its turn, after any earlier operator has
     results = {name: blobs.get(name) for name in step.outputs}
-    return (
-        results if all(isinstance(b, np.ndarray | Int8Tensor) for b in results.values()) else None
-    )
+    are_tensors = all(isinstance(blob, np.ndarray | Int8Tensor) for blob in results.values())
+    return results if are_tensors else None

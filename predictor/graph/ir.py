@@ -69,6 +69,11 @@ class Graph:
         """How often each value is read, by a node or as an output."""
         return Counter([*self.reads(), *self.outputs])
 
+    def computed_outputs(self) -> list[Value]:
+        """Those that a back end is given."""
+        made = {value for node in self.nodes for value in node.outputs}
+        return [value for value in dict.fromkeys(self.outputs) if value in made]
+
     def reads(self) -> Iterable[Value]:
         return (value for node in self.nodes for value in node.inputs)
 

@@ -148,14 +148,9 @@ class Builder:
 
 def _spaced(value: Value) -> Shape:
     """A value's shape, with a cache line after each pixel if they would crowd."""
-    if (
-        len(value.shape) != 4
-        or value.dtype != FLOAT32
-        or value.shape[3] % CROWDING
-        or not value.size
-    ):
-        return value.shape
-    return (*value.shape[:3], value.shape[3] + 16)
+    is_image = len(value.shape) == 4 and value.dtype == FLOAT32 and value.size
+    crowds = is_image and value.shape[3] % CROWDING == 0
+    return (*value.shape[:3], value.shape[3] + 16) if crowds else value.shape
 
 
 def _concat_slots(graph: Graph) -> dict[Value, Slot]:

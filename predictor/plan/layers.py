@@ -113,11 +113,8 @@ def lrn(b: Builder, y: View, x: View, kind: kinds.LRN) -> None:
 
 
 def instance_norm(b: Builder, y: View, x: View, kind: kinds.InstanceNorm) -> None:
-    x, scale, bias = (
-        loops.with_adjacent_channels(b, x),
-        b.constant(kind.scale),
-        b.constant(kind.bias),
-    )
+    x = loops.with_adjacent_channels(b, x)
+    scale, bias = b.constant(kind.scale), b.constant(kind.bias)
     _require_floats(y, x, scale, bias)
     require(y.shape == x.shape and scale.size == bias.size == x.shape[3], "InstanceNorm's shapes")
     numbers: Numbers = {"y": image_numbers(y), "x": image_numbers(x), "epsilon": kind.epsilon}
@@ -130,11 +127,8 @@ def _rows(b: Builder, y: View, x: View) -> tuple[View, View, Numbers]:
     y = y.reshaped(*x.shape)
     _require_floats(y, x)
     rows, channels = x.shape
-    return (
-        y,
-        x,
-        {"rows": rows, "channels": channels, "y_step": y.strides[0], "x_step": x.strides[0]},
-    )
+    numbers = {"rows": rows, "channels": channels, "y_step": y.strides[0], "x_step": x.strides[0]}
+    return y, x, numbers
 
 
 def _require_floats(*views: View) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from netdef.tensors import Tensor
 from predictor.graph import kinds
 from predictor.graph.ir import Graph, Node
+from predictor.graph.translations.table import is_built_in
 from predictor.plan import int8, layers, loops, transposed
 from predictor.plan.builder import Builder
 from predictor.plan.convolution import Filter, convolve, split_groups
@@ -47,9 +48,8 @@ def _lower_node(b: Builder, node: Node) -> bool:
     inputs = [b.view(value) for value in node.inputs]
     if isinstance(node.kind, kinds.Reference):
         step = node.kind.step
-        is_ours = step.operator.function.__module__.startswith("interpreter.ops.")
         lowering = int8.LOWERINGS.get(step.op.type)
-        return is_ours and lowering is not None and lowering(b, step.arguments)
+        return is_built_in(step) and lowering is not None and lowering(b, step.arguments)
     x = inputs[0]
     match node.kind:
         case kinds.Conv() as conv:
@@ -91,9 +91,8 @@ def _lower_node(b: Builder, node: Node) -> bool:
         case kinds.Clamp(clamp):
             loops.emit_map(b, "clamp", b.result(over=x), x, clamp=clamp)
         case kinds.Unary("leaky_relu" | "elu" as name, alpha):
-            loops.emit_map(
-                b, "elu" if name == "elu" else "prelu", b.result(over=x), x, b.scalar(alpha)
-            )
+            kernel = "elu" if name == "elu" else "prelu"
+            loops.emit_map(b, kernel, b.result(over=x), x, b.scalar(alpha))
         case kinds.Unary(name):
             loops.emit_map(b, name, b.result(over=x), x)
 

@@ -11,7 +11,7 @@ from interpreter.weights import weights_of
 from netdef.dataflow import free_blobs
 from netdef.model import Model
 from netdef.proto import NetDef
-from predictor.signature import Signature
+from predictor.signature import signature_of
 
 
 def caffe2_net_to_onnx_model(
@@ -23,7 +23,7 @@ def caffe2_net_to_onnx_model(
     model = Model(NetDef() if init_net is None else init_net, predict_net)
     net = model.predict_net
     # Scripts describe weights and outputs too. If the init net fills everything, it fills inputs.
-    inputs = Signature(net, weights_of(model)).inputs or free_blobs(net.op)
+    inputs = signature_of(model).inputs or free_blobs(net.op)
     described = {str(name): info for name, info in (value_info or {}).items()}
     described = {name: described[name] for name in inputs if name in described}
     shapes = {name: shape for name, (_, shape) in described.items()}

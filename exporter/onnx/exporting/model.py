@@ -13,12 +13,11 @@ from exporter.onnx.exporting.writing import Document, GraphWriter
 from exporter.onnx.metadata import store_extras
 from exporter.onnx.tables import Refusals
 from exporter.onnx.types import Dims, NeedsShape, Unsupported
-from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import free_blobs, operators_for
 from netdef.errors import InputError, listing
 from netdef.model import Model
-from predictor.signature import Signature
+from predictor.signature import Signature, signature_of
 
 _IM_INFO: Dims = (BATCH, 3)
 _ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or in Python shapes or value_info."
@@ -29,7 +28,7 @@ def convert(
 ) -> Document:
     """A blob that is given a shape or a type is an input, even if the init net fills it."""
     net = model.predict_net
-    signature = Signature(net, weights_of(model))
+    signature = signature_of(model)
     translation, graph = Translation(), Graph()
     graph.inputs = _inputs(signature, shapes, dtypes)
     blobs = {name: named(as_constant(blob), name) for name, blob in signature.weights.items()}

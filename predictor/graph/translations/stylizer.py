@@ -16,11 +16,8 @@ from predictor.graph.translations.table import Result, translates
 @translates("PackedInt8BGRANHWCToNCHWCStylizerPreprocess", types=(UINT8,))
 def _preprocess(e: Emitter, pixels: Value, mean: Tensor) -> Result:
     noise, shape = e.constants[STYLIZER_NOISE], (*pixels.shape[:3], 3)
-    if (
-        not isinstance(noise, np.ndarray)
-        or not noise.size
-        or {noise.dtype, mean.dtype} != {FLOAT32}
-    ):
+    has_noise = isinstance(noise, np.ndarray) and noise.size
+    if not has_noise or {noise.dtype, mean.dtype} != {FLOAT32}:
         return None
     colours = e.cast(e.node(kinds.Slice((0, 0, 0, 0)), pixels, shape=shape), FLOAT32)
     centred = e.node(Binary("sub"), colours, e.aligned(constant(mean), (3,)), shape=shape)

@@ -9,7 +9,6 @@ from caffe2.python import scope, utils, workspace
 from caffe2.python.scope import DeviceScope, NameScope
 from interpreter.gradients import GradientSlice
 from interpreter.registry import operators
-from interpreter.workspace import as_net
 from netbrew.builder.net import Net
 from netbrew.builder.plans import ExecutionStep, Plan, execution_step, to_execution_step
 from netbrew.builder.references import BlobReference, Blobs
@@ -17,6 +16,7 @@ from netbrew.builder.references import create_operator as CreateOperator
 from netbrew.builder.references import listed as output_to_list
 from netbrew.builder.references import reference as ScopedBlobReference
 from netbrew.builder.scopes import scoped as ScopedName
+from netbrew.builder.versions import get_output_producers, get_ssa, get_undefined_blobs
 
 __all__ = [
     "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",
@@ -28,7 +28,6 @@ __all__ = [
 ]  # fmt: skip
 
 DataType = caffe2_pb2.TensorProto.DataType
-Versions = list[tuple[str, int]]
 GlobalInit = C.global_init
 get_net_name = workspace.GetNetName
 
@@ -88,24 +87,3 @@ def CreatePythonOperator(
 
     token = register_callbacks(f, grad_f, pass_workspace)
     return CreateOperator("Python", inputs, outputs, token=token, **kw)
-
-
-def get_ssa(
-    net: Any, blob_versions: dict[str, int] | None = None
-) -> tuple[list[tuple[Versions, Versions]], dict[str, int]]:
-    """Each operator's inputs and outputs, with how often each was written; and the last counts."""
-    proto, versions, ssa = as_net(net), {} if blob_versions is None else blob_versions, []
-    versions.update({name: 0 for name in proto.external_input if name not in versions})
-    for op in proto.op:
-        inputs = [(name, versions.setdefault(name, 0)) for name in op.input]
-        versions.update({name: versions.get(name, 0) + 1 for name in op.output})
-        ssa.append((inputs, [(name, versions[name]) for name in op.output]))
-    return ssa, versions
-
-
-def get_undefined_blobs(ssa: Iterable[tuple[Versions, Versions]]) -> set[str]:
-    return {name for inputs, _ in ssa for name, version in inputs if not version}
-
-
-def get_output_producers(ssa: Iterable[tuple[Versions, Versions]]) -> dict[tuple[str, int], int]:
-    return {blob: position for position, (_, outputs) in enumerate(ssa) for blob in outputs}

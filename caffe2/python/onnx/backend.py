@@ -1,27 +1,23 @@
 """ONNX's back-end interface: an ONNX model, run as a Caffe2 net."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from caffe2.python.onnx.workspace import Workspace
 from exporter.onnx.importing.running import Runner
+from exporter.onnx.importing.single import model_of_node
 from exporter.onnx.importing.translate import Translation
 from exporter.onnx.importing.writing import write_nets
-from exporter.onnx.types import code_of
 from interpreter.weights import weights_of
 from netdef import extras
 from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model
 from netdef.proto import NetDef
 from netdef.tensors import Tensor, as_tensor
-
-_CAFFE2_OPSET = 9
 
 
 class Caffe2Rep(BackendRep):
@@ -96,19 +92,8 @@ class Caffe2Backend(Backend):
         outputs_info: object = None,
         **options: Any,
     ) -> tuple[Any, ...]:
-        """By default the opset is Caffe2's, or else the first later one that has such a node."""
         arrays = _by_name(inputs, [name for name in node.input if name])
-        graph = helper.make_graph(
-            [node],
-            node.op_type,
-            [
-                helper.make_tensor_value_info(n, code_of(x.dtype), x.shape)
-                for n, x in arrays.items()
-            ],
-            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
-        )
-        opset = helper.make_opsetid("", opset_version or _first_opset_with(node))
-        return cls.prepare(helper.make_model(graph, opset_imports=[opset])).run(arrays)
+        return cls.prepare(model_of_node(node, arrays, opset_version)).run(arrays)
 
     @classmethod
     def onnx_graph_to_caffe2_net(
@@ -117,17 +102,6 @@ class Caffe2Backend(Backend):
         """The init net and the predict net. The opset is the one that the model states."""
         init, predict_net = write_nets(Translation(model), "the ONNX model")
         return init.to_proto(), predict_net
-
-
-def _first_opset_with(node: onnx.NodeProto) -> int:
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version = onnx.IR_VERSION
-    for opset in range(_CAFFE2_OPSET, onnx.defs.onnx_opset_version() + 1):
-        context.opset_imports = {"": opset}
-        with suppress(onnx.checker.ValidationError):
-            onnx.checker.check_node(node, context)
-            return opset
-    return _CAFFE2_OPSET
 
 
 def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:

@@ -62,9 +62,8 @@ def class_scores(output: Blob) -> Tensor | None:
     scores = values_of(output)
     if scores.dtype.kind not in "fiu" or not scores.size or not scores.ndim:
         return None
-    return (
-        None if sum(size > 1 for size in scores.shape[1:]) > 1 else scores.reshape(len(scores), -1)
-    )
+    long_axes = sum(size > 1 for size in scores.shape[1:])
+    return None if long_axes > 1 else scores.reshape(len(scores), -1)
 
 
 def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:

@@ -1,6 +1,7 @@
 """The part of a training net that makes predictions."""
 
 from collections.abc import Collection, Container, Iterable, Sequence
+from copy import deepcopy
 
 from netdef.arguments import set_argument
 from netdef.dataflow import free_blobs, operators_for
@@ -10,15 +11,8 @@ _HAVE_A_TEST_MODE = frozenset({"SpatialBN", "Dropout"})
 _READERS = frozenset({"TensorProtosDBInput"})
 # Of these, every input after the first is a parameter.
 _LAYERS = (
-    "Conv",
-    "FC",
-    "AffineChannel",
-    "ElementwiseLinear",
-    "PRelu",
-    "SpatialBN",
-    "GroupNorm",
-    "InstanceNorm",
-    "LayerNorm",
+    *("Conv", "FC", "AffineChannel", "ElementwiseLinear", "PRelu"),
+    *("SpatialBN", "GroupNorm", "InstanceNorm", "LayerNorm"),
 )
 # Of these, the first input is one.
 _LOOKUPS = ("Gather", "SparseLengths")
@@ -40,8 +34,7 @@ def in_test_mode(op: OperatorDef) -> OperatorDef:
     """The operator as it predicts: no dropout, and batch norm by its running statistics."""
     if op.type not in _HAVE_A_TEST_MODE or any(a.name == "is_test" and a.i for a in op.arg):
         return op
-    switched = OperatorDef()
-    switched.CopyFrom(op)
+    switched = deepcopy(op)
     set_argument(switched, "is_test", 1)
     del switched.output[1:]
     return switched

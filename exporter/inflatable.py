@@ -70,9 +70,8 @@ def inflating_operators(name: str, value: ArrayLike | InflatableArg) -> list[Ope
     if tensor.size <= MOST_ELEMENTS:
         return fill_operators(name, tensor)
     if _is_constant(tensor):
-        return InflatableArg(
-            "Expand", tensor.flat[:1], np.array(tensor.shape, np.int64)
-        )._operators(name)
+        shape = np.array(tensor.shape, np.int64)
+        return InflatableArg("Expand", tensor.flat[:1], shape)._operators(name)
     raise InputError(
         f"{name} is {describe(tensor)}, with {tensor.size} elements and {tensor.nbytes:,} bytes, "
         "which would swell the model; wrap it in bundle_large_tensor, or use bundle_jpeg_image "

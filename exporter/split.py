@@ -1,6 +1,7 @@
 """Splitting a net and its workspace into an init net and a predict net."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def export(
     outputs: Iterable[object] | None = None,
 ) -> Model:
     """What `netbrew.export` does, as a plain Model."""
-    predict_net, training = _copy(net), is_training(as_net(net).op)
+    predict_net = deepcopy(as_net(net))
+    training = is_training(predict_net.op)
     results = _names(outputs) or list(predict_net.external_output)
     if training and not results:
         raise InputError("this is a training net: name the outputs that the model should predict")
@@ -54,7 +56,7 @@ def export_parameters(
 
     Batch norm's running statistics, which `model.params` leaves out, are parameters too.
     """
-    predict_net = _copy(net)
+    predict_net = deepcopy(as_net(net))
     read = dict.fromkeys(free_blobs(predict_net.op))
     norms = (op for op in predict_net.op if op.type == "SpatialBN")
     statistics = [n for op in norms for n in op.input[_STATISTICS] if n in read and n in workspace]
@@ -101,12 +103,6 @@ def _keep_only(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]) -> No
     kept = NetDef(op=predicting_operators(net.op, inputs, outputs))
     del net.op[:]
     net.op.extend(kept.op)
-
-
-def _copy(net: NetDef | HasProto) -> NetDef:
-    copy = NetDef()
-    copy.CopyFrom(as_net(net))
-    return copy
 
 
 def _names(blobs: Iterable[object] | None) -> list[str]:

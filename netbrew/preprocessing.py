@@ -52,9 +52,8 @@ def described(steps: data.Compose | None) -> list[str]:
 
 def for_files(steps: data.Compose) -> data.Compose:
     """The steps from the bytes of an image file to one input, which has no batch axis yet."""
-    whole: list[Operation] = (
-        [] if isinstance(next(flattened(steps)), data.Decode) else [data.Decode()]
-    )
+    decodes = isinstance(next(flattened(steps)), data.Decode)
+    whole: list[Operation] = [] if decodes else [data.Decode()]
     for step in flattened(steps):
         # A grey Pillow image has no axis of channels, and a net needs one.
         whole += [np.atleast_3d, step] if isinstance(step, data.HWC2CHW) else [step]

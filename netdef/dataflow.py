@@ -127,9 +127,8 @@ def _given_to(net: NetDef, op: OperatorDef, depth: int) -> list[str]:
     if "cond_net" in arguments and net != arguments["cond_net"].n:
         return list(written_blobs(arguments["cond_net"].n.op, depth))
     if op.type == "ONNXWhile":
-        carried = (
-            arguments["num_loop_carried_deps"].i if "num_loop_carried_deps" in arguments else -1
-        )
+        stated = arguments.get("num_loop_carried_deps")
+        carried = stated.i if stated else -1
         return net.external_input[: len(op.input) if carried < 0 else 2 + carried]
     if op.type == "RecurrentNetwork":
         names = [arguments["timestep"].s if "timestep" in arguments else b"timestep"]

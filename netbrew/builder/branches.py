@@ -1,6 +1,6 @@
 """Adding If and While operators, whose nets share only some blobs with the net around them."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from netbrew.builder.cloning import rename_blobs
 from netbrew.builder.net import Net
@@ -24,7 +24,8 @@ def add_control(
     writes = [name for inner in nets.values() for name in written_blobs(inner.op)]
     outputs = [name for name in writes if name in shared or name in (condition, *reads)]
     kept = filter(net.BlobIsDefined, outputs)  # a branch may leave these as they were
-    inputs = [condition, *reads, *kept]
-    getattr(net, kind)(
-        *(list(dict.fromkeys(map(BlobReference, b))) for b in (inputs, outputs)), **nets
-    )
+    getattr(net, kind)(_distinct([condition, *reads, *kept]), _distinct(outputs), **nets)
+
+
+def _distinct(names: Iterable[object]) -> list[BlobReference]:
+    return list(dict.fromkeys(map(BlobReference, names)))

@@ -110,10 +110,8 @@ class Net(NetBlobs):
         seeds = {str(y): None if dy is None else str(dy) for y, dy in given.items()}
         refer = partial(BlobReference, net=self)
         return {
-            refer(name): refer(found)
-            if isinstance(found, str)
-            else GradientSlice(*map(refer, found))
-            for name, found in add_backward_pass(self.Proto(), seeds, skip).items()
+            refer(name): refer(dx) if isinstance(dx, str) else GradientSlice(*map(refer, dx))
+            for name, dx in add_backward_pass(self.Proto(), seeds, skip).items()
         }
 
     def DeduplicateGradientSlices(self, g: GradientSlice, aggregator: str = "sum") -> GradientSlice:
@@ -132,8 +130,9 @@ class Net(NetBlobs):
         self._declare(name for name in other.external_input if not self.BlobIsDefined(name))
         outputs = dict.fromkeys([*self._proto.external_output, *other.external_output])
         self._proto.external_output[:] = list(outputs)
-        for op in other.op if device_option else ():
-            op.device_option.CopyFrom(device_option or DeviceOption())
+        if device_option:
+            for op in other.op:
+                op.device_option.CopyFrom(device_option)
         self.extend_ops(other.op)
         return self
 

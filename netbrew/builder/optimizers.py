@@ -77,10 +77,8 @@ class AdamOptimizer(Optimizer):
         row_wise = self.rowWise and isinstance(param_info.grad, GradientSlice)
         first = self._state(param_init_net, param_info, "first_moment")
         second = self._state(param_init_net, param_info, "second_moment", row_wise)
-        state, inputs = (
-            [param_info.blob, first, second],
-            (param_info.grad, rate, self._shared(count)),
-        )
+        state = [param_info.blob, first, second]
+        inputs = param_info.grad, rate, self._shared(count)
         _update(net, "Adam", state, *inputs, row_wise=row_wise, arguments=self.settings)
 
 
@@ -123,15 +121,8 @@ class AdadeltaOptimizer(Optimizer):
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         rate, _ = self._rate(net, param_init_net, param_info)
         names = "squared_moment", "squared_moment_update"
-        state = [self._state(param_init_net, param_info, name) for name in names]
-        _update(
-            net,
-            "Adadelta",
-            [param_info.blob, *state],
-            param_info.grad,
-            rate,
-            arguments=self.settings,
-        )
+        state = [param_info.blob, *(self._state(param_init_net, param_info, n) for n in names)]
+        _update(net, "Adadelta", state, param_info.grad, rate, arguments=self.settings)
 
 
 class RmsPropOptimizer(Optimizer):
@@ -153,9 +144,8 @@ class RmsPropOptimizer(Optimizer):
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         rate, _ = self._rate(net, param_init_net, param_info, positive=True)
         param, one = param_info.blob, constant(param_init_net, "ONE_0_0", 1)
-        square, velocity = (
-            self._state(param_init_net, param_info, name) for name in ("mean_squares", "momentum")
-        )
+        square = self._state(param_init_net, param_info, "mean_squares")
+        velocity = self._state(param_init_net, param_info, "momentum")
         step = param + "_grad_o"
         net.RmsProp(
             [param_info.grad, square, velocity, one], [step, square, velocity], **self.settings
@@ -181,9 +171,8 @@ class FtrlOptimizer(Optimizer):
         param, alpha = param_info.blob, float(self.base_learning_rate)
         state = param_init_net.ConstantFill(param, f"{param}_ftrl_nz", extra_shape=[2], value=0.0)
         self._aux_params.local.append(state)
-        _update(
-            net, "Ftrl", [param, state], param_info.grad, arguments={"alpha": alpha} | self.settings
-        )
+        settings = {"alpha": alpha} | self.settings
+        _update(net, "Ftrl", [param, state], param_info.grad, arguments=settings)
 
 
 class WeightDecayBuilder(Optimizer):

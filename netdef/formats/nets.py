@@ -90,9 +90,7 @@ def _is_too_deep(stream: BinaryIO, size: int) -> bool:
     """Protobuf reports such a net as it does a damaged one."""
     spans = [(0, size)]
     for number, most in _WAY_DOWN * _DEEPEST:
-        parts = (
-            part for start, end in spans for part in wire.first_fields(stream, start, end, most)
-        )
+        parts = (part for span in spans for part in wire.first_fields(stream, *span, most))
         spans = [(part.body, part.end) for part in parts if part.number == number]
     return bool(spans)
 

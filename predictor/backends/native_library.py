@@ -107,9 +107,9 @@ def structures() -> dict[str, Any]:
         for base, declarators in re.findall(r"(?:const )?(\w+) ([^;]+);", body):
             for star, field, length in re.findall(r"(\*?)(\w+)(?:\[(\w+)\])?", declarators):
                 kind = c_void_p if star else types[base]
-                fields.append(
-                    (field, kind * int(constants.get(length, length)) if length else kind)
-                )
+                if length:
+                    kind *= int(constants.get(length, length))
+                fields.append((field, kind))
         # With slots, setting a field that C does not have is an error.
         types[name] = type(name, (ctypes.Structure,), {"_fields_": fields, "__slots__": ()})
     return types

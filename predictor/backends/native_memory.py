@@ -118,7 +118,6 @@ def _pack(recipe: Recipe, *sources: Tensor | None) -> Tensor:
     table = StepTable(variant, 1)
     table.put(0, step, places)
     addresses = map(ctypes.addressof, (table.steps, blocks))
-    variant.library.nb_run(
-        ctypes.byref(Job(variant.address, *addresses, recipe.packer.team.address)), 0, 1
-    )
+    job = Job(variant.address, *addresses, recipe.packer.team.address)
+    variant.library.nb_run(ctypes.byref(job), 0, 1)
     return packed

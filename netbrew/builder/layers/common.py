@@ -18,19 +18,10 @@ Output: TypeAlias = str | BlobReference
 XAVIER: Fill = ("XavierFill", {})
 ZEROS: Fill = ("ConstantFill", {})
 
-_ON_CUDNN = frozenset(
-    {
-        "Conv",
-        "ConvTranspose",
-        "MaxPool",
-        "AveragePool",
-        "Relu",
-        "Tanh",
-        "Softmax",
-        "Dropout",
-        "Transpose",
-    }
-)
+_ON_CUDNN = {
+    *("Conv", "ConvTranspose", "MaxPool", "AveragePool"),
+    *("Relu", "Tanh", "Softmax", "Dropout", "Transpose"),
+}
 _CUDNN_SETTINGS = ("use_cudnn", "cudnn_exhaustive_search", "ws_nbytes_limit")
 
 _defaults: ContextVar[Mapping[str, Mapping[str, Any]] | None] = ContextVar("defaults", default=None)

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,18 +37,28 @@ def netbrew(backend: str = "native") -> Loader:
     return load
 
 
-def onnx_runtime() -> Loader:
+def onnx_sessions() -> Callable[[Path, int, int], Any]:
+    """Returns what opens an ONNX file, given a batch size and a number of threads."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
 
-    def load(folder: Path, shape: tuple[int, ...], threads: int) -> Run:
+    def open_session(path: Path, batch: int, threads: int) -> Any:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        options.add_free_dimension_override_by_name("batch", shape[0])
-        session = onnxruntime.InferenceSession(onnx_file(folder), options, ["CPUExecutionProvider"])
+        options.add_free_dimension_override_by_name("batch", batch)
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    return open_session
+
+
+def onnx_runtime() -> Loader:
+    open_session = onnx_sessions()
+
+    def load(folder: Path, shape: tuple[int, ...], threads: int) -> Run:
+        session = open_session(onnx_file(folder), shape[0], threads)
         name = session.get_inputs()[0].name
         return lambda x: session.run(None, {name: x})[0]
 

@@ -8,7 +8,6 @@ all ones, which suits token numbers and masks alike.
 """
 
 import argparse
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +16,7 @@ from huggingface_hub import hf_hub_download
 from threadpoolctl import threadpool_limits
 
 import netbrew
+from benchmarks.engines import onnx_sessions
 from benchmarks.peers import burst, heading, row
 from examples import timm_resnet
 
@@ -42,18 +42,8 @@ def made_up(port) -> np.ndarray:
     return np.ones(shape, port.type.removeprefix("tensor(").removesuffix(")"))
 
 
-def onnx_session(path: Path, threads: int):
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_free_dimension_override_by_name("batch", 1)
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-
 def measure(path: Path, threads: int, rounds: int) -> None:
-    session = onnx_session(path, threads)
+    session = onnx_sessions()(path, 1, threads)
     predictor = netbrew.Predictor(netbrew.Model.load(path), backend="native", threads=threads)
     inputs = {port.name: made_up(port) for port in session.get_inputs()}
     runs = [lambda x: predictor.run(x)[0], lambda x: session.run(None, x)[0]]

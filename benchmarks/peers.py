@@ -150,11 +150,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=15)
     given = parser.parse_args()
-    chosen, rounds, few = (
-        [given.table] if given.table else tables,
-        given.rounds,
-        given.rounds // 3 or 1,
-    )
+    chosen = [given.table] if given.table else tables
+    rounds, few = given.rounds, given.rounds // 3 or 1
 
     for threads in given.threads:
         if "latency" in chosen:

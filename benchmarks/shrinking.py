@@ -33,10 +33,8 @@ CALIBRATING = [
 
 def crops(model: netbrew.Model, photos: list, count: int) -> list[np.ndarray]:
     """Seeded squares of 40% to 100% of a photo's short side, each a batch of one."""
-    images, random = (
-        [Image.open(photo).convert("RGB") for photo in photos],
-        np.random.default_rng(7),
-    )
+    images = [Image.open(photo).convert("RGB") for photo in photos]
+    random = np.random.default_rng(7)
     prepare, batches = netbrew.data.Compose(model.preprocessing.transforms[1:]), []
     for number in range(count):
         image = images[number % len(images)]

@@ -6,9 +6,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix, axis_index, channel_sums, per_channel
 from interpreter.executor import Context
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.ops.elementwise import erf
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order

@@ -9,13 +9,7 @@ import numpy as np
 
 from interpreter.axes import check_alike, sum_to
 from interpreter.executor import Context
-from interpreter.gradients import (
-    Backward,
-    gradient,
-    no_gradient,
-    same_gradient,
-    set_rule,
-)
+from interpreter.gradients import Backward, gradient, no_gradient, same_gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import like_input, phantom

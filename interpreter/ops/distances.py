@@ -3,9 +3,7 @@
 import numpy as np
 
 from interpreter.axes import as_matrix, check_alike, check_rank
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
 from interpreter.segments import per_row

@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from interpreter.gradients import (
-    Wiring,
-    gradient,
-    no_gradient,
-    set_rule,
-)
+from interpreter.gradients import Wiring, gradient, no_gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor
 from interpreter.shapes import like_input, phantom
@@ -23,6 +18,11 @@ def erf(x: Tensor) -> Tensor:
     from scipy import special
 
     return np.asarray(special.erf(x), x.dtype)
+
+
+def round_away(x: Tensor) -> Tensor:
+    """Round as C does, with halves away from zero."""
+    return np.asarray(np.trunc(x + np.copysign(x.dtype.type(0.5), x)))
 
 
 _OF_FLOATS: dict[str, tuple[Callable[[Tensor], Any], str]] = {

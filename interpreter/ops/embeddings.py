@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 
 from interpreter.axes import check_indices, check_rank
-from interpreter.gradients import (
-    Backward,
-    Wiring,
-    gradient,
-    set_rule,
-)
+from interpreter.gradients import Backward, Wiring, gradient, set_rule
 from interpreter.ops.distances import DotProduct
 from interpreter.ops.rowwise import FUSED, Fused, Rowwise8BitQuantizedToFloat
 from interpreter.ops.segment_reductions import LengthsMeanGradient, LengthsSumGradient

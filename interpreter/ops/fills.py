@@ -9,10 +9,7 @@ from numpy.typing import DTypeLike
 
 from interpreter.axes import check_rank
 from interpreter.executor import Context
-from interpreter.gradients import (
-    no_gradient,
-    set_rule,
-)
+from interpreter.gradients import no_gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import Ints
 from interpreter.shapes import known, phantom

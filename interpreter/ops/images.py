@@ -6,10 +6,7 @@ from typing import Literal
 import numpy as np
 
 from interpreter.axes import channel_axis, check_rank
-from interpreter.gradients import (
-    gradient,
-    through_copies,
-)
+from interpreter.gradients import gradient, through_copies
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import known, like_input, phantom

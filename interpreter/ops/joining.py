@@ -6,11 +6,7 @@ import numpy as np
 
 from interpreter.axes import axis_index
 from interpreter.executor import Context
-from interpreter.gradients import (
-    Wiring,
-    gradient,
-    set_rule,
-)
+from interpreter.gradients import Wiring, gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor, Order
 from interpreter.shapes import by_views, phantom

@@ -3,9 +3,7 @@
 import numpy as np
 
 from interpreter.axes import as_matrix, split_shape, sum_to
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints
 from interpreter.shapes import phantom

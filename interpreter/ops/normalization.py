@@ -4,10 +4,7 @@ import math
 
 import numpy as np
 
-from interpreter.axes import (
-    as_matrix,
-    axis_index,
-)
+from interpreter.axes import as_matrix, axis_index
 from interpreter.gradients import gradient
 from interpreter.ops.channel_scaling import (
     AffineChannel,

@@ -4,9 +4,7 @@ import numpy as np
 
 from interpreter.axes import check_indices, check_rank
 from interpreter.executor import Context
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.segments import lengths_of, split_rows

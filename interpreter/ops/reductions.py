@@ -6,9 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from interpreter.axes import all_but_channels, axis_index, check_rank, per_channel
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints, IntTensor, Order
 from interpreter.segments import per_row, presence

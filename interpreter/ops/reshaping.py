@@ -5,12 +5,7 @@ import math
 import numpy as np
 
 from interpreter.axes import as_matrix, axis_index
-from interpreter.gradients import (
-    Wiring,
-    no_gradient,
-    same_gradient,
-    set_rule,
-)
+from interpreter.gradients import Wiring, no_gradient, same_gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor
 from interpreter.shapes import by_views, like_input

@@ -5,9 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from interpreter.gradients import (
-    gradient,
-)
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.segments import (

@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 
 from interpreter.axes import axis_index, check_alike, check_indices, check_rank
-from interpreter.gradients import (
-    Backward,
-    Wiring,
-    gradient,
-    set_rule,
-    through_copies,
-)
+from interpreter.gradients import Backward, Wiring, gradient, set_rule, through_copies
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import known, like_input, phantom

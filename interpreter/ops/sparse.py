@@ -4,6 +4,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix, check_indices, check_rank
 from interpreter.gradients import no_gradient, set_rule
+from interpreter.ops.elementwise import round_away
 from interpreter.ops.gathering import as_slices, find
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints, IntTensor
@@ -149,9 +150,9 @@ def BatchDenseToSparse(lengths: IntTensor, indices: IntTensor, dense: Tensor) ->
 
 @operator
 def DenseVectorToIdList(x: FloatTensor) -> tuple[Tensor, Tensor]:
-    """How many elements of each row are positive, and their columns."""
+    """How many elements of each row do not round to zero, and their columns."""
     check_rank(x, 2)
-    rows, columns = (x > 0).nonzero()
+    rows, columns = round_away(x).nonzero()
     return lengths_of(rows, len(x)).astype(np.int32), columns.astype(np.int32)
 
 
@@ -173,7 +174,7 @@ def NGramFromCategorical(
     x: FloatTensor, *, col_ids: Ints, categorical_limits: Tensor, vals: Tensor
 ) -> Tensor:
     """One id for each combination of categories in the chosen columns."""
-    columns = np.rint(take_rows(as_matrix(x, 1).T, np.array(col_ids, np.int64)))
+    columns = round_away(take_rows(as_matrix(x, 1).T, np.array(col_ids, np.int64)))
     ids, base = np.zeros(len(x), np.int64), 1
     for column, categories in zip(columns, split_rows(vals, categorical_limits), strict=True):
         ids += find(categories, column).clip(0) * base

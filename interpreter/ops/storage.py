@@ -8,10 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from interpreter.executor import UNWRITTEN, Context, Environment
-from interpreter.gradients import (
-    no_gradient,
-    set_rule,
-)
+from interpreter.gradients import no_gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import IntTensor, Strings
 from netdef.errors import listing

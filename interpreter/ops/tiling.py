@@ -3,10 +3,7 @@
 import numpy as np
 
 from interpreter.axes import axis_index, sum_to
-from interpreter.gradients import (
-    gradient,
-    through_copies,
-)
+from interpreter.gradients import gradient, through_copies
 from interpreter.registry import operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import known, phantom

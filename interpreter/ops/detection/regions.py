@@ -8,6 +8,7 @@ import numpy as np
 
 from interpreter.axes import check_rank
 from interpreter.ops.detection.boxes import ROTATED, UPRIGHT, split_rois
+from interpreter.ops.elementwise import round_away
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
@@ -174,8 +175,7 @@ def RoIPool(
     places = np.empty(maxima.shape, np.int32)
     _, height, width, channels = images.shape
     owners, boxes = regions_of(x, rois)
-    scaled = boxes * bins.scale
-    for i, (left, top, right, bottom) in enumerate(np.trunc(scaled + np.copysign(0.5, scaled))):
+    for i, (left, top, right, bottom) in enumerate(round_away(boxes * bins.scale)):
         rows, has_rows = _bin_pixels(top, bottom, bins.rows, height)
         columns, has_columns = _bin_pixels(left, right, bins.columns, width)
         pixels = rows[:, None, :, None] * width + columns[None, :, None, :]

@@ -35,6 +35,7 @@ CASES = [
     ("MatMul", [X, X], {"trans_a": 1}, f32([[10, -14], [-14, 20]])),
     ("BatchMatMul", [X[None], f32([1, 1])], {"broadcast": 1}, f32([[-1, 1]])),
     ("BatchMatMul", [ramp(1, 2, 3), f32([1, 1])], {"trans_a": 1}, f32([[3, 5, 7]])),
+    ("ConvTranspose", [IMAGE, f32([[[[2]]]])], {"adjs": [0, 1]}, f32([[[[0, 2, 4, 0]]]])),
     ("Softplus", [f32([200])], {}, f32([200])),
     ("AffineChannel", [X, f32([1, 2]), f32([0, 1])], {}, f32([[1, -3], [-3, 9]])),
     (

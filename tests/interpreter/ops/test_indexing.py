@@ -41,10 +41,10 @@ CASES = [
         "BatchSparseToDense", [0, 1], [1], [5.0], dense_last_dim=2, gives=[[0.0, 0.0], [0.0, 5.0]]
     ),
     case("BatchDenseToSparse", [1, 1], [1, 0], SQUARE, gives=[2.0, 3.0]),
-    case("DenseVectorToIdList", [[0.0, 2.0], [-1.0, 0.0]], gives=([1, 0], [1])),
+    case("DenseVectorToIdList", [[0.0, 0.5], [-1.0, 0.4]], gives=([1, 1], [1, 0])),
     case(
         "NGramFromCategorical",
-        [[5.0, 9.0]],
+        [[4.5, 9.0]],
         col_ids=[0, 1],
         categorical_limits=[2, 3],
         vals=[4, 5, 7, 8, 9],

@@ -11,7 +11,6 @@ import pytest
 from interpreter import executor
 from interpreter.shapes import phantom
 from interpreter.workspace import Workspace
-from netdef.arguments import make_operator
 from netdef.proto import NetDef
 from netdef.tensors import Int8Tensor, array_of
 from predictor.backends import native, native_library
@@ -20,6 +19,7 @@ from predictor.graph.optimise import static_graph
 from predictor.plan import builder
 from predictor.plan.lower import lower
 from predictor.plan.steps import Step
+from tests.support.nets import op
 
 
 def _variants():
@@ -30,10 +30,6 @@ def _variants():
 
 VARIANTS = _variants()
 needs_library = pytest.mark.skipif(not VARIANTS, reason="the kernels are not built")
-
-
-def op(kind, inputs, output="y", **arguments):
-    return make_operator(kind, inputs.split(), output.split(), **arguments)
 
 
 def normal(rng, *shape):
@@ -90,16 +86,13 @@ def run_apart(plan, inputs, variant, team):
             memory[buffer] = np.full(buffer.nbytes, 255, np.uint8).view(buffer.dtype)
 
     block = {buffer: index for index, buffer in enumerate(memory)}
+
+    def place(view):
+        return Place(block[view.buffer], view.offset * view.dtype.itemsize) if view else ABSENT
+
     table = StepTable(variant, len(steps))
     for index, step in enumerate(steps):
-        table.put(
-            index,
-            step,
-            [
-                Place(block[v.buffer], v.offset * v.dtype.itemsize) if v else ABSENT
-                for v in step.operands
-            ],
-        )
+        table.put(index, step, list(map(place, step.operands)))
     blocks = (ctypes.c_void_p * len(memory))(*(array.ctypes.data for array in memory.values()))
     job = Job(variant.address, *map(ctypes.addressof, (table.steps, blocks)), team and team.address)
     done = 0
@@ -118,10 +111,8 @@ def random_case(seed):
         name, count = str(rng.choice([a, f"v{index}", f"v{index}"])), channels[a]
         match rng.choice(["conv", "conv", "join", "join", "split", "pool", "unary", "sum"]):
             case "conv":
-                count, side = (
-                    int(rng.choice([channels[b], rng.integers(2, 30)])),
-                    rng.choice([1, 3]),
-                )
+                count = int(rng.choice([channels[b], rng.integers(2, 30)]))
+                side = rng.choice([1, 3])
                 w = normal(rng, count, channels[a], side, side)
                 weights[f"w{index}"] = w / w[0].size ** 0.5
                 ops.append(op("Conv", f"{a} w{index}", name, kernel=side, pad=side // 2))

@@ -12,7 +12,7 @@ BACKENDS = installed_backends()
 OPTIMISED = BACKENDS[1:]
 
 
-def op(kind, inputs, outputs, **arguments):
+def op(kind, inputs, outputs="y", **arguments):
     return make_operator(kind, inputs.split(), outputs.split(), **arguments)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from interpreter.executor import Environment, Step
+from interpreter.executor import Environment
 from interpreter.shapes import infer_step, phantom
-from netdef.arguments import make_operator
 from netdef.tensors import read_only
+from tests.support.worked import step
 
 
 def f32(values):
@@ -17,11 +17,10 @@ def ramp(*shape):
 
 
 def run_operator(kind, *inputs, outputs=1, seed=0, **arguments):
-    names = [f"x{i}" for i in range(len(inputs))], [f"y{i}" for i in range(outputs)]
-    step = Step(make_operator(kind, *names, **arguments))
+    single = step(kind, inputs, outputs, arguments)
     with np.errstate(all="ignore"):
-        results = step.compute([read_only(np.asarray(x)) for x in inputs], Environment(seed=seed))
-    inferred = infer_step(step, [phantom(x.shape, x.dtype) for x in map(np.asarray, inputs)])
+        results = single.compute([read_only(np.asarray(x)) for x in inputs], Environment(seed=seed))
+    inferred = infer_step(single, [phantom(x.shape, x.dtype) for x in map(np.asarray, inputs)])
     for like, result in zip(inferred or (), results, strict=False):
         assert (like.shape, like.dtype) == (result.shape, result.dtype)
     return results[0] if outputs == 1 else results

@@ -11,7 +11,8 @@ import pytest
 
 from predictor.backends import native, native_library
 from predictor.backends.native import NativeExecutable
-from tests.support.kernels import VARIANTS, Case, needs_library, normal, op, random_case
+from tests.support.kernels import VARIANTS, Case, needs_library, normal, random_case
+from tests.support.nets import op
 
 pytestmark = needs_library
 on_linux = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")

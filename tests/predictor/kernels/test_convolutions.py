@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.kernels import Case, needs_library, normal, op
+from tests.support.kernels import Case, needs_library, normal
+from tests.support.nets import op
 
 pytestmark = needs_library
 

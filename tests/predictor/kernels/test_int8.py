@@ -6,7 +6,8 @@ import pytest
 from netdef.tensors import Int8Tensor
 from predictor.plan.lower import lower
 from predictor.plan.steps import Fallback
-from tests.support.kernels import Case, needs_library, op
+from tests.support.kernels import Case, needs_library
+from tests.support.nets import op
 
 pytestmark = needs_library
 

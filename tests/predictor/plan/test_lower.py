@@ -5,7 +5,8 @@ import pytest
 
 from predictor.plan.lower import lower
 from predictor.plan.steps import Fallback
-from tests.support.kernels import Case, normal, op, random_case
+from tests.support.kernels import Case, normal, random_case
+from tests.support.nets import op
 
 RNG = np.random.default_rng(0)
 

@@ -1,1 +1,3 @@
 """Caffe2's import paths, over netbrew."""
+
+from netbrew import _hiding  # noqa: F401

@@ -1,5 +1,6 @@
-"""Importing costs little more than numpy and protobuf do, because all that is slow waits."""
+"""What importing does: it leaves all that is slow for later, and notices a hidden package."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import netbrew
 
+ROOT = Path(__file__).parents[1]
 SLOW = (
     *("scipy", "onnx", "PIL", "rich", "typer", "matplotlib", "numpy.random", "hashlib", "zipfile"),
     *("exporter.c", "exporter.onnx", "exporter.shrinking", "predictor.graph", "predictor.plan"),
@@ -22,9 +24,20 @@ SCRIPT = "import sys, numpy; before = set(sys.modules); {}; print(*set(sys.modul
 )
 def test_what_is_slow_is_left_unimported(statement):
     command = [sys.executable, "-c", SCRIPT.format(statement)]
-    imported = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True).split()
+    imported = subprocess.check_output(command, cwd=ROOT, text=True).split()
     assert "netbrew" in imported
     assert not set(SLOW).intersection(imported)
+
+
+@pytest.mark.parametrize(
+    ("package", "hidden"), [("netbrew", "predictor"), ("caffe2.python.core", "netdef")]
+)
+def test_a_script_that_hides_a_package_is_named(tmp_path, package, hidden):
+    (tmp_path / f"{hidden}.py").touch()
+    path = {"PYTHONPATH": os.pathsep.join(map(str, (tmp_path, ROOT)))}
+    command = [sys.executable, "-c", f"import {package}"]
+    result = subprocess.run(command, cwd=tmp_path, env=os.environ | path, stderr=subprocess.PIPE)
+    assert f"{hidden}.py hides netbrew's own package".encode() in result.stderr
 
 
 def test_names_that_wait_are_listed_like_the_others():

@@ -25,7 +25,7 @@ from netbrew.builder import brew, optimizer
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.net import Net
 from netbrew.builder.references import BlobReference
-from netbrew.builder.scopes import device_scope, name_scope
+from netbrew.builder.scopes import name_scope
 from netbrew.model import Model, export
 from netdef.errors import FormatError, InputError, LimitError, NetbrewError, OperatorError
 from netdef.limits import limits
@@ -52,7 +52,6 @@ __all__ = [
     "bundle_large_tensor",
     "bundle_randn",
     "data",
-    "device_scope",
     "export",
     "export_c",
     "export_onnx",

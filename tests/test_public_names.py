@@ -3,6 +3,7 @@
 After adding a name, an argument or a flag: `python -m tests.test_public_names`.
 """
 
+import dataclasses
 import importlib
 import inspect
 import pkgutil
@@ -15,6 +16,7 @@ import typer
 
 import caffe2
 import netbrew
+from exporter.shrinking.report import Shrunk
 from netbrew.cli.main import app
 
 PINNED = Path(__file__).with_name("public_names.txt")
@@ -57,6 +59,13 @@ def described(path, module):
                 yield from (f"{path}.{name}.{member}" for member in members_of(thing, exported))
 
 
+def attributes():
+    """Of objects whose classes have no public name."""
+    yield from (f"netbrew.limits.{field.name}" for field in dataclasses.fields(netbrew.limits))
+    fields = (field.name for field in dataclasses.fields(Shrunk) if field.name[0] != "_")
+    yield from (f"netbrew.shrink().{name}" for name in (*fields, *members_of(Shrunk, [])))
+
+
 def flags():
     program = typer.main.get_command(app)
     for name, command in {"": program, **program.commands}.items():
@@ -73,7 +82,7 @@ def caffe2_modules():
 
 
 def public_names():
-    return sorted({*described("netbrew", netbrew), *flags(), *caffe2_modules()})
+    return sorted({*described("netbrew", netbrew), *attributes(), *flags(), *caffe2_modules()})
 
 
 def test_public_names_are_those_that_are_pinned():

@@ -3,7 +3,8 @@ import threading
 import numpy as np
 import pytest
 
-from netbrew import BlobReference, Net, Workspace, device_scope, name_scope
+from netbrew import BlobReference, Net, Workspace, name_scope
+from netbrew.builder.scopes import device_scope
 from netdef.proto import DeviceOption
 
 

@@ -24,11 +24,11 @@ _LEAST_CHANCE = 1e-20
 def _fields(message: bytes) -> defaultdict[int, list[Any]]:
     """The values of a protobuf message, by field number."""
     try:
-        parsed = Empty.FromString(message)
+        fields: Any = UnknownFieldSet(Empty.FromString(message))
     except (DecodeError, TypeError):
         raise ValueError("its tree of words is not a protobuf message") from None
     found = defaultdict(list)
-    for field in UnknownFieldSet(parsed):
+    for field in fields:
         found[field.field_number].append(field.data)
     return found
 
@@ -76,7 +76,7 @@ def _branches(x: Tensor, w: Tensor, b: Tensor, first: int, count: int) -> tuple[
 
 
 def _cost(chances: Tensor) -> Tensor:
-    return -np.log(chances.clip(_LEAST_CHANCE))
+    return np.asarray(-np.log(chances.clip(_LEAST_CHANCE)))
 
 
 @operator(auxiliary=(1,))

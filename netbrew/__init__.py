@@ -26,11 +26,10 @@ from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.net import Net
 from netbrew.builder.references import BlobReference
 from netbrew.builder.scopes import name_scope
-from netbrew.model import Model, export
+from netbrew.model import Model, Predictor, export
 from netdef.errors import FormatError, InputError, LimitError, NetbrewError, OperatorError
 from netdef.limits import limits
 from netdef.tensors import Tensor
-from predictor.predictor import Predictor
 
 __all__ = [
     "BlobReference",

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import netdef.model
+import predictor.predictor
 from exporter import split
 from exporter.baking import bake
 from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
@@ -19,6 +20,7 @@ from interpreter.workspace import HasProto
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
 from netdef.files import PathLike
+from netdef.formats.folders import is_onnx, onnx_in
 from netdef.formats.nets import NetSource
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor
@@ -34,15 +36,15 @@ class Model(netdef.model.Model):
     @classmethod
     def load(cls, source: NetSource, second: NetSource | None = None) -> Model:
         """Read a model from its folder, one of its files, an ONNX file, or weights and a net."""
-        if isinstance(source, str | os.PathLike) and second is None and _names_onnx(source):
+        if second is None and isinstance(source, str | os.PathLike) and (file := onnx_in(source)):
             from exporter.onnx import read_onnx
 
-            return cls(*read_onnx(source))
+            return cls(*read_onnx(file))
         return super().load(source, second)
 
     def save(self, folder: PathLike) -> None:
         """Write init_net.pb and predict_net.pb. A failure leaves what was there."""
-        if _names_onnx(folder):
+        if is_onnx(Path(folder)):
             raise InputError(f"{folder} would be a folder of Caffe2's files: use export_onnx")
         super().save(folder)
 
@@ -103,6 +105,12 @@ class Model(netdef.model.Model):
         return [sample.inputs for sample in bundled_samples(self)]
 
 
+class Predictor(predictor.predictor.Predictor):
+    """Runs a model on its own weights. Any number of threads may call `run` at once."""
+
+    _loader = Model  # which reads ONNX too
+
+
 def export(
     workspace: Mapping[str, Blob],
     net: NetDef | HasProto,
@@ -116,7 +124,3 @@ def export(
     """
     plain = split.export(workspace, net, inputs, outputs)
     return Model(plain.init, plain.predict_net)
-
-
-def _names_onnx(path: PathLike) -> bool:
-    return Path(path).suffix.lower() == ".onnx"

@@ -24,7 +24,7 @@ _ARITHMETIC = (
     data.ToTensor,
     data.TypeCast,
 )
-_STORABLE: dict[str, Any] = {kind.__name__: kind for kind in (*_SHAPING, *_ARITHMETIC)}
+_STORABLE: dict[str, Any] = {kind.__name__: kind for kind in (*_SHAPING, *_ARITHMETIC, data.PadEnd)}
 
 
 def store(net: NetDef, steps: Operation | Sequence[Operation] | None, key: str) -> None:
@@ -96,7 +96,7 @@ def split(steps: data.Compose | None) -> tuple[list[Operation], list[Operation]]
     shaping: list[Operation] = []
     arithmetic: list[Operation] = []
     for step in flattened(steps) if steps else ():
-        if isinstance(step, _ARITHMETIC):
+        if not isinstance(step, _SHAPING):
             arithmetic.append(step)
         elif isinstance(step, data.ToNumpy) and arithmetic:
             continue

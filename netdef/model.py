@@ -115,7 +115,7 @@ def explain_missing(model: Model) -> str:
     lack = f"\n  {model.init.origin} lacks the weights {listing(missing)}"
     if model.init.outline.op:
         return f"{lack}: it is incomplete, cut short, or another model's"
-    return f"{lack}: it is empty"
+    return lack
 
 
 def _path_of(source: NetSource) -> Path | None:

@@ -18,7 +18,6 @@ from predictor.signature import Signature
 # Strides make a net fit several neighbouring sizes, so the likeliest are tried first.
 _USUAL_SIDES = (224, 227, 299, 256, 32, 28, 64, 96, 112, 128, 320, 384, 416, 512, 640)
 _ALL_SIDES = range(1, 4096)
-_TAKE_IMAGE_INFO = ("GenerateProposals", "GenerateProposalsCPP", "BBoxTransform")
 _MOST_SUSPECTS = 64  # inputs; each takes a pass over the net
 _DENSE = ("FC", "Int8FC")
 
@@ -29,7 +28,7 @@ def example_shape(signature: Signature, name: str) -> Shape | None:
         return stored
     if isinstance(default := signature.weights.get(name), np.ndarray):
         return tuple(default.shape)
-    if any(op.type in _TAKE_IMAGE_INFO and op.input[2:3] == [name] for op in signature.net.op):
+    if name in signature.image_info:
         return (1, 3)
     layer = _first_layer(signature, name)
     if layer is None:
@@ -57,6 +56,7 @@ def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError
     """An operator's failure as the fault of an input, where an input's shape accounts for it."""
     for name, given in islice(feeds.items(), _MOST_SUSPECTS):
         is_weight = name in signature.weights and name in signature.positional[1:]
+        is_weight &= name not in signature.image_info
         if not isinstance(given, np.ndarray):
             continue
         if not is_weight and _fits(signature, name, given.shape):

@@ -37,6 +37,8 @@ class _Recipe(NamedTuple):
 class Predictor:
     """Runs a model on its own weights. Any number of threads may call `run` at once."""
 
+    _loader = Model
+
     def __init__(
         self,
         model: Model | NetSource,
@@ -51,7 +53,9 @@ class Predictor:
         `threads` is how many the native back end uses for one call; by default, one for each core.
         """
         if not isinstance(model, Model):
-            model = Model.load(model, predict_net)
+            model = self._loader.load(model, predict_net)
+        elif predict_net is not None:
+            raise TypeError("a Model has both its nets; give backend= and threads= by name")
         _refuse_side_effects(model)
         net, missing = model.predict_net.SerializePartialToString(), explain_missing(model)
         self.__setstate__(_Recipe(net, weights_of(model), model.folder, missing, backend, threads))

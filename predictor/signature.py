@@ -19,6 +19,8 @@ from predictor.conversion import convert, needed_types
 
 Inputs = Sequence[ArrayLike] | Mapping[str, ArrayLike] | np.ndarray[Any, Any]
 
+_TAKE_IMAGE_INFO = ("GenerateProposals", "GenerateProposalsCPP", "BBoxTransform")
+
 
 class Signature:
     """What a predict net takes and gives, beside the blobs that its init net has `filled`."""
@@ -33,7 +35,10 @@ class Signature:
         self.weights = {name: blob for name, blob in filled.items() if name not in placeholders}
         self.inputs = [n for n in declared | read if n in read and n not in self.weights]
         """Those that a caller must give."""
-        self.positional = list(dict.fromkeys([*self.inputs, *declared]))
+        self.image_info = image_info_of(net)
+        """A detector's `im_info`. It goes with the image, even where the init net fills it."""
+        with_image = self.image_info if self.inputs else []
+        self.positional = list(dict.fromkeys([*self.inputs, *with_image, *declared]))
         self.blobs = {*read, *declared, *filled, *written}
         self._feedable = {*read, *declared, *filled}
         self.stored_shapes = extras.input_shapes(net)
@@ -81,6 +86,12 @@ class Signature:
 def signature_of(model: Model) -> Signature:
     """This runs the model's init net."""
     return Signature(model.predict_net, weights_of(model))
+
+
+def image_info_of(net: NetDef) -> list[str]:
+    """The blobs from which a detector takes its image's height, width and scale."""
+    taken = {name for op in net.op if op.type in _TAKE_IMAGE_INFO for name in op.input[2:3]}
+    return [name for name in free_blobs(net.op) if name in taken] if taken else []
 
 
 def final_results(ops: Iterable[OperatorDef]) -> list[str]:

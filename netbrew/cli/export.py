@@ -1,5 +1,6 @@
 """`netbrew export`."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from netbrew.cli.options import ModelPath, Shapes, parse_shapes
 from netbrew.inspection import inspect_model
 from netbrew.model import Model
 from netdef import extras
+from netdef.model import explain_missing
 from netdef.tensors import Shape
 
 TARGETS: dict[str, Callable[..., None]] = {
@@ -63,6 +65,8 @@ def export(
         raise typer.BadParameter("it is only for --to c", param_hint=f"--{min(for_c)}")
     precision = shrinking.checked_precision(weights, target, calibrate)
     loaded = images.apply_to(Model.load(model))
+    if missing := explain_missing(loaded):
+        warnings.warn(f"{missing.strip()}, so they become inputs", stacklevel=1)
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
     images.check_labels(loaded)

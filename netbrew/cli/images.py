@@ -22,6 +22,7 @@ from netdef.errors import InputError
 class Channels(str, enum.Enum):
     RGB = "rgb"
     BGR = "bgr"
+    BGRA = "bgra"
     GREY = "grey"
 
 
@@ -46,7 +47,7 @@ class ImageFlags:
     crop: Annotated[str | None, _flag("--crop", "N|H,W", "Keep this much of the middle.")] = None
     channels: Annotated[
         Channels | None,
-        _flag("--channels", "rgb|bgr|grey", "What the model takes.", case_sensitive=False),
+        _flag("--channels", "rgb|bgr|bgra|grey", "What the model takes.", case_sensitive=False),
     ] = None
     scale: Annotated[
         str | None, _flag("--scale", "X", "Multiply pixels of 0 to 255 by this, like 1 or 1/255.")
@@ -100,7 +101,7 @@ class ImageFlags:
         if self.channels is Channels.GREY:
             yield data.ToNumpy()
             yield data.Grayscale()
-        elif self.channels is Channels.BGR:
+        elif self.channels is not Channels.RGB:
             yield data.RgbToBgr(is_hwc=True)
         yield data.Rescale(_numbers("--scale", self.scale, 1)[0], 0)
         if self.mean or self.std:
@@ -109,6 +110,8 @@ class ImageFlags:
             if min(std) <= 0:
                 raise InputError(f"--std should be above zero, not {self.std}")
             yield data.Normalize(_numbers("--mean", self.mean or "0", count), std)
+        if self.channels is Channels.BGRA:
+            yield data.PadEnd([None, None, 4], 255)
         if self.layout is not Layout.NHWC:
             yield data.HWC2CHW()
 

@@ -16,12 +16,12 @@ from netdef.files import head_of
 from netdef.formats import foreign, npz
 from netdef.tensors import Tensor
 from predictor.expectations import summary
-from predictor.signature import signature_of
+from predictor.signature import image_info_of, signature_of
 
 InputFiles: TypeAlias = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[INPUT | NAME=INPUT]...",
+        metavar="INPUT | NAME=INPUT",
         help="An .npy or an image for each input, in order or by name, or an .npz of inputs.",
         show_default=False,
     ),
@@ -31,17 +31,22 @@ InputFiles: TypeAlias = Annotated[
 def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) -> dict[str, Tensor]:
     """Arrays by name. Files without a name go, in order, to those of `names` that are left.
 
-    The model's preprocessing makes a batch of one from each image.
+    The model's preprocessing makes a batch of one from each image. A detector is told that
+    image's size, unless its `im_info` is given too.
     """
     named: dict[str, Tensor] = {}
     unnamed: list[Tensor] = []
     steps = model.preprocessing
+    image = None
     for argument in arguments:
         name, equals, file = argument.partition("=")
         if not equals or Path(argument).exists():
             name, file = "", argument
         path = Path(file)
-        arrays = {"arr_0": _read_image(path, steps)} if _is_image(path) else _read_arrays(path)
+        if is_image(path):
+            arrays = {"arr_0": (image := _read_image(path, steps))}
+        else:
+            arrays = _read_arrays(path)
         if name and name not in arrays and len(arrays) != 1:
             raise InputError(f"{file} holds {listing(arrays)}, and none of them is {name!r}")
         if name:
@@ -56,11 +61,18 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
         left = [name for name in signature.positional if name not in named]
         if len(unnamed) > len(left):
             raise InputError(f"{len(named) + len(unnamed)} inputs were given; {summary(signature)}")
-    return named | dict(zip(left, unnamed, strict=False))
+    implied = {} if image is None else _image_info(image, model)
+    return implied | named | dict(zip(left, unnamed, strict=False))
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _image_info(image: Tensor, model: Model) -> dict[str, Tensor]:
+    """Height, width and a scale of 1, so that boxes are on the image as the net gets it."""
+    size = image.shape[1:3] if image.shape[3] <= 4 else image.shape[2:]
+    return dict.fromkeys(image_info_of(model.predict_net), np.array([[*size, 1]], np.float32))
 
 
 def _read_image(path: Path, steps: Compose | None) -> Tensor:
@@ -74,6 +86,11 @@ def _read_image(path: Path, steps: Compose | None) -> Tensor:
 
 
 def _read_arrays(path: Path) -> dict[str, Tensor]:
+    if path.suffix.lower() in (".pb", ".pbtxt", ".onnx"):
+        raise InputError(
+            f"{path} should be an .npy, an .npz or an image. For MODEL, give one path: "
+            "its folder, or any one of its files"
+        )
     head = head_of(path)
     foreign.check_download(head, str(path))
     if head.startswith(b"PK"):

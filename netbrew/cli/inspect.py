@@ -15,6 +15,7 @@ from netbrew.drawing import render
 from netbrew.drawing.inspected import model_diagram
 from netbrew.inspection import Inspection, inspect_model
 from netbrew.model import Model
+from netdef import extras
 from netdef.errors import listing
 from netdef.model import explain_missing
 
@@ -30,14 +31,15 @@ def inspect(
 ) -> None:
     """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
     loaded = Model.load(model)
-    found = inspect_model(loaded, parse_shapes(shape))
+    shapes = parse_shapes(shape)
+    found = inspect_model(loaded, shapes)
     if draw:
         render.save(model_diagram(loaded.predict_net, found), draw)
     if as_json:
         print(json.dumps(asdict(found) | _carried(loaded), indent=2))
     else:
         _print_layers(found)
-        _print_totals(found)
+        _print_totals(found, {*shapes, *extras.input_shapes(loaded.predict_net)})
         _print_carried(loaded)
         if found.missing_weights:
             print(explain_missing(loaded).strip())
@@ -60,7 +62,8 @@ def _print_layers(found: Inspection) -> None:
     )
 
 
-def _print_totals(found: Inspection) -> None:
+def _print_totals(found: Inspection, shaped: set[str]) -> None:
+    """`shaped` are the inputs whose shapes were given or stored."""
     unknown = sum(layer.flops is None for layer in found.layers)
     print(f"\n{found.name or 'The net'}: {len(found.layers):,} operators, ", end="")
     print(f"{found.parameters:,} parameters, {found.flops:,} FLOPs", end="")
@@ -68,6 +71,8 @@ def _print_totals(found: Inspection) -> None:
     for role, ports in (("input", found.inputs), ("output", found.outputs)):
         for port in ports:
             print(f"{role:<6} {port.name}: {port}")
+    if guessed := [p.name for p in found.inputs if p.shape is not None and p.name not in shaped]:
+        print(f"The shape of {listing(guessed)} is a guess that fits; --shape gives another")
     if unshaped := [port.name for port in found.inputs if port.shape is None]:
         print(f"For more shapes, give one for each input: --shape {unshaped[0]}=...")
     if found.unsupported:

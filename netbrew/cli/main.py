@@ -1,5 +1,6 @@
 """The list of subcommands, and how failures are reported."""
 
+import io
 import sys
 import warnings
 from dataclasses import fields
@@ -7,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from netbrew import __version__
 from netbrew.cli.bench import bench
 from netbrew.cli.check import check
 from netbrew.cli.export import export
@@ -23,12 +25,21 @@ for command in (run, predict, inspect, bench, check, export):
     app.command(no_args_is_help=True)(command)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"netbrew {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
 def netbrew(
     limit: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=N", help=f"Change a limit: {', '.join(_LIMITS)}."),
     ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
 ) -> None:
     """Run, inspect and convert Caffe2 models."""
     for setting in limit or ():
@@ -44,6 +55,8 @@ def _one_line(message: object, *_: object, **__: object) -> str:
 
 def main() -> None:
     warnings.formatwarning = _one_line
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is escaped
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="netbrew")
     except NetbrewError as error:

@@ -11,13 +11,15 @@ import typer
 from exporter.checking import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.inputs import InputFiles, read_inputs
+from netbrew.cli.inputs import InputFiles, is_image, read_inputs
 from netbrew.cli.options import Backend, ModelPath, Threads
 from netbrew.labels import best_guesses
 from netbrew.model import Model
+from netdef.errors import InputError, listing
 from netdef.files import replacing
 from netdef.tensors import Tensor, describe, values_of
 from predictor.predictor import Predictor
+from predictor.signature import image_info_of
 
 _SHOWN_VALUES, _SHOWN_ROWS, _TOP = 8, 4, 5
 
@@ -27,7 +29,10 @@ def run(
     model: ModelPath,
     inputs: InputFiles = None,
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="OUT.npz", help="Save the outputs here.")
+        Path | None,
+        typer.Option(
+            "--out", "-o", metavar="OUT.npz", help="Save the outputs here, or one in an .npy."
+        ),
     ] = None,
     blob: Annotated[
         list[str] | None,
@@ -46,6 +51,8 @@ def run(
     images: ImageFlags,
 ) -> None:
     """Run a model once, and summarise its outputs."""
+    if images.has_steps and not any(is_image(Path(file)) for file in inputs or []):
+        raise InputError("the flags that prepare images do nothing to arrays; no input is an image")
     loaded = images.apply_to(Model.load(model))
     predictor = Predictor(loaded, backend=backend, threads=threads)
     names = blob or predictor.outputs
@@ -53,9 +60,11 @@ def run(
     results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
     if out:
         _save(out, results)
+    finds_boxes = bool(image_info_of(loaded.predict_net))
     for name, result in results.items():
         labels = loaded.labels if [name] == predictor.outputs[:1] else None
-        print(f"{name}: {describe(result)}", *_summary(result), *_best(result, labels), sep="\n  ")
+        best = [] if finds_boxes else _best(result, labels)
+        print(f"{name}: {describe(result)}", *_summary(result), *best, sep="\n  ")
     if plot:
         from netbrew.drawing.results import plot as draw
 
@@ -83,8 +92,17 @@ def _best(result: Tensor, labels: Sequence[str] | None) -> Iterator[str]:
 
 
 def _save(path: Path, results: Mapping[str, Tensor]) -> None:
+    arrays = {name: x.astype(bytes) if x.dtype == object else x for name, x in results.items()}
+    if path.suffix.lower() == ".npy":
+        if len(arrays) != 1:
+            raise InputError(f"{path} can hold only one of {listing(arrays)}: use .npz, or --blob")
+        with replacing(path) as file:
+            np.save(file, arrays.popitem()[1])
+        return
+    if path.suffix.lower() not in (".npz", ""):
+        raise InputError(f"{path} should end in .npz or .npy; for a picture, use --plot")
     # np.savez takes names as keywords, so it cannot save a blob called "file".
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, result in results.items():
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, result.astype(bytes) if result.dtype == object else result)
+                np.save(member, array)

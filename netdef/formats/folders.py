@@ -6,6 +6,7 @@ from pathlib import Path
 
 from netdef.dataflow import free_blobs
 from netdef.errors import FormatError, listing
+from netdef.files import PathLike
 from netdef.formats.databases import db_type_of, read_records
 from netdef.formats.metanet import Keys
 from netdef.formats.nets import TEXT_SUFFIXES, read_net
@@ -38,6 +39,22 @@ def find_files(path: Path) -> tuple[Path | None, Path]:
     if is_container(path):
         read_container(path)  # if it is damaged, that is the thing to say
     raise FormatError(f"{path} holds only weights, and there is no predict net beside it")
+
+
+def onnx_in(source: PathLike) -> Path | None:
+    """The ONNX file that `source` is, or that is in this folder with no model of Caffe2's."""
+    path = Path(source)
+    if not path.is_dir():
+        return path if is_onnx(path) else None
+    files = _files_in(path)
+    found = list(filter(is_onnx, files))
+    if not found or any(_is_net(file) or holds_model(file) for file in files):
+        return None
+    return _choose("ONNX files", found)
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
 
 
 def holds_model(path: Path) -> bool:
@@ -122,7 +139,7 @@ def _predict_nets(files: list[Path]) -> list[Path]:
 
 
 def _is_net(path: Path) -> bool:
-    return path.suffix.lower() in _NET_SUFFIXES
+    return path.suffix.lower() in _NET_SUFFIXES and not path.is_dir()
 
 
 def _is_init_net(path: Path) -> bool:

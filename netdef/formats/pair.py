@@ -5,9 +5,10 @@ from pathlib import Path
 
 from netdef import extras
 from netdef.arguments import arguments_of, set_argument
-from netdef.errors import FormatError, LimitError
+from netdef.errors import FormatError, InputError, LimitError
 from netdef.files import write_files
 from netdef.formats import safetensors
+from netdef.formats.nets import TEXT_SUFFIXES
 from netdef.formats.weights import read_container
 from netdef.init_net import PROTOBUF_LIMIT, InitNet
 from netdef.proto import NetDef
@@ -15,11 +16,14 @@ from netdef.tensors import read_only
 from netdef.wire import Chunk
 
 INIT_FILE, PREDICT_FILE, WEIGHTS_FILE = "init_net.pb", "predict_net.pb", "weights.safetensors"
+_FILE_SUFFIXES = (".pb", *TEXT_SUFFIXES, ".npz", ".safetensors", ".pkl", ".minidb", ".onnx", ".zip")
 _APART = "weights_apart"
 
 
 def write_pair(folder: Path, init: InitNet, predict_net: NetDef) -> None:
     """The init net is always written, and says where the weights are, so none can be stale."""
+    if folder.is_file() or (folder.suffix.lower() in _FILE_SUFFIXES and not folder.exists()):
+        raise InputError(f"{folder} names a file: give a folder for {INIT_FILE} and {PREDICT_FILE}")
     init = init.copy()
     if not init.outline.op:  # an empty file would be taken for a failed download
         init.outline.name = init.outline.name or "init"

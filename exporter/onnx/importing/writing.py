@@ -6,6 +6,8 @@ from exporter.onnx.importing.graph import Call, Value, call, calls_for
 from exporter.onnx.importing.translate import Translation
 from exporter.onnx.metadata import restore_extras
 from exporter.onnx.types import Names
+from exporter.shrinking.forms import LEAST_VALUES, compacted, precision_of
+from exporter.shrinking.storing import init_net_of
 from netdef import extras
 from netdef.arguments import make_operator
 from netdef.init_net import InitNet
@@ -42,7 +44,17 @@ def write_nets(translation: Translation, source: str) -> tuple[InitNet, NetDef]:
     _describe_inputs(net, translation)
     # Otherwise a single zero that comes before the other weights would pass for an input.
     extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
-    return InitNet.from_blobs(weights, f"{net.name or 'onnx'}_init"), net
+    return _init_net(weights, net), net
+
+
+def _init_net(weights: dict[str, Tensor], net: NetDef) -> InitNet:
+    """A model that was shrunk before it became ONNX stays as small."""
+    name = f"{net.name or 'onnx'}_init"
+    if precision_of(net) != "int8":
+        return InitNet.from_blobs(weights, name)
+    large = {blob: weight for blob, weight in weights.items() if weight.size >= LEAST_VALUES}
+    small = {blob: form for blob, weight in large.items() if (form := compacted(weight, "int8"))}
+    return init_net_of({**weights, **small}, InitNet(NetDef(name=name)))
 
 
 def _own_blobs(outputs: dict[str, Value], inputs: list[Value]) -> list[Value]:

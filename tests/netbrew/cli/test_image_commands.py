@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 import netbrew
 from netbrew.cli.main import app
 from netdef.errors import FormatError, InputError
-from tests.support.colours import FLAGS, LABELS, colour_model, plain
+from tests.support.colours import FLAGS, LABELS, colour_model, model_of, plain
+from tests.support.nets import op
 from tests.support.photos import encoded, photo, write_folder
 
 
@@ -118,3 +119,36 @@ def test_predict(tmp_path):
     assert "Wrote 3 rows to out.csv; 1 failed" in output
     assert "Accuracy: 50.00% (1 of 2)" in output
     assert (tmp_path / "out.csv").read_text().splitlines()[2].startswith("red/1.png,2,red,0.8")
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_a_detector_is_told_the_size_of_its_photo(layout):
+    ops = [op("Copy", "data", "copy"), op("BBoxTransform", "rois deltas im_info", "boxes")]
+    rois, stored = np.float32([[0, 0, 99, 99]]), np.float32([[50, 50, 1]])
+    model_of(ops, rois=rois, deltas=0 * rois, im_info=stored).save("detector")
+    command = f"run detector red.JPG --channels bgr --scale 1 --layout {layout} -o boxes.npy"
+    assert "top" not in netbrew_says(command)
+    assert np.load("boxes.npy").tolist() == [[0, 0, 15, 11]]
+
+    np.save("info.npy", [[5, 7, 1]])  # it comes second, though the net declares it last
+    netbrew_says(f"{command} info.npy")
+    assert np.load("boxes.npy").tolist() == [[0, 0, 6, 4]]
+
+
+def test_a_style_net_gets_bgra(tmp_path):
+    model_of([op("Copy", "data", "copy")]).save("style")
+    write_folder(tmp_path, {"red.png": encoded(plain("red"))})
+    netbrew_says("export style style --channels bgra --scale 1 --layout nhwc")
+    netbrew_says("run style red.png -o y.npy")
+    assert np.load("y.npy")[0, 0, 0].tolist() == [40, 40, 220, 255]
+
+
+def test_a_predictor_takes_an_onnx_file_or_its_folder():
+    netbrew_says("export described alone/colours.onnx")
+    assert netbrew.Predictor("alone/colours.onnx").outputs == ["prob"]
+    assert netbrew.Predictor("alone").outputs == ["prob"]
+
+
+def test_a_back_end_given_by_position_is_not_ignored():
+    with pytest.raises(TypeError, match="by name"):
+        netbrew.Predictor(colour_model(), "numpy")

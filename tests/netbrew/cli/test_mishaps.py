@@ -1,11 +1,13 @@
 """The commands, given untidy inputs and wrong files."""
 
+import io
 import sys
 import warnings
 
 import numpy as np
 import pytest
 
+from netbrew import __version__
 from netbrew.cli.main import main
 from netdef.limits import limits
 from netdef.model import Model
@@ -106,3 +108,42 @@ def test_a_limit_is_changed_as_its_message_says(netbrew):
     message = netbrew("--limit tensor_bytes=7 run model x.npy")
     assert "netbrew --limit tensor_bytes=N" in message
     assert netbrew("--limit tensor_bytes=1000 run model x.npy") == 0
+
+
+def test_one_output_is_saved_as_npy(netbrew):
+    assert netbrew("run model x.npy -o y.npy") == 0
+    assert np.load("y.npy").tolist() == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("run model x.npy --blob data --blob out -o y.npy", "can hold only one of"),
+        ("run model x.npy -o y.png", "should end in .npz or .npy"),
+        ("run model x.npy --channels rgb --scale 1/255", "no input is an image"),
+        ("run model/init_net.pb model/predict_net.pb x.npy", "For MODEL, give one path"),
+        ("export model y.pb", "y.pb names a file: give a folder"),
+        ("export model x.npy", "x.npy names a file: give a folder"),
+    ],
+)
+def test_a_mistaken_command_writes_nothing(netbrew, tmp_path, command, cause):
+    assert cause in netbrew(command)
+    assert not list(tmp_path.glob("y.*"))
+
+
+def test_names_that_the_terminal_cannot_show_are_escaped(netbrew, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert netbrew("export model 猫") == 0
+    assert sys.stdout.buffer.getvalue().strip() == rb"Wrote \u732b"
+
+
+def test_the_version(netbrew, capsys):
+    assert netbrew("--version") == 0
+    assert capsys.readouterr().out == f"netbrew {__version__}\n"
+
+
+def test_a_guessed_shape_is_called_one(netbrew, capsys):
+    assert netbrew("inspect model") == 0
+    assert "is a guess" in capsys.readouterr().out
+    assert netbrew("inspect model --shape data=1,1,2,2") == 0
+    assert "is a guess" not in capsys.readouterr().out

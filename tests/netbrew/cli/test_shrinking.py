@@ -59,6 +59,13 @@ def test_a_baked_model_stays_small(tmp_path):
     netbrew_says("export small again --weights int8 --calibrate photos")
 
 
+def test_a_model_stays_small_through_onnx(tmp_path):
+    netbrew_says("export model small.onnx --weights int8")
+    netbrew_says("export small.onnx back")
+    assert (tmp_path / "back" / "init_net.pb").stat().st_size < 14_000
+    netbrew_says("check back")
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

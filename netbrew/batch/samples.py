@@ -15,6 +15,8 @@ from netbrew.data.records import Feature, Record, read_record_file
 from netbrew.data.sources import class_folders, image_files
 from netbrew.data.tfrecord import matching_files
 from netdef.errors import FormatError, InputError, NetbrewError, listing
+from netdef.files import head_of
+from netdef.formats import foreign, npz
 from netdef.tensors import Tensor, describe
 
 _INPUT_FEATURES = ("image", "image/encoded", "image_raw", "encoded")
@@ -139,9 +141,10 @@ def _rows(path: Path) -> Source:
 
 
 def _mapped(path: Path) -> Tensor:
+    foreign.check_download(head_of(path), str(path))
     try:
         array: Tensor = np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError) as error:
+    except npz.MALFORMED as error:
         raise FormatError(f"{path}: not a whole .npy file of numbers ({error})") from None
     if array.ndim == 0:
         raise InputError(f"{path}: expected a row for each input, found {describe(array)}")

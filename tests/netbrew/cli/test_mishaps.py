@@ -98,6 +98,12 @@ def test_a_damaged_input_file(netbrew, tmp_path, damage, cause):
     assert "x.npy" in message and cause in message
 
 
+def test_a_dataset_with_a_damaged_header(netbrew, tmp_path):
+    path = tmp_path / "x.npy"
+    path.write_bytes(path.read_bytes().replace(b"}", b"("))
+    assert "x.npy: not a whole .npy" in netbrew("predict model x.npy -o y.csv")
+
+
 def test_an_input_replaces_one_that_the_init_net_fills(netbrew, capsys):
     Model(init_net(WEIGHTS | {"data": ONES * 9}), predict_net()).save("model")
     assert netbrew("run model x.npy") == 0

@@ -108,6 +108,8 @@ def Adam(
     epsilon: float = 1e-5,
 ) -> Tensors:
     """The new parameter and both moments of the gradient; then the step before `lr`."""
+    if not (0 <= beta1 < 1 and 0 <= beta2 <= 1):
+        raise ValueError(f"beta1 and beta2 should be from 0 up to 1, but are {beta1:g}, {beta2:g}")
     check_alike((param, mean, grad))
     mean = beta1 * mean + (1 - beta1) * grad
     mean_square = beta2 * mean_square + (1 - beta2) * squares(grad, mean_square)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from netdef.errors import OperatorError
 from tests.support.worked import case, check, compute
 
 ROWS = [[1.0], [2.0]]
@@ -40,6 +41,11 @@ CASES = [
 @pytest.mark.parametrize("worked", CASES)
 def test_answers(worked):
     check(worked)
+
+
+def test_adam_refuses_a_decay_that_grows():
+    with pytest.raises(OperatorError, match="beta2 should be from 0 up to 1"):
+        compute("Adam", ROWS, ZEROS, ZEROS, ROWS, [-1.0], [0], beta2=2.0)
 
 
 def test_batch_norm_from_totals_learns_what_the_whole_batch_would_teach():

@@ -10,10 +10,10 @@ from pathlib import Path
 from netdef.errors import InputError
 from netdef.files import PathLike
 from netdef.model import Model
+from predictor.backends.choice import MOST_THREADS
 
 PREFIX = "model"
 THREADS = 4
-MOST_THREADS = 1024
 
 
 def export_c(

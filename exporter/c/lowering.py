@@ -12,11 +12,8 @@ from exporter.bundling import bundled_samples
 from interpreter.executor import Program, Step, unknown_operators
 from interpreter.registry import operators
 from interpreter.shapes import phantom
-from interpreter.weights import weights_of
-from netdef import extras
 from netdef.dataflow import all_operators, operators_for, written_blobs
 from netdef.errors import InputError, OperatorError, listing
-from netdef.limits import check_size
 from netdef.model import Model, explain_missing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Shape, Tensor
@@ -30,7 +27,7 @@ from predictor.plan.int8 import LOWERINGS
 from predictor.plan.lower import lower
 from predictor.plan.memory import Buffer
 from predictor.plan.steps import Fallback, Plan
-from predictor.signature import Signature, is_auxiliary
+from predictor.signature import Signature, is_auxiliary, signature_of
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Lowered:
 
 
 def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int) -> Lowered:
-    signature = Signature(model.predict_net, weights_of(model))
+    signature = signature_of(model)
     if not signature.outputs:
         raise InputError("the model has no output")
     if unknown_operators(signature.net):
@@ -62,8 +59,7 @@ def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int)
     except OperatorError as error:
         raise explain(signature, inputs, error) from None
 
-    made = {value for node in graph.nodes for value in node.outputs}
-    computed = [value for value in dict.fromkeys(graph.outputs) if value in made]
+    computed = graph.computed_outputs()
     plan = lower(replace(graph, outputs=computed), threads)
     if fallbacks := [step.node for step in plan.steps if isinstance(step, Fallback)]:
         _refuse(step.op for node in fallbacks for step in node.steps[:1])
@@ -87,7 +83,7 @@ def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dic
     samples = bundled_samples(model)
     bundled = signature.bind(samples[0].inputs) if samples else {}
     known = {name: np.shape(x) for name, x in bundled.items()}
-    known |= extras.input_shapes(signature.net) | shapes
+    known |= signature.stored_shapes | shapes
     names = [name for name in dict.fromkeys(feedable) if name in known or name in takes]
     if not names:
         raise InputError("the model has no input")
@@ -107,7 +103,7 @@ def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dic
                 f"C needs sizes above 0, and {name!r} is {list(known[name])}: give --shape"
             )
         dtype = signature.dtype(name) or (bundled[name].dtype if name in bundled else np.float32)
-        phantoms[name] = phantom(check_size(known[name], dtype), dtype)
+        phantoms[name] = phantom(known[name], dtype)
     return phantoms
 
 

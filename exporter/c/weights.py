@@ -69,8 +69,7 @@ class WeightsWriter:
             return Stored("unpack_bytes", {"count": array.nbytes}, (self._append(array),))
         if not isinstance(form, Int8Weight):
             return Stored("unpack_halves", {"count": array.size}, (self._append(form),))
-        axis = int(np.argmax(form.scales.shape))
-        run = math.prod(array.shape[axis + 1 :])
+        run = math.prod(array.shape[form.axis + 1 :])
         numbers = {"count": array.size, "run": run, "channels": form.scales.size}
         return Stored("unpack_codes", numbers, tuple(map(self._append, form)))
 

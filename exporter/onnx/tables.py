@@ -24,7 +24,7 @@ FAILURES = (Unsupported, OperatorError, ValueError, LookupError, TypeError, *ONN
 
 _PORTS = ("Input", "Output")
 
-signature_of = cache(inspect.signature)
+cached_signature = cache(inspect.signature)
 
 
 class Table:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exporter.checking import class_scores, distance
+from exporter.comparing import class_scores, distance
 from exporter.shrinking.forms import Small, expanded
 from exporter.shrinking.layers import Layer
 from exporter.shrinking.rounding import Moments

@@ -56,9 +56,8 @@ def shrink(
         forms = _small_forms(layers, weights, probe, tuning)
         kept = sufferers(layers, forms, probe.errors(forms, judging), tolerance)
         spare = _MOST_SIZE * size_of(blobs) - size_of(blobs | _without(forms, kept))
-        kept |= noisiest(
-            [each for each in layers if each.name not in kept], forms, tolerance, spare
-        )
+        others = [layer for layer in layers if layer.name not in kept]
+        kept |= noisiest(others, forms, tolerance, spare)
     forms = _without(forms, kept)
 
     stored = blobs | forms

@@ -66,12 +66,9 @@ def size_of(blobs: Mapping[str, Blob]) -> int:
 def _add_int8(init: InitNet, name: str, weight: Int8Weight) -> None:
     init.add(_CODES, weight.codes)
     init.add(_SCALES, weight.scales.ravel())
-    init.outline.op.extend(
-        [
-            make_operator("Cast", [_CODES], [name], to=TensorProto.FLOAT),
-            make_operator("Mul", [name, _SCALES], [name], broadcast=1, axis=weight.axis),
-        ]
-    )
+    cast = make_operator("Cast", [_CODES], [name], to=TensorProto.FLOAT)
+    scale = make_operator("Mul", [name, _SCALES], [name], broadcast=1, axis=weight.axis)
+    init.outline.op.extend([cast, scale])
 
 
 def _is_constant(blob: Blob) -> bool:

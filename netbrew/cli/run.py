@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from exporter.checking import class_scores
+from exporter.comparing import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, is_image, read_inputs

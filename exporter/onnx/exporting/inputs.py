@@ -88,9 +88,8 @@ def _filled(use: Use) -> Wants:
 
 
 def _joined(use: Use) -> Wants:
-    return [
-        use.wanted and tuple(dim if isinstance(dim, str) else None for dim in use.wanted)
-    ] * len(use.weights)
+    varying = use.wanted and tuple(dim if isinstance(dim, str) else None for dim in use.wanted)
+    return [varying] * len(use.weights)
 
 
 def _first_same(use: Use) -> Wants:
@@ -135,15 +134,7 @@ def _recurrent(use: Use) -> Wants:
 
 _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
     _convolved: ["Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu", "Int8Conv", "Int8ConvRelu"],
-    _images: [
-        "AveragePool",
-        "ChannelShuffle",
-        "ConvTranspose",
-        "LRN",
-        "MaxPool",
-        "PadImage",
-        "ResizeNearest",
-    ],
+    _images: ("AveragePool", "ChannelShuffle", "ConvTranspose", "LRN", "MaxPool", "PadImage"),
     _rows: ("FC", "Int8FC"),
     _looked_up: ("Gather",),
     _bags: ("SparseLengthsMean", "SparseLengthsSum", "SparseLengthsWeightedSum"),

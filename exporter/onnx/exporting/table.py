@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exporter.onnx.exporting.graph import Quantised, Value
-from exporter.onnx.tables import Table, require, signature_of
+from exporter.onnx.tables import Table, cached_signature, require
 from interpreter.executor import Step
 from netdef.proto import NetDef
 from netdef.tensors import Int8Tensor
@@ -39,7 +39,7 @@ class Context:
 def apply(context: Context, inputs: Sequence[Any]) -> list[Value | Quantised]:
     step = context.step
     translation = exports.entries[step.op.type]
-    named = signature_of(translation).parameters
+    named = cached_signature(translation).parameters
     for keyword in step.operator.schema.keywords:
         if keyword.name not in named and keyword.name in step.arguments:
             is_default = step.arguments[keyword.name] == keyword.default

@@ -16,22 +16,8 @@ from netdef.formats.foreign import check_download
 from netdef.limits import check_size
 from netdef.tensors import Tensor, as_tensor
 
-_CAFFE2_TYPES = {
-    onnx.TensorProto.DataType.Value(name)
-    for name in [
-        "BOOL",
-        "DOUBLE",
-        "FLOAT",
-        "FLOAT16",
-        "INT8",
-        "INT16",
-        "INT32",
-        "INT64",
-        "STRING",
-        "UINT8",
-        "UINT16",
-    ]
-}
+_TYPE_NAMES = "BOOL DOUBLE FLOAT FLOAT16 INT8 INT16 INT32 INT64 STRING UINT8 UINT16"
+_CAFFE2_TYPES = set(map(onnx.TensorProto.DataType.Value, _TYPE_NAMES.split()))
 
 
 def read_model(path: Path) -> onnx.ModelProto:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from exporter.onnx.importing.graph import Value, constant
-from exporter.onnx.tables import Table, signature_of
+from exporter.onnx.tables import Table, cached_signature
 from exporter.onnx.types import Unsupported
 from netdef.errors import listing
 
@@ -26,7 +26,7 @@ def apply(
     attributes: Mapping[str, Any],
     **offered: object,
 ) -> list[Value]:
-    signature = signature_of(translation)
+    signature = cached_signature(translation)
     parameters = signature.parameters
     keywords: dict[str, Any] = {name: offered[name] for name in offered if name in parameters}
     for name, value in attributes.items():
@@ -41,7 +41,7 @@ def apply(
 
 
 def check_attributes(translation: Callable[..., Any], names: Iterable[str]) -> None:
-    if unknown := [name for name in names if name not in signature_of(translation).parameters]:
+    if unknown := [name for name in names if name not in cached_signature(translation).parameters]:
         raise Unsupported(f"the attribute {listing(unknown)} is not supported")
 
 

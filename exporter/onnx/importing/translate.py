@@ -37,9 +37,8 @@ class Translation:
         self.inputs: dict[str, Value] = {}
         self.outputs: dict[str, Value] = {}
         self._source = source
-        self._opset = max(
-            (o.version for o in model.opset_import if o.domain in _STANDARD), default=0
-        )
+        versions = (each.version for each in model.opset_import if each.domain in _STANDARD)
+        self._opset = max(versions, default=0)
         graph = self.model.graph
         self._stored: dict[str, onnx.TensorProto] = {}
         self._declared = {

@@ -61,9 +61,8 @@ def _own_blobs(outputs: dict[str, Value], inputs: list[Value]) -> list[Value]:
     """For each output, a value of that name which is nothing else."""
     blobs: list[Value] = []
     for name, value in outputs.items():
-        if value in inputs and value.name == name:
-            pass
-        elif value.source is None or value in blobs:
+        is_that_input = value in inputs and value.name == name
+        if not is_that_input and (value.source is None or value in blobs):
             alias = Value(value.dtype)
             alias.source = Call(make_operator("Alias", [], []), (value,), [alias])
             value = alias

@@ -7,7 +7,7 @@ import pytest
 import netbrew
 from exporter.onnx.exporting.model import convert
 from exporter.onnx.exporting.table import exports
-from exporter.onnx.tables import signature_of
+from exporter.onnx.tables import cached_signature
 from interpreter.registry import operators
 from netdef.arguments import make_operator
 from netdef.init_net import InitNet
@@ -131,7 +131,7 @@ def test_an_operator_gives_the_references_answer(kind, inputs, weights, outputs,
 def test_translations_take_only_keywords_that_their_operators_have():
     for kind, translation in exports.entries.items():
         offered = {"context", *(keyword.name for keyword in operators()[kind].schema.keywords)}
-        parameters = signature_of(translation).parameters.values()
+        parameters = cached_signature(translation).parameters.values()
         needed = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty}
         assert needed <= offered, kind
 

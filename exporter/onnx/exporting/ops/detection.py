@@ -108,11 +108,8 @@ def BoxWithNMSLimit(
 ) -> tuple[Value, ...]:
     """To NonMaxSuppression each class is an item of the batch, and each image is a class."""
     require(not suppression.soft, "soft NMS")
-    scores, boxes, first = (
-        as_matrix(scores, 1),
-        as_matrix(boxes, 1),
-        int(input_boxes_include_bg_cls),
-    )
+    scores, boxes = as_matrix(scores, 1), as_matrix(boxes, 1)
+    first = int(input_boxes_include_bg_cls)
     regions, classes = sizes(scores)
     scores = transpose(cut(scores, 1, first, classes - 1 + first), 1, 0)
     boxes = transpose(reshape(boxes, [regions, size(boxes, 1) // 4, 4]), 1, 0, 2)
@@ -168,10 +165,8 @@ def RoIAlign(x: Value, rois: Value, *, bins: Bins, order: Order) -> Value:
 
 @exports
 def CollectRpnProposals(*regions_then_scores: Value, collection: Collection) -> Value:
-    regions, scores = (
-        regions_then_scores[: collection.levels],
-        regions_then_scores[collection.levels :],
-    )
+    regions = regions_then_scores[: collection.levels]
+    scores = regions_then_scores[collection.levels :]
     _, best = _best(concat([reshape(level, [-1]) for level in scores], 0), collection.most)
     return take(concat(regions, 0), best)
 

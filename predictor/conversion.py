@@ -46,10 +46,12 @@ def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype
             elif later and (op.type in _ONE_TYPE or (op.type in _KEEP_TYPE and place == 0)):
                 rivals = [*later, demands.get(name, later[0])]
                 demands[name] = min(rivals, key=lambda demand: demand.position)
-    stored = extras.input_dtypes(net).items()
+    stored = {n: np.dtype(t) for n, t in extras.input_dtypes(net).items() if t in np.sctypeDict}
+    # Any integer will do as an index, but the net may also compare it with one of the stored type.
+    exact = {name for name, dtype in stored.items() if dtype.name in ("int32", "int64")}
     return {
-        **{name: np.dtype(dtype) for name, dtype in stored if dtype in np.sctypeDict},
-        **{name: demand.dtype for name, demand in demands.items()},
+        **stored,
+        **{n: d.dtype for n, d in demands.items() if d.dtype is not ANY_INTEGER or n not in exact},
         **{name: w.dtype for name, w in weights.items() if isinstance(w, np.ndarray)},
     }
 

@@ -11,6 +11,7 @@ from netbrew.batch.samples import Features, Sample, Source, open_source
 from netbrew.batch.table import Table, Tally
 from netbrew.data.parallel import in_groups
 from netdef.errors import InputError, NetbrewError
+from predictor.signature import image_info_of
 
 
 @dataclass
@@ -24,8 +25,11 @@ class Job:
     scheduler: str | None = None
 
     def open(self) -> Source:
-        if self.output.is_dir() or self.output.resolve() == self.dataset.resolve():
+        is_special = self.output.exists() and not self.output.is_file()  # such as a pipe
+        if is_special or self.output.resolve() == self.dataset.resolve():
             raise InputError(f"{self.output}: the output should be a CSV file of its own")
+        if image_info_of(self.setup.model.predict_net):
+            raise InputError("the model is a detector, not a classifier; use `netbrew run`")
         return open_source(self.dataset, self.setup.model.labels, self.features)
 
     def run(self, source: Source, report: Callable[[Tally, Sequence[Answer]], None]) -> Tally:
@@ -36,7 +40,7 @@ class Job:
             with closing(self._answers(in_groups(samples, self.batch_size))) as batches:
                 for answers in batches:
                     if not table.tally.rows and _misfit(answers):
-                        raise InputError(f"{answers[0].name}: {answers[0].error}")
+                        raise InputError(f"input {answers[0].name}: {answers[0].error}")
                     table.write(answers)
                     report(table.tally, answers)
         return table.tally

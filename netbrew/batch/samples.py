@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,8 +80,12 @@ def open_source(path: Path, labels: Sequence[str] | None, features: Features) ->
             raise InputError(f"{path}: found neither images nor TFRecord files in it")
     elif path.suffix.lower() == ".npy":
         return _rows(path)
+    elif path.suffix.lower() == ".npz":
+        raise InputError(f"{path}: give one array, with a row for each input, as an .npy")
     elif path.suffix.lower() in IMAGE_SUFFIXES:
-        return _images(path.parent, [str(path)], labels)
+        images = list(map(str, matching_files(path)))
+        fixed = Path(*takewhile(lambda part: not re.search(r"[*?[]", part), path.parent.parts))
+        return _images(path.parent if path.is_file() else fixed, images, labels)
     else:
         files = matching_files(path)
     entries = (entry for file in files for entry in _records(file, features))

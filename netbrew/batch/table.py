@@ -38,8 +38,8 @@ class Table:
     """Use it in a `with`. The draft's name holds the job's, so that no other job resumes it."""
 
     def __init__(self, path: Path, job: str) -> None:
-        self.path = path
-        self.draft = path.with_name(f"{path.name}.{job}.partial")
+        self.path = path.resolve()  # a link is written through, never replaced
+        self.draft = self.path.with_name(f"{self.path.name}.{job}.partial")
         self.tally = Tally()
 
     def __enter__(self) -> "Table":

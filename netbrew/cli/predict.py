@@ -25,7 +25,7 @@ def predict(
         Path,
         typer.Argument(
             metavar="DATASET",
-            help="A folder of images; a TFRecord file, folder or quoted pattern; or an .npy.",
+            help="Images or TFRecords (a folder, a file or a quoted pattern), or an .npy.",
         ),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT.csv", help="The file to write.")],

@@ -227,3 +227,13 @@ def test_external_data_has_to_be_in_the_models_folder(write, tmp_path, location,
     (folder / "short.bin").write_bytes(bytes(7))
     with pytest.raises(netbrew.FormatError, match=says):
         netbrew.Model.load(folder / "model.onnx")
+
+
+@pytest.mark.parametrize("declared", ["int32", "int64"])
+@pytest.mark.parametrize("given", ["int32", "int64"])
+def test_tokens_of_either_width_are_taken(write, declared, given):
+    graph = f"""({declared}[N] ids) => (float[N] rows, bool[N] padding)
+        {{ rows = Gather(table, ids)  padding = Equal(ids, pad) }}"""
+    path = write(graph, table=np.float32([5, 6]), pad=np.zeros((), declared))
+    rows, padding = netbrew.Predictor(path).run([np.array([1, 0], given)])
+    assert (rows.tolist(), padding.tolist()) == ([6, 5], [False, True])

@@ -165,3 +165,27 @@ def test_linked_folders_are_followed_once_and_heic_is_reported(tmp_path):
     (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "photos")
     rows, tally = run(tmp_path / "photos")
     assert (column(rows, "input"), tally.failed) == (["b.HEIC", "red/a.png"], 1)
+
+
+def test_a_link_is_written_through_and_a_pipe_is_refused(folder, tmp_path):
+    (tmp_path / "out.csv").symlink_to("kept.csv")
+    run(folder)
+    assert (tmp_path / "out.csv").is_symlink() and (tmp_path / "kept.csv").is_file()
+    (tmp_path / "kept.csv").unlink()
+    os.mkfifo(tmp_path / "kept.csv")
+    with pytest.raises(InputError, match="a CSV file of its own"):
+        run(folder)
+
+
+def test_a_pattern_of_images(folder, tmp_path):
+    job = Job(Setup(colour_model()), tmp_path / "*" / "0[12].png", tmp_path / "out.csv")
+    assert [entry.name for entry in job.open().entries] == ["photos/01.png", "photos/02.png"]
+
+
+def test_a_detector_and_an_npz_are_refused_at_once(folder, tmp_path):
+    with pytest.raises(InputError, match=r"as an \.npy"):
+        run(tmp_path / "rows.npz")
+    model = colour_model()
+    model.predict_net.op.append(make_operator("BBoxTransform", ["fc", "fc", "info"], ["boxes"]))
+    with pytest.raises(InputError, match="is a detector"):
+        run(folder, model)

@@ -4,29 +4,12 @@ The names in `__all__`, in `netbrew.brew`, `netbrew.optimizer` and `netbrew.data
 `caffe2`, are public and are kept for good. All others may change.
 """
 
-import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from netbrew import _hiding  # noqa: F401
 
 # isort: split
-from exporter.bundling import bundle_inputs
-from exporter.inflatable import (
-    InflatableArg,
-    bundle_jpeg_image,
-    bundle_large_tensor,
-    bundle_randn,
-)
-from interpreter.gradients import gradient
-from interpreter.registry import operator
-from interpreter.workspace import Workspace
-from netbrew.builder import brew, optimizer
-from netbrew.builder.model_helper import ModelHelper
-from netbrew.builder.net import Net
-from netbrew.builder.references import BlobReference
-from netbrew.builder.scopes import name_scope
-from netbrew.model import Model, Predictor, export
 from netdef.errors import FormatError, InputError, LimitError, NetbrewError, OperatorError
 from netdef.limits import limits
 from netdef.tensors import Tensor
@@ -62,26 +45,51 @@ __all__ = [
     "shrink",
 ]
 __version__ = "0.1.0"
-_sys.modules.update({"netbrew.brew": brew, "netbrew.optimizer": optimizer})  # for `from ... import`
 
-# These are slow to import, so each waits for its first use.
+# The other names are imported on first use, so that a program waits only for the parts it needs.
 if TYPE_CHECKING:
+    from exporter.bundling import bundle_inputs
     from exporter.c import export_c
+    from exporter.inflatable import (
+        InflatableArg,
+        bundle_jpeg_image,
+        bundle_large_tensor,
+        bundle_randn,
+    )
     from exporter.onnx import export_onnx
     from exporter.shrinking.shrink import shrink
-    from netbrew import data
+    from interpreter.gradients import gradient
+    from interpreter.registry import operator
+    from interpreter.workspace import Workspace
+    from netbrew import brew, data, optimizer
+    from netbrew.builder.model_helper import ModelHelper
+    from netbrew.builder.net import Net
+    from netbrew.builder.references import BlobReference
+    from netbrew.builder.scopes import name_scope
+    from netbrew.model import Model, Predictor, export
 else:
     _HOMES = {
-        "export_c": "exporter.c",
-        "export_onnx": "exporter.onnx",
-        "shrink": "exporter.shrinking.shrink",
+        "exporter.bundling": "bundle_inputs",
+        "exporter.c": "export_c",
+        "exporter.inflatable": "InflatableArg bundle_jpeg_image bundle_large_tensor bundle_randn",
+        "exporter.onnx": "export_onnx",
+        "exporter.shrinking.shrink": "shrink",
+        "interpreter.gradients": "gradient",
+        "interpreter.registry": "operator",
+        "interpreter.workspace": "Workspace",
+        "netbrew.builder.model_helper": "ModelHelper",
+        "netbrew.builder.net": "Net",
+        "netbrew.builder.references": "BlobReference",
+        "netbrew.builder.scopes": "name_scope",
+        "netbrew.model": "Model Predictor export",
     }
 
     def __getattr__(name):
-        if name == "data":
-            return _import_module("netbrew.data")
-        if name in _HOMES:
-            return getattr(_import_module(_HOMES[name]), name)
+        if name in ("brew", "data", "optimizer"):
+            return _import_module(f"netbrew.{name}")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(_import_module(home), name))
         raise AttributeError(f"module 'netbrew' has no attribute {name!r}")
 
     def __dir__():

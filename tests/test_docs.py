@@ -19,7 +19,7 @@ def python(*arguments, cwd):
     return subprocess.run(code, cwd=cwd, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("page", filter(examples_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     result = python("-c", "\n".join(examples_of(page)), cwd=tmp_path)

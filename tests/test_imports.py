@@ -20,13 +20,18 @@ SCRIPT = "import sys, numpy; before = set(sys.modules); {}; print(*set(sys.modul
 
 
 @pytest.mark.parametrize(
-    "statement", ["import netbrew", "from caffe2.python import brew, core, model_helper, workspace"]
+    ("statement", "unneeded"),
+    [
+        ("import netbrew", ("interpreter", "predictor", "exporter", "netdef.formats")),
+        ("from netbrew import Model, Predictor", ("netbrew.builder",)),
+        ("from caffe2.python import brew, core, workspace", ("predictor", "netdef.model")),
+    ],
 )
-def test_what_is_slow_is_left_unimported(statement):
+def test_what_is_slow_or_unneeded_is_left_unimported(statement, unneeded):
     command = [sys.executable, "-c", SCRIPT.format(statement)]
     imported = subprocess.check_output(command, cwd=ROOT, text=True).split()
     assert "netbrew" in imported
-    assert not set(SLOW).intersection(imported)
+    assert not {*SLOW, *unneeded}.intersection(imported)
 
 
 @pytest.mark.parametrize(

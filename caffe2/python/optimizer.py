@@ -3,10 +3,10 @@
 import numpy as np
 
 from caffe2.python import workspace
-from netbrew.builder import optimizer as _optimizer
+from netbrew import optimizer as _optimizer
 from netbrew.builder import optimizer_base as _base
-from netbrew.builder.optimizer import *  # noqa: F403
 from netbrew.builder.optimizers import WeightDecayBuilder as WeightDecayBuilder
+from netbrew.optimizer import *  # noqa: F403
 from netdef.tensors import Blob
 
 AuxOptimizerParams = _base.AuxOptimizerParams

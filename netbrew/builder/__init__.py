@@ -1,1 +1,1 @@
-"""Writing nets by hand: `Net`, `ModelHelper`, `brew`, gradients and optimisers."""
+"""Writing nets by hand: `Net`, `ModelHelper`, and all that is behind `brew` and `optimizer`."""

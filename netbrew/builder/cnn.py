@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from netbrew.builder import brew
+from netbrew import brew
 from netbrew.builder.initializers import Fill
 from netbrew.builder.layers.common import XAVIER, ZEROS, constant
 from netbrew.builder.model_helper import ModelHelper

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from netbrew.builder import brew
+from netbrew import brew
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.references import BlobName
 

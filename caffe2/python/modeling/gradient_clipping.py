@@ -1,5 +1,5 @@
 """Limiting each gradient's norm or values."""
 
-from netbrew.builder.optimizer import GradientClipping
+from netbrew.optimizer import GradientClipping
 
 __all__ = ["GradientClipping"]

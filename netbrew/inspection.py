@@ -191,7 +191,7 @@ def _found_rows(op: OperatorDef, blobs: Mapping[str, Blob]) -> list[Shape]:
 
 def input_phantoms(signature: Signature, shapes: Mapping[str, Shape]) -> dict[str, Blob]:
     """A phantom for each of `shapes`, and for each other input whose shape can be worked out."""
-    if unknown := [name for name in shapes if name not in signature.blobs]:
+    if unknown := [name for name in shapes if name not in signature.feedable]:
         raise InputError(
             f"the model has no input {listing(unknown)}; it takes {listing(signature.inputs)}"
         )

@@ -40,7 +40,7 @@ class Signature:
         with_image = self.image_info if self.inputs else []
         self.positional = list(dict.fromkeys([*self.inputs, *with_image, *declared]))
         self.blobs = {*read, *declared, *filled, *written}
-        self._feedable = {*read, *declared, *filled}
+        self.feedable = {*read, *declared, *filled}
         self.stored_shapes = extras.input_shapes(net)
         self._types = needed_types(net, self.weights)
 
@@ -64,7 +64,7 @@ class Signature:
         feeds = {}
         for key, value in named:
             name = str(key)
-            if name not in self._feedable:
+            if name not in self.feedable:
                 raise InputError(f"the model has no input {name!r}")
             feeds[name] = convert(name, value, self.dtype(name))
         if missing := [name for name in self.inputs if name not in feeds]:
@@ -97,6 +97,13 @@ def image_info_of(net: NetDef) -> list[str]:
 def final_results(ops: Iterable[OperatorDef]) -> list[str]:
     """What is written and not read again, less by-products such as Dropout's mask."""
     return [name for name, source in final_blobs(ops).items() if not is_auxiliary(*source)]
+
+
+def main_outputs(net: NetDef) -> list[str]:
+    """The outputs less by-products, which `mobile_exporter` declares before the rest."""
+    names = list(net.external_output) or final_results(net.op)
+    writers = {name: (op, i) for op in net.op for i, name in enumerate(op.output)}
+    return [n for n in names if n not in writers or not is_auxiliary(*writers[n])] or names
 
 
 def is_auxiliary(op: OperatorDef, position: int) -> bool:

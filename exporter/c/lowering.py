@@ -27,7 +27,7 @@ from predictor.plan.int8 import LOWERINGS
 from predictor.plan.lower import lower
 from predictor.plan.memory import Buffer
 from predictor.plan.steps import Fallback, Plan
-from predictor.signature import Signature, is_auxiliary, signature_of
+from predictor.signature import Signature, main_outputs, signature_of
 
 
 @dataclass(frozen=True)
@@ -108,14 +108,10 @@ def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dic
 
 
 def _outputs(signature: Signature) -> list[str]:
-    """Less by-products such as Dropout's mask, which `mobile_exporter` declares before the rest."""
-    names = signature.outputs
-    writers = {name: (op, i) for op in signature.net.op for i, name in enumerate(op.output)}
-    spare = [name for name in names if name in writers and is_auxiliary(*writers[name])]
-    if len(spare) in (0, len(names)):
-        return names
-    warnings.warn(f"the outputs leave out the by-products {listing(spare)}", stacklevel=4)
-    return [name for name in names if name not in spare]
+    names = main_outputs(signature.net)
+    if spare := [name for name in signature.outputs if name not in names]:
+        warnings.warn(f"the outputs leave out the by-products {listing(spare)}", stacklevel=4)
+    return names
 
 
 def _without_kernels(signature: Signature, fed: Iterable[str] = ()) -> list[OperatorDef]:

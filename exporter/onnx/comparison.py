@@ -59,7 +59,7 @@ def report(differences: Mapping[str, Difference]) -> str:
     lines = ["The largest difference between ONNX Runtime and the reference:"]
     for name, (largest, value) in differences.items():
         if largest is None:
-            lines.append(f"  {name}: the shapes differ, as they may where scores tie")
+            lines.append(f"  {name}: the shapes differ, as they may where scores nearly tie")
         elif largest or value:
             lines.append(f"  {name}: {largest:.2g}, in values up to {value:.3g}")
         else:

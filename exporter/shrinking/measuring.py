@@ -17,7 +17,7 @@ from netdef.model import Model
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor, values_of
 from predictor.predictor import Predictor
-from predictor.signature import Signature
+from predictor.signature import Signature, main_outputs
 
 Feeds: TypeAlias = dict[str, Blob]
 
@@ -77,10 +77,11 @@ class Probe:
 
 def effect_on(inputs: Sequence[Feeds], original: Model, shrunk: Model) -> Effect:
     before, after = Predictor(original), Predictor(shrunk)
-    effect = Effect(len(inputs), {name: [] for name in before.outputs})
+    names = main_outputs(original.predict_net)
+    effect = Effect(len(inputs), {name: [] for name in names})
     for feeds in inputs:
-        old, new = (list(map(values_of, predictor.run(feeds))) for predictor in (before, after))
-        for name, exact, changed in zip(before.outputs, old, new, strict=True):
+        old, new = (list(map(values_of, each.run(feeds, names))) for each in (before, after))
+        for name, exact, changed in zip(names, old, new, strict=True):
             effect.changes[name].append(distance(_as_amounts(changed), _as_amounts(exact)))
         batch = np.shape(next(iter(feeds.values()), ()))[:1]
         was, now = (_top_classes(outputs[0]) for outputs in (old, new))

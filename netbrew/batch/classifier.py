@@ -16,6 +16,7 @@ from netbrew.model import Model
 from netdef.errors import InputError, NetbrewError
 from netdef.tensors import Tensor, describe
 from predictor.predictor import Predictor
+from predictor.signature import main_outputs
 
 
 class Answer(NamedTuple):
@@ -42,6 +43,7 @@ class Classifier:
     def __init__(self, setup: Setup) -> None:
         model = setup.model
         self._predictor = Predictor(model, backend=setup.backend, threads=setup.threads)
+        self._outputs = main_outputs(model.predict_net)[:1]
         self._labels = model.labels
         self._prepared = Preparer(model)
         self._takes_batches = True
@@ -85,7 +87,7 @@ class Classifier:
         return singly
 
     def _scores(self, batch: Tensor) -> Tensor:
-        output = self._predictor.run([batch])[0]
+        output = self._predictor.run([batch], self._outputs)[0]
         scores = class_scores(output)
         if scores is None or len(scores) != len(batch):
             raise InputError(

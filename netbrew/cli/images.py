@@ -17,6 +17,7 @@ from netbrew.inspection import inspect_model
 from netbrew.labels import read_labels
 from netbrew.model import Model
 from netdef.errors import InputError
+from predictor.signature import main_outputs
 
 
 class Channels(str, enum.Enum):
@@ -80,7 +81,8 @@ class ImageFlags:
     def check_labels(self, model: Model) -> None:
         """Refuse given labels if the model is known to have another number of classes."""
         outputs = inspect_model(model, {}).outputs if self.labels else []
-        shape = outputs[0].shape if outputs else None
+        first = main_outputs(model.predict_net)[:1]
+        shape = next((port.shape for port in outputs if port.name in first), None)
         sizes = [size for size in shape[1:] if size != 1] if shape and None not in shape else []
         if len(sizes) == 1 and sizes != [count := len(model.labels or ())]:
             raise InputError(

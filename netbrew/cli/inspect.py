@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from exporter.bundling import bundled_count
+from exporter.bundling import bundled_count, bundled_samples
 from netbrew import preprocessing
 from netbrew.cli.options import ModelPath, Shapes, parse_shapes
 from netbrew.cli.tables import print_table
@@ -18,6 +18,8 @@ from netbrew.model import Model
 from netdef import extras
 from netdef.errors import listing
 from netdef.model import explain_missing
+from netdef.tensors import Shape, shape_of
+from predictor.signature import signature_of
 
 
 def inspect(
@@ -31,7 +33,7 @@ def inspect(
 ) -> None:
     """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
     loaded = Model.load(model)
-    shapes = parse_shapes(shape)
+    shapes = parse_shapes(shape) or _bundled_shapes(loaded)
     found = inspect_model(loaded, shapes)
     if draw:
         render.save(model_diagram(loaded.predict_net, found), draw)
@@ -43,6 +45,15 @@ def inspect(
         _print_carried(loaded)
         if found.missing_weights:
             print(explain_missing(loaded).strip())
+
+
+def _bundled_shapes(model: Model) -> dict[str, Shape]:
+    """Those of the first bundled input, unless the model records its shapes."""
+    if not bundled_count(model) or extras.input_shapes(model.predict_net):
+        return {}
+    signature = signature_of(model)
+    sample = zip(signature.inputs, bundled_samples(model)[0].inputs, strict=False)
+    return {name: shape_of(x) for name, x in sample}
 
 
 def _print_layers(found: Inspection) -> None:

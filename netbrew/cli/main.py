@@ -20,7 +20,12 @@ from netdef.limits import limits
 
 _LIMITS = [field.name for field in fields(limits)]
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 for command in (run, predict, inspect, bench, check, export):
     app.command(no_args_is_help=True)(command)
 

@@ -19,7 +19,7 @@ from netdef.errors import InputError, listing
 from netdef.files import replacing
 from netdef.tensors import Tensor, describe, values_of
 from predictor.predictor import Predictor
-from predictor.signature import image_info_of
+from predictor.signature import image_info_of, main_outputs
 
 _SHOWN_VALUES, _SHOWN_ROWS, _TOP = 8, 4, 5
 
@@ -60,16 +60,17 @@ def run(
     results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
     if out:
         _save(out, results)
-    finds_boxes = bool(image_info_of(loaded.predict_net))
+    main, finds_boxes = main_outputs(loaded.predict_net), bool(image_info_of(loaded.predict_net))
+    meant = {name: results[name] for name in blob or main}
     for name, result in results.items():
-        labels = loaded.labels if [name] == predictor.outputs[:1] else None
-        best = [] if finds_boxes else _best(result, labels)
+        labels = loaded.labels if name in main[:1] else None
+        best = _best(result, labels) if name in meant and not finds_boxes else []
         print(f"{name}: {describe(result)}", *_summary(result), *best, sep="\n  ")
     if plot:
         from netbrew.drawing.results import plot as draw
 
         bgr = not preprocessing.gives_rgb(loaded.preprocessing)
-        print(f"{plot}: {draw(plot, loaded.predict_net, feeds, results, loaded.labels or (), bgr)}")
+        print(f"{plot}: {draw(plot, loaded.predict_net, feeds, meant, loaded.labels or (), bgr)}")
 
 
 def _summary(result: Tensor) -> Iterator[str]:

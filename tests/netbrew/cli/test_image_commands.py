@@ -152,3 +152,24 @@ def test_a_predictor_takes_an_onnx_file_or_its_folder():
 def test_a_back_end_given_by_position_is_not_ignored():
     with pytest.raises(TypeError, match="by name"):
         netbrew.Predictor(colour_model(), "numpy")
+
+
+def test_scores_are_found_behind_a_declared_mask(tmp_path):
+    model = colour_model()
+    model.predict_net.op.insert(0, op("Dropout", "data", "data mask", is_test=1))
+    model.predict_net.external_output.insert(0, "mask")  # as Caffe2's exporter has it
+    model.save("masked")
+    assert ranking(netbrew_says("run masked red.JPG"))[0] == "red"
+    netbrew_says("predict masked red.JPG -o out.csv")
+    assert "red.JPG,2,red" in (tmp_path / "out.csv").read_text()
+    (tmp_path / "two.txt").write_text("a\nb")
+    with pytest.raises(InputError, match="has 3 classes"):
+        netbrew_says(f"export masked other {FLAGS} --labels two.txt")
+    assert netbrew.shrink(model, "int8", calibrate=[[np.ones((1, 3, 8, 8))]]).agreement == 1
+
+
+def test_inspect_uses_the_shapes_of_a_bundled_input():
+    netbrew.bundle_inputs(colour_model(), [(netbrew.bundle_randn(5, 3, 8, 8),)]).save("bundled")
+    assert "prob: float32[5, 3]" in netbrew_says("inspect bundled")
+    with pytest.raises(InputError, match="no input 'pool'"):
+        netbrew_says("inspect bundled --shape pool=1,3")

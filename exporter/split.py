@@ -8,13 +8,14 @@ import numpy as np
 from exporter.inference import in_test_mode, is_training, predicting_operators, training_inputs
 from interpreter.workspace import HasProto, Workspace, as_net
 from netdef import extras
+from netdef.arguments import set_argument
 from netdef.dataflow import final_blobs, free_blobs, optional_reads, written_blobs
 from netdef.errors import InputError, listing
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef
 from netdef.tensors import Blob, detached
-from predictor.signature import final_results, is_single_zero
+from predictor.signature import final_results, is_single_zero, main_outputs
 
 _STATISTICS = slice(3, 5)  # SpatialBN's running mean and variance, among its inputs
 
@@ -41,8 +42,8 @@ def export(
     if unread := [name for name in given if name not in read]:
         raise InputError(f"the net has no input {listing(unread)}; it reads {listing(read)}")
 
-    samples = {n: workspace[n] for n in given if isinstance(workspace.get(n), np.ndarray)}
-    if samples:
+    _drop_stale_extras(predict_net, as_net(net), given, results)
+    if samples := {name: workspace[name] for name in given if _is_sample(workspace.get(name))}:
         extras.set_input_shapes(predict_net, {name: x.shape for name, x in samples.items()})
         extras.set_input_dtypes(predict_net, {name: x.dtype for name, x in samples.items()})
     weights = read.keys() - given
@@ -87,6 +88,24 @@ def _split(
     net.external_input[:] = [*inputs, *weights]
     net.external_output[:] = outputs
     return Model(InitNet.from_blobs(blobs | placeholders), net)
+
+
+def _is_sample(blob: Blob) -> bool:
+    """Whether this is an input as it was fed, and not the placeholder from an init net."""
+    return isinstance(blob, np.ndarray) and not (blob.dtype == np.float32 and is_single_zero(blob))
+
+
+def _drop_stale_extras(
+    net: NetDef, original: NetDef, inputs: Sequence[str], outputs: Sequence[str]
+) -> None:
+    """A net from another model carries that one's extras, which may no longer be true."""
+    stale = ["bundled_inputs"]  # their answers are those of the weights as they were
+    if not set(main_outputs(original)[:1]) <= set(outputs):
+        stale.append("labels")
+    if not set(inputs) <= set(free_blobs(original.op)):
+        stale += ["preprocessing", "baked_preprocessing", "input_shapes", "input_dtypes"]
+    for name in stale:
+        set_argument(net, extras.PREFIX + name, None)
 
 
 def _data_of(workspace: Mapping[str, Blob], net: NetDef, outputs: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from netdef.formats.nets import TEXT_SUFFIXES, read_net
 from netdef.formats.weights import is_container, read_container, stored_names
 
 _NET_SUFFIXES = (".pb", *TEXT_SUFFIXES)
-_INIT_STEM = re.compile(r"(?<![a-z])init(?!i)|init(net)?$|exec_net")
+_INIT_STEM = re.compile(r"(?<![a-z])init(?!i)|init(net)?$|exec_net|^(weights|params)$")
 _USUAL_NETS = ("predict_net", "model", "net")
 _USUAL_INIT_NETS = ("init_net", "exec_net")
 _USUAL_CONTAINERS = ("weights", "model_final", "model")

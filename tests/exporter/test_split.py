@@ -4,6 +4,8 @@ import pytest
 import netbrew
 from exporter.split import export_parameters
 from netbrew import brew
+from netdef import extras
+from tests.support.colours import LABELS, colour_model
 from tests.support.single import f32, ramp
 from tests.support.values import EVERY_TYPE
 
@@ -70,3 +72,16 @@ def test_caffe2s_exporter_keeps_by_products():
 def test_mistakes_are_named(options, message):
     with pytest.raises(netbrew.InputError, match=message):
         netbrew.export({}, normalised()[0].net, **options)
+
+
+def test_a_model_exported_again_keeps_only_the_extras_that_still_hold():
+    model = netbrew.bundle_inputs(colour_model(), [(netbrew.bundle_randn(1, 3, 8, 8),)])
+    workspace = netbrew.Workspace()
+    workspace.run(model.init_net)
+    whole = netbrew.export(workspace, model.predict_net, ["data"])
+    assert whole.labels == LABELS and whole.preprocessing and not whole.get_all_bundled_inputs()
+    assert not extras.input_shapes(whole.predict_net)  # the placeholder's is no input's shape
+    body = netbrew.export(workspace, model.predict_net, ["data"], ["conv"])
+    assert body.labels is None and body.preprocessing
+    head = netbrew.export(workspace, model.predict_net, ["pool"], ["prob"])
+    assert head.labels == LABELS and head.preprocessing is None

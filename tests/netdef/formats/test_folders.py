@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ WRONG = {name: array + 1 for name, array in WEIGHTS.items()}
 def write(folder, names, weights=WEIGHTS):
     for name in names.split():
         path, lower = folder / name, name.lower()
-        net = init_net(weights) if "init" in lower or "exec" in lower else predict_net()
+        net = init_net(weights) if re.search("init|exec|weights", lower) else predict_net()
         if lower.endswith(".npz"):
             with path.open("wb") as file:
                 np.savez(file, **weights)
@@ -41,6 +42,7 @@ def write(folder, names, weights=WEIGHTS):
         "init_net.pbtxt predict_net.prototxt",
         "squeeze_init_net.pb squeeze_predict_net.pb",
         "init.pb lenet.pb",
+        "weights.pb graph.pb",
         "model_final.pkl net.pbtxt",
         "R-50.PKL model.pbtxt",
         "anything.npz predict_net.pb",

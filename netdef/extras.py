@@ -68,3 +68,11 @@ def input_dtypes(net: NetDef) -> dict[str, str]:
 
 def set_input_dtypes(net: NetDef, dtypes: Mapping[str, object]) -> None:
     set_json(net, "input_dtypes", {name: str(dtype) for name, dtype in dtypes.items()})
+
+
+def by_products(net: NetDef) -> list[str]:
+    """Outputs such as Dropout's mask, in a net whose operators no longer show that they are."""
+    stored = get_json(net, "by_products", [])
+    if not isinstance(stored, list) or not all(isinstance(name, str) for name in stored):
+        raise FormatError(f"'{PREFIX}by_products' should be a list of names")
+    return stored

@@ -37,8 +37,8 @@ class Signature:
         """Those that a caller must give."""
         self.image_info = image_info_of(net)
         """A detector's `im_info`. It goes with the image, even where the init net fills it."""
-        with_image = self.image_info if self.inputs else []
-        self.positional = list(dict.fromkeys([*self.inputs, *with_image, *declared]))
+        first = self.inputs or list(declared)[:1]
+        self.positional = list(dict.fromkeys([*first, *self.image_info, *declared]))
         self.blobs = {*read, *declared, *filled, *written}
         self.feedable = {*read, *declared, *filled}
         self.stored_shapes = extras.input_shapes(net)
@@ -103,7 +103,9 @@ def main_outputs(net: NetDef) -> list[str]:
     """The outputs less by-products, which `mobile_exporter` declares before the rest."""
     names = list(net.external_output) or final_results(net.op)
     writers = {name: (op, i) for op in net.op for i, name in enumerate(op.output)}
-    return [n for n in names if n not in writers or not is_auxiliary(*writers[n])] or names
+    spare = {name for name in names if name in writers and is_auxiliary(*writers[name])}
+    spare.update(extras.by_products(net))
+    return [name for name in names if name not in spare] or names
 
 
 def is_auxiliary(op: OperatorDef, position: int) -> bool:

@@ -61,7 +61,7 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
         left = [name for name in signature.positional if name not in named]
         if len(unnamed) > len(left):
             raise InputError(f"{len(named) + len(unnamed)} inputs were given; {summary(signature)}")
-    implied = {} if image is None else _image_info(image, model)
+    implied = {} if image is None else image_info_for(image, model)
     return implied | named | dict(zip(left, unnamed, strict=False))
 
 
@@ -69,7 +69,7 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
-def _image_info(image: Tensor, model: Model) -> dict[str, Tensor]:
+def image_info_for(image: Tensor, model: Model) -> dict[str, Tensor]:
     """Height, width and a scale of 1, so that boxes are on the image as the net gets it."""
     size = image.shape[1:3] if image.shape[3] <= 4 else image.shape[2:]
     return dict.fromkeys(image_info_of(model.predict_net), np.array([[*size, 1]], np.float32))

@@ -12,11 +12,10 @@ from exporter.shrinking.forms import PRECISIONS, Precision
 from exporter.shrinking.shrink import shrink
 from netbrew.batch.preparing import Preparer
 from netbrew.batch.samples import Features, open_source
-from netbrew.cli.inputs import read_inputs
-from netbrew.inspection import inspect_model
+from netbrew.cli.inputs import image_info_for, read_inputs
 from netbrew.model import Model
 from netdef.errors import InputError
-from predictor.signature import Inputs
+from predictor.signature import Inputs, signature_of
 
 _MOST_INPUTS = 256
 
@@ -63,8 +62,7 @@ def shrink_and_report(
 def _inputs_in(dataset: Path, model: Model) -> list[Inputs]:
     """Batches of one, from all over the dataset if its size is known."""
     if dataset.suffix.lower() == ".npz":
-        names = [port.name for port in inspect_model(model, {}).inputs]
-        return [read_inputs([str(dataset)], names, model)]
+        return [read_inputs([str(dataset)], signature_of(model).inputs, model)]
     source, prepare = open_source(dataset, None, Features()), Preparer(model)
     stride = -(-(source.size or 1) // _MOST_INPUTS)
     inputs: list[Inputs] = []
@@ -73,7 +71,9 @@ def _inputs_in(dataset: Path, model: Model) -> list[Inputs]:
         if sample.error:
             warnings.warn(f"passed over {sample.name!r}: {sample.error}", stacklevel=1)
         else:
-            inputs.append([np.asarray(sample.content)[None]])
+            batch = np.asarray(sample.content)[None]
+            sizes = image_info_for(batch, model) if batch.ndim == 4 else {}
+            inputs.append([batch, *sizes.values()])
     if not inputs:
         raise InputError(f"{dataset}: found nothing to calibrate with")
     return inputs

@@ -17,7 +17,8 @@ from netdef import extras
 from netdef.dataflow import free_blobs, operators_for
 from netdef.errors import InputError, listing
 from netdef.model import Model
-from predictor.signature import Signature, signature_of
+from netdef.proto import NetDef
+from predictor.signature import Signature, main_outputs, signature_of
 
 _IM_INFO: Dims = (BATCH, 3)
 _ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or in Python shapes or value_info."
@@ -47,7 +48,10 @@ def convert(
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="netbrew",
     )
-    store_extras(net, outline)
+    carried, main = NetDef(arg=net.arg), main_outputs(net)
+    if by_products := [name for name in signature.outputs if name not in main]:
+        extras.set_json(carried, "by_products", by_products)
+    store_extras(carried, outline)
     return Document(outline, writer.initialisers)
 
 

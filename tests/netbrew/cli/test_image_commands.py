@@ -130,6 +130,9 @@ def test_a_detector_is_told_the_size_of_its_photo(layout):
     assert "top" not in netbrew_says(command)
     assert np.load("boxes.npy").tolist() == [[0, 0, 15, 11]]
 
+    flags = f"--channels bgr --scale 1 --layout {layout} --weights int8 --calibrate red.JPG"
+    assert "On 1 given input" in netbrew_says(f"export detector small {flags}")
+
     np.save("info.npy", [[5, 7, 1]])  # it comes second, though the net declares it last
     netbrew_says(f"{command} info.npy")
     assert np.load("boxes.npy").tolist() == [[0, 0, 6, 4]]
@@ -160,8 +163,10 @@ def test_scores_are_found_behind_a_declared_mask(tmp_path):
     model.predict_net.external_output.insert(0, "mask")  # as Caffe2's exporter has it
     model.save("masked")
     assert ranking(netbrew_says("run masked red.JPG"))[0] == "red"
-    netbrew_says("predict masked red.JPG -o out.csv")
-    assert "red.JPG,2,red" in (tmp_path / "out.csv").read_text()
+    netbrew_says("export masked masked.onnx")
+    for source in ("masked", "masked.onnx"):
+        netbrew_says(f"predict {source} red.JPG -o out.csv")
+        assert "red.JPG,2,red" in (tmp_path / "out.csv").read_text()
     (tmp_path / "two.txt").write_text("a\nb")
     with pytest.raises(InputError, match="has 3 classes"):
         netbrew_says(f"export masked other {FLAGS} --labels two.txt")

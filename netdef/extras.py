@@ -47,11 +47,20 @@ def check_version(net: NetDef) -> None:
 
 def input_shapes(net: NetDef) -> dict[str, Shape]:
     """A shape that each input is known to work with. Others may work too."""
+    return _shapes(net, "input_shapes")
+
+
+def open_shapes(net: NetDef) -> dict[str, Shape]:
+    """For inputs of which only some sizes are known: their shapes, with -1 for the others."""
+    return _shapes(net, "open_shapes")
+
+
+def _shapes(net: NetDef, key: str) -> dict[str, Shape]:
     try:
-        stored = get_json(net, "input_shapes", {})
+        stored = get_json(net, key, {})
         return {name: tuple(map(int, shape)) for name, shape in stored.items()}
     except (AttributeError, TypeError, ValueError, OverflowError):
-        raise FormatError(f"'{PREFIX}input_shapes' should map names to lists of sizes") from None
+        raise FormatError(f"'{PREFIX}{key}' should map names to lists of sizes") from None
 
 
 def set_input_shapes(net: NetDef, shapes: Mapping[str, Sequence[int]]) -> None:

@@ -65,7 +65,7 @@ def _inputs(
     # Detectors' init nets fill im_info, but it describes the image, and so has to come with it.
     image_sizes = free.intersection(blobs_taken_as("im_info", net))
     implied = dict.fromkeys(image_sizes, _IM_INFO) | implied_shapes(net.op, signature.weights)
-    sizes = {**extras.input_shapes(net), **shapes}
+    sizes = {**extras.open_shapes(net), **extras.input_shapes(net), **shapes}
     described = [name for name in (*sorted(image_sizes), *sizes, *dtypes) if name in free]
     names = dict.fromkeys([*signature.inputs, *described])
     lengths = dict.fromkeys(blobs_taken_as("lengths", net), "int32")

@@ -101,4 +101,11 @@ def _describe_inputs(net: NetDef, translation: Translation) -> None:
         elif value.is_fixed(slice(1, None)):
             shapes.setdefault(name, (1, *value.fixed(slice(1, None))))
     extras.set_input_shapes(net, shapes)
+    open_shapes = {
+        name: [size if isinstance(size, int) else -1 for size in value.shape]
+        for name, value in translation.inputs.items()
+        if name not in shapes and value.shape is not None
+    }
+    if open_shapes:
+        extras.set_json(net, "open_shapes", open_shapes)
     extras.set_input_dtypes(net, {name: value.dtype for name, value in translation.inputs.items()})

@@ -237,3 +237,10 @@ def test_tokens_of_either_width_are_taken(write, declared, given):
     path = write(graph, table=np.float32([5, 6]), pad=np.zeros((), declared))
     rows, padding = netbrew.Predictor(path).run([np.array([1, 0], given)])
     assert (rows.tolist(), padding.tolist()) == ([6, 5], [False, True])
+
+
+def test_an_imported_encoder_goes_out_again_with_its_sizes_free(tmp_path):
+    [path] = [path for path in PYTORCH if path.stem == "encoder_dynamo"]
+    netbrew.export_onnx(netbrew.Model.load(path), tmp_path / "again.onnx")
+    feeds = {"x": RANDOM.integers(1, 50, (2, 5))}
+    assert_same(session(tmp_path / "again.onnx").run(None, feeds), session(path).run(None, feeds))

@@ -110,6 +110,7 @@ def infer_types(
         if value.array is not None and value.array.size <= _SHAPE_SIZED
     }
     types = {name: value.type_proto() for name, value in inputs.items()}
-    schema = onnx.defs.get_schema(node.op_type, opset)
+    # Older releases of onnx have no rules for GreaterOrEqual and LessOrEqual.
+    schema = onnx.defs.get_schema(node.op_type.removesuffix("OrEqual"), opset)
     imports = [helper.make_opsetid("", opset)]
     return onnx.shape_inference.infer_node_outputs(schema, node, types, settings, None, imports)

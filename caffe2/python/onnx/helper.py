@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from google.protobuf import text_format
 from onnx.backend.base import namedtupledict
 
 from caffe2.python.onnx.workspace import Workspace
@@ -34,5 +35,5 @@ def load_caffe2_net(file: PathLike) -> NetDef:
 
 def save_caffe2_net(net: NetDef, file: PathLike, output_txt: bool = False) -> None:
     """The text form goes in a file whose name is longer by "txt"."""
-    text = {Path(f"{file}txt"): [str(net).encode()]} if output_txt else {}
+    text = {Path(f"{file}txt"): [text_format.MessageToBytes(net)]} if output_txt else {}
     write_files({Path(file): [net.SerializeToString()], **text})

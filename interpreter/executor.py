@@ -16,6 +16,7 @@ from netdef.errors import LimitError, OperatorError, listing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, describe
 
+_SCALARS_WIDEN = np.__version__.startswith("1.")
 UNWRITTEN = object()
 """What an operator returns for an output that it leaves as it was."""
 ITERATION = "optimizer_iteration"
@@ -103,9 +104,12 @@ class Step:
         """The outputs for these inputs."""
         try:
             self.check(inputs)
-            return self.results(self.operator.function(*inputs, **self.keywords(environment)))
+            outputs = self.results(self.operator.function(*inputs, **self.keywords(environment)))
         except Exception as error:
             raise self.failure(error, inputs) from error
+        if _SCALARS_WIDEN and not self.arguments.keys() & {"to", "dtype"}:
+            return _narrowed(outputs, inputs)
+        return outputs
 
     def check(self, inputs: Sequence[Blob]) -> None:
         for parameter, blob in zip(self.parameters, inputs, strict=True):
@@ -174,6 +178,16 @@ class Program:
                 step.run(environment)
                 if after:
                     after(step)
+
+
+def _narrowed(outputs: list[Blob], inputs: Sequence[Blob]) -> list[Blob]:
+    """In numpy 1, a float32 with no axes and a Python number make a float64."""
+    if {x.dtype.char for x in inputs if isinstance(x, np.ndarray)} & set("efd") != {"f"}:
+        return outputs
+    return [
+        y.astype(np.float32) if isinstance(y, np.ndarray) and (y.ndim, y.dtype) == (0, "d") else y
+        for y in outputs
+    ]
 
 
 def unknown_operators(net: NetDef) -> list[str]:

@@ -53,7 +53,7 @@ def SquareRootDivide(x: FloatTensor, scales: Tensor) -> Tensor:
 @operator(shape=lambda *xs: [like_input(x) for x in xs])
 def ScaleBlobs(*xs: FloatTensor, scale: float = 1.0) -> list[Tensor]:
     """Multiply several tensors by a constant."""
-    return [x * x.dtype.type(scale) for x in xs]
+    return [x * scale for x in xs]
 
 
 @operator(shape=like_input)

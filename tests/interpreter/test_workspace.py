@@ -101,3 +101,11 @@ def test_inference_follows_shape_arithmetic_and_stops_at_data():
     blobs = infer(ops, given)
     assert blobs["y"].shape == (10**4, 10**5) and is_phantom(blobs["y"])
     assert set(blobs) - set(given) == {"sizes", "y"}
+
+
+@pytest.mark.parametrize("kind", ["Scale", "Relu", "Gelu"])
+def test_a_float32_with_no_axes_stays_one(kind):
+    workspace = netbrew.Workspace()
+    workspace["loss"] = np.float32(0.5)
+    workspace.run(op(kind, "loss", "y"))
+    assert workspace["y"].dtype == np.float32

@@ -73,6 +73,8 @@ def _slide(
     if min(pads, default=0) < 0:  # legacy_pad=SAME crops where the stride skips pixels
         x = node("Pad", x, [min(pad, 0) for pad in pads], None, list(range(2, x.rank)))
         attributes["pads"] = [max(pad, 0) for pad in pads]
+    if attributes.get("count_include_pad") and len({*pads}) > 1:  # ONNX Runtime 1.23 miscounts
+        x = node("Pad", x, attributes.pop("pads"), None, list(range(2, x.rank)))
     return node(kind, x, *weights, **attributes)
 
 

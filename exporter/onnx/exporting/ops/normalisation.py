@@ -103,8 +103,8 @@ def LRN(
     x: Value, *, size: int, alpha: float, beta: float, bias: float, order: Order
 ) -> list[Value]:
     x = channels_first(x, order)
-    window = {"kernel_shape": [size, 1, 1], "pads": [size // 2, 0, 0] * 2, "count_include_pad": 1}
-    base = squeeze(node("AveragePool", unsqueeze(x * x, 1), **window), 1) * alpha + bias
+    squares = unsqueeze(node("Pad", x * x, [size // 2] * 2, None, [1]), 1)
+    base = squeeze(node("AveragePool", squares, kernel_shape=[size, 1, 1]), 1) * alpha + bias
     y = node("LRN", x, size=size, alpha=alpha, beta=beta, bias=bias)
     return [in_order(y, order), in_order(base, order)]
 

@@ -1,6 +1,7 @@
 """Read, answer and write, batch by batch, with only a few batches in memory at a time."""
 
 import hashlib
+import zlib
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -62,8 +63,8 @@ class Job:
         model = self.setup.model
         digest = hashlib.sha256(repr((self.dataset.resolve(), self.features)).encode())
         digest.update(model.predict_net.SerializePartialToString())
-        for chunk in model.init.chunks():
-            digest.update(chunk)
+        for chunk in model.init.chunks():  # SHA-256 of all the weights takes as long as a batch
+            digest.update(zlib.crc32(chunk).to_bytes(4, "little"))
         return digest.hexdigest()[:12]
 
 

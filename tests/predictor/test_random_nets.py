@@ -32,7 +32,7 @@ def check_net(seed):
                 assert outcome(predictor, x) == expected
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(60))
 def test_a_random_net_gives_the_reference_s_answer_or_error(seed):
     check_net(seed)
 

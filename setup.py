@@ -19,8 +19,7 @@ UNITS = [
     "variant_baseline",
     "dispatch",
     "runner",
-    "resize",
-    "bags",
+    "photos",
 ]
 # On Skylake and its kin, a loop whose branch happens to cross 32 bytes is a tenth slower.
 # This is GCC's spelling of the remedy, then Clang's.

@@ -14,7 +14,7 @@ import netbrew
 from netbrew import brew
 from netbrew.inspection import inspect_model
 from netdef.dataflow import free_blobs
-from predictor.backends.choice import installed_backends
+from predictor.runtime.choice import installed_backends
 
 WIDTH = 4
 

@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 KERNELS = ROOT / "predictor" / "kernels"
-TESTS = ["tests/predictor/kernels", "tests/predictor/backends/test_native.py"]
+TESTS = ["tests/predictor/kernels", "tests/predictor/runtime/test_native.py"]
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
@@ -33,7 +33,7 @@ def run_tests(libraries, **environment):
 
 
 def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
-    from predictor.backends.native_library import variants
+    from predictor.runtime.library import variants
 
     # Each buffer has its own allocation in these tests, so any access beyond one is caught.
     flags = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -10,7 +10,6 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from predictor.predictor import Predictor
-from predictor.stages import PLANS_KEPT
 from tests.support.nets import BACKENDS, assert_close, model_of, normal, op
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
@@ -44,7 +43,6 @@ def test_memory_is_flat_over_runs_sizes_and_predictors(backend):
     predictor = Predictor(model, backend=backend, threads=2)
     predictor.run([X])
     shapes = [(a, 16, b, 64 // (a * b)) for a in (1, 2, 4) for b in (1, 2, 4, 8, 16)]
-    assert len(shapes) > PLANS_KEPT
     images = [normal(*shape) for shape in shapes]
 
     assert bytes_left_by(lambda _: predictor.run([X]), 1000) < X.nbytes

@@ -1,6 +1,7 @@
 """Exported C on real compilers and processors, against Caffe2's recorded answers."""
 
 import json
+import os
 import runpy
 import sys
 from functools import cache
@@ -94,7 +95,7 @@ def test_other_processors(exported, zoo, name, target):
 
 @pytest.mark.parametrize("name", kernels.includes(kernels.source("catalog.h")))
 def test_each_file_of_kernels_compiles_without_the_others(name):
-    call("gcc", *STRICT, "-fsyntax-only", kernels.SOURCES / name)
+    call("gcc", *STRICT, "-fsyntax-only", "-include", kernels.SOURCES / name, "-xc", os.devnull)
 
 
 def test_under_sanitizers(exported):

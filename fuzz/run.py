@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-WATCHED = ["netdef", "netbrew.data.records", "predictor.graph.translations", "predictor.plan"]
+WATCHED = ["netdef", "netbrew.data.records", "predictor.frontend", "predictor.plan"]
 
 with atheris.instrument_imports(include=WATCHED):
     from fuzz.targets import TARGETS

@@ -29,6 +29,14 @@ def as_matrix(x: Tensor, axis: int) -> Tensor:
     return x.reshape(math.prod(rows), math.prod(columns))
 
 
+def with_new_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """x with axes of size one at these positions of the result."""
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"the axes {list(axes)} repeat")
+    old = iter(x.shape)
+    return x.reshape([1 if axis in axes else next(old) for axis in range(x.ndim + len(axes))])
+
+
 def channel_axis(x: Tensor, order: Order) -> int:
     if x.ndim < 2:
         raise ValueError("its input should have a batch axis and a channel axis")

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
@@ -23,6 +23,7 @@ class Operator:
     """The positions of outputs that are by-products, and not a model's results."""
     effect: Effect | None
     """Why its outputs depend on, or it changes, more than the blobs that it names."""
+    weights: slice = field(default_factory=lambda: slice(0))
 
     @property
     def schema(self) -> Schema:
@@ -60,7 +61,19 @@ def operator(
         if not function.__module__.startswith("interpreter.ops."):
             operators()  # so that a built-in cannot later displace the user's
         for name in names or (function.__name__,):
-            _OPERATORS[name] = Operator(name, function, shape, auxiliary, effect)
+            _OPERATORS[name] = Operator(
+                name,
+                function,
+                shape,
+                auxiliary,
+                effect,
+                slice(1, None)
+                if __import__("re").fullmatch(
+                    r"(Int8)?(Conv\w*|FC\w*)|SpatialBN|AffineChannel|PRelu|(Instance|Layer|Group|RMS)Norm",
+                    name,
+                )
+                else slice(0),
+            )
         return function
 
     return register

@@ -18,6 +18,7 @@ from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_orig
 
 import numpy as np
 
+from interpreter.symbolic.tensors import SymbolicTensor
 from netdef.tensors import Blob, Int8Tensor, Tensor, describe, read_only
 
 
@@ -58,9 +59,10 @@ class Input:
     elements: Elements | None
 
     def check(self, blob: Blob) -> None:
-        if not isinstance(blob, self.holder):
+        holder = (np.ndarray, SymbolicTensor) if self.holder is np.ndarray else self.holder
+        if not isinstance(blob, holder):
             wanted = "a quantised tensor" if self.holder is Int8Tensor else "a tensor"
-        elif self.elements and np.asarray(blob).dtype.char not in self.elements.accepted:
+        elif self.elements and blob.dtype.char not in self.elements.accepted:  # type: ignore[attr-defined]
             wanted = self.elements.wording
         else:
             return

@@ -2,12 +2,16 @@
 
 A `Phantom` stands for a tensor whose values are not known. An operator's shape rule takes the
 operator's inputs, any of which may be phantoms, and returns its outputs as phantoms. Of the
-operator's keywords it gets those that it names; the keyword `run` is the operator itself.
+operator's keywords it gets those that it names; the keyword `run` is the operator itself, and
+`count()` stands for a size that depends on the data.
+
+The optimiser gives netbrew's own rules `SymbolicTensor`s, whose sizes are expressions. A rule that
+is to work on those writes `x.shape[0]` for `len(x)`, and leaves `max` and sets of sizes alone.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,10 +19,14 @@ from numpy.typing import DTypeLike
 from interpreter.executor import Environment, Step
 from interpreter.registry import operators
 from interpreter.schema import schema_of
+from interpreter.symbolic.sizes import is_symbolic
+from interpreter.symbolic.tensors import SymbolicTensor, symbolic
 from netdef.dataflow import writes
 from netdef.limits import check_size
 from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Shape, Tensor, array_of
+
+Count: TypeAlias = Callable[[], int]
 
 _SMALL = 256  # elements; tensors this small are computed, since they may be shapes
 
@@ -28,11 +36,15 @@ class Phantom(np.ndarray[Any, Any]):
 
 
 class DependsOnData(Exception):
-    """The outputs' shapes cannot be known before the inputs' values are."""
+    """The outputs' shapes cannot be known before the values of a tensor are."""
+
+    def __init__(self, tensor: Tensor | None = None) -> None:
+        self.tensor = tensor
 
 
 def phantom(shape: Iterable[int], dtype: DTypeLike = np.float32) -> Tensor:
-    return _phantom(check_size(shape, dtype), np.dtype(dtype)).view()
+    sizes = check_size(shape, dtype)
+    return symbolic(sizes, dtype) if is_symbolic(sizes) else _phantom(sizes, np.dtype(dtype)).view()
 
 
 @lru_cache(maxsize=512)
@@ -41,13 +53,13 @@ def _phantom(shape: Shape, dtype: np.dtype[Any]) -> Tensor:
 
 
 def is_phantom(blob: Blob) -> bool:
-    return isinstance(array_of(blob), Phantom)
+    return isinstance(array_of(blob), Phantom | SymbolicTensor)
 
 
 def known(tensor: Tensor) -> Tensor:
     """For a rule that needs a tensor's values: the tensor, if they are known."""
-    if is_phantom(tensor):
-        raise DependsOnData
+    if is_phantom(tensor) and getattr(tensor, "elements", None) is None:
+        raise DependsOnData(tensor)
     return tensor
 
 
@@ -58,26 +70,42 @@ def like_input(x: Tensor, *others: Tensor) -> Tensor:
 
 def by_views(x: Tensor, *settings: Tensor, run: Callable[..., Any]) -> Any:
     """The rule of an operator that only views its first input anew, and so is free to run."""
-    return run(like_input(x), *map(known, settings))
+    by_symbols = any(isinstance(setting, SymbolicTensor) for setting in settings)
+    return run(symbolic(x.shape, x.dtype) if by_symbols else like_input(x), *map(known, settings))
+
+
+def _uncounted() -> NoReturn:
+    raise DependsOnData
+
+
+def apply_rule(step: Step, inputs: Sequence[Blob], count: Count = _uncounted) -> list[Blob]:
+    """What the step's shape rule gives. It raises DependsOnData, or the operator's own error."""
+    rule, keywords = step.operator.shape, step.keywords(Environment())
+    if rule is None:
+        raise DependsOnData
+    offered = {"count": count, **keywords, "run": partial(step.operator.function, **keywords)}
+    named = {keyword.name: offered[keyword.name] for keyword in schema_of(rule).keywords}
+    try:
+        step.check(inputs)
+        return step.results(rule(*inputs, **named))
+    except DependsOnData:
+        raise
+    except Exception as error:
+        raise step.failure(error, inputs) from error
 
 
 def infer_step(step: Step, inputs: Sequence[Blob]) -> list[Blob] | None:
     """The step's outputs, as phantoms or as values; None if only running it can tell."""
-    environment, rule, outputs = Environment(), step.operator.shape, None
-    if rule:
-        keywords = step.keywords(environment)
-        offered = {**keywords, "run": partial(step.operator.function, **keywords)}
-        named = {keyword.name: offered[keyword.name] for keyword in schema_of(rule).keywords}
-        with step.blamed(inputs):
-            step.check(inputs)
-            try:
-                outputs = step.results(rule(*inputs, **named))
-            except DependsOnData:
-                return None
+    try:
+        outputs = apply_rule(step, inputs) if step.operator.shape else None
+    except DependsOnData as unknown:
+        if unknown.tensor is not None or any(map(is_phantom, inputs)):
+            return None
+        outputs = None
     computable = not step.operator.effect and not any(map(is_phantom, inputs))
     if computable and all(getattr(b, "size", 0) <= _SMALL for b in (*inputs, *(outputs or ()))):
         with np.errstate(all="ignore"):
-            return step.compute(inputs, environment)
+            return step.compute(inputs, Environment())
     return outputs
 
 

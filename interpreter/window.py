@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from interpreter.schema import Ints, Order
+from interpreter.symbolic.sizes import is_symbolic, maximum, minimum
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
 
@@ -100,9 +101,9 @@ class Window:
 
     def on(self, image: Sequence[int], kernel: Sequence[int] | None = None) -> Geometry:
         """Place the window on an image's spatial axes. `kernel` is the filter's, if any."""
-        return self._placed(tuple(image), None if kernel is None else tuple(kernel))
+        place = Window._placed if is_symbolic([*image, *(kernel or ())]) else _placed_before
+        return place(self, tuple(image), None if kernel is None else tuple(kernel))
 
-    @lru_cache(maxsize=512)  # noqa: B019 (a window is a few numbers)
     def _placed(self, image: Shape, filter_size: Shape | None) -> Geometry:
         kernel, stride, dilation, before, after = self._per_axis(image, filter_size)
         output = []
@@ -110,8 +111,9 @@ class Window:
             span, step = dilation[axis] * (kernel[axis] - 1) + 1, stride[axis]
             if self.legacy_pad is LegacyPad.SAME:
                 needed = (-(-size // step) - 1) * step + span - size
-                before[axis] = int(needed / 2)  # negative where the stride skips pixels
-                after[axis] = max(needed - before[axis], 0)
+                # It is negative where the stride skips pixels, and is halved towards zero.
+                before[axis] = needed // 2 if needed >= 0 else -(-needed // 2)
+                after[axis] = maximum(needed - before[axis], 0)
             elif self.legacy_pad is LegacyPad.CAFFE:
                 after[axis] = _caffe_tail(size, span, step, before[axis])
             if before[axis] + size + after[axis] < span:
@@ -126,7 +128,7 @@ class Window:
         """The padding alone, which may then be negative."""
         *_, before, after = self._per_axis(image, [1] * len(image), crops=True)
         output = tuple(map(sum, zip(before, image, after, strict=True)))
-        if min(output) < 0:
+        if minimum(*output) < 0:
             raise ValueError(f"the pads {before + after} crop more than the image {list(image)}")
         ones = (1,) * len(image)
         return Geometry(ones, ones, ones, tuple(before), tuple(after), output)
@@ -140,7 +142,7 @@ class Window:
                 raise ValueError(f"adj={extra} should not be more than the stride, {stride[axis]}")
             span = dilation[axis] * (kernel[axis] - 1) + 1
             output.append((size - 1) * stride[axis] + span + extra - before[axis] - after[axis])
-        if min(output) < 1:
+        if minimum(*output) < 1:
             raise ValueError(f"the pads {before + after} leave nothing of the output")
         return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
 
@@ -159,13 +161,16 @@ class Window:
             kernel = stated
         if kernel is None:
             raise ValueError("it needs a kernel size, or global_pooling")
-        if min(kernel) < 1:
+        if minimum(*kernel) < 1:
             raise ValueError(f"the kernel {list(kernel)} is empty")
         pads = _spread(self.pads, 2 * rank, 0)
         if min(pads) < 0 and not crops:
             raise ValueError(f"the pads should not be negative, but are {pads}")
         stride, dilation = _spread(self.stride, rank, 1), _spread(self.dilation, rank, 1)
         return [list(kernel), stride, dilation, pads[:rank], pads[rank:]]
+
+
+_placed_before = lru_cache(maxsize=512)(Window._placed)
 
 
 @dataclass(frozen=True)
@@ -223,4 +228,4 @@ def _caffe_tail(size: int, span: int, stride: int, head: int) -> int:
     steps = -(-(size + 2 * head - span) // stride)
     if head and steps * stride >= size + head:
         steps -= 1
-    return max(steps * stride + span - size - head, head)
+    return maximum(steps * stride + span - size - head, head)

@@ -23,6 +23,10 @@ class LimitError(NetbrewError):
     """The work goes past one of the limits in `netbrew.limits`."""
 
 
+class FallbackWarning(RuntimeWarning):
+    """A call gave the right answer, but on the reference: the optimiser failed."""
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote names for a message, and count those that do not fit."""
     quoted = [repr(str(name)) for name in names]

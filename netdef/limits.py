@@ -36,9 +36,10 @@ def check_limit(limit: str, amount: int, what: str) -> None:
 
 def check_size(shape: Iterable[int], dtype: DTypeLike = np.float32) -> tuple[int, ...]:
     """Return `shape` if a tensor of that shape may be allocated."""
-    dims = tuple(map(int, shape))
-    if dims and min(dims) < 0:
-        raise ValueError(f"the shape {list(dims)} has a negative dimension")
+    dims = tuple([int(size) if hasattr(size, "__int__") else size for size in shape])
+    for size in dims:  # one at a time, since a size may be symbolic
+        if size < 0:
+            raise ValueError(f"the shape {list(dims)} has a negative dimension")
     size = math.prod(dims) * np.dtype(dtype).itemsize
     if size > limits.tensor_bytes:
         check_limit("tensor_bytes", size, f"the bytes of a tensor of shape {list(dims)}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from interpreter.executor import Environment, Program
+from interpreter.executor import Program
 from interpreter.registry import operators
 from interpreter.weights import weights_of
 from netdef.dataflow import all_operators
@@ -16,10 +16,10 @@ from netdef.formats.nets import NetSource
 from netdef.limits import check_size
 from netdef.model import Model, explain_missing
 from netdef.proto import NetDef
-from netdef.tensors import Blob, Tensor, detached
+from netdef.tensors import Blob, Tensor
 from predictor import expectations
-from predictor.backends.choice import chosen_backend, chosen_threads, make_backend
-from predictor.profiling import Layer, Profiling
+from predictor.profiling import Layer
+from predictor.runtime.choice import chosen_backend, chosen_threads, make_backend
 from predictor.signature import Inputs, Signature
 
 
@@ -32,6 +32,7 @@ class _Recipe(NamedTuple):
     missing_weights: str
     backend: str
     threads: int | None
+    winograd: bool = True
 
 
 class Predictor:
@@ -46,11 +47,14 @@ class Predictor:
         *,
         backend: str = "auto",
         threads: int | None = None,
+        winograd: bool = True,
     ) -> None:
         """Takes a Model, or whatever `Model.load` does. Later changes to it have no effect here.
 
         `backend` is "reference", "numpy", "native", or "auto" for the fastest that is installed.
         `threads` is how many the native back end uses for one call; by default, one for each core.
+        Without `winograd`, convolutions are slower, but an output's rounding depends only on the
+        inputs under its window.
         """
         if not isinstance(model, Model):
             model = self._loader.load(model, predict_net)
@@ -58,7 +62,8 @@ class Predictor:
             raise TypeError("a Model has both its nets; give backend= and threads= by name")
         _refuse_side_effects(model)
         net, missing = model.predict_net.SerializePartialToString(), explain_missing(model)
-        self.__setstate__(_Recipe(net, weights_of(model), model.folder, missing, backend, threads))
+        options = backend, threads, bool(winograd)
+        self.__setstate__(_Recipe(net, weights_of(model), model.folder, missing, *options))
 
     def __getstate__(self) -> tuple[Any, ...]:
         return tuple(self._recipe)
@@ -68,7 +73,14 @@ class Predictor:
         self._name, self._threads = chosen_backend(recipe.backend), chosen_threads(recipe.threads)
         program = Program(NetDef.FromString(recipe.predict_net))
         self._signature = Signature(program.net, recipe.filled)
-        self._backend = make_backend(self._name, self._threads, program, self._signature.weights)
+        self._backend = make_backend(
+            self._name,
+            program,
+            self._signature.weights,
+            recipe.folder,
+            self._threads,
+            recipe.winograd,
+        )
 
     @property
     def inputs(self) -> list[str]:
@@ -96,7 +108,7 @@ class Predictor:
         """
         wanted, feeds = self._signature.wanted(outputs), self._bind(inputs)
         try:
-            return self._results(feeds, wanted)
+            return self._backend.run(feeds, wanted)
         except OperatorError as error:
             if results := self._results_for_no_rows(feeds, wanted):
                 return results
@@ -104,9 +116,9 @@ class Predictor:
 
     def profile(self, inputs: Inputs = ()) -> list[Layer]:
         """Run the model, and time each layer."""
-        environment = Profiling(self._bind(inputs), folder=self._recipe.folder)
-        self._backend.run(environment, self._signature.wanted(None))
-        return environment.layers
+        layers: list[Layer] = []
+        self._backend.run(self._bind(inputs), self._signature.wanted(None), layers)
+        return layers
 
     def _bind(self, inputs: Inputs) -> dict[str, Blob]:
         try:
@@ -115,19 +127,11 @@ class Predictor:
             hint = self._recipe.missing_weights or f"; {expectations.summary(self._signature)}"
             raise InputError(f"{error}{hint}") from None
 
-    def _results(self, feeds: dict[str, Blob], wanted: tuple[str, ...]) -> list[Blob]:
-        environment = Environment(feeds.copy(), folder=self._recipe.folder)
-        self._backend.run(environment, wanted)
-        try:
-            return [detached(environment.blobs[name]) for name in wanted]
-        except KeyError as missing:
-            raise OperatorError(f"the net did not write its output {missing}") from None
-
     def _results_for_no_rows(self, feeds: dict[str, Blob], wanted: tuple[str, ...]) -> list[Blob]:
         """Some nets cannot reshape an empty batch. One row shows what its results look like."""
         with suppress(NetbrewError, ValueError):
             rows = {n: _row_of_zeros(x) for n, x in feeds.items() if np.shape(x)[:1] == (0,)}
-            results = self._results(feeds | rows, wanted) if rows else []
+            results = self._backend.run(feeds | rows, wanted) if rows else []
             if all(np.shape(result)[:1] == (1,) for result in results):
                 return [result[:0] for result in results]
         return []

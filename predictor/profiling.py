@@ -1,10 +1,13 @@
 """Where a run's time goes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from interpreter.executor import Environment, Step
+from interpreter.executor import Step
+
+if TYPE_CHECKING:
+    from predictor.ir.graph import Node
 
 
 class Layer(NamedTuple):
@@ -17,16 +20,44 @@ class Layer(NamedTuple):
     kernel: str
     seconds: float
     flops: int
-    """Those of a compiled convolution or FC, done the plain way. Otherwise zero."""
+    """Those of a convolution, a matrix product or attention, done the plain way. Otherwise zero."""
+
+
+class Timing(NamedTuple):
+    """One kernel's share of a node."""
+
+    node: "Node"
+    kernel: str
+    seconds: float
+    flops: int
+    """Those of the whole node."""
 
 
 def layer_of(steps: Sequence[Step], kernel: str, seconds: float, flops: int = 0) -> Layer:
-    name = next(iter(steps[-1].outputs), "")
+    name = next((name for step in steps[-1:] for name in step.outputs), "")
     return Layer(name, tuple(step.op.type for step in steps), kernel, seconds, flops)
 
 
-@dataclass
-class Profiling(Environment):
-    """An environment in which the parts of a net time themselves, those of sub-nets too."""
+def layers_of(timings: Iterable[Timing]) -> list[Layer]:
+    """One for each node, however many kernels that takes."""
+    layers: dict[Node, Layer] = {}
+    for node, kernel, seconds, work in timings:
+        if earlier := layers.get(node):
+            kernel = ", ".join(dict.fromkeys([*earlier.kernel.split(", "), kernel]))
+            seconds += earlier.seconds
+        layers[node] = layer_of(node.steps, kernel, seconds, work)
+    return list(layers.values())
 
-    layers: list[Layer] = field(default_factory=list)
+
+def flops(node: "Node", number: Callable[[int], int]) -> int:
+    """The multiplications and additions of a node's products. `number` gives a size's value."""
+    name = node.kind.name
+    if name == "Reference" and node.steps[0].op.type.startswith("Int8"):
+        name = node.steps[0].op.type.removeprefix("Int8").removesuffix("Relu")
+    if name not in ("Conv", "ConvTranspose", "Dense", "FC", "MatMul", "Attention"):
+        return 0
+    y, x, other = ([*map(number, v.shape)] for v in (node.output, *node.inputs[:2]))
+    if name == "Attention":
+        return 2 * math.prod(y[:-1]) * other[-1] * (x[-1] + y[-1])
+    terms = x[-1] if name == "MatMul" else math.prod(other[1:])
+    return 2 * math.prod(x if name == "ConvTranspose" else y) * terms

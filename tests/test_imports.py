@@ -12,7 +12,7 @@ import netbrew
 ROOT = Path(__file__).parents[1]
 SLOW = (
     *("scipy", "onnx", "PIL", "rich", "typer", "matplotlib", "numpy.random", "hashlib", "zipfile"),
-    *("exporter.c", "exporter.onnx", "exporter.shrinking", "predictor.graph", "predictor.plan"),
+    *("exporter.c", "exporter.onnx", "exporter.shrinking", "predictor.ir", "predictor.plan"),
     *("interpreter.ops.conv", "netbrew.data", "netbrew.cli", "netbrew.drawing"),
 )
 # numpy 1 imports numpy.random itself.

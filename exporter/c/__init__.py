@@ -10,7 +10,7 @@ from pathlib import Path
 from netdef.errors import InputError
 from netdef.files import PathLike
 from netdef.model import Model
-from predictor.backends.choice import MOST_THREADS
+from predictor.runtime.choice import MOST_THREADS
 
 PREFIX = "model"
 THREADS = 4
@@ -23,12 +23,14 @@ def export_c(
     shapes: Mapping[str, Sequence[int]] | None = None,
     prefix: str = PREFIX,
     threads: int = THREADS,
+    winograd: bool = True,
 ) -> None:
     """Write a folder of C, or else list the operators that have no kernel and write nothing.
 
     `shapes` fixes the inputs' shapes. They default to those that the model records, and then to
     those of its bundled inputs. `prefix` starts every name that the linker sees. `threads` is the
     most that the app may use for one call, each of which may need scratch memory in the arena.
+    `winograd` is as for a Predictor.
     """
     from exporter.c.calls import lay_out
     from exporter.c.contents import contents_of
@@ -36,6 +38,7 @@ def export_c(
     from exporter.c.lowering import lower_model
     from exporter.c.samples import samples_for
     from exporter.shrinking.forms import precision_of
+    from predictor.plan.builder import Options
 
     if not re.fullmatch("[a-z][a-z0-9_]{0,63}", prefix):
         raise InputError(
@@ -43,7 +46,7 @@ def export_c(
         )
     if not 1 <= threads <= MOST_THREADS:
         raise InputError(f"threads should be from 1 to {MOST_THREADS}, not {threads}")
-    lowered = lower_model(model, shapes or {}, threads)
+    lowered = lower_model(model, shapes or {}, Options(threads, winograd))
     calls = lay_out(lowered, precision_of(model.predict_net))
     samples = samples_for(model, lowered)
     write_folder(Path(folder), contents_of(model.predict_net, lowered, calls, samples, prefix))

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from exporter.c.lowering import Lowered
 from exporter.c.weights import WeightsFile, WeightsWriter
 from exporter.shrinking.forms import Precision
+from interpreter.symbolic.sizes import round_up
 from netdef.errors import LimitError
 from netdef.tensors import Tensor
-from predictor.plan.memory import ALIGNMENT, Buffer, round_up
-from predictor.plan.steps import Numbers, Step
+from predictor.plan import catalog, steps
+from predictor.plan.steps import Parameters
+from predictor.plan.views import ALIGNMENT, Buffer
 
 LARGEST_BLOCK = 2**32 - 1
 """Bytes. The exported calls have their offsets in 32 bits."""
@@ -30,10 +32,10 @@ class Place(NamedTuple):
 class Call(NamedTuple):
     kernel: str
     structure: str
-    numbers: Numbers
+    parameters: Parameters
     operands: list[Place | None]
     parts: int = 1
-    origin: Step | None = None
+    origin: steps.Call | None = None
 
 
 @dataclass(frozen=True)
@@ -60,18 +62,18 @@ class _Packed:
         return place
 
     def load(self, array: Tensor) -> Place:
-        place, (kernel, numbers, offsets) = self.take(array.nbytes), self.file.store(array)
+        place, (kernel, parameters, offsets) = self.take(array.nbytes), self.file.store(array)
         operands: list[Place | None] = [place, *(Place("WEIGHTS", at) for at in offsets)]
         parts = min(self._threads, 1 + array.nbytes // _BYTES_PER_PART)
-        self.calls.append(Call(kernel, "nb_unpack", numbers, operands, parts))
+        self.calls.append(Call(kernel, "nb_unpack", parameters, operands, parts))
         return place
 
-    def load_constants(self, step: Step, places: dict[Buffer, Place]) -> None:
+    def load_constants(self, step: steps.Call, places: dict[Buffer, Place]) -> None:
         for view in filter(None, step.operands):
             if view.buffer.constant is not None and view.buffer not in places:
                 places[view.buffer] = self.load(view.buffer.constant)
 
-    def pack(self, step: Step) -> tuple[Buffer, Place]:
+    def pack(self, step: steps.Call) -> tuple[Buffer, Place]:
         assert step.operands[0]
         result = step.operands[0].buffer
         places, end = {result: self.take(result.nbytes)}, self.end
@@ -83,27 +85,14 @@ class _Packed:
 
 def lay_out(lowered: Lowered, precision: Precision) -> Calls:
     plan, packed = lowered.plan, _Packed(precision, lowered.threads)
-    steps = [step for step in plan.steps if isinstance(step, Step)]
     places = {buffer: Place("ARENA", offset) for buffer, offset in plan.offsets.items()}
-    places.update(map(packed.pack, plan.packing))
-    for step in steps:
-        packed.load_constants(step, places)
-    for index, (_, value) in enumerate(lowered.inputs):
-        places[lowered.buffers[value]] = Place(f"INPUT + {index}")
+    places.update(map(packed.pack, plan.packing.values()))
+    for call in plan.calls:
+        packed.load_constants(call, places)
+    for block, views in ("INPUT", plan.inputs), ("OUTPUT", plan.outputs):
+        places.update((view.buffer, Place(f"{block} + {i}")) for i, view in enumerate(views))
 
-    copies = []
-    for index, (_, value) in enumerate(lowered.outputs):
-        place = Place(f"OUTPUT + {index}")
-        if value in lowered.buffers:
-            source = places.setdefault(lowered.buffers[value], place)
-        else:
-            assert value.constant is not None
-            source = packed.load(value.constant)
-        if source != place:
-            numbers = {"count": value.size * value.dtype.itemsize}
-            copies.append(Call("unpack_bytes", "nb_unpack", numbers, [place, source]))
-
-    running = [_call(step, places) for step in steps] + copies
+    running = [_call(call, places) for call in plan.calls]
     sizes = packed.size + ALIGNMENT, plan.arena_bytes + ALIGNMENT
     ports = (value.size * value.dtype.itemsize for _, value in lowered.inputs + lowered.outputs)
     if (largest := max(*sizes, packed.file.size, *ports)) > LARGEST_BLOCK:
@@ -114,10 +103,17 @@ def lay_out(lowered: Lowered, precision: Precision) -> Calls:
     return Calls(packed.calls, running, packed.file.finish(), *sizes)
 
 
-def _call(step: Step, places: dict[Buffer, Place]) -> Call:
+def _call(step: steps.Call, places: dict[Buffer, Place]) -> Call:
     operands: list[Place | None] = [None] * len(step.operands)
     for index, view in enumerate(step.operands):
         if view:
             block, start = places[view.buffer]
             operands[index] = Place(block, start + view.offset * view.dtype.itemsize)
-    return Call(step.kernel, step.structure, step.numbers, operands, step.parts, step)
+    return Call(
+        step.kernel,
+        catalog.kernels()[step.kernel].structure,
+        step.parameters,
+        operands,
+        step.parts,
+        step,
+    )

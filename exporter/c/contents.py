@@ -19,7 +19,8 @@ from exporter.c.samples import Samples
 from exporter.checking import TOLERANCE
 from netdef import extras
 from netdef.proto import NetDef
-from predictor.graph.ir import Value
+from predictor.ir.graph import Value
+from predictor.plan.catalog import source
 
 TEMPLATE = Path(__file__).with_name("template")
 _KERNELS = "src/kernels"
@@ -59,7 +60,7 @@ def contents_of(
         _renamed(name, prefix): _filled(text, prefix, gaps) for name, text in templates.items()
     }
     for name in kernels.with_includes([*used, *kernels.variants(), *_borrowed_by(templates)]):
-        texts[f"{_KERNELS}/{name}"] = kernels.source(name)
+        texts[f"{_KERNELS}/{name}"] = source(name)
 
     contents: Contents = {name: [text.encode()] for name, text in texts.items()}
     contents[f"{prefix}.weights"] = calls.weights.chunks

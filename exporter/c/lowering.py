@@ -12,22 +12,25 @@ from exporter.bundling import bundled_samples
 from interpreter.executor import Program, Step, unknown_operators
 from interpreter.registry import operators
 from interpreter.shapes import phantom
-from netdef.dataflow import all_operators, operators_for, written_blobs
+from netdef.dataflow import all_operators, operators_for, reads, written_blobs
 from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model, explain_missing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Shape, Tensor
 from predictor.expectations import example_shape, explain
-from predictor.graph.constants import fold_constants
-from predictor.graph.ir import Value
-from predictor.graph.optimise import static_graph
-from predictor.graph.tracing import NotStatic
-from predictor.graph.translations import translation_of
+from predictor.frontend.tracer import UNTYPED
+from predictor.frontend.tracing import trace
+from predictor.frontend.translation import has_translation
+from predictor.ir import kinds
+from predictor.ir.graph import Node, Value
+from predictor.passes.pipeline import optimise
+from predictor.plan.builder import Options
 from predictor.plan.int8 import LOWERINGS
 from predictor.plan.lower import lower
-from predictor.plan.memory import Buffer
-from predictor.plan.steps import Fallback, Plan
+from predictor.plan.steps import Host, Plan
 from predictor.signature import Signature, main_outputs, signature_of
+
+_NOT_PRINTED = (kinds.If, kinds.Loop, kinds.ReadSizes)
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,12 @@ class Lowered:
     signature: Signature
     inputs: list[tuple[str, Value]]
     outputs: list[tuple[str, Value]]
-    """One may also be an input, a constant or another output."""
-    buffers: dict[Value, Buffer]
-    """Where the plan has each input, and each output that it computes."""
     plan: Plan
+    """It is one call after another, with no size left open."""
     threads: int
 
 
-def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int) -> Lowered:
+def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], options: Options) -> Lowered:
     signature = signature_of(model)
     if not signature.outputs:
         raise InputError("the model has no output")
@@ -53,25 +54,26 @@ def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], threads: int)
     needed = set(map(id, operators_for([step.op for step in steps], names)))
     steps = [step for step in steps if id(step.op) in needed]
     try:
-        graph = static_graph(steps, signature.weights, inputs, names)
-    except NotStatic as error:
-        _refuse(_without_kernels(signature, inputs), str(error))
+        graph, taken, given = trace(steps, signature.weights, inputs, names, open_sizes=False)
     except OperatorError as error:
         raise explain(signature, inputs, error) from None
 
-    computed = graph.computed_outputs()
-    plan = lower(replace(graph, outputs=computed), threads)
-    if fallbacks := [step.node for step in plan.steps if isinstance(step, Fallback)]:
-        _refuse(step.op for node in fallbacks for step in node.steps[:1])
-    views = zip(graph.inputs + computed, plan.inputs + plan.outputs, strict=True)
-    return Lowered(
-        signature,
-        inputs=list(zip(inputs, graph.inputs, strict=True)),
-        outputs=list(zip(names, graph.outputs, strict=True)),
-        buffers={value: view.buffer for value, view in views},
-        plan=plan,
-        threads=threads,
-    )
+    results = dict(zip(given, graph.outputs, strict=True))
+    graph = optimise(replace(graph, outputs=[results[name] for name in names if name in results]))
+    plan = lower(graph, options)
+    hosted = {step.node for step in plan.body.walk() if isinstance(step, Host)}
+    lacking = [n for n in graph.all_nodes() if n in hosted or isinstance(n.kind, _NOT_PRINTED)]
+    if lacking or not {*inputs, *names} <= {*taken, *given}:
+        _refuse(_first_causes(lacking), "an input or an output is not a tensor of numbers")
+    inputs_by_name = list(zip(taken, graph.inputs, strict=True))
+    outputs = list(zip(names, graph.outputs, strict=True))
+    return Lowered(signature, inputs_by_name, outputs, plan, options.threads)
+
+
+def _first_causes(nodes: list[Node]) -> list[OperatorDef]:
+    """Their operators, less those that have kernels and only follow one that does not."""
+    own = [node for node in nodes if getattr(node.kind, "reason", "") != UNTYPED]
+    return [node.steps[0].op for node in own or nodes if not isinstance(node.kind, kinds.Spill)]
 
 
 def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dict[str, Tensor]:
@@ -114,16 +116,20 @@ def _outputs(signature: Signature) -> list[str]:
     return names
 
 
-def _without_kernels(signature: Signature, fed: Iterable[str] = ()) -> list[OperatorDef]:
+def _without_kernels(signature: Signature) -> list[OperatorDef]:
     """As far as their types tell, for when there is no plan to ask."""
     unknown = [op for op in all_operators(signature.net) if op.type not in operators()]
     needed = operators_for(signature.net.op, signature.outputs)
     known = [op for op in needed if not unknown_operators(NetDef(op=[op]))]
-    variables = {*fed, *written_blobs(unknown)}
-    constants = {name: w for name, w in signature.weights.items() if name not in variables}
-    tasks, _ = fold_constants(map(Step, known), constants)
-    steps = [task.step for task in tasks if not translation_of(task.step)]
-    return unknown + [step.op for step in steps if step.op.type not in LOWERINGS]
+    constants, lacking = set(signature.weights).difference(written_blobs(unknown)), []
+    for op in known:
+        if constants.issuperset(reads(op)) or op.type in ("Shape", "Size"):
+            constants.update(op.output)
+            continue
+        constants.difference_update(op.output)
+        if not has_translation(Step(op)) and op.type not in LOWERINGS:
+            lacking.append(op)
+    return unknown + lacking
 
 
 def _refuse_without_shapes(model: Model, signature: Signature, names: list[str]) -> NoReturn:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from exporter.c.calls import Call, Calls
-from predictor.graph.ir import Value
-from predictor.plan.memory import ALIGNMENT
+from predictor.ir.graph import Value
+from predictor.plan.views import ALIGNMENT
 
 _TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
 
@@ -22,12 +22,14 @@ def quoted(text: str | bytes) -> str:
 
 
 def initialiser(value: Any) -> str:
-    """A number, or a structure or an array of them."""
+    """A number or the name of a constant, or a structure or an array of them."""
     if isinstance(value, Mapping):
         fields = [f".{name} = {initialiser(item)}" for name, item in value.items() if item != {}]
         return f"{{{', '.join(fields) or 0}}}"
     if isinstance(value, tuple):
         return f"{{{', '.join(map(initialiser, value))}}}"
+    if isinstance(value, str):
+        return f"NB_{value.upper()}"
     if not isinstance(value, float | np.floating):
         return str(int(value))
     with np.errstate(over="ignore"):
@@ -63,27 +65,40 @@ def kernels_of(calls: Calls) -> list[str]:
 
 
 def catalog(calls: Calls, files: Sequence[str]) -> dict[str, str]:
-    """What goes into the template of catalog.h."""
-    entries = (f"    kernels[{i}].kernel = {name};" for i, name in enumerate(kernels_of(calls)))
+    """What goes into the template of variant.h."""
+    entries = (f"    kernels[{i}] = {name}_kernel;" for i, name in enumerate(kernels_of(calls)))
+    structures = [call.parameters for call in calls.running]
+    structures += [each["conv"] for each in structures if "conv" in each]
+    functions = {each["activation"]["name"] for each in structures if "activation" in each}
+    operations = {each["operation"] for each in structures if "operation" in each}
     return {
+        "functions": _bits(functions),
+        "operations": _bits(operations),
         "includes": "\n".join(f'#include "{name}"' for name in files),
         "entries": "\n".join(entries),
     }
 
 
+def _bits(constants: set[str]) -> str:
+    return " | ".join([*(f"1ull << {initialiser(name)}" for name in sorted(constants)), "0ull"])
+
+
 def plan(calls: Calls) -> dict[str, str]:
-    """What goes into the template of plan.h. Calls with the same numbers share them."""
+    """What goes into the template of plan.h. Calls with the same parameters share them."""
     fields: dict[tuple[str, str], str] = {}
 
     def row(call: Call) -> str:
-        field = fields.setdefault((call.structure, initialiser(call.numbers)), f"n{len(fields)}")
+        field = fields.setdefault((call.structure, initialiser(call.parameters)), f"n{len(fields)}")
         blocks, offsets = zip(*(place or ("ABSENT", 0) for place in call.operands), strict=True)
         where = f"{{{', '.join(blocks)}}}, {initialiser(offsets)}"
-        return f"    {{{call.kernel}_, {call.parts}, AT({field}), {where}}},{_origin(call)}"
+        refuses = int(call.origin is not None and call.origin.failure == "refused")
+        return (
+            f"    {{{call.kernel}_, {refuses}, {call.parts}, AT({field}), {where}}},{_origin(call)}"
+        )
 
     lists = {"packing": [*map(row, calls.packing)], "running": [*map(row, calls.running)]}
     lists["fields"] = [f"    {structure} {field};" for (structure, _), field in fields.items()]
-    lists["numbers"] = [f"    .{field} = {text}," for (_, text), field in fields.items()]
+    lists["parameters"] = [f"    .{field} = {text}," for (_, text), field in fields.items()]
     magic, version, size, checksum, identity = calls.weights.header
     return {name: "\n".join(lines) for name, lines in lists.items()} | {
         "alignment": str(ALIGNMENT),

@@ -9,7 +9,7 @@ from exporter.bundling import Answer, bundled_samples
 from exporter.c.lowering import Lowered
 from netdef.model import Model
 from netdef.tensors import Tensor, array_of
-from predictor.graph.ir import Value
+from predictor.ir.graph import Value
 from predictor.predictor import Predictor
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from exporter.shrinking.forms import Int8Weight, Precision, compacted
 from netdef.tensors import Tensor
 from netdef.wire import Chunk
-from predictor.plan.steps import Numbers
+from predictor.plan.steps import Parameters
 
 MAGIC, VERSION = b"netbrew-c\r\n\x1a", 1
 _HEADER = struct.Struct("<12sIQQ32s")
@@ -34,7 +34,7 @@ class Stored(NamedTuple):
     """How to get an array back: a kernel of unpack.c, and where its sources are in the file."""
 
     kernel: str
-    numbers: Numbers
+    parameters: Parameters
     offsets: tuple[int, ...]
 
 
@@ -70,8 +70,8 @@ class WeightsWriter:
         if not isinstance(form, Int8Weight):
             return Stored("unpack_halves", {"count": array.size}, (self._append(form),))
         run = math.prod(array.shape[form.axis + 1 :])
-        numbers = {"count": array.size, "run": run, "channels": form.scales.size}
-        return Stored("unpack_codes", numbers, tuple(map(self._append, form)))
+        parameters = {"count": array.size, "run": run, "channels": form.scales.size}
+        return Stored("unpack_codes", parameters, tuple(map(self._append, form)))
 
     def _append(self, array: Tensor) -> int:
         """Each array is in C order, and is padded to whole words."""

@@ -194,7 +194,8 @@ def GeluGradient(dy: Tensor, x: Tensor, *, fast_gelu: bool = False) -> Tensor:
 def _halves(x: Tensor, dim: int) -> list[Tensor]:
     if x.shape[axis_index(dim, x.ndim)] % 2:
         raise ValueError(f"axis {dim} should have an even size")
-    return np.split(x, 2, dim)
+    axis, half = axis_index(dim, x.ndim), x.shape[dim] // 2
+    return [x[(slice(None),) * axis + (slice(start, start + half),)] for start in (0, half)]
 
 
 @operator(shape=lambda x, *, dim: like_input(*_halves(x, dim)))

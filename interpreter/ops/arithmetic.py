@@ -13,6 +13,7 @@ from interpreter.gradients import Backward, gradient, no_gradient, same_gradient
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import like_input, phantom
+from interpreter.symbolic.sizes import broadcast_shapes, same
 from netdef.arguments import arguments_of
 from netdef.limits import check_size
 from netdef.proto import OperatorDef
@@ -52,10 +53,10 @@ class Broadcast:
         if a.dtype != b.dtype:
             raise ValueError("its inputs should have one type")
         aligned = self.aligned(a.shape, b.shape)
-        if a.shape == b.shape:
+        if same(a.shape, b.shape):
             return a.shape
         try:
-            shape = np.broadcast_shapes(a.shape, aligned)
+            shape = broadcast_shapes(a.shape, aligned)
         except ValueError:
             raise ValueError("the shapes of its inputs do not broadcast") from None
         return check_size(shape, a.dtype)

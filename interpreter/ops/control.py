@@ -75,13 +75,13 @@ def While(
                 cond_net.run(environment)
             if not holds(environment.blobs[name]):
                 break
-            if turn == _SUSPECT_TURN and _is_unchanging(name, ops):
+            if turn == _SUSPECT_TURN and is_unchanging(name, ops):
                 raise ValueError(f"it would never end: nothing changes its condition {name!r}")
             loop_net.run(environment)
     return [environment.blobs.get(name, UNWRITTEN) for name in context.step.outputs]
 
 
-def _is_unchanging(name: str, ops: Sequence[OperatorDef]) -> bool:
+def is_unchanging(name: str, ops: Sequence[OperatorDef]) -> bool:
     """Whether every turn of a loop leaves the same value in a blob."""
     causes = operators_for(ops, [name])
     if any(operators()[op.type].effect for op in causes):

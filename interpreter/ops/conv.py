@@ -28,7 +28,7 @@ def conv_geometry(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group:
         raise ValueError(f"its {len(w)} filters do not divide into {group} groups")
     _check_bias(b, len(w))
     geometry = window.on(x.shape[2:], w.shape[2:])
-    check_size((len(x), len(w), *geometry.output), x.dtype)
+    check_size((x.shape[0], len(w), *geometry.output), x.dtype)
     return geometry
 
 
@@ -37,7 +37,7 @@ def _conv_shape(
 ) -> Tensor:
     x, w = _as_channels_first(x, w, order)
     geometry = conv_geometry(x, w, b, window, group)
-    return in_order(phantom((len(x), len(w), *geometry.output), x.dtype), order)
+    return in_order(phantom((x.shape[0], len(w), *geometry.output), x.dtype), order)
 
 
 @operator("Conv", "Conv1D", "Conv2D", "Conv3D", shape=_conv_shape)
@@ -188,7 +188,7 @@ def _conv_transpose_shape(
 ) -> Tensor:
     x, w = _as_channels_first(x, w, order)
     geometry = transposed_geometry(x, w, b, window, adj, group)
-    return in_order(phantom((len(x), w.shape[1] * group, *geometry.output), x.dtype), order)
+    return in_order(phantom((x.shape[0], w.shape[1] * group, *geometry.output), x.dtype), order)
 
 
 @operator(shape=_conv_transpose_shape)

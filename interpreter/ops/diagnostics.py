@@ -9,10 +9,11 @@ from interpreter.executor import Context
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
 from interpreter.shapes import like_input, phantom
+from interpreter.symbolic.sizes import is_symbolic
 from netdef.tensors import Blob, Tensor, describe
 
 
-@operator(shape=lambda x, *, run: run(x))
+@operator(shape=lambda x, *, run: phantom((), bool) if is_symbolic(x.shape) else run(x))
 def IsEmpty(x: Tensor) -> Tensor:
     """Whether a tensor has no elements."""
     return np.array(not x.size)

@@ -9,7 +9,7 @@ from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.segments import blank, per_row
-from interpreter.shapes import like_input, phantom
+from interpreter.shapes import Count, like_input, phantom
 from netdef.tensors import Tensor
 
 
@@ -75,7 +75,13 @@ def RemoveDataBlocks(data: Tensor, indices: Tensor) -> Tensor:
     return np.delete(data, indices, axis=0) if indices.size else data
 
 
-@operator(auxiliary=(1,))
+def _masked_shape(data: Tensor, mask: Tensor, *, count: Count) -> tuple[Tensor, Tensor]:
+    check_rank(mask, 1, "the mask")
+    kept = count()
+    return phantom((kept, *data.shape[1:]), data.dtype), phantom((kept,), np.int64)
+
+
+@operator(shape=_masked_shape, auxiliary=(1,))
 def BooleanMask(data: Tensor, mask: BoolTensor) -> tuple[Tensor, Tensor]:
     """The slices of the first axis where the mask is true, and their indices."""
     check_rank(mask, 1, "the mask")
@@ -131,7 +137,7 @@ def IsMemberOf(x: Tensor, *, value: Tensor | None = None) -> Tensor:
     return np.isin(x, [] if value is None else value)
 
 
-@operator
+@operator(shape=lambda x, *, count: (phantom((count(),), x.dtype), phantom(x.shape, np.int32)))
 def Unique(x: IntTensor) -> tuple[Tensor, Tensor]:
     """The distinct elements in rising order, and the place of each element among them."""
     check_rank(x, 1)

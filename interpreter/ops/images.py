@@ -10,6 +10,7 @@ from interpreter.gradients import gradient, through_copies
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import known, like_input, phantom
+from interpreter.symbolic.sizes import scaled_down
 from interpreter.window import Window, channels_first, in_order
 from netdef.tensors import Tensor
 
@@ -92,7 +93,7 @@ def _resized_shape(
 ) -> Tensor:
     check_rank(x, 4)
     batch, channels, *image = channels_first(x, order).shape
-    sizes = np.array(image, np.float32) * _scales(scales, height_scale, width_scale)
+    sizes = map(scaled_down, image, _scales(scales, height_scale, width_scale))
     return in_order(phantom((batch, channels, *sizes), x.dtype), order)
 
 

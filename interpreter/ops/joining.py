@@ -4,12 +4,14 @@ from itertools import accumulate
 
 import numpy as np
 
-from interpreter.axes import axis_index
+from interpreter.axes import axis_index, with_new_axes
 from interpreter.executor import Context
 from interpreter.gradients import Wiring, gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor, Order
 from interpreter.shapes import by_views, phantom
+from interpreter.symbolic.sizes import minimum
+from interpreter.symbolic.tensors import size_tensor
 from netdef.limits import check_size
 from netdef.tensors import Tensor
 
@@ -32,18 +34,19 @@ def _parts(
     axis = joined_axis(axis, order, xs[0].ndim + add_axis)
     if len({(x.ndim, x.dtype) for x in xs}) > 1:
         raise ValueError("its inputs should have one type and one number of axes")
-    parts = [np.expand_dims(x, axis) for x in xs] if add_axis else list(xs)
-    if len({x.shape[:axis] + x.shape[axis + 1 :] for x in parts}) > 1:
+    parts = [with_new_axes(x, [axis]) for x in xs] if add_axis else list(xs)
+    first, *others = (x.shape[:axis] + x.shape[axis + 1 :] for x in parts)
+    if any(other != first for other in others):
         raise ValueError(f"its inputs' shapes should differ only along axis {axis}")
     check_size([sum(x.size for x in xs)], xs[0].dtype)
-    return parts, axis, np.array([x.shape[axis] for x in parts], np.int32)
+    return parts, axis, size_tensor([x.shape[axis] for x in parts], np.int32)
 
 
 def _concat_shape(
     *xs: Tensor, axis: int | None, add_axis: bool, order: Order
 ) -> tuple[Tensor, Tensor]:
     (x, *_), axis, sizes = _parts(xs, axis, add_axis, order)
-    return phantom((*x.shape[:axis], sizes.sum(), *x.shape[axis + 1 :]), x.dtype), sizes
+    return phantom((*x.shape[:axis], sum(sizes.tolist()), *x.shape[axis + 1 :]), x.dtype), sizes
 
 
 @operator("Concat", "DepthConcat", shape=_concat_shape, auxiliary=(1,))
@@ -76,7 +79,7 @@ def Split(
     total = x.shape[axis]
     sizes = list(split) if lengths is None else lengths.reshape(-1).tolist()
     sizes = [1] * count if add_axis else sizes or [total // count] * count
-    if len(sizes) != count or sum(sizes) != total or min(sizes) < 0:
+    if len(sizes) != count or sum(sizes) != total or any(size < 0 for size in sizes):
         raise ValueError(f"it cannot cut {total} along axis {axis} into {count} parts of {sizes}")
     lead = (slice(None),) * axis
     ends = zip(accumulate(sizes), sizes, strict=True)
@@ -94,10 +97,11 @@ def slice_ranges(shape: tuple[int, ...], starts: Ints, ends: Ints) -> tuple[slic
         raise ValueError(f"it needs as many starts as ends, and at most {len(shape)}")
     ranges = []
     for size, *bounds in zip(shape, starts, ends, strict=False):
-        start, end = (min(bound, size) if bound >= 0 else size + 1 + bound for bound in bounds)
-        if size and not 0 <= start <= end:
+        start, end = (minimum(bound, size) if bound >= 0 else size + 1 + bound for bound in bounds)
+        is_range = 0 <= start <= end
+        if not is_range and size:
             raise ValueError(f"{bounds[0]} to {bounds[1]} is not a range in an axis of {size}")
-        ranges.append(slice(start, end) if size else slice(0, 0))
+        ranges.append(slice(start, end) if is_range and end <= size else slice(0, 0))
     return tuple(ranges)
 
 

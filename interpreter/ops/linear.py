@@ -7,6 +7,7 @@ from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints
 from interpreter.shapes import phantom
+from interpreter.symbolic.sizes import broadcast_shapes
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
 
@@ -15,8 +16,7 @@ def _product_shape(a: Tensor, b: Tensor) -> Shape:
     """The shape of a @ b, for operands of two axes or more."""
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"it cannot multiply rows of {a.shape[-1]} by columns of {b.shape[-2]}")
-    same = a.shape[:-2] == b.shape[:-2]
-    batch = a.shape[:-2] if same else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return check_size((*batch, a.shape[-2], b.shape[-1]), a.dtype)
 
 

@@ -35,7 +35,8 @@ def _group_norm_shape(
     y = channelwise_shape(x, scale, bias, order=order)
     if group < 1 or scale.size % group:
         raise ValueError(f"its {scale.size} channels do not divide into {group} groups")
-    return y, phantom((len(x), group), x.dtype), phantom((len(x), group), x.dtype)
+    statistic = phantom((x.shape[0], group), x.dtype)
+    return y, statistic, statistic
 
 
 @operator(shape=_group_norm_shape, auxiliary=(1, 2))
@@ -161,7 +162,7 @@ def LayerNormGradient(
 
 def _rms_norm_shape(x: Tensor, scale: Tensor, bias: Tensor, *, axis: int) -> tuple[Tensor, Tensor]:
     y, statistic, _ = _layer_norm_shape(x, scale, bias, axis=axis, elementwise_affine=True)
-    return y, statistic[..., 0]
+    return y, phantom(statistic.shape[:-1], x.dtype)
 
 
 @operator(shape=_rms_norm_shape, auxiliary=(1,))

@@ -11,6 +11,7 @@ from interpreter.ops.fills import ConstantFill, Extent, constant_shape, filled_s
 from interpreter.registry import operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import known, phantom
+from interpreter.symbolic.sizes import maximum
 from netdef.limits import check_size
 from netdef.proto import TensorProto
 from netdef.tensors import Tensor
@@ -21,14 +22,14 @@ def _progression(*bounds: Tensor) -> tuple[Any, Any, Tensor]:
     if len(bounds) > 3 or any(bound.size != 1 for bound in bounds):
         raise ValueError("it takes up to three inputs of one value each")
     check_alike([bound.reshape(()) for bound in bounds])
-    kind, given = bounds[0].dtype.type, [known(bound).flat[0] for bound in bounds]
-    start, stop, step = [kind(0), *given, kind(1)] if len(given) == 1 else [*given, kind(1)][:3]
+    kind, given = bounds[0].dtype.type, [known(bound).item() for bound in bounds]
+    start, stop, step = [0, *given, 1] if len(given) == 1 else [*given, 1][:3]
     if step == 0:
         raise ValueError("the step should not be zero")
     if issubclass(kind, np.integer):
-        count = len(range(start, stop, step))
+        count = maximum(-((start - stop) // step), 0)
     else:
-        count = max(math.ceil((stop - start) / step), 0)
+        count = max(math.ceil((kind(stop) - kind(start)) / kind(step)), 0)
     return start, step, phantom((count,), kind)
 
 
@@ -36,7 +37,7 @@ def _progression(*bounds: Tensor) -> tuple[Any, Any, Tensor]:
 def Range(first: Tensor, *others: Tensor) -> Tensor:
     """Evenly spaced values, from inputs like the arguments of Python's range."""
     start, step, result = _progression(first, *others)
-    return np.asarray(np.arange(result.size).astype(result.dtype) * step + start)
+    return np.asarray(np.arange(result.size).astype(result.dtype) * step + start, result.dtype)
 
 
 @operator(shape=filled_shape)

@@ -11,6 +11,7 @@ from interpreter.ops.images import nearest_sources
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import known, phantom
+from interpreter.symbolic.sizes import scaled_down
 from interpreter.window import channels_first, in_order
 from netdef.tensors import Tensor
 
@@ -20,8 +21,7 @@ def _scaled_shape(x: Tensor, *scales: float) -> Tensor:
     check_rank(x, 2 + len(scales))
     if not all(0 < scale < np.inf for scale in scales):
         raise ValueError(f"its scales should be positive, but are {list(scales)}")
-    sizes = np.array(x.shape[2:], np.float32) * np.array(scales, np.float32)
-    return phantom((*x.shape[:2], *sizes), x.dtype)
+    return phantom((*x.shape[:2], *map(scaled_down, x.shape[2:], scales)), x.dtype)
 
 
 def _volume_shape(

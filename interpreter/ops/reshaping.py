@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from interpreter.axes import as_matrix, axis_index
+from interpreter.axes import as_matrix, axis_index, with_new_axes
 from interpreter.gradients import Wiring, no_gradient, same_gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor
 from interpreter.shapes import by_views, like_input
+from interpreter.symbolic.sizes import surely
+from interpreter.symbolic.tensors import size_tensor
 from interpreter.window import channels_first, in_order
 from netdef.arguments import arguments_of
 from netdef.proto import OperatorDef
@@ -42,13 +44,13 @@ def CopyOnDeviceLike(x: Tensor, like: Tensor) -> Tensor:
 @operator(shape=lambda x, *, run: run(x))
 def Size(x: Tensor) -> Tensor:
     """The number of elements."""
-    return np.array(x.size, np.int64)
+    return size_tensor(x.size)
 
 
 @operator(shape=lambda x, *, run: run(x))
 def Shape(x: Tensor, *, axes: Ints = ()) -> Tensor:
     """The sizes of all axes, or of those given."""
-    return np.array([x.shape[axis_index(axis, x.ndim)] for axis in axes] or x.shape, np.int64)
+    return size_tensor([x.shape[axis_index(axis, x.ndim)] for axis in axes] or x.shape)
 
 
 @operator(shape=by_views, auxiliary=(1,))
@@ -59,15 +61,18 @@ def Reshape(
     if (sizes is None) == (shape is None):
         raise ValueError("it needs either the argument 'shape' or a second input")
     asked = list(shape or ()) if sizes is None else sizes.reshape(-1).tolist()
-    if asked.count(-1) > 1 or min(asked, default=0) < -1:
+    if asked.count(-1) > 1 or any(size < -1 for size in asked):
         raise ValueError(f"the shape {asked} may have one -1, and nothing lower")
-    kept = x.shape if x.size else ()  # for an empty tensor, 0 is a size like any other
-    new = [kept[i] if size == 0 and i < len(kept) else size for i, size in enumerate(asked)]
+    new = list(asked)
+    for axis, (size, old) in enumerate(zip(asked, x.shape, strict=False)):
+        # For an empty tensor, 0 is a size like any other.
+        if not surely(size == old) and size == 0 and x.size:
+            new[axis] = old
     if -1 in new:
-        new[new.index(-1)] = x.size // max(-math.prod(new), 1)
+        new[new.index(-1)] = x.size // (-math.prod(new) or 1)
     if math.prod(new) != x.size:
         raise ValueError(f"{x.size:,} elements do not fill the shape {asked}")
-    return x.reshape(new), np.array(x.shape, np.int64 if sizes is None else sizes.dtype)
+    return x.reshape(new), size_tensor(x.shape, np.int64 if sizes is None else sizes.dtype)
 
 
 @operator(shape=by_views)
@@ -101,15 +106,15 @@ def MergeDim(x: Tensor) -> Tensor:
 @operator(shape=by_views)
 def PrependDim(x: Tensor, *, dim_size: int) -> Tensor:
     """Split the first axis in two, of which the first has the size dim_size."""
-    if not x.ndim or dim_size < 1 or len(x) % dim_size:
+    if not x.ndim or dim_size < 1 or x.shape[0] % dim_size:
         raise ValueError(f"its first axis does not divide into {dim_size} parts")
-    return x.reshape(dim_size, len(x) // dim_size, *x.shape[1:])
+    return x.reshape(dim_size, x.shape[0] // dim_size, *x.shape[1:])
 
 
 @operator(shape=by_views)
 def ExpandDims(x: Tensor, *, dims: Ints) -> Tensor:
     """Insert axes of size one, which end up at the positions `dims`."""
-    return np.expand_dims(x, tuple(axis_index(axis, x.ndim + len({*dims})) for axis in {*dims}))
+    return with_new_axes(x, [axis_index(axis, x.ndim + len({*dims})) for axis in {*dims}])
 
 
 @operator(shape=by_views)

@@ -14,7 +14,7 @@ from netdef.tensors import Tensor, describe
 def _planes_shape(pixels: Tensor, mean: Tensor) -> Tensor:
     if pixels.ndim != 4 or pixels.shape[3] != 4 or mean.size != 3:
         raise ValueError("it takes BGRA images as [batch, height, width, 4], and 3 means")
-    return phantom((len(pixels), 3, *pixels.shape[1:3]), mean.dtype)
+    return phantom((pixels.shape[0], 3, *pixels.shape[1:3]), mean.dtype)
 
 
 @operator(shape=_planes_shape, effect="state")
@@ -51,7 +51,7 @@ def PackedInt8BGRANHWCToNCHWCStylizerPreprocess(
 def _pixels_shape(planes: Tensor, mean: Tensor) -> Tensor:
     if planes.ndim != 4 or planes.shape[1] != 3 or mean.size != 3:
         raise ValueError("it takes BGR images as [batch, 3, height, width], and 3 means")
-    return phantom((len(planes), *planes.shape[2:], 4), np.uint8)
+    return phantom((planes.shape[0], *planes.shape[2:], 4), np.uint8)
 
 
 @operator(shape=_pixels_shape)

@@ -7,6 +7,7 @@ from interpreter.gradients import gradient, through_copies
 from interpreter.registry import operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import known, phantom
+from interpreter.symbolic.sizes import broadcast_shapes
 from netdef.tensors import Shape, Tensor
 
 
@@ -19,7 +20,7 @@ def tile_repeats(x: Tensor, settings: tuple[Tensor, ...], tiles: int, axis: int)
 
 
 def _tiled(x: Tensor, repeats: Shape) -> Tensor:
-    if len(repeats) != x.ndim or min(repeats, default=0) < 0:
+    if len(repeats) != x.ndim or any(count < 0 for count in repeats):
         raise ValueError(f"it needs {x.ndim} counts, none negative, but has {list(repeats)}")
     return phantom([size * count for size, count in zip(x.shape, repeats, strict=True)], x.dtype)
 
@@ -51,7 +52,7 @@ def NumpyTile(x: Tensor, repeats: IntTensor) -> Tensor:
 def _expanded(x: Tensor, shape: Tensor) -> Tensor:
     asked = [1 if size in (0, -1) else size for size in known(shape).ravel().tolist()]
     try:
-        return phantom(np.broadcast_shapes(x.shape, tuple(asked)), x.dtype)
+        return phantom(broadcast_shapes(x.shape, asked), x.dtype)
     except ValueError:
         raise ValueError(f"its input does not broadcast with {shape.tolist()}") from None
 

@@ -19,9 +19,9 @@ from netdef.dataflow import free_blobs
 from netdef.errors import InputError, listing
 from netdef.model import explain_missing
 from netdef.tensors import Shape, Tensor, describe
-from predictor.backends.choice import installed_backends
 from predictor.predictor import Predictor
 from predictor.profiling import Layer
+from predictor.runtime.choice import installed_backends
 from predictor.signature import signature_of
 
 Result = TypeVar("Result")

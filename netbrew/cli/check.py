@@ -10,7 +10,7 @@ from netbrew.cli.options import ModelPath
 from netbrew.model import Model
 from netdef.errors import InputError
 from netdef.model import explain_missing
-from predictor.backends import native
+from predictor.runtime import library
 
 
 def check(
@@ -30,7 +30,7 @@ def check(
         )
     failed = False
     for backend in ("reference", "numpy", "native"):
-        if backend == "native" and (reason := native.missing()):
+        if backend == "native" and (reason := library.missing()):
             print(f"{backend:<10} skipped: {reason}")
             continue
         verdicts = list(checking.check(loaded, samples, backend, tolerance))

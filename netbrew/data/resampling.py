@@ -119,10 +119,10 @@ def _blend_bytes_in_c(kernel: Any, pixels: Array, rows: _Taps, columns: _Taps) -
 @cache
 def _native_kernel() -> Any:
     """None, if netbrew was installed without a compiler."""
-    from predictor.backends import native_library  # it brings in the planner
+    from predictor.runtime import library
 
     try:
-        kernel = native_library.variants()[0].library.nb_resize_pixels
+        kernel = library.variants()[0].library.nb_resize_pixels
     except OSError:
         return None
     kernel.restype, kernel.argtypes = None, (c_void_p,) * 4 + (c_ssize_t,) * 4

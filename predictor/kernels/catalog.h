@@ -1,30 +1,74 @@
-/* Every kernel, as the table that the including file names with VARIANT. */
+/* Every kernel, under its file and beside the type of its parameters.
+ * variant.h includes this twice: for the code, and for the table. Python reads it too. */
+#include "attention.c"
+ENTRY(attention, nb_attention)
+
 #include "conv.c"
+ENTRY(pack_conv, nb_filter)
+ENTRY(conv, nb_conv)
+
 #include "copy.c"
+ENTRY(copy, nb_map)
+ENTRY(select, nb_map)
+
 #include "depthwise.c"
+ENTRY(pack_depthwise, nb_filter)
+ENTRY(depthwise, nb_conv)
+ENTRY(depthwise_3_1, nb_conv)
+ENTRY(depthwise_3_2, nb_conv)
+ENTRY(depthwise_5_1, nb_conv)
+ENTRY(depthwise_5_2, nb_conv)
+ENTRY(depthwise_7_1, nb_conv)
+ENTRY(depthwise_7_2, nb_conv)
+
 #include "elementwise.c"
-#include "fc.c"
+ENTRY(unary, nb_map)
+ENTRY(arithmetic, nb_map)
+ENTRY(compare, nb_map)
+
+#include "gather.c"
+ENTRY(gather, nb_gather)
+ENTRY(bags, nb_bags)
+
 #include "int8.c"
-#include "normalize.c"
+ENTRY(pack_int8_conv, nb_filter)
+ENTRY(int8_conv, nb_int8_conv)
+ENTRY(pack_int8_depthwise, nb_filter)
+ENTRY(int8_depthwise, nb_int8_conv)
+ENTRY(int8_sum, nb_int8_sum)
+
+#include "integers.c"
+ENTRY(convert, nb_map)
+ENTRY(integer_arithmetic, nb_map)
+ENTRY(reduce_integers, nb_lines)
+ENTRY(range, nb_range)
+
+#include "matmul.c"
+ENTRY(matmul, nb_matmul)
+ENTRY(dot_products, nb_matmul)
+
+#include "normalization.c"
+ENTRY(layer_norm, nb_layer_norm)
+ENTRY(group_norm, nb_group_norm)
+ENTRY(lrn, nb_lrn)
+
 #include "pool.c"
+ENTRY(max_pool, nb_pool)
+ENTRY(mean_pool, nb_pool)
+
+#include "ranking.c"
+ENTRY(arg_reduce, nb_lines)
+ENTRY(top_k, nb_lines)
+
+#include "reduce.c"
+ENTRY(reduce, nb_lines)
+ENTRY(softmax, nb_lines)
+
+#include "resize.c"
+ENTRY(resize, nb_resize)
+
 #include "winograd.c"
-
-#define ENTRY(kernel) {#kernel, kernel}
-
-const nb_entry VARIANT[] = {
-    ENTRY(pack_conv), ENTRY(conv),
-    ENTRY(copy_1), ENTRY(copy_4), ENTRY(byte_to_float), ENTRY(int_to_float), ENTRY(float_to_byte),
-    ENTRY(pack_depthwise), ENTRY(depthwise),
-    ENTRY(depthwise_3_1), ENTRY(depthwise_3_2), ENTRY(depthwise_5_1), ENTRY(depthwise_5_2),
-    ENTRY(map_clamp), ENTRY(map_abs), ENTRY(map_sqrt), ENTRY(map_exp), ENTRY(map_sigmoid),
-    ENTRY(map_tanh), ENTRY(map_add), ENTRY(map_sub), ENTRY(map_mul), ENTRY(map_div),
-    ENTRY(map_max), ENTRY(map_min), ENTRY(map_prelu), ENTRY(map_elu),
-    ENTRY(map_erf), ENTRY(map_gelu), ENTRY(map_select), ENTRY(map_affine),
-    ENTRY(fc),
-    ENTRY(pack_int8_conv), ENTRY(int8_conv), ENTRY(pack_int8_depthwise), ENTRY(int8_depthwise),
-    ENTRY(int8_sum),
-    ENTRY(softmax), ENTRY(standardise), ENTRY(lrn), ENTRY(instance_norm),
-    ENTRY(max_pool), ENTRY(average_pool),
-    ENTRY(pack_winograd), ENTRY(winograd_4_3), ENTRY(winograd_2_5), ENTRY(winograd_2_3),
-    {NULL, NULL},
-};
+ENTRY(pack_winograd, nb_filter)
+ENTRY(winograd_4_3, nb_winograd)
+ENTRY(winograd_2_5, nb_winograd)
+ENTRY(winograd_2_3, nb_winograd)

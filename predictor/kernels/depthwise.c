@@ -1,14 +1,16 @@
 /* Convolution in which each channel has a filter of its own: lanes are channels. */
-#include "vector.h"
+#pragma once
+
+#include "functions.h"
 
 /* A segment is as many adjacent outputs as keep their inputs in the level 1 cache. */
-enum { MAX_SIDE = 5, SEGMENT = 32 };
+enum { MAX_SIDE = 7, SEGMENT = 32 };
 
 static const float zeros[LANES];
 
 /* Operands: packed [row][column][channel], weights, scale per channel or NULL. */
-KERNEL pack_depthwise(const nb_call *call) {
-    const nb_filter *f = call->numbers;
+KERNEL(pack_depthwise) {
+    const nb_filter *f = call->parameters;
     const float *weights = call->operands[1], *scale = call->operands[2];
     float *packed = call->operands[0];
     span taps = share(call, f->height * f->width);
@@ -19,34 +21,46 @@ KERNEL pack_depthwise(const nb_call *call) {
     }
 }
 
-/* Any window. Operands: y, x, packed weights, bias or NULL. */
-KERNEL depthwise(const nb_call *call) {
-    const nb_conv c = *(const nb_conv *)call->numbers;
-    const float *x = call->operands[1], *weights = call->operands[2], *bias = call->operands[3];
+/* `vectors` vectors of channels of one output, from the taps that lie inside the image. */
+INLINE void depthwise_pixel(const nb_conv *c, float *y, const float *x, const float *w, const float *bias,
+                            idx rows, idx columns, idx lanes, const int vectors) {
+    vec sums[4];
+    UNROLL for (int v = 0; v < vectors; v++) sums[v] = bias ? load_some(bias + v * LANES, lanes) : splat(0);
+    for (idx i = 0; i < rows; i++)
+        for (idx j = 0; j < columns; j++) {
+            const float *input = x + pixel_at(&c->x, 0, i * c->window.dilation_y, j * c->window.dilation_x);
+            const float *tap = w + (i * c->window.width + j) * c->groups;
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[v] = mul_add(load_some(input + v * LANES, lanes), load_some(tap + v * LANES, lanes), sums[v]);
+        }
+    UNROLL for (int v = 0; v < vectors; v++)
+        store_some(y + v * LANES, clamp(sums[v], bounds_of(&c->activation)), lanes);
+}
+
+/* Any window. Operands: y, x, packed weights, bias or NULL, NULL, slopes or NULL. */
+KERNEL(depthwise) {
+    const nb_conv c = *(const nb_conv *)call->parameters;
+    const epilogue e = {&c.activation, call->operands[5], NULL};
+    const float *bias = call->operands[3];
     span pixels = share(call, c.y.batch * c.y.height * c.y.width);
     position at = position_of(&c.y, pixels.begin);
     for (idx pixel = pixels.begin; pixel < pixels.end; pixel++, advance(&at, &c.y, 1)) {
         idx top = at.y * c.window.stride_y - c.window.pad_top;
         idx left = at.x * c.window.stride_x - c.window.pad_left;
-        span rows = taps_inside(top, c.window.height, c.window.dilation_y, c.x.height);
-        span columns = taps_inside(left, c.window.width, c.window.dilation_x, c.x.width);
+        span down = taps_inside(top, c.window.height, c.window.dilation_y, c.x.height);
+        span across = taps_inside(left, c.window.width, c.window.dilation_x, c.x.width);
+        idx rows = down.end - down.begin, columns = across.end - across.begin, k = 0;
         float *y = (float *)call->operands[0] + pixel_at(&c.y, at.n, at.y, at.x);
-        for (idx channel = 0; channel < c.groups; channel += LANES) {
-            idx lanes = c.groups - channel;
-            vec sum = bias ? load_some(bias + channel, lanes) : splat(0);
-            for (idx i = rows.begin; i < rows.end; i++) {
-                vec row_sum = {0}; /* rows do not wait for each other */
-                for (idx j = columns.begin; j < columns.end; j++) {
-                    idx input = pixel_at(&c.x, at.n, top + i * c.window.dilation_y,
-                                         left + j * c.window.dilation_x);
-                    const float *tap = weights + (i * c.window.width + j) * c.groups;
-                    row_sum = mul_add(load_some(x + input + channel, lanes),
-                                      load_some(tap + channel, lanes), row_sum);
-                }
-                sum += row_sum;
-            }
-            store_some(y + channel, clamp(sum, c.range), lanes);
+        const float *x = call->operands[1], *w = call->operands[2];
+        if (rows > 0 && columns > 0) {
+            x += pixel_at(&c.x, at.n, top + down.begin * c.window.dilation_y, left + across.begin * c.window.dilation_x);
+            w += (down.begin * c.window.width + across.begin) * c.groups;
         }
+        for (; k + 4 * LANES <= c.groups; k += 4 * LANES)
+            depthwise_pixel(&c, y + k, x + k, w + k, bias ? bias + k : NULL, rows, columns, LANES, 4);
+        for (; k < c.groups; k += LANES)
+            depthwise_pixel(&c, y + k, x + k, w + k, bias ? bias + k : NULL, rows, columns, c.groups - k, 1);
+        if (has_more(&e)) finish_rows(&e, y, 0, 0, 0, 1, (span){0, c.groups});
     }
 }
 
@@ -55,7 +69,8 @@ typedef struct {
     const float *rows[MAX_SIDE];
     idx steps[MAX_SIDE];
     float *y;
-    idx first_column, outputs;
+    idx y_step, outputs;
+    idx first_column, columns; /* the rows start at column 0, and padding comes before that */
     uintptr_t next_rows; /* what the segment below will need, fetched a little at each step */
 } segment;
 
@@ -71,13 +86,14 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
         UNROLL for (int j = 0; j < side; j++) taps[i][j] = load(w + (i * side + j) * c->groups);
     }
 
+    const bounds range = bounds_of(&c->activation);
     idx column = s->first_column, y_at = channel;
     for (idx output = 1 - open; output < s->outputs; output++) {
         UNROLL for (int k = open - 1; k > 0; k--) sums[k] = sums[k - 1];
         sums[0] = load(bias);
         UNROLL for (int j = 0; j < stride; j++, column++) {
             if (stride > 1) __builtin_prefetch((const void *)(s->next_rows += 2 * sizeof(vec)), 0, 2);
-            if (__builtin_expect((size_t)column >= (size_t)c->x.width, 0)) continue;
+            if (__builtin_expect((size_t)column >= (size_t)s->columns, 0)) continue;
             UNROLL for (int i = 0; i < side; i++) {
                 vec input = load(rows[i]);
                 rows[i] += s->steps[i];
@@ -87,38 +103,50 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
             }
         }
         if (__builtin_expect(output < 0, 0)) continue;
-        store(s->y + y_at, clamp(sums[open - 1], c->range));
-        y_at += c->y.pixel_step;
+        store(s->y + y_at, clamp(sums[open - 1], range));
+        y_at += s->y_step;
     }
 }
 
+/* With a dilation, every so many columns are an image of their own, which has none. */
 INLINE void depthwise_square(const nb_call *call, const int side, const int stride) {
-    const nb_conv c = *(const nb_conv *)call->numbers;
+    const nb_conv c = *(const nb_conv *)call->parameters;
+    const epilogue e = {&c.activation, call->operands[5], NULL};
     const float *x = call->operands[1], *weights = call->operands[2], *bias = call->operands[3];
+    const idx apart = stride == 1 ? c.window.dilation_x : 1;
     span lines = share(call, c.y.batch * c.y.height);
     for (idx line = lines.begin; line < lines.end; line++) {
         idx n = line / c.y.height, row = line % c.y.height, top = row * stride - c.window.pad_top;
-        segment s = {.next_rows = (uintptr_t)x + pixel_at(&c.x, n, top + side, 0) * sizeof(float)};
-        for (idx column = 0; column < c.y.width; column += SEGMENT) {
-            s.y = (float *)call->operands[0] + pixel_at(&c.y, n, row, column);
-            s.first_column = column * stride - c.window.pad_left;
-            s.outputs = min(SEGMENT, c.y.width - column);
-            UNROLL for (int i = 0; i < side; i++) {
-                int inside = top + i >= 0 && top + i < c.x.height && s.first_column < c.x.width;
-                s.rows[i] = inside ? x + pixel_at(&c.x, n, top + i, max(s.first_column, 0)) : zeros;
-                s.steps[i] = inside ? c.x.pixel_step : 0;
+        segment s = {.y_step = apart * c.y.pixel_step,
+                     .next_rows = (uintptr_t)x + pixel_at(&c.x, n, top + side, 0) * sizeof(float)};
+        for (idx phase = 0; phase < min(apart, c.y.width); phase++)
+            for (idx column = phase; column < c.y.width; column += SEGMENT * apart) {
+                idx start = column * stride - c.window.pad_left, padding = ceil_div(max(0, -start), apart);
+                idx inside = start + padding * apart;
+                s.y = (float *)call->operands[0] + pixel_at(&c.y, n, row, column);
+                s.first_column = -padding;
+                s.columns = ceil_div(max(0, c.x.width - inside), apart);
+                s.outputs = min(SEGMENT, ceil_div(c.y.width - column, apart));
+                UNROLL for (int i = 0; i < side; i++) {
+                    idx source = top + i * c.window.dilation_y;
+                    int meets = source >= 0 && source < c.x.height && s.columns;
+                    s.rows[i] = meets ? x + pixel_at(&c.x, n, source, inside) : zeros;
+                    s.steps[i] = meets ? apart * c.x.pixel_step : 0;
+                }
+                for (idx next = 0; next < c.groups; next += LANES) {
+                    idx channel = min(next, c.groups - LANES); /* the last overlaps the one before */
+                    slide(&c, &s, channel, weights + channel, bias ? bias + channel : zeros, side, stride);
+                }
+                if (has_more(&e)) finish_rows(&e, s.y, s.y_step, 0, 0, s.outputs, (span){0, c.groups});
             }
-            for (idx next = 0; next < c.groups; next += LANES) {
-                idx channel = min(next, c.groups - LANES); /* the last overlaps the one before */
-                slide(&c, &s, channel, weights + channel, bias ? bias + channel : zeros, side, stride);
-            }
-        }
     }
 }
 
-/* Named for the side and the stride of a square window with no dilation. They need at least LANES
- * channels, and a step between pixels. Operands as for `depthwise`. */
-KERNEL depthwise_3_1(const nb_call *call) { depthwise_square(call, 3, 1); }
-KERNEL depthwise_3_2(const nb_call *call) { depthwise_square(call, 3, 2); }
-KERNEL depthwise_5_1(const nb_call *call) { depthwise_square(call, 5, 1); }
-KERNEL depthwise_5_2(const nb_call *call) { depthwise_square(call, 5, 2); }
+/* Named for the side and the stride of a square window, which with a stride has no dilation. They
+ * need at least LANES channels, and a step between pixels. Operands as for `depthwise`. */
+KERNEL(depthwise_3_1) { depthwise_square(call, 3, 1); }
+KERNEL(depthwise_3_2) { depthwise_square(call, 3, 2); }
+KERNEL(depthwise_5_1) { depthwise_square(call, 5, 1); }
+KERNEL(depthwise_5_2) { depthwise_square(call, 5, 2); }
+KERNEL(depthwise_7_1) { depthwise_square(call, 7, 1); }
+KERNEL(depthwise_7_2) { depthwise_square(call, 7, 2); }

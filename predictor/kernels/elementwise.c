@@ -1,85 +1,120 @@
-/* Element-wise operators with broadcasting, each followed by a clamp. Operands: y, a[, b[, c]]. */
-#include "exp.h"
+/* Functions of floats, element by element, with broadcasting. Operands: y, a[, b[, c]]. */
+#pragma once
+
+#include "functions.h"
 #include "loop.h"
 
-OUTLINE vec gather(const float *p, idx step, idx count) {
-    if (step == 1) return load_some(p, count);
-    vec v = splat(*p);
-    for (idx i = 1; i < min(count, LANES); i++) v[i] = p[i * step];
-    return v;
+/* A bit for each operation to compile. An exported model has only its own. */
+#ifndef NB_OPERATIONS
+#define NB_OPERATIONS (~0ull)
+#endif
+
+OUTLINE void copy_floats(float *y, idx y_step, const float *x, idx x_step, idx count) {
+    for (idx i = 0; i < count; i++) y[i * y_step] = x[i * x_step];
 }
 
-OUTLINE void scatter(float *p, idx step, vec v, idx count) {
-    if (step == 1) store_some(p, v, count);
-    else
-        for (idx i = 0; i < min(count, LANES); i++) p[i * step] = v[i];
-}
-
-INLINE void map(const nb_call *call, vec (*function)(const vec *), const int arity) {
-    const nb_loop *loop = call->numbers;
-    const nb_range range = loop->range;
-    const idx steps[] = {loop->a[INNER], loop->b[INNER], loop->c[INNER]}, y_step = loop->y[INNER];
-    int simple = y_step == 1;
-    UNROLL for (int k = 0; k < arity; k++) simple &= steps[k] == 0 || steps[k] == 1;
-
-    for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop)) {
-        const idx starts[] = {w.a, w.b, w.c}, count = w.count;
-        float *y = (float *)call->operands[0] + w.y;
-        const float *x[3];
-        UNROLL for (int k = 0; k < arity; k++) x[k] = (float *)call->operands[k + 1] + starts[k];
-
-        vec in[3];
-        idx i = 0;
-        for (; simple && i + LANES <= count; i += LANES) {
-            UNROLL for (int k = 0; k < arity; k++) in[k] = steps[k] ? load(x[k] + i) : splat(*x[k]);
-            store(y + i, clamp(function(in), range));
-        }
-        for (; i < count; i += LANES) {
-            UNROLL for (int k = 0; k < arity; k++)
-                in[k] = gather(x[k] + i * steps[k], steps[k], count - i);
-            scatter(y + i * y_step, y_step, clamp(function(in), range), count - i);
-        }
+KERNEL(unary) {
+    const nb_map *m = call->parameters;
+    const nb_loop *loop = &m->loop;
+    float *results = call->operands[0], buffer[CHUNK];
+    const float *x = call->operands[1];
+    if (loop->y[0] == 1 && loop->a[0] == 1) {
+        for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop))
+            apply(&m->activation, results + w.y, loop->y[1], x + w.a, loop->a[1], w.rows, w.count);
+        return;
+    }
+    EACH_PIECE(loop, CHUNK) {
+        copy_floats(buffer, 1, x + a, loop->a[0], count);
+        apply(&m->activation, buffer, 0, buffer, 0, 1, count);
+        copy_floats(results + y, loop->y[0], buffer, 1, count);
     }
 }
 
-INLINE vec magnitude(vec x) { return (vec)((uvec)x << 1 >> 1); }
+/* Rows of an operand whose elements are adjacent, or with a step of 0 all the same. */
+typedef struct {
+    const float *first;
+    idx step, row_step;
+} stream;
 
-HELPER vec hyperbolic_tangent(vec x) {
-    vec e = exponential_minus_one(x + x);
-    return e / (e + 2.0f);
+INLINE vec next_of(stream s, idx i, idx count) {
+    return s.step ? load_some(s.first + i, count - i) : splat(*s.first);
 }
 
-/* Near zero its series, and elsewhere formula 7.1.26 of Abramowitz and Stegun. */
-HELPER vec error_function(vec x) {
-    static const float terms[] = {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
-    vec size = magnitude(x), square = x * x, t = 1.0f / (size * 0.3275911f + 1.0f);
-    vec sum = splat(1.061405429f);
-    UNROLL for (int i = 0; i < 4; i++) sum = mul_add(sum, t, splat(terms[i]));
-    vec far = 1.0f - sum * t * exponential(-square);
-    vec near = (((square * (-1 / 42.f) + 1 / 10.f) * square - 1 / 3.f) * square + 1.0f) * 1.12837917f;
-    return choose(size < 0.25f, near * x, choose(x < 0, -far, far));
+#define OPERATION(name, formula)                                                          \
+    case name:                                                                            \
+        for (; NB_OPERATIONS >> name & 1 && rows > 0; rows--, y += y_step) {              \
+            for (idx i = 0; i < count; i += LANES) {                                      \
+                vec a = next_of(first, i, count), b = next_of(second, i, count);          \
+                store_some(y + i, clamp(formula, range), count - i);                      \
+            }                                                                             \
+            first.first += first.row_step, second.first += second.row_step;               \
+            third.first += third.row_step;                                                \
+        }                                                                                 \
+        break;
+
+OUTLINE void combine(const nb_map *m, float *y, idx y_step, const stream *in, idx rows, idx count) {
+    const bounds range = bounds_of(&m->activation);
+    stream first = in[0], second = in[1], third = in[2];
+    switch (m->operation) {
+        OPERATION(NB_ADD, a + b)
+        OPERATION(NB_SUB, a - b)
+        OPERATION(NB_MUL, a * b)
+        OPERATION(NB_DIV, a / b)
+        OPERATION(NB_MAX, larger(a, b))
+        OPERATION(NB_MIN, smaller(a, b))
+        OPERATION(NB_POW, power(a, b))
+        OPERATION(NB_PRELU, leaky(a, b))
+        OPERATION(NB_MUL_ADD, mul_add(a, b, next_of(third, i, count)))
+    }
 }
 
-/* The kernel map_NAME: `formula` of the inputs x[0], x[1], ... */
-#define MAP(name, arity, formula)                                  \
-    HELPER vec name##_formula(const vec *x) { return formula; }    \
-    KERNEL map_##name(const nb_call *call) { map(call, name##_formula, arity); }
+KERNEL(arithmetic) {
+    const nb_map *m = call->parameters;
+    const nb_loop *loop = &m->loop;
+    const idx *steps[] = {loop->a, loop->b, loop->c};
+    const int has_more = m->activation.name > NB_CLAMP;
+    int is_plain = loop->y[0] == 1;
+    for (int k = 0; k < 3; k++) is_plain &= steps[k][0] == 0 || steps[k][0] == 1;
 
-MAP(clamp, 1, x[0])
-MAP(abs, 1, magnitude(x[0]))
-MAP(sqrt, 1, square_root(x[0]))
-MAP(exp, 1, exponential(x[0]))
-MAP(sigmoid, 1, 1.0f / (1.0f + exponential(-x[0])))
-MAP(tanh, 1, hyperbolic_tangent(x[0]))
-MAP(erf, 1, error_function(x[0]))
-MAP(gelu, 1, x[0] * 0.5f * (error_function(x[0] * 0.707106781f) + 1.0f))
-MAP(add, 2, x[0] + x[1])
-MAP(sub, 2, x[0] - x[1])
-MAP(mul, 2, x[0] * x[1])
-MAP(div, 2, x[0] / x[1])
-MAP(max, 2, larger(x[0], x[1]))
-MAP(min, 2, smaller(x[0], x[1]))
-MAP(prelu, 2, choose(x[0] < 0, x[0] * x[1], x[0]))
-MAP(elu, 2, choose(x[0] < 0, exponential_minus_one(x[0]) * x[1], x[0]))
-MAP(select, 3, choose(x[0] > 0, x[1], x[2]))
-MAP(affine, 3, mul_add(x[0], x[1], x[2]))
+    /* A function follows on pieces that stay in the cache, and strided ones go through buffers. */
+    float buffers[4][CHUNK];
+    const idx longest = !is_plain ? CHUNK : has_more ? 16 * CHUNK : PTRDIFF_MAX;
+    for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop))
+        for (idx row = 0, rows; row < w.rows; row += rows) {
+            rows = is_plain ? min(w.rows - row, max(1, longest / w.count)) : 1;
+            for (idx i = 0, count; i < w.count; i += count) {
+                count = min(longest, w.count - i);
+                const idx starts[] = {w.a, w.b, w.c};
+                stream in[3];
+                for (int k = 0; k < 3; k++) {
+                    const float *x = call->operands[call->operands[k + 1] ? k + 1 : 1];
+                    in[k] = (stream){x + starts[k] + row * steps[k][1] + i * steps[k][0], steps[k][0], steps[k][1]};
+                    if (in[k].step == 0 || in[k].step == 1) continue;
+                    copy_floats(buffers[k], 1, in[k].first, in[k].step, count);
+                    in[k] = (stream){buffers[k], 1, 0};
+                }
+                float *y = (float *)call->operands[0] + w.y + row * loop->y[1] + i * loop->y[0];
+                float *to = loop->y[0] == 1 ? y : buffers[3];
+                idx step = loop->y[0] == 1 ? loop->y[1] : 0;
+                combine(m, to, step, in, rows, count);
+                if (has_more) apply(&m->activation, to, step, to, step, rows, count);
+                if (to != y) copy_floats(y, loop->y[0], to, 1, count);
+            }
+        }
+}
+
+/* The result is bools. */
+KERNEL(compare) {
+    const nb_map *m = call->parameters;
+    const nb_loop loop = m->loop;
+    uint8_t *results = call->operands[0];
+    const float *first = call->operands[1], *second = call->operands[2];
+    const int if_less = m->operation == NB_LESS || m->operation == NB_LESS_EQUAL;
+    const int if_equal = m->operation != NB_LESS, is_negated = m->operation == NB_NOT_EQUAL;
+    EACH_PIECE(&loop, PTRDIFF_MAX) {
+        for (idx i = 0; i < count; i++) {
+            float p = first[a + i * loop.a[0]], q = second[b + i * loop.b[0]];
+            results[y + i * loop.y[0]] = ((if_less & (p < q)) | (if_equal & (p == q))) ^ is_negated;
+        }
+    }
+}

@@ -5,17 +5,17 @@
 #ifndef NB_GEMM_H
 #define NB_GEMM_H
 
-#include "vector.h"
+#include "transpose.h"
 
 /* A tile fills 12 of 16 registers, or 24 of 32. */
 #if defined(NB_NEON) || LANES == 16
-enum { ROWS = 6, VECTORS = 4 };
+enum { ROWS = NB_STRIP, VECTORS = 4 };
 #else
-enum { ROWS = 6, VECTORS = 2 };
+enum { ROWS = NB_STRIP, VECTORS = 2 };
 #endif
 enum { PANEL = VECTORS * LANES };
 enum { CACHE_LINE = 16 };    /* floats */
-enum { PACKED_AT_ONCE = 8 }; /* inputs */
+enum { PACKED_AT_ONCE = 16 }; /* inputs */
 
 /* Unrolling pays where a step is a few instructions, and elsewhere only adds code. */
 #if defined(NB_AVX2) || defined(NB_AVX512)
@@ -36,7 +36,9 @@ INLINE idx panel_width(idx outputs_left) { return min(PANEL, whole_vectors(outpu
  * the next is `gap`, or `row_gap` after every `runs_per_row`. */
 typedef struct {
     idx depth, runs, gap, runs_per_row, row_gap;
-    nb_range range;
+    /* In rows of a panel: how many it has, the first to use, and those to skip at each row gap. */
+    idx panel_depth, first_weight, weight_gap;
+    bounds range;
     /* What is needed next. Fetching a little at each step hides the wait for memory. */
     uintptr_t next_weights, next_weights_step;
     uintptr_t next_results; /* in bytes from these */
@@ -49,7 +51,7 @@ typedef struct {
     float *y[ROWS];
 } strip;
 
-/* Strips come in two heights, and 7 or 8 rows waste least as two low ones. */
+/* Strips come in three heights, and 7 or 8 rows waste least as two low ones. */
 INLINE idx strip_height(idx rows_left) {
     return rows_left == 7 || rows_left == 8 ? 4 : min(rows_left, ROWS);
 }
@@ -86,7 +88,7 @@ INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, c
 
         if (--runs == 0) break;
         k += --in_row ? p->gap : p->row_gap;
-        if (in_row == 0) in_row = p->runs_per_row;
+        if (in_row == 0) in_row = p->runs_per_row, w += p->weight_gap * width;
     }
     p->next_weights = next;
 }
@@ -133,7 +135,7 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
         vec start = bias ? load_some(bias + column + j * LANES, columns - j * LANES) : splat(0);
         UNROLL for (int i = 0; i < rows; i++) sums[i][j] = start;
     }
-    multiply_runs(sums, p, s, w, rows, vectors);
+    multiply_runs(sums, p, s, w + p->first_weight * vectors * LANES, rows, vectors);
 
     if (HAS_MASKS || columns >= vectors * LANES) {
         finish(sums, p, s, column, min(columns, vectors * LANES), rows, vectors);
@@ -145,10 +147,10 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
 
 /* One strip times the panels of `columns` output channels. */
 OUTLINE void multiply(product *p, const strip *s, const float *w, const float *bias, idx columns) {
-    idx panel_size = p->runs * p->depth * PANEL;
-    for (idx column = 0; column < columns; column += PANEL, w += panel_size) {
+    for (idx column = 0; column < columns; column += PANEL, w += p->panel_depth * PANEL) {
         idx left = columns - column, vectors = panel_width(left) / LANES;
-        if (vectors == VECTORS && s->count <= 4) multiply_tile(p, s, w, bias, column, left, 4, VECTORS);
+        if (vectors == VECTORS && s->count == 1) multiply_tile(p, s, w, bias, column, left, 1, VECTORS);
+        else if (vectors == VECTORS && s->count <= 4) multiply_tile(p, s, w, bias, column, left, 4, VECTORS);
         else if (vectors == VECTORS) multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS);
         else if (vectors == 1) multiply_tile(p, s, w, bias, column, left, ROWS, 1);
         else if (vectors == 2) multiply_tile(p, s, w, bias, column, left, ROWS, 2);
@@ -156,15 +158,25 @@ OUTLINE void multiply(product *p, const strip *s, const float *w, const float *b
     }
 }
 
-/* Transposes one tap of `inputs` inputs into as many rows of a panel, from the output `first` on.
- * Each output is multiplied by its scale, and zeros stand for those that do not exist. */
-OUTLINE void gather_panel(float *panel, const nb_filter *f, const float *w, const float *scale,
-                          idx first, idx inputs) {
-    idx outputs = min(PANEL, f->outputs - first), width = panel_width(outputs), step = f->input_step;
-    if (outputs < width) memset(panel, 0, inputs * width * sizeof *panel);
-    for (idx j = 0; j < outputs; j++) {
-        const float *filter = w + (first + j) * f->output_step, factor = scale ? scale[first + j] : 1;
-        for (idx i = 0; i < inputs; i++) panel[i * width + j] = filter[i * step] * factor;
+/* `inputs` rows of a panel, from a matrix with any steps. Each output is multiplied by its scale,
+ * if there are scales, and zeros fill the last vector. */
+OUTLINE void gather_panel(float *panel, const float *w, idx output_step, idx input_step, idx outputs,
+                          idx inputs, const float *scales) {
+    const idx width = whole_vectors(outputs);
+    for (idx i = 0; outputs < width && i < inputs; i++) store(panel + (i + 1) * width - LANES, splat(0));
+    if (input_step == 1) {
+        transpose(panel, width, w, output_step, inputs, outputs);
+    } else if (output_step == 1) {
+        for (idx i = 0; i < inputs; i++)
+            for (idx j = 0; j < outputs; j += LANES)
+                store(panel + i * width + j, load_some(w + i * input_step + j, outputs - j));
+    } else {
+        for (idx j = 0; j < outputs; j++)
+            for (idx i = 0; i < inputs; i++) panel[i * width + j] = w[j * output_step + i * input_step];
+    }
+    for (idx j = 0; scales && j < outputs; j += LANES) {
+        const vec scale = load_some(scales + j, outputs - j);
+        for (float *p = panel + j; p < panel + inputs * width; p += width) store(p, load(p) * scale);
     }
 }
 

@@ -2,6 +2,8 @@
  *
  * Inputs and weights lose their zero points and become int16, so padding is plain zero, and a lane
  * multiplies two of them at once. Sums are unsigned so that they may wrap, as QNNPACK's do. */
+#pragma once
+
 #include "gemm.h"
 #include "integer.h"
 
@@ -12,7 +14,7 @@ enum { INT8_VECTORS = 2, INT8_PANEL = INT8_VECTORS * LANES };
 INLINE void store_shifted(uint8_t *p, ivec x, const nb_requantize *r, idx count) {
     int32_t mask = (int32_t)((1u << r->shift) - 1);
     ivec rounded = (x >> (int)r->shift) - ((x & mask) + (x >> 31) > mask >> 1);
-    nb_range range = {(float)(r->low - r->zero_point), (float)(255 - r->zero_point)};
+    bounds range = {(float)(r->low - r->zero_point), (float)(255 - r->zero_point)};
     vec clamped = clamp(__builtin_convertvector(rounded, vec), range);
     store_bytes(p, __builtin_convertvector(clamped, ivec) + (int32_t)r->zero_point, count);
 }
@@ -30,8 +32,8 @@ INLINE void store_requantized(uint8_t *p, uvec sum, const nb_requantize *r, idx 
 /* ---- Dense and grouped convolution ---- */
 
 /* Operands: packed [group][panel][pair of (row, column, input)][INT8_PANEL][2], weights. */
-KERNEL pack_int8_conv(const nb_call *call) {
-    const nb_filter *f = call->numbers;
+KERNEL(pack_int8_conv) {
+    const nb_filter *f = call->parameters;
     idx panels = ceil_div(f->outputs, INT8_PANEL), depth = f->height * f->width * f->inputs;
     idx panel_size = ceil_div(depth, 2) * 2 * INT8_PANEL;
     span mine = share(call, f->groups * panels);
@@ -91,8 +93,8 @@ OUTLINE void int8_tile(uvec result[ROWS][INT8_VECTORS], const int16_t *x, const 
 }
 
 /* Operands: y, x, packed weights, bias, scratch of ROWS * pairs words for each part. */
-KERNEL int8_conv(const nb_call *call) {
-    const nb_int8_conv c = *(const nb_int8_conv *)call->numbers;
+KERNEL(int8_conv) {
+    const nb_int8_conv c = *(const nb_int8_conv *)call->parameters;
     idx inputs = c.x.channels / c.groups, outputs = c.y.channels / c.groups;
     idx pairs = ceil_div(c.window.height * c.window.width * inputs, 2);
     int16_t *windows = (int16_t *)call->operands[4] + call->part * c.scratch_step * 2;
@@ -128,8 +130,8 @@ KERNEL int8_conv(const nb_call *call) {
 /* ---- Depthwise convolution ---- */
 
 /* Operands: packed [row][column][channel] of pairs whose second half is zero, weights. */
-KERNEL pack_int8_depthwise(const nb_call *call) {
-    const nb_filter *f = call->numbers;
+KERNEL(pack_int8_depthwise) {
+    const nb_filter *f = call->parameters;
     uint32_t *packed = call->operands[0];
     span taps = share(call, f->height * f->width);
     for (idx tap = taps.begin; tap < taps.end; tap++) {
@@ -168,8 +170,8 @@ INLINE void int8_depthwise_pixel(const nb_call *call, const nb_int8_conv *c, pos
 }
 
 /* Operands: y, x, packed weights, bias. */
-KERNEL int8_depthwise(const nb_call *call) {
-    const nb_int8_conv c = *(const nb_int8_conv *)call->numbers;
+KERNEL(int8_depthwise) {
+    const nb_int8_conv c = *(const nb_int8_conv *)call->parameters;
     const nb_call own = *call; /* the compiler cannot tell that writing bytes leaves *call alone */
     span pixels = share(call, c.y.batch * c.y.height * c.y.width);
     position at = position_of(&c.y, pixels.begin);
@@ -185,8 +187,8 @@ KERNEL int8_depthwise(const nb_call *call) {
 /* ---- Sum ---- */
 
 /* Operands: y, a, b. */
-KERNEL int8_sum(const nb_call *call) {
-    const nb_int8_sum s = *(const nb_int8_sum *)call->numbers;
+KERNEL(int8_sum) {
+    const nb_int8_sum s = *(const nb_int8_sum *)call->parameters;
     uint8_t *y = call->operands[0];
     const uint8_t *a = call->operands[1], *b = call->operands[2];
     span mine = share(call, s.size);

@@ -1,7 +1,7 @@
-/* How a kernel is called, and the numbers that each one takes.
+/* How a kernel is called, and the parameters that each one takes.
  *
- * Kernels allocate nothing, keep no state and check nothing: predictor/plan does the checking.
- * Python reads the structures below to lay numbers out, so keep their declarations plain. */
+ * Kernels allocate nothing, keep no state and check no size: predictor/plan does the checking.
+ * Python reads the constants and structures below, so keep their declarations plain. */
 #ifndef NB_KERNELS_H
 #define NB_KERNELS_H
 
@@ -16,13 +16,17 @@
 /* Every size and step counts elements. */
 typedef ptrdiff_t idx;
 
-enum { NB_MAX_OPERANDS = 6, NB_MAX_RANK = 6 };
+enum { NB_MAX_OPERANDS = 8, NB_MAX_RANK = 8, NB_STACK_RANK = 3 };
+
+/* Packed weights and scratch memory are sized by these, and so suit every variant. */
+enum { NB_WIDEST_VECTOR = 16, NB_WIDEST_PANEL = 64, NB_STRIP = 6, NB_KEY_BLOCK = 96 };
 
 /* One part of a step. Parts write different elements, so they may run at once and in any order. */
 typedef struct {
-    const void *numbers;
+    const void *parameters;
     void *operands[NB_MAX_OPERANDS]; /* the result comes first; an absent one is NULL */
     idx part, parts;
+    volatile int *failed; /* set by a kernel that meets data it cannot take, such as a bad index */
 } nb_call;
 
 typedef void nb_kernel(const nb_call *call);
@@ -33,33 +37,36 @@ typedef struct {
     nb_kernel *kernel;
 } nb_entry;
 
-/* Bytes from the start of one of a run's blocks of memory, or no operand if `block` is negative. */
-typedef struct {
-    idx block, offset;
-} nb_operand;
-
-typedef struct {
-    idx kernel; /* its place in the variant */
-    idx parts;  /* the most parts that it may be cut into; fewer are always right */
-    const void *numbers;
-    idx operand_count;
-    nb_operand operands[NB_MAX_OPERANDS];
-} nb_step;
-
-static inline void nb_run_part(const nb_entry *variant, const nb_step *step, char *const *blocks,
-                               idx part, idx parts) {
-    nb_call call = {step->numbers, {NULL}, part, parts};
-    for (idx i = 0; i < step->operand_count; i++) {
-        nb_operand operand = step->operands[i];
-        if (operand.block >= 0) call.operands[i] = blocks[operand.block] + operand.offset;
-    }
-    variant[step->kernel].kernel(&call);
-}
-
 /* The variants that this processor runs, from the fastest (rank 0) on; NULL after the last. */
 const nb_entry *NB_PUBLIC(variant)(int rank, const char **name);
 
-/* ---- Parts of numbers ---- */
+/* ---- Parts of parameters ---- */
+
+/* Types of element. */
+enum {
+    NB_BOOL, NB_INT8, NB_UINT8, NB_INT16, NB_UINT16, NB_INT32, NB_INT64,
+    NB_FLOAT16, NB_FLOAT32, NB_FLOAT64
+};
+
+/* Functions of one float. predictor/ir/functions.py says what each means. */
+enum {
+    NB_IDENTITY, NB_CLAMP, NB_LEAKY_RELU, NB_ELU, NB_THRESHOLD, NB_HARD_SIGMOID, NB_HARD_SWISH,
+    NB_SIGMOID, NB_TANH, NB_SILU, NB_GELU, NB_GELU_TANH, NB_SOFTPLUS, NB_SOFTSIGN, NB_MISH,
+    NB_ABS, NB_NEGATIVE, NB_SIGN, NB_FLOOR, NB_CEIL, NB_REPLACE_NAN,
+    NB_SQUARE, NB_SQRT, NB_RSQRT, NB_RECIPROCAL, NB_CBRT, NB_POWER, NB_EXP, NB_LOG, NB_LOG1P, NB_ERF,
+    NB_SIN, NB_COS, NB_TAN, NB_ASIN, NB_ACOS, NB_ATAN, NB_SINH, NB_COSH
+};
+
+/* Operations on several numbers. */
+enum {
+    NB_ADD, NB_SUB, NB_MUL, NB_DIV, NB_MAX, NB_MIN, NB_POW, NB_PRELU, NB_MUL_ADD, NB_MEAN,
+    NB_MOD, NB_FMOD, NB_AND, NB_OR, NB_XOR, NB_EQUAL, NB_NOT_EQUAL, NB_LESS, NB_LESS_EQUAL
+};
+
+typedef struct {
+    idx name;
+    float a, b;
+} nb_function;
 
 /* NHWC. A pixel's channels are adjacent. */
 typedef struct {
@@ -74,17 +81,29 @@ typedef struct {
     idx pad_top, pad_left;
 } nb_window;
 
-/* Results are clamped to this. NaN stays NaN. */
+/* The steps through a stack of matrices. */
 typedef struct {
-    float low, high;
-} nb_range;
+    idx steps[NB_STACK_RANK];
+    idx row_step, column_step;
+} nb_matrices;
+
+typedef struct {
+    idx rows, channels;
+    idx y_step, x_step;
+} nb_rows;
+
+/* Nested loops, the innermost first, over a result and up to three inputs, with their steps. */
+typedef struct {
+    idx rank, shape[NB_MAX_RANK];
+    idx y[NB_MAX_RANK], a[NB_MAX_RANK], b[NB_MAX_RANK], c[NB_MAX_RANK];
+} nb_loop;
 
 /* How integer sums become bytes: times multiplier / 2^(31 + shift), plus zero_point, in low..255. */
 typedef struct {
     idx multiplier, shift, zero_point, low;
 } nb_requantize;
 
-/* ---- Numbers ---- */
+/* ---- Parameters ---- */
 
 /* Unpacked weights, in any layout. `outputs` and `inputs` count one group's channels. */
 typedef struct {
@@ -97,8 +116,9 @@ typedef struct {
 typedef struct {
     nb_image y, x, residual;
     nb_window window;
-    idx groups;
-    nb_range range;
+    idx groups, gate_step;
+    idx residual_last; /* whether it is added after the activation */
+    nb_function activation;
 } nb_conv;
 
 typedef struct {
@@ -109,23 +129,63 @@ typedef struct {
     idx x_plane, y_plane; /* from one point of a transformed block to the next */
 } nb_winograd;
 
+/* y [rows, columns] = a [rows, depth] times b [depth, columns]. The rest is for dense layers. */
 typedef struct {
-    idx matrices, rows, outputs, inputs;
-    idx y_step, x_step, weight_step;
-    idx y_matrix_step, x_matrix_step, weight_matrix_step;
-    nb_range range;
-} nb_fc;
+    idx stack[NB_STACK_RANK], rows, depth, columns;
+    nb_matrices y, a, b;
+    idx residual_step, residual_last;
+    nb_function activation;
+} nb_matmul;
+
+/* Queries [rows, depth], keys [depth, length], values [length, width]. */
+typedef struct {
+    idx stack[NB_STACK_RANK], rows, depth, length, width;
+    nb_matrices y, queries, keys, values, mask, bias;
+    idx mask_keeps, zeroes_nan;
+    float scale, fill;
+} nb_attention;
 
 typedef struct {
     nb_image y, x;
     nb_window window;
-    idx count_padding; /* whether an average divides by the size of the whole window */
+    idx count_padding; /* whether a mean divides by the size of the whole window */
 } nb_pool;
 
 typedef struct {
-    idx rows, channels;
-    idx y_step, x_step;
-} nb_rows;
+    nb_image y, x;
+    idx row_taps, column_taps; /* with no row taps, the rows stay as they are */
+} nb_resize;
+
+/* x as [outer, length, inner], whose inner elements are adjacent. y is [outer, count, inner]. */
+typedef struct {
+    idx outer, length, inner, count;
+    idx outer_step, step;
+    idx type, operation;
+} nb_lines;
+
+typedef struct {
+    nb_lines lines;
+    idx index_type, wraps;
+} nb_gather;
+
+typedef struct {
+    idx bags, rows, width, row_step, count;
+    idx index_type, mean;
+} nb_bags;
+
+typedef struct {
+    nb_rows rows;
+    idx centred;
+    nb_function activation;
+    float epsilon;
+} nb_layer_norm;
+
+typedef struct {
+    nb_image y, x; /* of one row */
+    idx groups;
+    nb_function activation;
+    float epsilon;
+} nb_group_norm;
 
 typedef struct {
     nb_rows rows;
@@ -133,22 +193,16 @@ typedef struct {
     float scale, beta, bias;
 } nb_lrn;
 
+/* `y` and `x` are the types of the result and of the inputs, for kernels that take several. */
 typedef struct {
-    nb_rows rows;
-    float epsilon;
-} nb_standardise;
+    nb_loop loop;
+    idx operation, y, x;
+    nb_function activation;
+} nb_map;
 
 typedef struct {
-    nb_image y, x;
-    float epsilon;
-} nb_instance_norm;
-
-/* Nested loops over a result and up to three inputs, with the steps that each of them takes. */
-typedef struct {
-    idx shape[6];
-    idx y[6], a[6], b[6], c[6];
-    nb_range range;
-} nb_loop;
+    idx count, start, step, type;
+} nb_range;
 
 typedef struct {
     nb_image y, x;

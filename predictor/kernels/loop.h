@@ -1,4 +1,4 @@
-/* Walks an nb_loop one run of its innermost axis at a time:
+/* Walks an nb_loop in blocks: `rows` runs of its innermost axis, of `count` elements each.
  *
  *     for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop)) ... */
 #ifndef NB_LOOP_H
@@ -6,43 +6,47 @@
 
 #include "vector.h"
 
-enum { INNER = NB_MAX_RANK - 1 };
+enum { CHUNK = 256 }; /* elements that are worked on in a buffer at a time */
 
 typedef struct {
-    idx y, a, b, c; /* where the run starts in each operand */
-    idx count, left;
-    idx index[NB_MAX_RANK];
+    idx y, a, b, c; /* where the block starts in each operand */
+    idx rows, count;
+    idx next, end; /* the elements that are left after it */
 } walk;
 
-INLINE void walk_move(walk *w, const nb_loop *loop, int axis, idx distance) {
-    w->index[axis] += distance;
-    w->y += distance * loop->y[axis];
-    w->a += distance * loop->a[axis];
-    w->b += distance * loop->b[axis];
-    w->c += distance * loop->c[axis];
+OUTLINE void walk_next(walk *w, const nb_loop *loop) {
+    idx left = w->end - w->next, place = w->next, run = loop->shape[0];
+    *w = (walk){.rows = 1, .next = w->next, .end = w->end};
+    for (int axis = 0; axis < loop->rank; axis++) {
+        idx index = place % loop->shape[axis];
+        place /= loop->shape[axis];
+        w->y += index * loop->y[axis], w->a += index * loop->a[axis];
+        w->b += index * loop->b[axis], w->c += index * loop->c[axis];
+        if (axis == 0) w->count = min(left, run - index);
+        if (axis == 1 && w->count == run) w->rows = min(left / run, loop->shape[1] - index);
+    }
+    w->next += w->rows * w->count;
 }
 
-OUTLINE walk walk_begin(const nb_call *call, const nb_loop *loop) {
+HELPER walk walk_begin(const nb_call *call, const nb_loop *loop) {
     idx size = 1;
-    for (int axis = 0; axis <= INNER; axis++) size *= loop->shape[axis];
-    span mine = share(call, size);
-    walk w = {.left = mine.end - mine.begin};
-    for (int axis = INNER; axis >= 0; axis--) {
-        walk_move(&w, loop, axis, mine.begin % loop->shape[axis]);
-        mine.begin /= loop->shape[axis];
-    }
-    w.count = min(w.left, loop->shape[INNER] - w.index[INNER]);
+    for (int axis = 0; axis < loop->rank; axis++) size *= loop->shape[axis];
+    /* Parts take whole runs if there are plenty. */
+    idx unit = size / loop->shape[0] >= 4 * call->parts ? loop->shape[0] : 1;
+    span mine = share(call, size / unit);
+    walk w = {.next = mine.begin * unit, .end = mine.end * unit};
+    walk_next(&w, loop);
     return w;
 }
 
-HELPER void walk_next(walk *w, const nb_loop *loop) {
-    w->left -= w->count;
-    w->count = min(w->left, loop->shape[INNER]);
-    if (w->index[INNER]) walk_move(w, loop, INNER, -w->index[INNER]);
-    int axis = INNER - 1;
-    for (; axis > 0 && w->index[axis] + 1 == loop->shape[axis]; axis--)
-        walk_move(w, loop, axis, -w->index[axis]);
-    walk_move(w, loop, axis, 1);
-}
+/* Goes through a loop in pieces of at most `most` elements of one run: y, a, b and c are their
+ * offsets, and `count` their length. */
+#define EACH_PIECE(loop, most)                                                                   \
+    for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop))                          \
+        for (idx row = 0; row < w.rows; row++)                                                   \
+            for (idx done = 0, y = w.y + row * (loop)->y[1], a = w.a + row * (loop)->a[1],       \
+                     b = w.b + row * (loop)->b[1], c = w.c + row * (loop)->c[1], count;          \
+                 (count = min(most, w.count - done)) > 0; done += count, y += count * (loop)->y[0], \
+                     a += count * (loop)->a[0], b += count * (loop)->b[0], c += count * (loop)->c[0])
 
 #endif

@@ -1,4 +1,6 @@
 /* Max and average pooling. The plan sees to it that every window holds a pixel. */
+#pragma once
+
 #include "vector.h"
 
 enum { POOL_VECTORS = 4 };
@@ -26,7 +28,7 @@ INLINE void pool_window(float *y, const float *x, const nb_image *image, idx row
 }
 
 INLINE void pool(const nb_call *call, const int average) {
-    const nb_pool p = *(const nb_pool *)call->numbers;
+    const nb_pool p = *(const nb_pool *)call->parameters;
     const idx wide = POOL_VECTORS * LANES;
     span lines = {0, p.y.batch * p.y.height}, blocks = {0, ceil_div(p.y.channels, wide)};
     if (lines.end >= call->parts) lines = share(call, lines.end);
@@ -57,5 +59,5 @@ INLINE void pool(const nb_call *call, const int average) {
 }
 
 /* Operands: y, x. */
-KERNEL max_pool(const nb_call *call) { pool(call, 0); }
-KERNEL average_pool(const nb_call *call) { pool(call, 1); }
+KERNEL(max_pool) { pool(call, 0); }
+KERNEL(mean_pool) { pool(call, 1); }

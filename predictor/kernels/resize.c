@@ -1,67 +1,71 @@
-/* Resizes photos for netbrew.data, which chooses the taps. Exported models do without this file. */
-#include <string.h>
+/* Resizing an image by tables of taps: first between its rows, then along the row that this gives. */
+#pragma once
 
-#include "kernels.h"
+#include "vector.h"
 
-/* A row is done this many bytes at a time, so that a loop has a fixed length and vectorises. */
-enum { STRIP = 256 };
-
-/* Each new pixel of an axis blends two adjacent old ones. Weights have 11 fractional bits. */
+/* Indices and weights are [taps, outputs]. With no weights there is one tap. */
 typedef struct {
-    const int32_t *first, *second, *first_weight, *second_weight;
-} taps;
+    const int64_t *indices;
+    const float *weights;
+    idx taps, outputs;
+} table;
 
-static taps taps_in(const int32_t *table, idx count) {
-    return (taps){table, table + count, table + 2 * count, table + 3 * count};
+static int is_inside(table t, idx size) {
+    for (idx i = 0; i < t.taps * t.outputs; i++)
+        if (t.indices[i] < 0 || t.indices[i] >= size) return 0;
+    return 1;
 }
 
-static inline void blend_across(int16_t *blended, const uint8_t *line, taps across, idx count,
-                                idx channels) {
-    for (idx x = 0; x < count; x++) {
-        const uint8_t *left = line + across.first[x] * channels;
-        const uint8_t *right = line + across.second[x] * channels;
-#pragma GCC unroll 3
-        for (idx c = 0; c < channels; c++)
-            *blended++ = (int16_t)((left[c] * across.first_weight[x] +
-                                    right[c] * across.second_weight[x]) >> 4);
+/* `count` adjacent floats of one output, whose taps are `step` apart in x. */
+INLINE void blend(float *y, const float *x, idx step, idx count, table t, idx output) {
+    const float *first = x + t.indices[output] * step;
+    if (!t.weights) {
+        for (idx c = 0; c < count; c += LANES) store_some(y + c, load_some(first + c, count - c), count - c);
+    } else if (t.taps == 2) {
+        const float *second = x + t.indices[t.outputs + output] * step;
+        const vec a = splat(t.weights[output]), b = splat(t.weights[t.outputs + output]);
+        for (idx c = 0; c < count; c += LANES) {
+            vec sum = mul_add(load_some(second + c, count - c), b, load_some(first + c, count - c) * a);
+            store_some(y + c, sum, count - c);
+        }
+    } else {
+        for (idx c = 0; c < count; c += LANES) {
+            vec sum = {0};
+            for (idx tap = output; tap < t.taps * t.outputs; tap += t.outputs)
+                sum = mul_add(load_some(x + t.indices[tap] * step + c, count - c), splat(t.weights[tap]), sum);
+            store_some(y + c, sum, count - c);
+        }
     }
 }
 
-static void blend_down(uint8_t *restrict blended, const int16_t *above, int16_t above_weight,
-                       const int16_t *below, int16_t below_weight) {
-    for (idx x = 0; x < STRIP; x++)
-        blended[x] = (uint8_t)(((above[x] * above_weight >> 16) +
-                                (below[x] * below_weight >> 16) + 2) >> 2);
-}
+/* Operands: y, x, the indices and weights for rows, those for columns, a row of x as scratch. */
+KERNEL(resize) {
+    const nb_resize r = *(const nb_resize *)call->parameters;
+    const table rows = {call->operands[2], call->operands[3], r.row_taps, r.y.height};
+    const table columns = {call->operands[4], call->operands[5], r.column_taps, r.y.width};
+    const idx channels = r.x.channels;
+    if (!is_inside(rows, r.x.height) || !is_inside(columns, r.x.width)) {
+        *call->failed = 1;
+        return;
+    }
+    /* With few lines, parts divide the columns. */
+    span lines = {0, r.y.batch * r.y.height}, across = {0, r.y.width};
+    if (lines.end >= call->parts) lines = share(call, lines.end);
+    else across = share(call, across.end);
 
-/* Both images are [height, width, channels], with at most STRIP channels. */
-void NB_PUBLIC(resize_pixels)(uint8_t *result, const uint8_t *pixels, const int32_t *row_table,
-                              const int32_t *column_table, idx height, idx width, idx old_width,
-                              idx channels) {
-    taps down = taps_in(row_table, height);
-    idx most = STRIP / channels;
-    for (idx start = 0; start < width; start += most) {
-        taps across = taps_in(column_table + start, width);
-        idx count = width - start < most ? width - start : most;
-        /* The last even line and the last odd one, since the next row often needs one again. */
-        int16_t kept[2][STRIP] = {{0}};
-        idx kept_line[2] = {-1, -1};
-        for (idx y = 0; y < height; y++) {
-            idx needed[2] = {down.first[y], down.second[y]};
-            for (int tap = 0; tap < 2; tap++) {
-                idx line = needed[tap], slot = line % 2;
-                if (kept_line[slot] == line) continue;
-                kept_line[slot] = line;
-                const uint8_t *old = pixels + line * old_width * channels;
-                if (channels == 3) /* a constant lets the compiler drop the innermost loop */
-                    blend_across(kept[slot], old, across, count, 3);
-                else
-                    blend_across(kept[slot], old, across, count, channels);
-            }
-            uint8_t row[STRIP];
-            blend_down(row, kept[needed[0] % 2], (int16_t)down.first_weight[y],
-                       kept[needed[1] % 2], (int16_t)down.second_weight[y]);
-            memcpy(result + (y * width + start) * channels, row, (size_t)(count * channels));
+    for (idx line = lines.begin; line < lines.end; line++) {
+        idx n = line / r.y.height, row = line % r.y.height, step = r.x.pixel_step;
+        const float *x = (const float *)call->operands[1] + n * r.x.batch_step;
+        if (rows.weights) {
+            float *blended = (float *)call->operands[6] + call->part * r.x.width * channels;
+            for (idx i = 0; i < r.x.width; i++)
+                blend(blended + i * channels, x + i * step, r.x.row_step, channels, rows, row);
+            x = blended, step = channels;
+        } else {
+            x += (rows.taps ? rows.indices[row] : row) * r.x.row_step;
         }
+        float *y = (float *)call->operands[0] + pixel_at(&r.y, n, row, 0);
+        for (idx i = across.begin; i < across.end; i++)
+            blend(y + i * r.y.pixel_step, x, step, channels, columns, i);
     }
 }

@@ -1,4 +1,4 @@
-/* Runs a plan's steps on a team of threads, for Python. Exported models do without this file. */
+/* Runs a plan on a team of threads, for Python. Exported models do without this file. */
 #define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
 #include <sched.h>
@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "kernels.h"
+#include "machine.h"
 
 /* A worker that has had nothing to do for this long sleeps. Waking takes about as long. */
 static const double PATIENCE_SECONDS = 200e-6;
@@ -24,9 +24,8 @@ typedef struct {
     atomic_int sleepers, stopping;
 
     /* The step in hand. A thread reads these only once it has claimed a part. */
-    const nb_entry *variant;
-    const nb_step *step;
-    char *const *blocks;
+    nb_kernel *kernel;
+    nb_call call;
     _Atomic idx unclaimed, unfinished;
 
     pthread_t workers[];
@@ -52,8 +51,9 @@ static void relax(unsigned turn) {
 static void run_parts(nb_team *team) {
     for (idx left; (left = team->unclaimed) > 0;) {
         if (!atomic_compare_exchange_weak(&team->unclaimed, &left, left - 1)) continue;
-        idx parts = team->step->parts;
-        nb_run_part(team->variant, team->step, team->blocks, parts - left, parts);
+        nb_call call = team->call;
+        call.part = call.parts - left;
+        team->kernel(&call);
         team->unfinished--;
     }
 }
@@ -115,15 +115,13 @@ static int borrow(nb_team *team) {
     return 1;
 }
 
-static void run_together(nb_team *team, const nb_entry *variant, const nb_step *step,
-                         char *const *blocks) {
-    team->variant = variant;
-    team->step = step;
-    team->blocks = blocks;
-    team->unfinished = step->parts;
-    team->unclaimed = step->parts - 1;
+static void run_together(nb_team *team, nb_kernel *kernel, const nb_call *call) {
+    team->kernel = kernel;
+    team->call = *call;
+    team->unfinished = call->parts;
+    team->unclaimed = call->parts - 1;
     if (team->sleepers) wake_workers(team);
-    nb_run_part(variant, step, blocks, 0, step->parts);
+    kernel(call);
     team->unfinished--;
     run_parts(team);
     for (unsigned turn = 0; team->unfinished; turn++) relax(turn);
@@ -147,28 +145,31 @@ void nb_team_free(nb_team *team) {
 }
 
 typedef struct {
-    const nb_entry *variant;
-    const nb_step *steps;
-    char *const *blocks;
-    nb_team *team;   /* or NULL */
-    double *seconds; /* for each step, or NULL */
-} nb_job;
+    nb_team *team, *borrowed;
+    double start, last;
+    double *seconds;
+} run;
 
-/* Runs steps from `next` towards `end`, and returns the first that it has not run. */
-idx nb_run(const nb_job *job, idx next, idx end) {
-    nb_team *team = NULL;
-    double start = now(), last = start;
-    while (next < end && last - start < SLICE_SECONDS) {
-        const nb_step *step = &job->steps[next];
-        if (step->parts > 1 && !team && job->team && borrow(job->team)) team = job->team;
-        if (step->parts > 1 && team) run_together(team, job->variant, step, job->blocks);
-        else nb_run_part(job->variant, step, job->blocks, 0, 1);
-
-        double time = now();
-        if (job->seconds) job->seconds[next] = time - last;
-        last = time;
-        next++;
+static int dispatch(void *context, idx invocation, nb_kernel *kernel, nb_call *call) {
+    run *r = context;
+    if (call->parts > 1 && !r->borrowed && r->team && borrow(r->team)) r->borrowed = r->team;
+    if (call->parts > 1 && r->borrowed) {
+        run_together(r->borrowed, kernel, call);
+    } else {
+        call->parts = 1;
+        kernel(call);
     }
-    if (team) team->user = 0;
-    return next;
+    double time = now();
+    if (r->seconds) r->seconds[2 * invocation] += time - r->last, r->seconds[2 * invocation + 1]++;
+    r->last = time;
+    return time - r->start > SLICE_SECONDS;
+}
+
+/* `team` may be NULL. So may `seconds`, which gains each invocation's time, and a count of them. */
+int nb_run(nb_machine *machine, nb_team *team, double *seconds) {
+    run r = {.team = team, .start = now(), .seconds = seconds};
+    r.last = r.start;
+    int status = nb_execute(machine, dispatch, &r);
+    if (r.borrowed) r.borrowed->user = 0;
+    return status;
 }

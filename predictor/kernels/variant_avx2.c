@@ -15,7 +15,7 @@
 #define NB_AVX2
 #define LANES 8
 #define VARIANT NB_PUBLIC(avx2)
-#include "catalog.h"
+#include "variant.h"
 
 #ifdef __clang__
 #pragma clang attribute pop

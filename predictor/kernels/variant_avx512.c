@@ -15,7 +15,7 @@
 #define NB_AVX512
 #define LANES 16
 #define VARIANT NB_PUBLIC(avx512)
-#include "catalog.h"
+#include "variant.h"
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -36,7 +36,7 @@
 #define INLINE static inline __attribute__((always_inline, unused))
 #define HELPER static inline __attribute__((unused))
 #define OUTLINE static __attribute__((noinline, unused))
-#define KERNEL static __attribute__((unused)) void
+#define KERNEL(name) static __attribute__((unused)) void name##_kernel(const nb_call *call)
 
 /* Arrays of vectors stay in registers only if the loops over them are unrolled. Without "full",
  * Clang would unroll a template by some guess before it knows the count, and be three times slower. */
@@ -150,6 +150,19 @@ INLINE void store_some(float *p, vec v, idx count) {
 
 /* ---- Arithmetic ---- */
 
+/* Results are clamped to these. NaN stays NaN. */
+typedef struct {
+    float low, high;
+} bounds;
+
+#define UNBOUNDED ((bounds){-INFINITY, INFINITY})
+
+INLINE ivec lanes_below(idx count) {
+    ivec lanes;
+    UNROLL for (int i = 0; i < LANES; i++) lanes[i] = i;
+    return lanes < (int32_t)min(count, LANES);
+}
+
 INLINE vec choose(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }
@@ -195,7 +208,7 @@ INLINE vec at_most(vec x, vec high) {
 #endif
 }
 
-INLINE vec clamp(vec x, nb_range range) {
+INLINE vec clamp(vec x, bounds range) {
     return at_most(at_least(x, splat(range.low)), splat(range.high));
 }
 

@@ -10,6 +10,9 @@
  *
  * Four points are 0, 1, -1 and infinity. Six are 0, NEAR, -NEAR, FAR, -FAR and infinity: these
  * lose far fewer digits than the usual 1 and 2, and their powers are exact in a float. */
+#pragma once
+
+#include "functions.h"
 #include "gemm.h"
 
 #define NEAR 0.625f
@@ -89,8 +92,8 @@ static void transform_filters(float *packed, idx point_step, filter_block taps, 
 }
 
 /* Operands: packed [point][panel][input][output], weights, scale per output or NULL. */
-KERNEL pack_winograd(const nb_call *call) {
-    const nb_filter *f = call->numbers;
+KERNEL(pack_winograd) {
+    const nb_filter *f = call->parameters;
     const float *weights = call->operands[1], *scale = call->operands[2];
     float *packed = call->operands[0], matrix[MAX_POINTS][MAX_TAPS];
     filter_transform(matrix, f->points, f->width);
@@ -105,7 +108,9 @@ KERNEL pack_winograd(const nb_call *call) {
             for (idx y = 0; y < f->height; y++)
                 for (idx x = 0; x < f->width; x++) {
                     idx tap = y * f->row_step + x * f->column_step + input * f->input_step;
-                    gather_panel(taps[y][x], f, weights + tap, scale, output, inputs);
+                    gather_panel(taps[y][x], weights + tap + output * f->output_step, f->output_step,
+                                 f->input_step, min(PANEL, f->outputs - output), inputs,
+                                 scale ? scale + output : NULL);
                 }
             transform_filters(packed + output * f->inputs + input * width,
                               whole_vectors(f->outputs) * f->inputs, taps, inputs * width, f, matrix);
@@ -157,11 +162,13 @@ INLINE void transform_input(const nb_winograd *w, const float *x, position at, f
 
 INLINE void transform_output(const nb_call *call, const float *in, position at, span outputs,
                              const int points, const int side) {
-    const nb_winograd *w = call->numbers;
+    const nb_winograd *w = call->parameters;
     const nb_conv conv = w->conv;
     const idx plane = w->y_plane;
     float *y = (float *)call->operands[0] + pixel_at(&conv.y, at.n, at.y, at.x);
-    const float *bias = call->operands[3], *residual = call->operands[4];
+    const float *bias = call->operands[3], *residual = conv.residual_last ? NULL : call->operands[4];
+    const bounds range = bounds_of(&conv.activation);
+    vec spread = {0}; /* becomes NaN if an input of the tile is not finite */
     idx rows = min(side, conv.y.height - at.y), columns = min(side, conv.y.width - at.x);
 
     for (idx c = outputs.begin; c < outputs.end; c += LANES) {
@@ -172,6 +179,7 @@ INLINE void transform_output(const nb_call *call, const float *in, position at, 
                 line[i] = load(in + (i * points + j) * plane + c);
             output_transform(half[j], line, points, side);
         }
+        spread += (half[0][0] + half[0][side - 1] + half[points - 1][0] + half[points - 1][side - 1]) * 0.0f;
         vec offset = bias ? load_some(bias + c, count) : splat(0);
         for (idx i = 0; i < rows; i++) {
             UNROLL for (int j = 0; j < points; j++) line[j] = half[j][i];
@@ -183,10 +191,16 @@ INLINE void transform_output(const nb_call *call, const float *in, position at, 
                     idx pixel = pixel_at(&conv.residual, at.n, at.y + i, at.x + j);
                     sum += load_some(residual + pixel + c, count);
                 }
-                store_some(y + pixel_at(&conv.y, 0, i, j) + c, clamp(sum, conv.range), count);
+                store_some(y + pixel_at(&conv.y, 0, i, j) + c, clamp(sum, range), count);
             }
         }
     }
+    if (sum_lanes(spread) != 0) *call->failed = 1;
+
+    const epilogue e = {&conv.activation, call->operands[5], conv.residual_last ? call->operands[4] : NULL};
+    for (idx i = 0; has_more(&e) && i < rows; i++)
+        finish_rows(&e, y + i * conv.y.row_step, conv.y.pixel_step, pixel_at(&conv.residual, at.n, at.y + i, at.x),
+                    conv.residual.pixel_step, columns, outputs);
 }
 
 /* At each point: the block's transformed tiles times that point's weights. */
@@ -195,7 +209,7 @@ static void multiply_points(const nb_winograd *w, const float *x, const float *w
     idx depth = w->conv.x.channels, panel_size = depth * PANEL, points = w->points * w->points;
     idx outputs = whole_vectors(w->conv.y.channels), point_size = outputs * depth;
     idx block_panels = max(1, 4096 / panel_size); /* what stays in the level 1 cache */
-    product p = {.depth = depth, .runs = 1, .range = {-INFINITY, INFINITY}};
+    product p = {.depth = depth, .runs = 1, .panel_depth = depth, .range = UNBOUNDED};
     strip s = {0};
 
     for (idx point = 0; point < points; point++)
@@ -219,9 +233,9 @@ static void multiply_points(const nb_winograd *w, const float *x, const float *w
 }
 
 INLINE void winograd(const nb_call *call, const int points, const int side) {
-    const nb_winograd *w = call->numbers;
+    const nb_winograd *w = call->parameters;
     const nb_image *y = &w->conv.y;
-    float *x_block = call->operands[5];
+    float *x_block = call->operands[6];
     x_block += call->part * points * points * (w->x_plane + w->y_plane);
     float *y_block = x_block + points * points * w->x_plane;
 
@@ -245,7 +259,8 @@ INLINE void winograd(const nb_call *call, const int points, const int side) {
 }
 
 /* Named for the sides of the output tile and the filter.
- * Operands: y, x, packed weights, bias or NULL, residual or NULL, scratch. */
-KERNEL winograd_4_3(const nb_call *call) { winograd(call, 6, 4); }
-KERNEL winograd_2_5(const nb_call *call) { winograd(call, 6, 2); }
-KERNEL winograd_2_3(const nb_call *call) { winograd(call, 4, 2); }
+ * Operands: y, x, packed weights, then bias, residual and slopes or NULL, and scratch.
+ * They fail if an input is not finite, since that would spread over its whole tile. */
+KERNEL(winograd_4_3) { winograd(call, 6, 4); }
+KERNEL(winograd_2_5) { winograd(call, 6, 2); }
+KERNEL(winograd_2_3) { winograd(call, 4, 2); }

@@ -1,35 +1,82 @@
-"""Places buffers in one block of memory, where those that are never needed together overlap."""
+"""Places buffers in one block of memory, where those that are never needed together overlap.
 
-from collections.abc import Sequence
+The order in which they lie is the one that is tight for the sizes at hand. Each then starts where
+those below it end, which is right for any sizes.
+"""
+
+from bisect import bisect_left, bisect_right
+from itertools import count
 
 import numpy as np
 
-from predictor.plan.memory import ALIGNMENT, Buffer, round_up
-from predictor.plan.steps import Fallback, Step
+from interpreter.symbolic.sizes import Size, hint, key_of, maximum
+from predictor.plan.steps import Admit, Block, Branch, Repeat, views_of
+from predictor.plan.views import Buffer
 
 
-def plan_arena(steps: Sequence[Step | Fallback]) -> tuple[dict[Buffer, int], int]:
-    """Each buffer's offset, and the arena's size. The largest go first, each as low as it fits."""
-    lifetimes = _lifetimes(steps)
-    buffers = sorted(lifetimes, key=lambda buffer: -buffer.nbytes)
-    first, last = np.array([lifetimes[b] for b in buffers], np.int32).reshape(-1, 2).T.copy()
-    starts, ends = np.zeros((2, len(buffers)), np.int64)
-    for index, buffer in enumerate(buffers):
-        size = round_up(buffer.nbytes, ALIGNMENT)
+def plan_arena(body: Block) -> dict[Buffer, int]:
+    """Each arena buffer's offset, from the lowest up."""
+    spans = {buffer: span for buffer, span in lifetimes(body).items() if buffer.role == "arena"}
+    admitted = (step for step in body.walk() if isinstance(step, Admit))
+    phases = {s.newest: phase for phase, step in enumerate(admitted) for s in step.symbols}
+
+    def phase(buffer: Buffer) -> int:
+        """One whose size is known only later must not move those that are in use by then."""
+        size = buffer.room
+        return phases[size.newest] if isinstance(size, Size) else 0
+
+    buffers = sorted(spans, key=lambda buffer: (phase(buffer), -hint(buffer.nbytes)))
+    starts = _first_fit([hint(b.room) for b in buffers], [spans[b] for b in buffers])
+    order = sorted(range(len(buffers)), key=lambda i: (phase(buffers[i]), starts[i]))
+
+    # From each of these times until the next, the buffers so far reach this height.
+    times, heights, offsets = [0], [0], {}
+    for buffer in map(buffers.__getitem__, order):
+        first, last = spans[buffer]
+        begin, end = bisect_right(times, first) - 1, bisect_right(times, last + 1)
+        below = heights[begin : bisect_left(times, last + 1)]
+        offsets[buffer] = maximum(*{key_of(height): height for height in below}.values())
+        begin += times[begin] < first
+        heights[begin:end] = offsets[buffer] + buffer.room, heights[end - 1]
+        times[begin:end] = first, last + 1
+    return offsets
+
+
+def _first_fit(sizes: list[int], spans: list[list[int]]) -> list[int]:
+    """Each in turn goes as low as it fits."""
+    first, last = np.array(spans, np.int32).reshape(-1, 2).T.copy()
+    starts, ends = np.zeros((2, len(sizes)), np.int64)
+    for index, size in enumerate(sizes):
         [rivals] = np.nonzero((first[:index] <= last[index]) & (last[:index] >= first[index]))
         rivals = rivals[starts[rivals].argsort()]
         floors = np.maximum.accumulate(np.concatenate([[0], ends[rivals]]))
         [gaps] = np.nonzero(floors[:-1] + size <= starts[rivals])
         starts[index] = floors[gaps[0] if len(gaps) else -1]
         ends[index] = starts[index] + size
-    return dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=0))
+    return list(starts.tolist())
 
 
-def _lifetimes(steps: Sequence[Step | Fallback]) -> dict[Buffer, list[int]]:
-    """The first and the last step that touch each buffer."""
-    lifetimes: dict[Buffer, list[int]] = {}
-    for index, step in enumerate(steps):
-        for view in step.operands:
-            if view and view.buffer.role == "arena":
-                lifetimes.setdefault(view.buffer, [index, index])[1] = index
-    return lifetimes
+def lifetimes(body: Block) -> dict[Buffer, list[int]]:
+    """The first and the last step that need each buffer, counted as `walk` meets them."""
+    spans: dict[Buffer, list[int]] = {}
+    clock, now = count(), 0
+
+    def visit(block: Block) -> list[Buffer]:
+        nonlocal now
+        touched = []
+        for step in block.steps:
+            start = now = next(clock)
+            for view in views_of(step):
+                spans.setdefault(view.buffer, [now, now])[1] = now
+                touched.append(view.buffer)
+            if isinstance(step, Branch):
+                touched += visit(step.then) + visit(step.otherwise)
+            elif isinstance(step, Repeat):
+                touched += (inside := visit(step.body))
+                for buffer in inside:  # the next turn reads again what came before the loop
+                    if spans[buffer][0] < start:
+                        spans[buffer][1] = now
+        return touched
+
+    visit(body)
+    return spans

@@ -2,24 +2,33 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from interpreter.symbolic.sizes import Size, key_of, maximum, minimum, surely
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
-from predictor.graph.ir import FLOAT32, Graph, Node, Value
-from predictor.graph.kinds import Concat
+from predictor.ir.graph import FLOAT32, Graph, Node, Value
+from predictor.ir.kinds import Concat
+from predictor.ir.sharing import shared
 from predictor.plan.arena import plan_arena
-from predictor.plan.memory import Buffer, View
-from predictor.plan.steps import Fallback, Numbers, Plan, Step
+from predictor.plan.steps import Admit, Block, Branch, Call, Failure, Parameters, Plan, Step
+from predictor.plan.views import Buffer, View, require_unless_empty
 
 GRAIN = 8000
 """The fewest cycles that are worth handing to another thread."""
 CROWDING = 256
 """Pixels whose channels are a multiple of this would all fall into a few sets of the cache."""
+
+
+class Options(NamedTuple):
+    threads: int = 1
+    """The most among which a step is divided."""
+    winograd: bool = True
 
 
 class Slot(NamedTuple):
@@ -34,29 +43,37 @@ class Builder:
     node: Node
     """The node that is being lowered."""
 
-    def __init__(self, graph: Graph, threads: int, winograd: bool) -> None:
-        self.graph, self.threads, self.winograd = graph, threads, winograd
-        self.steps: list[Step | Fallback] = []
-        self.packing: list[Step] = []
-        self._uses = graph.uses()
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.graph, self.scope, self.options = graph, graph.scope, options
+        self.block = Block(guards=graph.guards)
+        self.packing: dict[Buffer, Call] = {}
+        self._newest = -1  # of the symbols that have their values
+        self._uses: Counter[Value] = Counter()
         self._unread: Counter[Buffer] = Counter()
         self._constants: dict[int, Buffer] = {}
-        self._slots = _concat_slots(graph)
-        self._views = {v: Buffer("input", v.size, v.dtype).view(v.shape) for v in graph.inputs}
+        self._slots: dict[Value, Slot] = {}
+        self._checked: set[tuple[object, ...]] = set()
+        self._views = {value: whole_buffer("input", value) for value in graph.inputs}
+        self.outputs = [whole_buffer("output", value) for value in graph.outputs]
         # Where results are to be written. A node that only makes a view has no use for its home.
-        self.homes = {v: Buffer("output", v.size, v.dtype).view(v.shape) for v in graph.outputs}
+        self._homes = dict(zip(graph.outputs[::-1], self.outputs[::-1], strict=True))
+        self.admit([measure.symbol for measure in graph.measures])
 
-    def nodes(self) -> Iterator[Node]:
-        """The graph's nodes, each to be lowered before the next is asked for."""
-        for node in self.graph.nodes:
+    def nodes(self, graph: Graph, inputs: Sequence[View] = ()) -> Iterator[Node]:
+        """The nodes of the graph or of a region, each to be lowered before the next is taken."""
+        self._uses.update(graph.uses())
+        self._slots.update(_concat_slots(graph))
+        for value, view in zip(graph.inputs, inputs, strict=False):
+            self.bind(value, view)
+        for node in graph.nodes:
             self.node = node
             yield node
-            self._unread.subtract(self.view(value).buffer for value in node.inputs)
+            self._unread.subtract(self._views[x].buffer for x in node.inputs if x.constant is None)
 
     def finish(self) -> Plan:
-        inputs = [self._views[value] for value in self.graph.inputs]
-        outputs = [self.homes[value] for value in self.graph.outputs]
-        return Plan(inputs, outputs, self.packing, self.steps, *plan_arena(self.steps))
+        inputs, measures = [self._views[x] for x in self.graph.inputs], self.graph.measures
+        offsets = plan_arena(self.block)
+        return Plan(self.scope, inputs, self.outputs, measures, self.packing, self.block, offsets)
 
     # Memory
 
@@ -64,92 +81,170 @@ class Builder:
         """Where a value can be read, with whatever strides."""
         return self._views[value] if value.constant is None else self.constant(value.constant)
 
+    def optional(self, value: Value | None) -> View | None:
+        return self.view(value) if value else None
+
     def bind(self, value: Value, view: View) -> View:
         if value not in self._views:
             self._unread[view.buffer] += self._uses[value]
         self._views[value] = view
         return view
 
-    def result(self, value: Value | None = None, over: View | None = None) -> View:
-        """Where to write a value, by default the node's output: rows that are evenly spaced.
+    def result(self, over: View | None = None) -> View:
+        """Where to write the node's output: rows that are evenly spaced.
 
         `over` is an input that the kernel may overwrite. It is taken if nothing else will read it.
         """
-        value = value or self.node.output
-        nested = []
-        while value not in self.homes and value in self._slots:
+        value, nested = self.node.output, []
+        while value not in self._homes and (slot := self._slot_of(value)):
             nested.append(value)
-            value = self._slots[value].whole
-        if value not in self.homes:
+            value = slot.whole
+        if value not in self._homes:
             reusable = over if over and not nested and self._is_spare(over, value) else None
-            self.homes[value] = reusable or self._home_for(value)
-        view = self.bind(value, self.homes[value])
+            self._homes[value] = reusable or self._home_for(value)
+        view = self.bind(value, self._homes[value])
         for piece in reversed(nested):
             _, axis, start = self._slots[piece]
-            view = self.homes[piece] = self.bind(piece, view.sliced(axis, start, piece.shape[axis]))
+            view = self.bind(piece, view.sliced(axis, start, piece.shape[axis]))
+            self._homes[piece] = view
         return view
+
+    def dense_result(self, value: Value | None = None) -> View:
+        """Where to write an output in C order with no gaps."""
+        value = value or self.node.output
+        return self.bind(value, self._homes.get(value) or self.temporary(value.shape, value.dtype))
+
+    def has_home(self) -> bool:
+        """Whether the node's output has to end up in a given place."""
+        return self.node.output in self._homes or bool(self._slot_of(self.node.output))
 
     def temporary(self, shape: Sequence[int], dtype: DTypeLike = FLOAT32) -> View:
         return Buffer("arena", math.prod(check_size(shape, dtype)), np.dtype(dtype)).view(shape)
 
     def constant(self, array: Tensor) -> View:
-        buffer = Buffer("constant", array.size, array.dtype, array)
-        return self._constants.setdefault(id(array), buffer).view(array.shape)
-
-    def optional(self, array: Tensor | None) -> View | None:
-        return None if array is None else self.constant(array)
+        """Its elements stay in the order in which they lie, so a transposed one is not copied."""
+        stored = shared(_as_it_lies, array)
+        if id(stored) not in self._constants:
+            self._constants[id(stored)] = Buffer("constant", stored.size, stored.dtype, stored)
+        view = self._constants[id(stored)].view(stored.shape)
+        if stored is array:
+            return view
+        return view.transposed(*np.argsort(_memory_order(array)).tolist()).broadcast(array.shape)
 
     def scalar(self, number: float, dtype: DTypeLike = FLOAT32) -> View:
         return self.constant(np.array(number, dtype))
 
+    def _slot_of(self, value: Value) -> Slot | None:
+        slot = self._slots.get(value)
+        sizes = (slot.start, *slot.whole.shape) if slot else ()
+        return slot if all(getattr(size, "newest", -1) <= self._newest for size in sizes) else None
+
     def _home_for(self, value: Value) -> View:
         shape = _spaced(value)
         home = self.temporary(shape, value.dtype)
-        return home if shape == value.shape else home.sliced(3, 0, value.shape[3])
+        return home if shape is value.shape else home.sliced(3, 0, value.shape[3])
 
     def _is_spare(self, view: View, value: Value) -> bool:
         buffer, shape = view.buffer, _spaced(value)
-        whole = (buffer.size, buffer.dtype) == (math.prod(shape), value.dtype)
-        last_read = buffer.role == "arena" and self._unread[buffer] == 1
-        return (
-            whole and last_read and view == View(buffer, 0, value.shape, buffer.view(shape).strides)
-        )
+        if buffer.role != "arena" or self._unread[buffer] != 1 or buffer.dtype != value.dtype:
+            return False
+        whole = View(buffer, 0, value.shape, buffer.view(shape).strides)
+        return surely(buffer.size == math.prod(shape)) and view.is_same(whole)
 
     # Steps
 
-    def parts(self, cycles: float) -> int:
+    def add(self, step: Step) -> None:
+        self.block.steps.append(step)
+
+    def admit(self, symbols: Sequence[Size], are_sizes: bool = True) -> None:
+        self.add(Admit(tuple(symbols)))
+        if are_sizes:
+            self._newest = max([self._newest, *(symbol.newest for symbol in symbols)])
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Add the steps to another block, which has guards of its own."""
+        outer, node, checked = self.block, self.node, self._checked
+        self.block, self._checked = block, checked.copy()
+        with self.scope.region(block.guards):
+            yield
+        self.block, self.node, self._checked = outer, node, checked
+
+    def choose(self, margin: int, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        """One of two ways to do the same, by whether a size is above zero in the run."""
+        if surely(margin > 0) or surely(margin <= 0):
+            return then() if margin > 0 else otherwise()
+        outer, blocks = self.block, (Block(), Block())
+        for self.block, lower in zip(blocks, (then, otherwise), strict=True):
+            lower()
+        self.block = outer
+        return self.add(Branch(margin, *blocks))
+
+    def parts(self, cycles: int) -> int:
         """How many threads a step of about this many cycles can keep busy."""
-        return max(1, min(self.threads, int(cycles // GRAIN)))
+        threads = self.options.threads
+        return 1 if threads == 1 else maximum(minimum(cycles // GRAIN, threads), 1)
 
     def emit(
         self,
         kernel: str,
-        structure: str,
-        numbers: Numbers,
+        parameters: Parameters,
         operands: Sequence[View | None],
-        cycles: float,
+        parts: int,
+        *,
+        may_be_empty: Sequence[View | None] = (),
+        failure: Failure = "refused",
     ) -> None:
-        step = Step(self.node, kernel, structure, numbers, tuple(operands), self.parts(cycles))
-        self.steps.append(step)
+        """Add a call, which does not run if its result is empty."""
+        assert operands[0]
+        shape = operands[0].shape
+        for view in filter(None, operands):
+            key = tuple(map(key_of, (view.buffer.size, view.offset, *view.shape, *view.strides)))
+            if key not in self._checked:
+                view.check()
+                self._checked.add(key)
+            if not any(view is other for other in may_be_empty):
+                margins = [size - 1 for size in view.shape]
+                require_unless_empty(shape, margins, "an operand is empty")
+        for size in shape:
+            parts = parts if surely(size > 0) else minimum(parts, size * self.options.threads)
+        if not surely(parts == 0):
+            self.add(Call(self.node, kernel, parameters, tuple(operands), parts, failure))
 
-    def pack(self, kernel: str, numbers: Numbers, size: int, *sources: View | None) -> View:
+    def pack(self, kernel: str, parameters: Parameters, size: int, *sources: View | None) -> View:
         """A buffer of `size` four-byte elements, which `kernel` fills: once, if from constants."""
         if any(source and source.buffer.constant is None for source in sources):
             packed = self.temporary([size])
-            self.emit(kernel, "nb_filter", numbers, [packed, *sources], size)
+            self.emit(kernel, parameters, [packed, *sources], self.parts(size))
             return packed
+        for source in filter(None, sources):
+            source.check()
         packed = Buffer("packed", size, FLOAT32).view(check_size([size]))
-        operands = (packed, *sources)
-        self.packing.append(
-            Step(self.node, kernel, "nb_filter", numbers, operands, self.parts(size))
-        )
+        call = Call(self.node, kernel, parameters, (packed, *sources), self.parts(size))
+        self.packing[packed.buffer] = call
         return packed
+
+
+def whole_buffer(role: str, value: Value, same_as: Buffer | None = None) -> View:
+    buffer = Buffer(role, value.size, value.dtype, same_as=same_as)  # type: ignore[arg-type]
+    return buffer.view(value.shape)
+
+
+def _memory_order(array: Tensor) -> list[int]:
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def _as_it_lies(array: Tensor) -> Tensor:
+    if array.flags.c_contiguous and array.flags.aligned:
+        return array
+    once = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    return np.require(once.transpose(_memory_order(array)), requirements=("C", "A"))
 
 
 def _spaced(value: Value) -> Shape:
     """A value's shape, with a cache line after each pixel if they would crowd."""
-    is_image = len(value.shape) == 4 and value.dtype == FLOAT32 and value.size
-    crowds = is_image and value.shape[3] % CROWDING == 0
+    is_image = value.rank == 4 and value.dtype == FLOAT32 and isinstance(value.shape[3], int)
+    crowds = is_image and value.shape[3] > 0 == value.shape[3] % CROWDING
     return (*value.shape[:3], value.shape[3] + 16) if crowds else value.shape
 
 
@@ -160,7 +255,7 @@ def _concat_slots(graph: Graph) -> dict[Value, Slot]:
         if not isinstance(node.kind, Concat):
             continue
         axis, whole, start = node.kind.axis, node.output, 0
-        if axis == len(whole.shape) - 1 or math.prod(whole.shape[:axis]) == 1:
+        if axis == whole.rank - 1 or surely(math.prod(whole.shape[:axis]) == 1):
             for piece in node.inputs:
                 slots.setdefault(piece, Slot(whole, axis, start))
                 start += piece.shape[axis]

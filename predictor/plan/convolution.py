@@ -1,33 +1,41 @@
 """Convolutions: which kernel suits a shape, and how the weights are packed for it."""
 
 import math
-from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
-from predictor.graph.ir import FLOAT32
-from predictor.graph.kinds import UNBOUNDED, Bounds
-from predictor.plan import loops
+from interpreter.symbolic.sizes import ceil_div, maximum, minimum, round_up, same, surely
+from interpreter.window import Geometry
+from predictor.ir.graph import FLOAT32
+from predictor.ir.kinds import IDENTITY, Function
+from predictor.plan import elementwise
 from predictor.plan.builder import Builder
-from predictor.plan.images import Sweep, image_numbers, padded
-from predictor.plan.memory import View, require, round_up
-from predictor.plan.steps import Numbers, named
+from predictor.plan.catalog import constant
+from predictor.plan.steps import Parameters, named
+from predictor.plan.views import View, require
+from predictor.plan.windows import Sweep, as_image, image_parameters
 
 # Packed weights and scratch memory are sized for the widest variant, and so fit every one.
-WIDEST_VECTOR = 16
-STRIP = 6
+WIDEST_VECTOR, STRIP = constant("widest_vector"), constant("strip")
 
 MACS_PER_CYCLE = 16
 WINOGRAD_POINTS = {(3, 3): (4, 6), (5, 5): (6,)}
 
 
-@dataclass(frozen=True)
-class Filter:
+class Layer(NamedTuple):
+    """The operands of a `Linear` node, apart from x."""
+
     weight: View
     """[groups, outputs per group, height, width, inputs per group]"""
     scale: View | None = None
     bias: View | None = None
-    clamp: Bounds = UNBOUNDED
+    residual: View | None = None
+    gate: View | None = None
+    slopes: View | None = None
+    activation: Function = IDENTITY
+    residual_last: bool = False
 
-    def numbers(self) -> Numbers:
+    def filter(self) -> Parameters:
         sizes = "groups outputs height width inputs"
         steps = "group_step output_step row_step column_step input_step"
         return named(f"{sizes} {steps}", self.weight.shape + self.weight.strides)
@@ -37,7 +45,7 @@ class Filter:
         channels = (groups * inputs, groups * outputs) == (x.shape[3], y.shape[3])
         fits = channels and x.shape[0] == y.shape[0] and sweep.kernel == (height, width)
         require(fits and self.weight.size, "a filter does not fit its images")
-        for vector in filter(None, (self.scale, self.bias)):
+        for vector in filter(None, (self.scale, self.bias, self.slopes)):
             fits = vector.shape == (y.shape[3],) and vector.has_adjacent_channels
             require(fits and vector.dtype.itemsize == 4, "a bias does not fit its filter")
 
@@ -46,105 +54,163 @@ def split_groups(weight: View, groups: int) -> View:
     return weight.reshaped(groups, weight.shape[0] // groups, *weight.shape[1:])
 
 
-def convolve(
-    b: Builder, y: View, x: View, f: Filter, sweep: Sweep, residual: View | None = None
-) -> None:
-    f.check(y, x, sweep)
-    require(y.dtype == x.dtype == f.weight.dtype == FLOAT32, "an operand is not float32")
-    if residual:
-        require(residual.dtype == FLOAT32, "an operand is not float32")
-        residual = loops.with_adjacent_channels(b, residual.broadcast(y.shape))
-    groups, outputs, _, _, inputs = f.weight.shape
-    if groups > 1 and outputs == inputs == 1:
-        _depthwise(b, y, loops.with_adjacent_channels(b, x), f, sweep, residual)
-    elif b.winograd and (points := _winograd_points(y, f, sweep)):
-        _winograd(b, y, loops.with_adjacent_channels(b, x), f, sweep, residual, points)
-    else:
-        x = padded(b, x, sweep.before, sweep.reach(y))
-        _direct(b, y, x, f, sweep._replace(before=(0, 0)), residual)
+def is_depthwise(weight: View) -> bool:
+    groups, outputs, *_, inputs = weight.shape
+    return groups > 1 and outputs == inputs == 1
 
 
-def _numbers(y: View, x: View, f: Filter, sweep: Sweep, residual: View | None) -> Numbers:
+def convolve_any(b: Builder, y: View, x: View, layer: Layer, geometry: Geometry) -> None:
+    """On images of one to three axes. The layer's weight has as many."""
+    if len(x.shape) == 5:
+        _convolve_video(b, y, x, layer, geometry)
+        return
+    weight, residual = layer.weight, layer.residual and as_image(layer.residual.broadcast(y.shape))
+    if len(x.shape) == 3:
+        weight = weight.reshaped(*weight.shape[:2], 1, *weight.shape[2:])
+    layer = layer._replace(weight=weight, residual=residual)
+    convolve(b, as_image(y), as_image(x), layer, Sweep.of(geometry))
+
+
+def _convolve_video(b: Builder, y: View, x: View, layer: Layer, g: Geometry) -> None:
+    """Each frame of the filter convolves the frames that it meets, and adds to the sum so far."""
+    (batch, frames, *frame), (_, kept, *pixels) = x.shape, y.shape
+    if not (surely(g.before[0] == 0) and surely(g.after[0] == 0)):
+        longer = b.temporary((batch, g.before[0] + frames + g.after[0], *frame))
+        x = elementwise.pad(b, longer, x, (0, g.before[0], 0, 0, 0), "constant")
+    images = (batch * kept, *pixels)
+    residual = layer.residual and elementwise.reshape(b, layer.residual.broadcast(y.shape), images)
+    sums = None if layer.residual_last else residual
+    groups, outputs, taps, *rest = layer.weight.shape
+    for tap in range(taps):
+        met = elementwise.reshape(
+            b, x.sliced(1, tap * g.dilation[0], kept, g.stride[0]), (images[0], *frame)
+        )
+        weight = layer.weight.sliced(2, tap, 1).reshaped(groups, outputs, *rest)
+        part = Layer(weight, layer.scale, None if tap else layer.bias, sums)
+        if tap == taps - 1:
+            part, sums = (
+                part._replace(slopes=layer.slopes, activation=layer.activation),
+                y.reshaped(*images),
+            )
+        else:
+            sums = b.temporary(images)
+        convolve(b, sums, met, part, Sweep.of(g))
+    if residual and sums and layer.residual_last:
+        elementwise.binary(b, "add", sums, sums, residual)
+
+
+def convolve(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
+    layer.check(y, x, sweep)
+    floats = y, x, layer.weight, layer.residual, layer.gate
+    require(all(view.dtype == FLOAT32 for view in floats if view), "an operand is not float32")
+    x = elementwise.with_adjacent_channels(b, x)
+    if layer.residual:
+        residual = elementwise.with_adjacent_channels(b, layer.residual.broadcast(y.shape))
+        layer = layer._replace(residual=residual)
+    if is_depthwise(layer.weight):
+        _depthwise(b, y, x, layer, sweep)
+        return
+
+    groups, outputs, *taps = layer.weight.shape
+    is_plain = groups == 1 and sweep.stride == sweep.dilation == (1, 1) and b.options.winograd
+    # Winograd's has to be clearly faster, since it rounds worse.
+    least, best = (
+        _cycles(_tiles(y, 1), math.prod(taps), outputs) * 4,
+        partial(_direct, b, y, x, layer, sweep),
+    )
+    for points in WINOGRAD_POINTS.get((taps[0], taps[1]), ()) if is_plain else ():
+        cycles = _winograd_cycles(y, layer, points) * 5
+        tiled = partial(_winograd, b, y, x, layer, sweep, points)
+        least, best = minimum(least, cycles), partial(b.choose, least - cycles, tiled, best)
+    best()
+
+
+def _parameters(y: View, x: View, layer: Layer, sweep: Sweep) -> Parameters:
     return {
-        "y": image_numbers(y),
-        "x": image_numbers(x),
-        "residual": image_numbers(residual) if residual else {},
-        "window": sweep.numbers(),
-        "groups": f.weight.shape[0],
-        "range": f.clamp._asdict(),
+        "y": image_parameters(y),
+        "x": image_parameters(x),
+        "residual": image_parameters(layer.residual) if layer.residual else {},
+        "window": sweep.parameters(),
+        "groups": layer.weight.shape[0],
+        "activation": layer.activation._asdict(),
+        "residual_last": layer.residual_last,
     }
 
 
-def _direct(b: Builder, y: View, x: View, f: Filter, sweep: Sweep, residual: View | None) -> None:
-    groups, outputs, *taps = f.weight.shape
+def _direct(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
+    groups, outputs, *taps = layer.weight.shape
     size = groups * round_up(outputs, WIDEST_VECTOR) * math.prod(taps)
-    packed = b.pack("pack_conv", f.numbers(), size, f.weight, f.scale)
-    cycles = y.size * math.prod(taps) / MACS_PER_CYCLE
-    numbers = _numbers(y, x, f, sweep, residual)
-    b.emit("conv", "nb_conv", numbers, [y, x, packed, f.bias, residual], cycles)
+    packed = b.pack("pack_conv", layer.filter(), size, layer.weight, layer.scale)
+    parts = b.parts(y.size * math.prod(taps) // MACS_PER_CYCLE)
+    parameters, scratch, gate = _parameters(y, x, layer, sweep), None, layer.gate
+    if gate:
+        require(groups == 1 and same(sweep.kernel + sweep.before, (1, 1, 0, 0)), "a gate's window")
+        gate = elementwise.as_rows(b, gate).broadcast((x.shape[0], x.shape[3]))
+        require(gate.has_adjacent_channels, "a gate has one number for all channels")
+        scratch = b.temporary([parts, STRIP, x.shape[3]])
+        parameters = {**parameters, "gate_step": gate.strides[0]}
+    operands = [y, x, packed, layer.bias, layer.residual, layer.slopes, scratch, gate]
+    b.emit("conv", parameters, operands, parts)
 
 
-def _depthwise(
-    b: Builder, y: View, x: View, f: Filter, sweep: Sweep, residual: View | None
-) -> None:
-    if residual:  # too rare to be worth a place in the kernel
-        sums = b.temporary(y.shape)
-        _depthwise(b, sums, x, replace(f, clamp=UNBOUNDED), sweep, None)
-        loops.emit_map(b, "add", y, sums, residual, clamp=f.clamp)
+def _depthwise(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
+    if layer.residual:  # too rare to be worth a place in the kernel
+        sums, rest = b.temporary(y.shape), layer._replace(residual=None)
+        if layer.residual_last:
+            _depthwise(b, sums, x, rest, sweep)
+            elementwise.binary(b, "add", y, sums, layer.residual)
+            return
+        _depthwise(b, sums, x, rest._replace(activation=IDENTITY, slopes=None), sweep)
+        elementwise.binary(b, "add", y, sums, layer.residual, activation=layer.activation)
+        if layer.slopes:
+            elementwise.binary(b, "prelu", y, y, layer.slopes)
         return
-    packed = b.pack("pack_depthwise", f.numbers(), f.weight.size, f.weight, f.scale)
-    cycles = y.size * math.prod(sweep.kernel) / 8
+    packed = b.pack("pack_depthwise", layer.filter(), layer.weight.size, layer.weight, layer.scale)
     (side, width), (stride, across) = sweep.kernel, sweep.stride
-    square = (side, stride, sweep.dilation) == (width, across, (1, 1))
-    sliding = square and side in (3, 5) and stride <= 2 and x.shape[3] >= WIDEST_VECTOR
-    kernel = f"depthwise_{side}_{stride}" if sliding and x.strides[2] > 0 else "depthwise"
-    b.emit(kernel, "nb_conv", _numbers(y, x, f, sweep, None), [y, x, packed, f.bias], cycles)
+    is_square = (side, stride) == (width, across) and (stride == 1 or sweep.dilation == (1, 1))
+    slides = is_square and (side, stride) in ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1), (7, 2))
+    slides = slides and x.shape[3] >= WIDEST_VECTOR and x.strides[2] > 0
+    kernel = f"depthwise_{side}_{stride}" if slides else "depthwise"
+    parts = b.parts(y.size * math.prod(sweep.kernel) // 8)
+    b.emit(
+        kernel,
+        _parameters(y, x, layer, sweep),
+        [y, x, packed, layer.bias, None, layer.slopes],
+        parts,
+    )
 
 
 def _tiles(y: View, side: int) -> int:
     batch, height, width, _ = y.shape
-    return batch * math.ceil(height / side) * math.ceil(width / side)
+    return batch * ceil_div(height, side) * ceil_div(width, side)
 
 
-def _cycles(rows: int, inputs: int, outputs: int, overhead: int = 0) -> float:
-    """Of a matrix product. Under a dozen rows, the time is that of fetching the weights."""
-    products = (max(rows, 12) + 2) * (inputs + 4) * round_up(outputs, 8)
-    return (products + rows * overhead) / MACS_PER_CYCLE
+def _cycles(rows: int, inputs: int, outputs: int, overhead: int = 0) -> int:
+    """Of a matrix product, times MACS_PER_CYCLE. Under a dozen rows, it waits for the weights."""
+    return (maximum(rows, 12) + 2) * ((inputs + 4) * round_up(outputs, 8)) + rows * overhead
 
 
-def _winograd_cycles(y: View, f: Filter, points: int) -> float:
-    _, outputs, height, _, inputs = f.weight.shape
+def _winograd_cycles(y: View, layer: Layer, points: int) -> int:
+    _, outputs, height, _, inputs = layer.weight.shape
     transforms = 10 * (round_up(inputs, 8) + round_up(outputs, 8))
-    return points**2 * _cycles(_tiles(y, points - height + 1), inputs, outputs, transforms)
+    return _cycles(_tiles(y, points - height + 1), inputs, outputs, transforms) * (points * points)
 
 
-def _winograd_points(y: View, f: Filter, sweep: Sweep) -> int | None:
-    """The side of the tile that is fastest, if any is clearly faster than the plain product."""
-    groups, outputs, *taps = f.weight.shape
-    if groups > 1 or sweep.stride != (1, 1) or sweep.dilation != (1, 1):
-        return None
-    costs: dict[int | None, float] = {None: 0.8 * _cycles(_tiles(y, 1), math.prod(taps), outputs)}
-    for points in WINOGRAD_POINTS.get((taps[0], taps[1]), ()):
-        costs[points] = _winograd_cycles(y, f, points)
-    return min(costs, key=costs.__getitem__)
-
-
-def _winograd(
-    b: Builder, y: View, x: View, f: Filter, sweep: Sweep, residual: View | None, points: int
-) -> None:
-    _, outputs, height, _, inputs = f.weight.shape
-    side, cycles = points - height + 1, _winograd_cycles(y, f, points)
+def _winograd(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep, points: int) -> None:
+    _, outputs, height, _, inputs = layer.weight.shape
+    side, parts = points - height + 1, b.parts(_winograd_cycles(y, layer, points) // MACS_PER_CYCLE)
     size = points**2 * round_up(outputs, WIDEST_VECTOR) * inputs
-    packed = b.pack("pack_winograd", {**f.numbers(), "points": points}, size, f.weight, f.scale)
+    filters = {**layer.filter(), "points": points}
+    packed = b.pack("pack_winograd", filters, size, layer.weight, layer.scale)
 
     # A small block stays in the cache, and a large one reads the weights less often.
-    block = min(_tiles(y, side), 2 * STRIP if inputs * outputs <= 64 * 64 else 10 * STRIP)
+    block = minimum(_tiles(y, side), 2 * STRIP if inputs * outputs <= 64 * 64 else 10 * STRIP)
     x_pitch, y_pitch = round_up(inputs, WIDEST_VECTOR), round_up(outputs, WIDEST_VECTOR)
     # Planes are an odd number of cache lines apart, or they would compete for the same ones.
-    x_plane, y_plane = block * x_pitch | 16, block * y_pitch | 16
-    scratch = b.temporary([b.parts(cycles), points**2, x_plane + y_plane])
-    numbers: Numbers = {
-        "conv": _numbers(y, x, f, sweep, residual),
+    x_plane, y_plane = (block * pitch // 32 * 32 + 16 for pitch in (x_pitch, y_pitch))
+    scratch = b.temporary([parts, points**2, x_plane + y_plane])
+    parameters = {
+        "conv": _parameters(y, x, layer, sweep),
         "points": points,
         "block": block,
         "x_pitch": x_pitch,
@@ -152,5 +218,5 @@ def _winograd(
         "x_plane": x_plane,
         "y_plane": y_plane,
     }
-    operands = [y, x, packed, f.bias, residual, scratch]
-    b.emit(f"winograd_{side}_{height}", "nb_winograd", numbers, operands, cycles)
+    operands = [y, x, packed, layer.bias, layer.residual, layer.slopes, scratch]
+    b.emit(f"winograd_{side}_{height}", parameters, operands, parts, failure="not_finite")

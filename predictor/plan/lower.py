@@ -1,135 +1,147 @@
 """Lowers each kind of node to steps."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from netdef.tensors import Tensor
-from predictor.graph import kinds
-from predictor.graph.ir import Graph, Node
-from predictor.graph.translations.table import is_built_in
-from predictor.plan import int8, layers, loops, transposed
-from predictor.plan.builder import Builder
-from predictor.plan.convolution import Filter, convolve, split_groups
-from predictor.plan.images import Sweep
-from predictor.plan.memory import View
-from predictor.plan.steps import Fallback, Plan
-
-MOST_RUNS = 64
-"""Of adjacent indices in a Take. Each is a step."""
+from interpreter.symbolic.sizes import same
+from predictor.ir import kinds
+from predictor.ir.graph import Graph, Node
+from predictor.plan import axes, elementwise, normalization, products, regions, transposed, windows
+from predictor.plan.builder import Builder, Options, whole_buffer
+from predictor.plan.convolution import Layer, convolve, convolve_any, split_groups
+from predictor.plan.steps import Host, Plan
+from predictor.plan.views import PlanningError, View
 
 
-def lower(graph: Graph, threads: int = 1, *, winograd: bool = True) -> Plan:
-    """The plan for at most `threads` threads.
-
-    Winograd's kernels spread a NaN or an infinity over a whole tile of outputs; without them it
-    reaches just the outputs that it does in the reference.
-    """
-    b, outputs = Builder(graph, threads, winograd), set(graph.outputs)
-    for node in b.nodes():
-        if not (_fits_kernels(node) and _lower_node(b, node)):
-            inputs, results = map(b.view, node.inputs), map(b.result, node.outputs)
-            b.steps.append(Fallback(node, tuple(inputs), tuple(results)))
-        for value in node.outputs:
-            if value in outputs and b.view(value) != b.homes[value]:
-                loops.copy(b, b.homes[value], b.view(value))
+def lower(graph: Graph, options: Options) -> Plan:
+    b = Builder(graph, options)
+    steps = {y: node.steps for node in graph.nodes for y in node.outputs}
+    for value, result, home in zip(graph.outputs, _lower_graph(b, graph), b.outputs, strict=True):
+        b.node = Node(kinds.Reshape(), [value], [value], steps.get(value, []))
+        elementwise.copy(b, home, result)
     return b.finish()
 
 
-def _fits_kernels(node: Node) -> bool:
-    geometry = getattr(node.kind, "geometry", None)
-    if geometry and not Sweep.of(geometry).is_modest:
-        return False
-    return all(v.size and len(v.shape) <= loops.MAX_RANK for v in node.inputs + node.outputs)
+def _lower_graph(b: Builder, graph: Graph, inputs: Sequence[View] = ()) -> list[View]:
+    for node in b.nodes(graph, inputs):
+        _lower_node(b, node)
+    return list(map(b.view, graph.outputs))
 
 
-def _lower_node(b: Builder, node: Node) -> bool:
-    """Whether the node has kernels. If not, nothing is added to the plan."""
-    inputs = [b.view(value) for value in node.inputs]
-    if isinstance(node.kind, kinds.Reference):
-        step = node.kind.step
-        lowering = int8.LOWERINGS.get(step.op.type)
-        return is_built_in(step) and lowering is not None and lowering(b, step.arguments)
-    x = inputs[0]
-    match node.kind:
-        case kinds.Conv() as conv:
-            residual = inputs[1] if len(inputs) > 1 else None
-            weight = split_groups(b.constant(conv.weight), conv.group).transposed(0, 1, 3, 4, 2)
-            f = Filter(weight, b.optional(conv.scale), b.optional(conv.bias), conv.clamp)
-            convolve(b, b.result(over=residual), x, f, Sweep.of(conv.geometry), residual)
-        case kinds.ConvTranspose() as conv if transposed.can_split(conv.geometry):
-            weight = split_groups(b.constant(conv.weight), conv.group).transposed(0, 2, 3, 4, 1)
-            f = Filter(weight, b.optional(conv.scale), b.optional(conv.bias), conv.clamp)
-            for y, part, taps, sweep in transposed.split(b, b.result(), x, weight, conv.geometry):
-                convolve(b, y, part, replace(f, weight=taps), sweep)
-        case kinds.Dense() as dense:
-            layers.dense(b, b.result(), x, dense)
+def _lower_node(b: Builder, node: Node) -> None:
+    operands: list[Any] = list(map(b.optional, node.operands))
+    x, *others = operands or [None]
+    match kind := node.kind:
+        case kinds.Linear():
+            _linear(b, kind, kinds.LinearOperands(*operands))
         case kinds.MatMul():
-            layers.matmul(b, b.result(), *inputs)
-        case kinds.MaxPool(geometry):
-            layers.pool(b, "max_pool", b.result(), x, geometry)
-        case kinds.AveragePool(geometry, count_padding):
-            layers.pool(b, "average_pool", b.result(), x, geometry, count_padding)
-        case kinds.LRN() as lrn:
-            layers.lrn(b, b.result(), x, lrn)
-        case kinds.InstanceNorm() as norm:
-            layers.instance_norm(b, b.result(), x, norm)
-        case kinds.Standardise(epsilon):
-            layers.standardise(b, b.result(), x, epsilon)
-        case kinds.Softmax():
-            layers.softmax(b, b.result(), x)
+            products.matmul(b, b.dense_result(), *operands)
+        case kinds.Attention():
+            products.attention(b, kind, *operands)
 
-        case kinds.Affine(scale, bias, clamp):
-            y = b.result(over=x)
-            loops.emit_map(b, "affine", y, x, b.constant(scale), b.constant(bias), clamp=clamp)
-        case kinds.Binary(function, clamp):
-            loops.emit_map(b, function, b.result(over=x), x, inputs[1], clamp=clamp)
-        case kinds.Select():
-            loops.emit_map(b, "select", b.result(), *inputs)
+        case kinds.Unary(function):
+            elementwise.unary(b, b.result(over=x), x, function)
+        case kinds.Binary(name, activation=activation):
+            over = x if same(x.shape, node.output.shape) else others[0]
+            elementwise.binary(b, name, b.result(over), *operands, activation=activation)
+        case kinds.Affine(activation=activation):
+            elementwise.binary(b, "mul_add", b.result(over=x), *operands, activation=activation)
+        case kinds.Where():
+            elementwise.select(b, b.result(), *operands)
         case kinds.Cast():
-            loops.cast(b, b.result(), x)
-        case kinds.Clamp(clamp):
-            loops.emit_map(b, "clamp", b.result(over=x), x, clamp=clamp)
-        case kinds.Unary("leaky_relu" | "elu" as name, alpha):
-            kernel = "elu" if name == "elu" else "prelu"
-            loops.emit_map(b, kernel, b.result(over=x), x, b.scalar(alpha))
-        case kinds.Unary(name):
-            loops.emit_map(b, name, b.result(over=x), x)
+            elementwise.cast(b, b.result(), x)
 
-        case kinds.Pad(before, _, mode, value):
-            loops.pad(b, b.result(), x, before, mode, value)
-        case kinds.ChannelShuffle(group):
-            _shuffle_channels(b, b.result(), x, group)
+        case kinds.Pool():
+            windows.pool(b, b.result(), x, kind)
+        case kinds.Reduce():
+            axes.reduce(b, x, kind)
+        case kinds.ArgReduce() | kinds.TopK():
+            axes.rank(b, x, kind)
+        case kinds.Softmax(axis):
+            axes.softmax(b, x, axis)
+        case kinds.LayerNorm():
+            normalization.layer_norm(b, kind, *operands)
+        case kinds.GroupNorm():
+            normalization.group_norm(b, kind, *operands)
+        case kinds.LRN():
+            normalization.lrn(b, kind, x)
+        case kinds.Resize(resized):
+            axes.resize(b, x, resized, *others)
+        case kinds.Bags(mean):
+            axes.bags(b, mean, *operands)
+
+        case kinds.Gather():
+            axes.gather(b, x, others[0], kind)
+        case kinds.Pad(before, mode, value):
+            elementwise.pad(b, b.result(), x, before, mode, value)
         case kinds.Concat(axis):
-            _concat(b, b.result(), inputs, axis)
-        case kinds.Take(indices, axis) if len(runs := _runs_of(indices)) <= MOST_RUNS:
-            _concat(b, b.result(), [x.sliced(axis, int(run[0]), len(run)) for run in runs], axis)
+            y, start = b.result(), 0
+            for piece in operands:  # most were written in their place, and then nothing is copied
+                elementwise.copy(b, y.sliced(axis, start, piece.shape[axis]), piece)
+                start += piece.shape[axis]
         case kinds.Slice(starts):
             for axis, (start, count) in enumerate(zip(starts, node.output.shape, strict=True)):
                 x = x.sliced(axis, start, count)
             b.bind(node.output, x)
-        case kinds.Transpose(axes):
-            b.bind(node.output, x.transposed(*axes))
+        case kinds.Transpose(order):
+            b.bind(node.output, x.transposed(*order))
         case kinds.Reshape():
-            b.bind(node.output, loops.reshape(b, x, node.output.shape))
+            if view := x.try_reshape(node.output.shape):
+                b.bind(node.output, view)
+            else:
+                elementwise.copy(b, b.dense_result().reshaped(*x.shape), x)
+        case kinds.Expand():
+            b.bind(node.output, x.broadcast(node.output.shape))
+
+        case kinds.Range(start, step):
+            _count(b, b.dense_result(), start, step)
+        case kinds.Sizes(sizes):
+            y = b.dense_result().reshaped(len(sizes))
+            for index, size in enumerate(sizes):
+                _count(b, y.sliced(0, index, 1), size)
+        case kinds.ReadSizes(symbols):
+            regions.read_sizes(b, x, symbols)
+        case kinds.If():
+            regions.branch(b, kind, _lower_graph)
+        case kinds.Loop():
+            regions.loop(b, kind, _lower_graph)
+        case kinds.Reference() | kinds.Spill():
+            _on_the_host(b, node, operands)
         case _:
-            return False
-    return True
+            raise PlanningError(f"no step does the work of a {kind.name}")
 
 
-def _runs_of(indices: Tensor) -> list[Tensor]:
-    return np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+def _linear(b: Builder, kind: kinds.Linear, operands: Sequence[Any]) -> None:
+    x, weight, scale, bias, residual, gate, slopes = operands
+    scale, bias, slopes = (
+        v and elementwise.with_adjacent_channels(b, v) for v in (scale, bias, slopes)
+    )
+    layer = Layer(weight, scale, bias, residual, gate, slopes, kind.activation, kind.residual_last)
+    y = b.result(over=None if kind.residual_last or len(x.shape) == 5 else residual)
+    match kind:
+        case kinds.Conv(geometry, group):
+            filters = split_groups(weight, group).transposed(0, 1, *range(3, len(x.shape) + 1), 2)
+            convolve_any(b, y, x, layer._replace(weight=filters), geometry)
+        case kinds.ConvTranspose(geometry, group):
+            x = elementwise.with_adjacent_channels(b, x)
+            filters = split_groups(weight, group).transposed(0, 2, 3, 4, 1)
+            for outputs, taps, sweep in transposed.split(y, filters, geometry):
+                convolve(b, outputs, x, layer._replace(weight=taps), sweep)
+        case _:
+            products.dense(b, y, x, layer)
 
 
-def _concat(b: Builder, y: View, pieces: list[View], axis: int) -> None:
-    """Most pieces were written in their place, and then there is nothing to copy."""
-    start = 0
-    for piece in pieces:
-        loops.copy(b, y.sliced(axis, start, piece.shape[axis]), piece)
-        start += piece.shape[axis]
+def _count(b: Builder, y: View, start: int, step: int = 0) -> None:
+    parameters = {"count": y.size, "start": start, "step": step, "type": y.dtype.name}
+    b.emit("range", parameters, [y], 1)
 
 
-def _shuffle_channels(b: Builder, y: View, x: View, group: int) -> None:
-    *pixels, channels = x.shape
-    groups = x.reshaped(*pixels, group, channels // group).transposed(0, 1, 2, 4, 3)
-    loops.copy(b, y.reshaped(*groups.shape), groups)
+def _on_the_host(b: Builder, node: Node, inputs: list[View]) -> None:
+    if isinstance(node.kind, kinds.Reference) and node.kind.step.op.type.startswith("Int8"):
+        from predictor.plan import int8
+
+        if int8.lower(b, node.kind.step):
+            return
+    outputs = tuple(b.bind(value, whole_buffer("host", value)) for value in node.outputs)
+    b.add(Host(node, tuple(inputs), outputs))
+    b.admit([measure.symbol for measure in node.measures])

@@ -1,56 +1,131 @@
-"""What a plan is. Nothing in it depends on the processor that will run it."""
+"""What a plan is. Its sizes may be symbolic, and nothing in it depends on the processor."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from predictor.graph.ir import Node
-from predictor.plan.memory import Buffer, View
+from interpreter.symbolic.scope import Scope
+from interpreter.symbolic.sizes import Size, maximum
+from predictor.ir.graph import Measure, Node
+from predictor.plan.views import Buffer, View
 
-Numbers: TypeAlias = Mapping[str, "int | float | tuple[int, ...] | Numbers"]
+Parameters: TypeAlias = Mapping[str, Any]
+"""A structure of kernels.h: by name, its numbers, the names of its constants, and its arrays and
+structures. Fields that are left out are zero."""
+
+Failure: TypeAlias = Literal["refused", "not_finite"]
 
 
-def named(fields: str, values: tuple[int, ...]) -> Numbers:
+def named(fields: str, values: tuple[object, ...]) -> Parameters:
     return dict(zip(fields.split(), values, strict=True))
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Step:
-    """One call of a kernel in `predictor/kernels`."""
+class Call(NamedTuple):
+    """Run a kernel of `predictor/kernels`."""
 
     node: Node
     kernel: str
-    structure: str
-    """The type of its numbers in kernels.h."""
-    numbers: Numbers
-    """That structure's fields, by name. Those left out are zero."""
+    parameters: Parameters
     operands: tuple[View | None, ...]
     """The kernel gets the address of each view's first element. The result comes first."""
     parts: int
-    """Among how many threads it may be divided."""
+    """Among how many threads it may be divided. With none, it does not run."""
+    failure: Failure = "refused"
+    """What it means if the kernel says that it has failed."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Fallback:
-    """A node that has no kernel, and is left to numpy."""
+class Host(NamedTuple):
+    """Let Python run a node that has no kernel, which gives its own symbols their values."""
 
     node: Node
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
 
-    @property
-    def operands(self) -> tuple[View, ...]:
-        return self.outputs + self.inputs
+
+class Read(NamedTuple):
+    """Give a symbol the value of one int64."""
+
+    symbol: Size
+    source: View
+
+
+class Assign(NamedTuple):
+    """Give some symbols new values, all at once."""
+
+    symbols: tuple[Size, ...]
+    sizes: tuple[int, ...]
+
+
+class Admit(NamedTuple):
+    """These symbols now have their values: check their guards, and make room for their buffers."""
+
+    symbols: tuple[Size, ...]
+
+
+class Branch(NamedTuple):
+    """Take the first block if a size is above zero, and else the second."""
+
+    condition: int
+    then: "Block"
+    otherwise: "Block"
+
+
+class Repeat(NamedTuple):
+    """Take a block for as long as a size is above zero."""
+
+    condition: int
+    body: "Block"
+    most_turns: int
+    """Of this loop and those inside it. A run that needs more is refused."""
+
+
+Step: TypeAlias = Call | Host | Read | Assign | Admit | Branch | Repeat
+
+
+@dataclass(eq=False)
+class Block:
+    steps: list[Step] = field(default_factory=list)
+    guards: list[Size] = field(default_factory=list)
+    """If one of these is negative, the plan is not for this run."""
+
+    def walk(self) -> Iterator[Step]:
+        """Each step, and then those inside it."""
+        for step in self.steps:
+            yield step
+            for block in step if isinstance(step, Branch | Repeat) else ():
+                if isinstance(block, Block):
+                    yield from block.walk()
+
+
+def views_of(step: Step) -> list[View]:
+    match step:
+        case Call():
+            return [view for view in step.operands if view]
+        case Host():
+            return [*step.inputs, *step.outputs]
+        case Read():
+            return [step.source]
+    return []
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    scope: Scope
     inputs: list[View]
     outputs: list[View]
     """Each input and output is the whole of a buffer of its own, in C order."""
-    packing: list[Step]
-    """To be run once. Each fills one packed buffer from constants."""
-    steps: list[Step | Fallback]
+    measures: tuple[Measure, ...]
+    """The symbols that the caller gives their values."""
+    packing: dict[Buffer, Call]
+    """What fills each packed buffer from constants. It need run only once, before the first use."""
+    body: Block
     offsets: dict[Buffer, int]
-    """Where each arena buffer starts, in bytes."""
-    arena_bytes: int
+    """Where each arena buffer starts, in bytes. Each comes after those on which it lies."""
+
+    @property
+    def arena_bytes(self) -> int:
+        return maximum(0, *(start + buffer.room for buffer, start in self.offsets.items()))
+
+    @property
+    def calls(self) -> list[Call]:
+        return [step for step in self.body.walk() if isinstance(step, Call)]

@@ -12,9 +12,8 @@ import pytest
 
 from interpreter.workspace import Workspace
 from netdef.errors import InputError, NetbrewError
-from predictor import stages
-from predictor.backends import native
 from predictor.predictor import Predictor
+from predictor.runtime import library
 from tests.support.nets import BACKENDS, OPTIMISED, assert_close, model_of, normal, op
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
@@ -105,9 +104,9 @@ def test_it_works_after_a_failure(backend):
 
 
 @every_backend
-def test_eight_threads_with_more_shapes_than_plans(backend):
+def test_eight_threads_with_many_shapes(backend):
     model = small_model()
-    xs = [normal(1, 3, 4 + i % (stages.PLANS_KEPT + 2), 5, seed=i) for i in range(64)]
+    xs = [normal(1, 3, 4 + i % 11, 5, seed=i) for i in range(64)]
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(Predictor(model, backend=backend, threads=2).run, xs))
     reference = Predictor(model, backend="reference")
@@ -138,20 +137,18 @@ def test_it_survives_fork(backend):
 
 
 @optimised
-def test_plans_share_their_weights_and_old_ones_go(backend):
+def test_new_sizes_take_no_new_weights(backend):
     predictor = Predictor(small_model(512), backend=backend, threads=1)
     weight_bytes, used = 512 * 512 * 4, []
     predictor.run([X])
     tracemalloc.start()
     try:
-        for size in range(3, 3 + 3 * stages.PLANS_KEPT):
+        for size in range(3, 27):
             predictor.run([normal(1, 3, 3, size)])
             used.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert used[2] < weight_bytes
-    [(stage, _)] = predictor._backend.schedule_for(frozenset("x"), ("y",)).stages
-    assert stage.plan_for.cache_info().currsize == stages.PLANS_KEPT
+    assert max(used) < weight_bytes
 
 
 @every_backend
@@ -173,7 +170,7 @@ def test_a_chain_longer_than_the_recursion_limit(backend):
 
 
 def test_without_the_library_auto_is_numpy_and_native_says_why(monkeypatch):
-    monkeypatch.setattr(native, "missing", lambda: "no compiler was found")
+    monkeypatch.setattr(library, "missing", lambda: "no compiler was found")
     assert Predictor(small_model()).backend == "numpy"
     with pytest.raises(NetbrewError, match="not available: no compiler was found"):
         Predictor(small_model(), backend="native")

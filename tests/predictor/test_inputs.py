@@ -8,16 +8,14 @@ from netbrew import InputError, brew
 from netdef.arguments import make_operator
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
-from predictor.backends import native
+from tests.support.nets import BACKENDS
 from tests.support.single import f32, ramp
 
 ZERO = np.zeros((1, 1), np.float32)
 
 
-@pytest.fixture(params=["reference", "numpy", "native"])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
-    if request.param == "native" and native.missing():
-        pytest.skip(native.missing())
     return request.param
 
 

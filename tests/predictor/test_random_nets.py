@@ -22,7 +22,7 @@ def check_net(seed):
     unusual = (spoiled, net.x[:0], net.x[:, :, ::-2], np.asfortranarray(net.x))[seed % 4]
     reference = Predictor(net.model, backend="reference")
     predictors = [Predictor(net.model, backend=backend, threads=2) for backend in OPTIMISED]
-    for x in net.x, unusual:
+    for x in net.x, unusual, *net.other_sizes(3):
         x.flags.writeable = False
         expected = outcome(reference, x)
         for predictor in predictors:

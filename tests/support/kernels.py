@@ -1,31 +1,36 @@
 """Runs small nets on the C kernels and on the reference, under conditions that expose faults."""
 
-import ctypes
 import os
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 
 from interpreter import executor
-from interpreter.shapes import phantom
 from interpreter.workspace import Workspace
 from netdef.proto import NetDef
-from netdef.tensors import Int8Tensor, array_of
-from predictor.backends import native, native_library
-from predictor.backends.native_library import ABSENT, Job, Place, StepTable, Team
-from predictor.graph.optimise import static_graph
+from netdef.tensors import array_of
+from predictor.frontend.observations import Observations
+from predictor.frontend.tracing import trace
+from predictor.passes.pipeline import optimise
 from predictor.plan import builder
+from predictor.plan.builder import Options
 from predictor.plan.lower import lower
-from predictor.plan.steps import Step
+from predictor.runtime import library, native, packing
+from predictor.runtime.native import NativeCompiler
+from predictor.runtime.numpy_backend import NumpyExecutable
+from predictor.runtime.running import Run
 from tests.support.nets import op
 
 
 def _variants():
     if paths := os.environ.get("NETBREW_TEST_LIBRARIES"):  # checks/ builds others
-        return [native_library.open_library(Path(path))[0] for path in paths.split(os.pathsep)]
-    return [] if native.missing() else native_library.variants()
+        return [library.open_library(Path(path))[0] for path in paths.split(os.pathsep)]
+    return [] if library.missing() else library.variants()
 
 
 VARIANTS = _variants()
@@ -36,35 +41,55 @@ def normal(rng, *shape):
     return rng.standard_normal(shape, np.float32)
 
 
-def _stand_in(blob):
-    array = phantom(array_of(blob).shape, array_of(blob).dtype)
-    return Int8Tensor(array, blob.scale, blob.zero_point) if isinstance(blob, Int8Tensor) else array
+def graph_of(ops, inputs, weights=None, outputs=("y",), open_sizes=True):
+    steps = [executor.Step(each, position) for position, each in enumerate(ops)]
+    return optimise(trace(steps, weights or {}, inputs, outputs, open_sizes=open_sizes).graph)
+
+
+def names(graph):
+    """The kinds of the nodes, less the changes of layout at the edges."""
+    found = " ".join(node.kind.name for node in graph.nodes)
+    return found.removeprefix("Transpose ").removesuffix(" Transpose")
+
+
+def run(executable, arrays, timings=None):
+    return executable.run(arrays, Run(executor.Environment(), Observations(), timings))
 
 
 class Case:
     """A net whose result is the blob y."""
 
     def __init__(self, ops, inputs, weights=None, outputs=("y",)):
-        weights = weights or {}
         self.arrays = [array_of(blob) for blob in inputs.values()]
-        phantoms = {name: _stand_in(blob) for name, blob in inputs.items()}
-        self.graph = static_graph(map(executor.Step, ops), weights, phantoms, outputs)
-
+        self._net = ops, inputs, weights, outputs
         workspace = Workspace()
-        workspace.update({**inputs, **weights})
+        workspace.update({**inputs, **(weights or {})})
         workspace.run(NetDef(op=ops))
         self.expected = [array_of(workspace[name]) for name in outputs]
 
+    @cached_property
+    def graph(self):
+        return graph_of(*self._net)
+
+    def fixed_plan(self, threads=1):
+        return lower(graph_of(*self._net, open_sizes=False), Options(threads))
+
     def check(self, *kernels, tolerance=1e-5, winograd=True):
-        """These kernels are used, and each variant matches the reference, whole and in parts."""
+        """These kernels are used, and each variant matches the reference, whole and in parts.
+        So does the numpy back end."""
+        timings = []
         with mock.patch.object(builder, "GRAIN", 1):
-            plan = lower(self.graph, threads=3, winograd=winograd)
-        assert all(isinstance(step, Step) for step in plan.steps)
-        used = {step.kernel for step in plan.steps}
-        assert used >= set(kernels)
-        for variant in VARIANTS:
-            for team in None, Team(variant.library, 1):
-                self.compare(run_apart(plan, self.arrays, variant, team), tolerance, variant.name)
+            plan = lower_apart(self.graph, Options(3, winograd))
+        with mock.patch.object(native, "lower", lambda *_: plan), unwritten_memory_as_nan():
+            for variant in VARIANTS:
+                executable = NativeCompiler(Options(3, winograd), variant)(self.graph)
+                # With no team a call has one part. A team of one runs its parts in turn.
+                for team in SimpleNamespace(address=None), library.Team(variant.library, 1):
+                    executable.compiler.team, executable._idle = team, []
+                    self.compare(run(executable, self.arrays, timings), tolerance, variant.name)
+        self.compare(run(NumpyExecutable(self.graph), self.arrays), max(tolerance, 1e-5), "numpy")
+        used = {timing.kernel for timing in timings}
+        assert used >= set(kernels) and "reference" not in used
         return used
 
     def compare(self, results, tolerance=1e-5, note=""):
@@ -73,32 +98,25 @@ class Case:
             np.testing.assert_allclose(result, expected, tolerance, tolerance, err_msg=note)
 
 
-def run_apart(plan, inputs, variant, team):
-    """Each buffer is an allocation of its own, so that a sanitizer sees any access beyond it, and
-    starts as NaN, so that a read of what was never written shows in the result."""
-    memory = {view.buffer: array.copy() for view, array in zip(plan.inputs, inputs, strict=True)}
-    steps = plan.packing + plan.steps
-    for view in (view for step in steps for view in step.operands if view):
-        buffer = view.buffer
-        if buffer.constant is not None:
-            memory[buffer] = buffer.constant.copy()
-        elif buffer not in memory:
-            memory[buffer] = np.full(buffer.nbytes, 255, np.uint8).view(buffer.dtype)
+def lower_apart(graph, options):
+    """Each buffer is an allocation of its own, so that a sanitizer sees any access beyond it."""
+    plan = lower(graph, options)
+    for buffer in plan.offsets:
+        buffer.role = "variable"
+    plan.offsets.clear()
+    return plan
 
-    block = {buffer: index for index, buffer in enumerate(memory)}
 
-    def place(view):
-        return Place(block[view.buffer], view.offset * view.dtype.itemsize) if view else ABSENT
+@contextmanager
+def unwritten_memory_as_nan():
+    def allocate(nbytes):
+        return np.full(nbytes, 255, np.uint8)
 
-    table = StepTable(variant, len(steps))
-    for index, step in enumerate(steps):
-        table.put(index, step, list(map(place, step.operands)))
-    blocks = (ctypes.c_void_p * len(memory))(*(array.ctypes.data for array in memory.values()))
-    job = Job(variant.address, *map(ctypes.addressof, (table.steps, blocks)), team and team.address)
-    done = 0
-    while done < len(steps):
-        done = variant.library.nb_run(ctypes.addressof(job), done, len(steps))
-    return [memory[view.buffer].reshape(view.shape) for view in plan.outputs]
+    with (
+        mock.patch.object(native, "allocate", allocate),
+        mock.patch.object(packing.Packer, "take", staticmethod(allocate)),
+    ):
+        yield
 
 
 def random_case(seed):

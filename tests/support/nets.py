@@ -6,7 +6,7 @@ from netdef.arguments import make_operator
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef
-from predictor.backends.choice import installed_backends
+from predictor.runtime.choice import installed_backends
 
 BACKENDS = installed_backends()
 OPTIMISED = BACKENDS[1:]

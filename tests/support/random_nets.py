@@ -30,6 +30,13 @@ class RandomNet:
         outputs = dict.fromkeys([self.images[-1], self.any_image(), *self.results])
         self.model = model_of(self.ops, self.used_weights(), outputs, ["x"])
 
+    def other_sizes(self, count):
+        """Inputs with other batches and sides, which the net may refuse."""
+        for _ in range(count):
+            shape = [self.pick(size, self.between(1, 2 * size)) for size in self.x.shape]
+            shape[self.axis] = self.x.shape[self.axis]
+            yield self.rng.standard_normal(shape, np.float32)
+
     def used_weights(self):
         return {name: self.weights[name] for op in self.ops for name in op.input if name[0] == "w"}
 
@@ -134,6 +141,12 @@ class RandomNet:
             ("Dropout", {"is_test": 1}),
             ("Copy", {}),
             ("Softsign", {}),
+            ("NanCheck", {}),
+            ("ReduceMean", {"axes": [self.between(0, 3)]}),
+            ("ReduceMax", {"axes": [1, 2]}),
+            ("UpsampleBilinear", {"width_scale": 2.0, "height_scale": 1.5}),
+            ("Softmax", {"axis": self.between(1, 3)}),
+            ("Tile", {"tiles": 2, "axis": self.between(0, 3)}),
             ("ResizeNearest", {"width_scale": 1.5}),
             ("ChannelShuffle", {"group": self.groups(x)}),
             ("LRN", {"size": self.pick(1, 3, 5), "alpha": 0.1, "beta": 0.75}),

@@ -35,7 +35,8 @@ typedef enum {
     MODEL_NOT_WEIGHTS,
     MODEL_OTHER_WEIGHTS,
     MODEL_DAMAGED_WEIGHTS,
-    MODEL_NOT_INITIALISED
+    MODEL_NOT_INITIALISED,
+    MODEL_BAD_INPUT
 } model_status;
 
 /* Your threads. `run` calls task(job, 0) ... task(job, parts - 1), in any order and on any

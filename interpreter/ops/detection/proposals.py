@@ -17,11 +17,19 @@ from interpreter.ops.detection.boxes import (
 from interpreter.ops.detection.suppression import best_first, suppress
 from interpreter.registry import operator
 from interpreter.schema import Floats, FloatTensor, IntTensor
-from interpreter.shapes import like_input, phantom
+from interpreter.shapes import Count, like_input, phantom
 from netdef.tensors import Tensor
 
 
-@operator("GenerateProposals", "GenerateProposalsCPP")
+def _proposed_shape(
+    scores: Tensor, deltas: Tensor, im_info: Tensor, anchors: Tensor, *, count: Count
+) -> tuple[Tensor, Tensor]:
+    check_rank(anchors, 2, "its anchors")
+    regions = count()
+    return phantom((regions, 1 + anchors.shape[1]), scores.dtype), phantom((regions,), scores.dtype)
+
+
+@operator("GenerateProposals", "GenerateProposalsCPP", shape=_proposed_shape)
 def GenerateProposals(
     scores: FloatTensor,
     deltas: FloatTensor,
@@ -149,7 +157,22 @@ class Pyramid:
         return Pyramid(roi_min_level, roi_max_level, *canonical, int(legacy_plus_one))
 
 
-@operator
+def _collected_shape(*regions_then_scores: Tensor, count: Count) -> Tensor:
+    return phantom((count(), 5), regions_then_scores[0].dtype)
+
+
+def _distributed_shape(rois: Tensor, *, pyramid: Pyramid, count: Count) -> list[Tensor]:
+    levels = range(pyramid.lowest, pyramid.highest + 1)
+    shares = [_collected_shape(rois, count=count) for _ in levels]
+    return [*shares, phantom(rois.shape[:1], np.int32)]
+
+
+def _redistributed_shape(*inputs: Tensor, pyramid: Pyramid, count: Count) -> list[Tensor]:
+    rois = _collected_shape(*inputs, count=count)
+    return [rois, *_distributed_shape(rois, pyramid=pyramid, count=count)]
+
+
+@operator(shape=_collected_shape)
 def CollectRpnProposals(*regions_then_scores: FloatTensor, collection: Collection) -> Tensor:
     """Merge the regions that each level proposes, best first."""
     levels = collection.levels
@@ -163,7 +186,7 @@ def CollectRpnProposals(*regions_then_scores: FloatTensor, collection: Collectio
     return collected
 
 
-@operator
+@operator(shape=_distributed_shape)
 def DistributeFpnProposals(rois: FloatTensor, *, pyramid: Pyramid) -> tuple[Tensor, ...]:
     """Share regions among the levels by size; the last output restores their order."""
     if rois.ndim != 2 or rois.shape[1] != 5:
@@ -175,7 +198,7 @@ def DistributeFpnProposals(rois: FloatTensor, *, pyramid: Pyramid) -> tuple[Tens
     return *(rois[levels == n] for n in range(pyramid.lowest, pyramid.highest + 1)), restore
 
 
-@operator
+@operator(shape=_redistributed_shape)
 def CollectAndDistributeFpnRpnProposals(
     *regions_then_scores: FloatTensor, collection: Collection, pyramid: Pyramid
 ) -> tuple[Tensor, ...]:

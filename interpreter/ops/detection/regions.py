@@ -85,7 +85,7 @@ def pooled_shape(x: Tensor, rois: Tensor, *, bins: Bins, order: Order = "NCHW") 
     check_rank(x, 4)
     check_rank(rois, 2, "its regions")
     channels = channels_first(x, order).shape[1]
-    return in_order(phantom((len(rois), channels, bins.rows, bins.columns), x.dtype), order)
+    return in_order(phantom((rois.shape[0], channels, bins.rows, bins.columns), x.dtype), order)
 
 
 def regions_of(x: Tensor, rois: Tensor, box_size: int = UPRIGHT) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ import numpy as np
 from interpreter.ops.detection.boxes import ROTATED, UPRIGHT, overlaps
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
+from interpreter.shapes import Count, phantom
 from netdef.tensors import Tensor
 
 _BLOCK = 128  # boxes compared at once, so that the work stops soon after enough are kept
@@ -110,7 +111,21 @@ class Suppression:
         return np.array(kept, np.intp), scores[kept]
 
 
-@operator
+def _detected_shape(
+    scores: Tensor, boxes: Tensor, splits: Tensor | None = None, *, rotated: bool, count: Count
+) -> tuple[Tensor, ...]:
+    found, images = count(), 1 if splits is None else splits.size
+    return (
+        phantom((found,), scores.dtype),
+        phantom((found, ROTATED if rotated else UPRIGHT), boxes.dtype),
+        phantom((found,)),
+        phantom((images,)),
+        phantom((found,), np.int32),
+        phantom((images, _as_table(scores, "scores").shape[1]), np.int32),
+    )
+
+
+@operator(shape=_detected_shape)
 def BoxWithNMSLimit(
     scores: FloatTensor,
     boxes: FloatTensor,

@@ -31,10 +31,9 @@ def refusal(model, folder, **options):
     return str(caught.value)
 
 
-def test_every_kernel_of_the_catalog_is_found_in_one_file():
-    names = re.findall(r"ENTRY\((\w+)\),", kernels.source("catalog.h"))
-    files = kernels.includes(kernels.source("catalog.h"))
-    assert sorted(name for file in files for name in kernels.defined_in(file)) == sorted(names)
+def test_every_kernel_of_the_catalog_stands_under_its_file():
+    for name, kernel in kernels.kernels().items():
+        assert re.search(rf"\b{name}\b", kernels.source(kernel.file)), name
 
 
 def test_the_runtime_chooses_among_every_variant():
@@ -53,16 +52,16 @@ def test_only_the_kernels_in_use_are_copied_and_unchanged(tmp_path):
 
 @pytest.mark.parametrize(
     "blocker",
-    [op("Sin", "h", "i"), op("Unique", "h", "i"), op("Mystery", "h", "i")],
+    [op("NanCheck", "h", "i"), op("Unique", "h", "i"), op("Mystery", "h", "i")],
     ids=["without a kernel", "of no fixed shape", "unknown"],
 )
 def test_operators_without_kernels_are_listed_at_once(tmp_path, blocker):
-    ops = [op("Cos", "x", "a"), op("Relu", "a", "b"), op("Cos", "b", "c")]
+    ops = [op("NormalizeL1", "x", "a"), op("Relu", "a", "b"), op("NormalizeL1", "b", "c")]
     ops += [op("Cast", "c", "h", to=2 if blocker.type == "Unique" else 1), blocker]
-    ops += [op("Negative", "i", "y"), op("Log", "x", "unused")]
+    ops += [op("Negative", "i", "y"), op("NanCheck", "x", "unused")]
     message = refusal(model_of(ops), tmp_path, shapes={"x": [4]})
-    assert re.findall(r"^  (\w+):", message, re.M) == sorted(["Cos", "Negative", blocker.type])
-    assert "Cos: 2, the first of which writes 'a'" in message
+    assert re.findall(r"^  (\w+):", message, re.M) == sorted(["NormalizeL1", blocker.type])
+    assert "NormalizeL1: 2, the first of which writes 'a'" in message
 
 
 def test_by_products_are_left_out(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.kernels import Case, needs_library, normal
+from tests.support.kernels import Case, names, needs_library, normal
 from tests.support.nets import op
 
 pytestmark = needs_library
@@ -125,7 +125,9 @@ def test_fully_connected(seed):
     rows, inputs, outputs = seed // 2 + 1, int(rng.integers(64, 200)), int(rng.integers(1, 50))
     weights = {"w": normal(rng, outputs, inputs) / inputs**0.5, "b": normal(rng, outputs)}
     ops = [op("FC", "x w b"), op("Relu", "y")][: 1 + seed % 2]
-    Case(ops, {"x": normal(rng, rows, inputs)}, weights).check("fc" if rows < 3 else "conv")
+    Case(ops, {"x": normal(rng, rows, inputs)}, weights).check(
+        "dot_products" if rows < 3 else "conv"
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -136,4 +138,48 @@ def test_batches_of_matrix_products_with_few_rows(seed):
         "a": normal(rng, 2, 3, m, k),
         "b": normal(rng, 2, 3, *((n, k) if transposed else (k, n))),
     }
-    Case([op("BatchMatMul", "a b", trans_b=transposed)], feeds).check("fc")
+    Case([op("BatchMatMul", "a b", trans_b=transposed)], feeds).check(
+        "dot_products" if transposed and m < 3 else "matmul"
+    )
+
+
+@pytest.mark.parametrize("dilation", [2, 5, 12])
+@pytest.mark.parametrize(("inputs", "group"), [(24, 1), (1, 24)])
+def test_wide_dilations_whose_taps_lie_in_the_padding(inputs, group, dilation):
+    window = {"dilation": dilation, "pad": dilation}
+    conv_case(
+        np.random.default_rng(dilation), inputs, inputs, [9, 17], [3, 3], group, **window
+    ).check()
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("kind", ["Conv", "MaxPool", "AveragePool"])
+def test_windows_of_one_axis_and_of_three(kind, seed):
+    rng, rank = np.random.default_rng(seed), [1, 3][seed % 2]
+    kernel, channels = rng.integers(1, 4, rank), int(rng.integers(1, 20))
+    window = {
+        "kernels": kernel.tolist(),
+        "strides": rng.integers(1, 3, rank).tolist(),
+        "pads": rng.integers(0, np.tile(kernel, 2)).tolist(),
+    }
+    x, weights = normal(rng, 2, channels, *rng.integers(3, 8, rank)), {}
+    if kind == "Conv":
+        window["group"] = group = [1, 1, channels][seed % 3]
+        weights["w"] = normal(rng, channels, channels // group, *kernel) / 8
+        weights["b"] = normal(rng, channels)
+    ops = [op(kind, " ".join(["x", *weights]), **window), op("Tanh", "y")]
+    Case(ops, {"x": x}, weights).check()
+
+
+@pytest.mark.parametrize("kind", ["Swish", "Gelu", "HardSigmoid", "Elu", "Sin", "PRelu"])
+@pytest.mark.parametrize(("side", "group"), [(1, 1), (3, 1), (3, 40), (7, 40)])
+def test_each_kernel_applies_an_activation(side, group, kind):
+    rng = np.random.default_rng(0)
+    weights = {"w": normal(rng, 40, 40 // group, side, side) / 16, "slopes": normal(rng, 40)}
+    ops = [
+        op("Conv", "x w", kernel=side, group=group, pad=side // 2),
+        op(kind, "y slopes" if kind == "PRelu" else "y"),
+    ]
+    case = Case(ops, {"x": normal(rng, 1, 40, 17, 19)}, weights)
+    assert names(case.graph) == "Conv"
+    case.check()

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from netdef.tensors import Int8Tensor
-from predictor.plan.lower import lower
-from predictor.plan.steps import Fallback
+from predictor.plan.steps import Host
 from tests.support.kernels import Case, needs_library
 from tests.support.nets import op
 
@@ -70,7 +69,7 @@ def test_ties_round_as_in_the_reference(ratio):
 def test_a_ratio_that_qnnpack_refuses_is_left_to_the_reference():
     rng = np.random.default_rng(0)
     case = layer(rng, "Int8FC", quantised(rng, 2, 3), quantised(rng, 4, 3), 4, Y_scale=1e-5)
-    assert [type(step) for step in lower(case.graph).steps] == [Fallback]
+    assert Host in map(type, case.fixed_plan().body.steps)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -6,27 +6,8 @@ from tests.support.nets import op
 
 pytestmark = needs_library
 
-SPECIAL = np.array(
-    [
-        np.nan,
-        np.inf,
-        -np.inf,
-        0,
-        -0.0,
-        1e-30,
-        -1e-30,
-        1e-4,
-        -1e-4,
-        20,
-        -20,
-        88,
-        -88,
-        89,
-        -200,
-        3e38,
-    ],
-    np.float32,
-)
+SIZES = [np.inf, 0.0, 1e-30, 1e-4, 20, 88]
+SPECIAL = np.float32([np.nan, 89, -200, 3e38, *SIZES, *np.negative(SIZES)])
 
 
 def image(rng, least=1, most=12):
@@ -70,7 +51,7 @@ def test_instance_normalisation(seed):
     rng = np.random.default_rng(seed)
     x = image(rng, least=3) + 5
     weights = {"s": normal(rng, x.shape[1]), "b": normal(rng, x.shape[1])}
-    Case([op("InstanceNorm", "x s b")], {"x": x}, weights).check("instance_norm")
+    Case([op("InstanceNorm", "x s b")], {"x": x}, weights).check("group_norm")
 
 
 @pytest.mark.parametrize("columns", [1, 3, 16, 37, 1500])
@@ -80,7 +61,7 @@ def test_layer_normalisation(columns):
     x[0, 0, -1] = np.nan
     weights = {"s": normal(rng, columns), "b": normal(rng, columns)}
     norm = op("LayerNorm", "x s b", "y mean std", axis=2, elementwise_affine=True)
-    Case([norm], {"x": x}, weights).check("standardise")
+    Case([norm], {"x": x}, weights).check("layer_norm")
     Case([op("ReduceMean", "x", axes=[-1])], {"x": x}).check()
 
 
@@ -99,7 +80,7 @@ def test_products_of_matrices_that_are_packed_in_each_run(seed):
     a, b = (
         x.swapaxes(-1, -2).copy() if f else x for x, f in zip((a, b), flips.values(), strict=True)
     )
-    Case([op("BatchMatMul", "a b", **flips)], {"a": a, "b": b}).check("pack_conv", "conv")
+    Case([op("BatchMatMul", "a b", **flips)], {"a": a, "b": b}).check("matmul")
 
 
 def test_gelu_by_tanh():
@@ -109,7 +90,9 @@ def test_gelu_by_tanh():
 
 @pytest.mark.parametrize(
     "kind",
-    ["Relu", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Exp", "Abs", "Sqrt", "Sqr", "Erf", "Gelu"],
+    """Relu LeakyRelu Elu Selu Sigmoid Tanh Exp Abs Sqrt Sqr Erf Gelu Swish Mish Softplus Softsign
+    HardSigmoid ThresholdedRelu Log Log1p Rsqrt Reciprocal Cbrt Cube Floor Ceil Sign Negative Sin
+    Cos Tan Asin Acos Atan Sinh Cosh""".split(),  # noqa: SIM905
 )
 def test_functions_of_one_number(kind):
     x = np.concatenate([SPECIAL, normal(np.random.default_rng(0), 301) * 5])
@@ -121,7 +104,7 @@ def test_functions_of_one_number(kind):
 def test_functions_of_two_numbers(kind):
     a, b = (grid.copy() for grid in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):
-        Case([op(kind, "a b")], {"a": a, "b": b}).check(f"map_{kind.lower()}", tolerance=0)
+        Case([op(kind, "a b")], {"a": a, "b": b}).check("arithmetic", tolerance=0)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -135,7 +118,7 @@ def test_broadcasting_and_transposing(seed):
         op("Sub", "t b"),
         op("Relu", "y"),
     ]
-    Case(ops, {"a": a.transpose(axes).copy(), "b": b}).check("map_sub", tolerance=0)
+    Case(ops, {"a": a.transpose(axes).copy(), "b": b}).check("arithmetic", tolerance=0)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -144,7 +127,7 @@ def test_arithmetic_for_each_channel(seed):
     x = image(rng)
     weights = {name: rng.random(x.shape[1], np.float32) + 0.5 for name in "sbmvp"}
     ops = [op("SpatialBN", "x s b m v", is_test=1), op("PRelu", "y p")]
-    Case(ops, {"x": x}, weights).check("map_affine", "map_prelu")
+    Case(ops, {"x": x}, weights).check("arithmetic")
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -166,7 +149,7 @@ def test_few_channels_over_many_pixels(width):
     rng = np.random.default_rng(0)
     weights = {"p": normal(rng, 3)}
     ops = [op("PRelu", "x p", order="NHWC"), op("AffineChannel", "y p p", order="NHWC")]
-    Case(ops, {"x": normal(rng, 1, 34, width, 3)}, weights).check("map_prelu", "map_affine")
+    Case(ops, {"x": normal(rng, 1, 34, width, 3)}, weights).check("arithmetic")
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32])
@@ -183,9 +166,7 @@ def test_integers_are_reordered_and_cast(dtype):
 def test_floats_are_packed_into_bytes():
     x = normal(np.random.default_rng(0), 1, 3, 5, 7) * 200
     pack = op("BRGNCHWCToPackedInt8BGRAStylizerDeprocess", "x mean")
-    Case([pack], {"x": x}, {"mean": np.array([1, 99, 200], "f")}).check(
-        "float_to_byte", tolerance=0
-    )
+    Case([pack], {"x": x}, {"mean": np.array([1, 99, 200], "f")}).check("convert", tolerance=0)
 
 
 def test_an_lstm_cell_keeps_the_state_of_ended_sequences():
@@ -193,4 +174,17 @@ def test_an_lstm_cell_keeps_the_state_of_ended_sequences():
     feeds = {"h": normal(rng, 1, 3, 9), "c": normal(rng, 1, 3, 9), "gates": normal(rng, 1, 3, 36)}
     feeds |= {"lengths": np.array([1, 2, 3], np.int32), "t": np.array([1], np.int32)}
     cell = op("LSTMUnit", "h c gates lengths t", "y state")
-    Case([cell], feeds, outputs=("y", "state")).check("map_select")
+    Case([cell], feeds, outputs=("y", "state")).check("select")
+
+
+@pytest.mark.parametrize(("group", "channels"), [(1, 5), (4, 12), (8, 160)])
+def test_group_normalisation(group, channels):
+    rng = np.random.default_rng(group)
+    weights = {"s": normal(rng, channels), "b": normal(rng, channels)}
+    ops = [op("GroupNorm", "x s b", group=group), op("Swish", "y")]
+    Case(ops, {"x": normal(rng, 2, channels, 7, 9) + 3}, weights).check("group_norm")
+
+
+@pytest.mark.parametrize("bounds", [{"min": 0.0}, {"max": 0.0}, {}, {"min": -np.inf, "max": 1.0}])
+def test_a_clip_with_an_open_side_treats_infinity_as_the_reference_does(bounds):
+    Case([op("Clip", "x", **bounds)], {"x": SPECIAL}).check(tolerance=0)

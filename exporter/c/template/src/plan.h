@@ -6,13 +6,13 @@ enum { @kernels@KERNELS };
 static const header expected = {
     @header@};
 
-static const struct numbers {
+static const struct parameters {
 @fields@
-} numbers = {
-@numbers@
+} parameters = {
+@parameters@
 };
 
-#define AT(field) offsetof(struct numbers, field)
+#define AT(field) offsetof(struct parameters, field)
 
 static const planned_call packing[] = {
 @packing@

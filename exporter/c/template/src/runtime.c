@@ -24,10 +24,11 @@ enum {
     BLOCKS = OUTPUT + MODEL_OUTPUT_COUNT
 };
 
-/* An nb_step with no pointer in it, which would have to be written when the program is loaded. */
+/* It has no pointer in it, which would have to be written when the program is loaded. */
 typedef struct {
-    uint16_t kernel, parts; /* a list ends with no parts */
-    uint32_t numbers;       /* bytes from the start of `numbers` */
+    uint8_t kernel, refuses; /* whether the run stops if the kernel fails */
+    uint16_t parts;          /* a list ends with no parts */
+    uint32_t parameters;     /* bytes from the start of `parameters` */
     uint16_t blocks[NB_MAX_OPERANDS];
     uint32_t offsets[NB_MAX_OPERANDS];
 } planned_call;
@@ -45,12 +46,12 @@ typedef struct {
 /* ---- Running calls ---- */
 
 /* Each writes its form of the plan's kernels into an array. */
-void model_baseline(nb_entry *), model_avx2(nb_entry *), model_avx512(nb_entry *);
+void model_baseline(nb_kernel **), model_avx2(nb_kernel **), model_avx512(nb_kernel **);
 
 typedef struct {
-    nb_entry kernels[KERNELS + 1];
+    nb_kernel *kernels[KERNELS + 1], *kernel;
     char *blocks[BLOCKS];
-    nb_step step;
+    nb_call call;
 } job;
 
 static int best_level(void) {
@@ -71,24 +72,25 @@ static void choose_kernels(job *j, int level) {
 
 static void run_part(void *argument, int part) {
     const job *j = argument;
-    nb_run_part(j->kernels, &j->step, j->blocks, part, j->step.parts);
+    nb_call call = j->call;
+    call.part = part;
+    j->kernel(&call);
 }
 
-static void run_calls(job *j, const planned_call *call, const model_threads *threads) {
+static model_status run_calls(job *j, const planned_call *call, const model_threads *threads) {
     int most = threads && threads->count > 1 ? threads->count : 1;
     for (; call->parts; call++) {
+        volatile int failed = 0;
         int parts = call->parts < most ? call->parts : most;
-        j->step = (nb_step){.kernel = call->kernel,
-                            .parts = parts,
-                            .numbers = (const char *)&numbers + call->numbers,
-                            .operand_count = NB_MAX_OPERANDS};
-        for (int i = 0; i < NB_MAX_OPERANDS; i++) {
-            j->step.operands[i].block = call->blocks[i] == ABSENT ? -1 : call->blocks[i];
-            j->step.operands[i].offset = call->offsets[i];
-        }
+        j->kernel = j->kernels[call->kernel];
+        j->call = (nb_call){(const char *)&parameters + call->parameters, {NULL}, 0, parts, &failed};
+        for (int i = 0; i < NB_MAX_OPERANDS; i++)
+            if (call->blocks[i] != ABSENT) j->call.operands[i] = j->blocks[call->blocks[i]] + call->offsets[i];
         if (parts > 1) threads->run(threads->context, run_part, j, parts);
         else run_part(j, 0);
+        if (failed && call->refuses) return MODEL_BAD_INPUT;
     }
+    return MODEL_OK;
 }
 
 /* ---- The weights file ---- */
@@ -152,8 +154,7 @@ model_status model_run(const void *packed, void *arena, const void *const inputs
     for (int i = 0; i < MODEL_INPUT_COUNT; i++) j.blocks[INPUT + i] = (char *)inputs[i];
     for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) j.blocks[OUTPUT + i] = outputs[i];
     choose_kernels(&j, done.level);
-    run_calls(&j, running, threads);
-    return MODEL_OK;
+    return run_calls(&j, running, threads);
 }
 
 const char *model_explain(model_status status) {
@@ -163,6 +164,7 @@ const char *model_explain(model_status status) {
         [MODEL_OTHER_WEIGHTS] = "these weights belong to another model",
         [MODEL_DAMAGED_WEIGHTS] = "the weights are cut short or damaged",
         [MODEL_NOT_INITIALISED] = "the packed memory has not been initialised",
+        [MODEL_BAD_INPUT] = "an index is out of range, or an integer is divided by zero",
     };
     return (size_t)status < sizeof sentences / sizeof *sentences ? sentences[status] : "unknown";
 }

@@ -1,0 +1,202 @@
+"""The operators that run other nets, as regions."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from interpreter.executor import Program, Step
+from interpreter.ops.control import is_unchanging
+from interpreter.symbolic.sizes import Size, maximum
+from netdef.dataflow import free_blobs, optional_reads, writes, written_blobs
+from netdef.limits import limits
+from predictor.frontend.regions import Blobs, branch, loop
+from predictor.frontend.tracer import UNTYPED, Tracer
+from predictor.frontend.translation import NoKernel, need
+from predictor.ir.graph import BOOL, INT32, INT64, INTEGERS, Value
+from predictor.ir.writer import Writer
+
+if TYPE_CHECKING:
+    from interpreter.ops.recurrent import Recurrence
+
+
+def trace_control(tracer: Tracer, step: Step) -> None:
+    """Raises NoKernel, having changed nothing, if the whole operator must run on the reference."""
+    blobs, elements = {name: tracer[name] for name in writes(step.op)}, tracer.trace.elements
+    nodes, known = len(tracer.nodes), len(elements)
+    try:
+        TRACERS[step.op.type](tracer, step)
+    except NoKernel:
+        tracer.blobs.update(blobs)
+        del tracer.nodes[nodes:]
+        while len(elements) > known:
+            elements.popitem()
+        raise
+
+
+def _typed(tracer: Tracer, name: str) -> Value:
+    if not (value := tracer[name]):
+        raise NoKernel(UNTYPED)
+    return value
+
+
+def _condition(tracer: Tracer, name: str) -> Value:
+    value = _typed(tracer, name)
+    need(value.dtype in INTEGERS and value.size == 1, "its condition is not one bool")
+    return value
+
+
+def _writer(tracer: Tracer, step: Step) -> Writer:
+    return Writer([step], next(iter(step.outputs), step.op.type), tracer.nodes)
+
+
+def _run(tracer: Tracer, program: Program | None, results: Sequence[str]) -> Blobs:
+    tracer.run(program.steps if program else [], results)
+    return {name: tracer[name] for name in results}
+
+
+def _if(tracer: Tracer, step: Step) -> None:
+    need(all(map(tracer.__getitem__, step.inputs)), UNTYPED)
+    condition, written = _condition(tracer, step.inputs[0]), writes(step.op)
+    then, otherwise = step.arguments["then_net"], step.arguments["else_net"]
+    results = [name for name in written if tracer.is_needed(name)]
+    if condition.constant is not None:
+        taken = then if condition.constant.item() else otherwise
+        tracer.run(taken.steps if taken else [], results)
+        return
+    sides = (
+        lambda inner: _run(inner, then, results),
+        lambda inner: _run(inner, otherwise, results),
+    )
+    tracer.blobs.update(dict.fromkeys(written) | branch(tracer, step, condition, *sides))
+
+
+def _while(tracer: Tracer, step: Step) -> None:
+    need(all(map(tracer.__getitem__, step.inputs)), UNTYPED)
+    body, test, name = step.arguments["loop_net"], step.arguments["cond_net"], step.inputs[0]
+    steps = [*body.steps, *(test.steps if test else [])]
+    ops, written = [each.op for each in steps], writes(step.op)
+    need(not is_unchanging(name, ops), "nothing changes its condition")
+    read = {name, *free_blobs(ops), *(n for op in ops for n in optional_reads(op))}
+    kept = [n for n in written if n in read or tracer.is_needed(n)]
+    tracer.run(test.steps if test else [], [name, *kept])
+
+    def turn(inner: Tracer, number: Size, carried: Blobs) -> tuple[Value, Blobs, list[Value]]:
+        inner.blobs.update(carried)
+        inner.run(steps, [name, *kept])
+        return _condition(inner, name), {n: inner[n] for n in kept}, []
+
+    first = {n: tracer[n] for n in kept}
+    last, _ = loop(tracer, step, _condition(tracer, name), None, first, turn)
+    tracer.blobs.update(dict.fromkeys(written) | last)
+
+
+def _run_privately(inner: Tracer, program: Program, results: Sequence[str]) -> list[Value]:
+    """For a net whose blobs are its own, and so must stay out of the run's environment."""
+    inner.run(program.steps, results)
+    need(all(inner.blobs.values()), "its net writes a blob whose type is not known beforehand")
+    return [_typed(inner, name) for name in results]
+
+
+def _onnx_while(tracer: Tracer, step: Step) -> None:
+    given, body, w = step.arguments, step.arguments["body"], _writer(tracer, step)
+    most, condition, *initial = (_typed(tracer, name) for name in step.inputs)
+    count = given["num_loop_carried_deps"]
+    initial = initial if count < 0 else initial[:count]
+    takes, gives = body.net.external_input[: 2 + len(initial)], list(body.net.external_output)
+    fits = len(takes) == 2 + len(initial) and len(step.outputs) < len(gives) > len(initial)
+    need(fits and (given["has_trip_count"] or given["has_cond"]), "its body does not suit it")
+    need(
+        condition.size == 1 and most.dtype.kind == "i" and most.size == 1, "its inputs are unusual"
+    )
+    trips = maximum(tracer.sizes_in(step, 0, most)[0], 0) if given["has_trip_count"] else None
+    always = w.number(True, BOOL)
+    names = [f"{step.outputs[:1]}/{i}" for i in range(1 + len(initial))]
+
+    def turn(inner: Tracer, number: Size, carried: Blobs) -> tuple[Value, Blobs, list[Value]]:
+        need(all(carried.values()), "what it carries changes its type")
+        counter = inner.holding(step, number, INT64, ())
+        inner.blobs.update(zip(takes, [counter, *carried.values()], strict=True))
+        test = gives[0] if gives[0] in {*takes, *written_blobs(body.net.op)} else takes[1]
+        again, *results = _run_privately(inner, body, [test, *gives[1:]])
+        need(again.size == 1 and again.dtype in INTEGERS, "its condition is not one bool")
+        again = _writer(inner, step).reshaped(again, (1,))
+        last: Blobs = dict(zip(names, [again, *results], strict=False))
+        return again if given["has_cond"] else always, last, results[len(initial) :]
+
+    first: Blobs = dict(zip(names, [w.reshaped(condition, (1,)), *initial], strict=True))
+    test = _condition(tracer, step.inputs[1]) if given["has_cond"] else always
+    last, stacks = loop(tracer, step, test, trips, first, turn)
+    # With no turn, Caffe2 gives another type and rank.
+    need(all(stack.shape[0] for stack in stacks), "it has no turn")
+    joined = [
+        w.reshaped(s, s.shape[:1] + s.shape[2:]) if s.shape[1:2] == (1,) else s for s in stacks
+    ]
+    tracer.blobs.update(zip(step.outputs, [*list(last.values())[1:], *joined], strict=False))
+
+
+def _recurrent_network(tracer: Tracer, step: Step) -> None:
+    """The usual form: a step reads each state's last row, and writes its next one."""
+    r: Recurrence = step.arguments["recurrence"]
+    inputs, w = [_typed(tracer, name) for name in step.inputs], _writer(tracer, step)
+    need(inputs[0].rank >= 2, "its sequence has no batch axis")
+    steps, batch = inputs[0].shape[:2]
+    reads = [link for link in r.reads if link.outer in r.states and link not in r.writes]
+    sequences = [link for link in r.reads if link.outer not in r.states]
+    written = {link.outer: link.inner for link in r.writes}
+    is_usual = (
+        all((link.offset, link.window) == (0, 1) for link in reads)
+        and all((link.offset, link.window) == (1, 1) for link in r.writes)
+        and len(r.writes) == len(written) == len(r.states)
+        and not {*written.values(), *r.states} & set(free_blobs(r.program.net.op))
+        and all(source in r.states for source, _ in r.results.values())
+        and all(0 <= position < len(inputs) for position in r.states.values())
+    )
+    need(is_usual, "its links are unusual")
+    need(0 < steps <= limits.iterations, "it has no steps, or too many")
+    first = {name: _initial(w, inputs[position], batch) for name, position in r.states.items()}
+    outers = [_typed(tracer, link.outer) for link in sequences]
+    for link, outer in zip(sequences, outers, strict=True):
+        rows = steps - 1 + link.offset + link.window
+        need(
+            outer.rank and link.offset >= 0 < link.window and rows <= outer.shape[0],
+            "a link is too long",
+        )
+
+    def turn(inner: Tracer, number: Size, states: Blobs) -> tuple[Value, Blobs, list[Value]]:
+        own = _writer(inner, step)
+        inner.blobs[r.timestep] = inner.holding(step, number, INT32, (1,))
+        inner.blobs.update((link.inner, states[link.outer]) for link in reads)
+        for link, outer in zip(sequences, outers, strict=True):
+            window = own.sliced(inner.capture(outer), 0, number + link.offset, link.window)
+            inner.blobs[link.inner] = window
+        results = _run_privately(inner, r.program, [written[name] for name in states])
+        for state, result in zip(first.values(), results, strict=True):
+            need((state.dtype, state.size) == (result.dtype, result.size), "a state changes")
+        new = [own.reshaped(y, x.shape) for x, y in zip(first.values(), results, strict=True)]
+        return always, dict(zip(states, new, strict=True)), new
+
+    always = w.number(True, BOOL)
+    _, stacks = loop(tracer, step, always, steps, dict(first), turn)
+    found = {}
+    for (name, state), stack in zip(first.items(), stacks, strict=True):
+        found[name] = w.concat([state, w.reshaped(stack, (steps, *state.shape[1:]))], 0)
+    for name, (source, row) in r.results.items():
+        start = row if row >= 0 else steps + 1 + row
+        need(0 <= start <= steps + 1, "an output lies outside its history")
+        found[name] = w.sliced(found[source], 0, start, steps + 1 - start)
+    need(all(n in found or not tracer.is_needed(n) for n in step.outputs), "its scope is read")
+    tracer.blobs.update((name, found.get(name)) for name in step.outputs)
+
+
+def _initial(w: Writer, state: Value, batch: int) -> Value:
+    """A state as [1, batch, size]."""
+    leading = state.shape[:-1]
+    need(state.rank and leading in ((), (batch,), (1, batch)), "an initial state is unusual")
+    return w.expanded(state, (1, batch, state.shape[-1]))
+
+
+TRACERS = {
+    "If": _if,
+    "While": _while,
+    "ONNXWhile": _onnx_while,
+    "RecurrentNetwork": _recurrent_network,
+}

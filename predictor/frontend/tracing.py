@@ -1,0 +1,58 @@
+"""Where tracing starts: a net's weights become constants, and its inputs get symbolic sizes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from interpreter.executor import Step
+from interpreter.shapes import is_phantom
+from netdef.limits import check_size
+from netdef.tensors import Blob, array_of
+from predictor.frontend.observations import Observations, holds_sizes, type_of
+from predictor.frontend.tracer import Trace, Tracer, measures, value_of
+from predictor.ir.graph import Graph, Value
+
+
+class Traced(NamedTuple):
+    graph: Graph
+    inputs: list[str]
+    outputs: list[str]
+    """The names of the graph's. Any other blob is in the run's environment."""
+
+
+def trace(
+    steps: Sequence[Step],
+    weights: Mapping[str, Blob],
+    inputs: Mapping[str, Blob],
+    outputs: Sequence[str],
+    observations: Observations | None = None,
+    *,
+    open_sizes: bool = True,
+) -> Traced:
+    """Raises an operator's own error if it would refuse these inputs, which may be phantoms.
+
+    With `open_sizes`, their sizes are only hints, apart from those of zero.
+    """
+    state = Trace(observations or Observations())
+    tracer, symbols = Tracer(state), list[int]()
+    tracer.blobs.update((name, value_of(w, name)) for name, w in weights.items() if type_of(w))
+    tracer.blobs.update(dict.fromkeys(inputs))
+    values: dict[str, Value] = {}
+    for name, blob in inputs.items():
+        if kind := type_of(blob):
+            array = array_of(blob)
+            is_open = open_sizes and name not in weights
+            shape = [state.scope.symbol(n, low=1) if n and is_open else n for n in array.shape]
+            symbols += shape
+            value = Value(check_size(shape, kind.dtype), kind.dtype, None, kind.quantisation, name)
+            tracer.blobs[name] = values[name] = value
+            if holds_sizes(blob) and not is_phantom(blob):
+                state.examples[value] = array
+    graph = Graph(state.scope, list(values.values()), tracer.nodes, guards=state.scope.guards)
+    graph.measures, state.first_late = measures(symbols, graph.inputs), len(state.scope.atoms)
+    with np.errstate(all="ignore"):
+        tracer.run(steps, outputs)
+    results = {name: result for name in outputs if (result := tracer[name])}
+    graph.outputs = list(results.values())
+    return Traced(graph, list(values), list(results))

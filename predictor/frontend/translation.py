@@ -1,0 +1,131 @@
+"""The table of translations from operators to nodes.
+
+A translation takes an `Emitter` and the step's inputs, which its shape rule has checked. It returns
+the first outputs, or says why the step has to stay on the reference.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from interpreter.executor import Step
+from interpreter.symbolic.sizes import hint
+from netdef.tensors import Shape, Tensor
+from predictor.ir.graph import FLOAT32, Node, Value
+from predictor.ir.kinds import Kind
+from predictor.ir.writer import Writer, permuted
+
+Result: TypeAlias = Value | list[Value]
+Translation = TypeVar("Translation", bound=Callable[..., Result])
+
+MOST_AXES = 8
+_FAMILIES = ("cells", "elementwise", "images", "layers", "moving", "reductions", "stylizer")
+
+
+class NoKernel(Exception):
+    """Why an operator, as it is used here, runs on the reference."""
+
+
+def need(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise NoKernel(otherwise)
+
+
+@dataclass(kw_only=True)
+class Emitter(Writer):
+    outputs: list[Value]
+    """What the step's shape rule says of its outputs."""
+    elements_of: Callable[[Value], Tensor | None]
+    blob: Callable[[str], Value | None]
+
+    @property
+    def operator(self) -> str:
+        return self.steps[0].op.type
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.steps[0].arguments
+
+    def __getitem__(self, argument: str) -> Any:
+        return self.arguments[argument]
+
+    @property
+    def shape(self) -> Shape:
+        return self.outputs[0].shape
+
+    def known(self, setting: Value) -> list[Any]:
+        """The elements of an input: numbers, or symbolic sizes."""
+        if (elements := self.elements_of(setting)) is None:
+            raise NoKernel(f"its input {setting.name!r} is not a constant")
+        return list(elements.ravel().tolist())
+
+    def on_channels_last(self, kind: Kind, x: Value, *others: Value | None) -> Value:
+        """Add a node that takes channels on the last axis, whatever the step's order."""
+        if self.arguments.get("order") == "NHWC":
+            return self.node(kind, x, *others, shape=self.shape)
+        there, back = (0, *range(2, x.rank), 1), (0, x.rank - 1, *range(1, x.rank - 1))
+        y = self.node(kind, self.transposed(x, there), *others, shape=permuted(self.shape, there))
+        return self.transposed(y, back)
+
+    def per_channel(self, values: Value, rank: int) -> Value:
+        """One number, or one for each channel, shaped to broadcast against an image."""
+        trailing = 0 if self.arguments.get("order") == "NHWC" else max(rank - 2, 0)
+        return self.reshaped(values, (values.size, *[1] * trailing)[:rank])
+
+
+class _Entry(NamedTuple):
+    function: Callable[..., Result]
+    types: Collection[np.dtype[Any]]
+    takes_empty: bool
+
+
+_TABLE: dict[str, _Entry] = {}
+
+
+def translates(
+    *names: str, types: Collection[np.dtype[Any]] = (FLOAT32,), takes_empty: bool = False
+) -> Callable[[Translation], Translation]:
+    """`types` are those that the first input may have. `takes_empty` is about any input."""
+
+    def register(function: Translation) -> Translation:
+        _TABLE.update(dict.fromkeys(names, _Entry(function, types, takes_empty)))
+        return function
+
+    return register
+
+
+def is_built_in(step: Step) -> bool:
+    """A user may register an operator under a name that we know."""
+    return step.operator.function.__module__.startswith("interpreter.ops.")
+
+
+def has_translation(step: Step) -> bool:
+    if not _TABLE.keys() >= {"Conv", "Relu", step.op.type}:
+        for family in _FAMILIES:
+            import_module(f"predictor.frontend.ops.{family}")
+    return step.op.type in _TABLE and is_built_in(step)
+
+
+def translate(
+    step: Step,
+    inputs: list[Value],
+    outputs: list[Value],
+    elements_of: Callable[[Value], Tensor | None],
+    blob: Callable[[str], Value | None],
+) -> tuple[list[Value], list[Node]]:
+    """The first outputs, and the nodes that make them. Raises NoKernel."""
+    need(has_translation(step) and outputs, "it has no kernel")
+    function, types, takes_empty = _TABLE[step.op.type]
+    for x in inputs[:1]:
+        need(x.dtype in types and not x.quantisation, f"it has no kernel for {x.dtype}")
+    need(all(x.rank <= MOST_AXES for x in inputs + outputs), f"it has over {MOST_AXES} axes")
+    for size in [] if takes_empty else [size for x in inputs for size in x.shape]:
+        # A kernel does nothing if its output is empty, so it is enough that both are so together.
+        if not hint(size) and (type(size) is int or hint(outputs[0].size)):
+            need(size, "an input is empty")
+    emitter = Emitter([step], step.outputs[0], outputs=outputs, elements_of=elements_of, blob=blob)
+    result = function(emitter, *inputs)
+    return [result] if isinstance(result, Value) else list(result), emitter.nodes

@@ -1,1 +1,0 @@
-"""A net for inputs of fixed shapes, in SSA form, and the passes that simplify it."""

@@ -1,0 +1,142 @@
+/* Runs a plan: works out its sizes in registers, checks them, and calls its kernels.
+ * predictor/plan/program.py writes the instructions, and reads the declarations here. */
+#ifndef NB_MACHINE_H
+#define NB_MACHINE_H
+
+#include <string.h>
+
+#include "kernels.h"
+
+enum { NB_MAX_PARAMETER_BYTES = 512 };
+
+/* `result`, `a` and `b` are registers, unless it says otherwise. */
+enum {
+    NB_DO_ADD, NB_DO_MULTIPLY, NB_DO_MIN, NB_DO_MAX,
+    NB_DO_DIVIDE,  /* rounds down, and gives 0 for a divisor of 0 */
+    NB_DO_SCALE,   /* a times the float whose bits are in b */
+    NB_DO_LOAD,    /* the int64 that lies b bytes into the block a */
+    NB_DO_GUARD,   /* stops unless a is 0 or more */
+    NB_DO_MATCH,   /* stops unless a and b are equal */
+    NB_DO_REQUIRE, /* refuses unless a is 0 or more */
+    NB_DO_SKIP,    /* goes to the instruction `result`, unless a is above 0 */
+    NB_DO_RESERVE, /* asks for the block a to have b bytes; if `result`, with what it holds now */
+    NB_DO_CALL,    /* runs the invocation a */
+    NB_DO_HOST,    /* asks the host to run its step a */
+    NB_DO_STOP
+};
+
+/* Why a run has come back. After the first three it can go on. */
+enum {
+    NB_PAUSED, NB_NEEDS_MEMORY, NB_NEEDS_HOST,
+    NB_DONE, NB_OTHER_SIZES, NB_REFUSED, NB_NOT_FINITE
+};
+
+typedef struct {
+    int32_t operation, result, a, b;
+} nb_instruction;
+
+/* A field of some parameters, by its offset in bytes, and the register that has its value. */
+typedef struct {
+    int32_t field, source;
+} nb_patch;
+
+typedef struct {
+    int32_t kernel, parts;
+    int32_t failure;                /* what to come back with if the kernel fails */
+    int32_t parameters, bytes;      /* where they start among all the plan's, and their size */
+    int32_t first_patch, end_patch;
+    int32_t blocks[NB_MAX_OPERANDS]; /* negative for an absent operand */
+    int32_t offsets[NB_MAX_OPERANDS];
+} nb_invocation;
+
+typedef struct {
+    const nb_entry *variant;
+    const nb_instruction *instructions;
+    const nb_invocation *invocations;
+    const nb_patch *patches;
+    const char *parameters;
+    idx *registers;
+    char **blocks;
+    const idx *capacities; /* of the blocks */
+    idx next;              /* instruction */
+} nb_machine;
+
+/* Runs all parts of a call. Returns whether the run should pause. */
+typedef int nb_dispatch(void *context, idx invocation, nb_kernel *kernel, nb_call *call);
+
+static inline idx nb_floor_divide(idx a, idx b) {
+    if (b == 0 || b == -1) return b ? (idx)(0 - (size_t)a) : 0;
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static inline idx nb_scale(idx a, idx bits) {
+    float factor;
+    memcpy(&factor, &(int32_t){(int32_t)bits}, sizeof factor);
+    float product = (float)a * factor, most = (float)(PTRDIFF_MAX / 2);
+    return (idx)(product > -most && product < most ? product : most);
+}
+
+/* Returns NB_DONE if the run can go straight on. */
+static inline int nb_invoke(const nb_machine *m, idx number, nb_dispatch *dispatch, void *context) {
+    const nb_invocation *i = &m->invocations[number];
+    _Alignas(idx) char parameters[NB_MAX_PARAMETER_BYTES];
+    volatile int failed = 0;
+    nb_call call = {parameters, {NULL}, 0, m->registers[i->parts], &failed};
+    if (call.parts <= 0) return NB_DONE;
+
+    memcpy(parameters, m->parameters + i->parameters, i->bytes);
+    for (const nb_patch *p = m->patches + i->first_patch; p < m->patches + i->end_patch; p++)
+        memcpy(parameters + p->field, &m->registers[p->source], sizeof(idx));
+    for (int k = 0; k < NB_MAX_OPERANDS; k++) /* an empty block may be NULL */
+        if (i->blocks[k] >= 0)
+            call.operands[k] = (void *)((uintptr_t)m->blocks[i->blocks[k]] + m->registers[i->offsets[k]]);
+    int pauses = dispatch(context, number, m->variant[i->kernel].kernel, &call);
+    return failed ? i->failure : pauses ? NB_PAUSED : NB_DONE;
+}
+
+/* From the instruction `next` on. The one that it comes back from is then just before `next`. */
+static inline int nb_execute(nb_machine *m, nb_dispatch *dispatch, void *context) {
+    for (idx *r = m->registers;;) {
+        const nb_instruction i = m->instructions[m->next++];
+        int64_t loaded;
+        int status;
+        switch (i.operation) {
+        case NB_DO_ADD:
+            if (__builtin_add_overflow(r[i.a], r[i.b], &r[i.result])) return NB_OTHER_SIZES;
+            break;
+        case NB_DO_MULTIPLY:
+            if (__builtin_mul_overflow(r[i.a], r[i.b], &r[i.result])) return NB_OTHER_SIZES;
+            break;
+        case NB_DO_MIN: r[i.result] = r[i.a] < r[i.b] ? r[i.a] : r[i.b]; break;
+        case NB_DO_MAX: r[i.result] = r[i.a] > r[i.b] ? r[i.a] : r[i.b]; break;
+        case NB_DO_DIVIDE: r[i.result] = nb_floor_divide(r[i.a], r[i.b]); break;
+        case NB_DO_SCALE: r[i.result] = nb_scale(r[i.a], r[i.b]); break;
+        case NB_DO_LOAD:
+            memcpy(&loaded, m->blocks[i.a] + r[i.b], sizeof loaded);
+            if (__builtin_add_overflow(loaded, 0, &r[i.result])) return NB_OTHER_SIZES;
+            break;
+        case NB_DO_GUARD:
+            if (r[i.a] < 0) return NB_OTHER_SIZES;
+            break;
+        case NB_DO_MATCH:
+            if (r[i.a] != r[i.b]) return NB_OTHER_SIZES;
+            break;
+        case NB_DO_REQUIRE:
+            if (r[i.a] < 0) return NB_REFUSED;
+            break;
+        case NB_DO_SKIP:
+            if (r[i.a] <= 0) m->next = i.result;
+            break;
+        case NB_DO_RESERVE:
+            if (r[i.b] > m->capacities[i.a]) return NB_NEEDS_MEMORY;
+            break;
+        case NB_DO_CALL:
+            if ((status = nb_invoke(m, i.a, dispatch, context)) != NB_DONE) return status;
+            break;
+        case NB_DO_HOST: return NB_NEEDS_HOST;
+        default: return NB_DONE;
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,1 @@
+"""The back ends: what runs a net, a graph or a plan."""

@@ -1,0 +1,161 @@
+"""For the numpy and native back ends: tracing a net once, and again if a guard fails."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from interpreter.executor import Environment, Program
+from netdef.errors import FallbackWarning
+from netdef.limits import limits
+from netdef.tensors import Blob, array_of
+from predictor.frontend.observations import Observations, type_of
+from predictor.frontend.tracing import Traced, trace
+from predictor.ir.graph import Graph
+from predictor.passes.pipeline import optimise
+from predictor.profiling import Layer, Timing, layers_of
+from predictor.runtime.reference import Reference, result_in
+from predictor.runtime.running import Executable, OtherSizes, Refused, Run
+
+KINDS_OF_CALL_KEPT = 8
+"""Calls are of one kind if they feed and want the same blobs, with the same types and ranks."""
+GRAPHS_KEPT = 8
+"""For each kind. It needs another only where the net does other things for other sizes."""
+
+_MOST_ATTEMPTS = 4
+_MOST_LESSONS = 16
+
+
+class _Compiled(NamedTuple):
+    traced: Traced
+    executable: Executable
+
+
+class _Cache:
+    """The graphs for one kind of call, with the last that was used first."""
+
+    def __init__(self, *kind: object) -> None:
+        self.observations = Observations()
+        self.graphs: tuple[_Compiled, ...] = ()
+        self.lessons = 0
+
+    def put_first(self, compiled: _Compiled) -> None:
+        others = (each for each in self.graphs if each is not compiled)
+        self.graphs = (compiled, *others)[:GRAPHS_KEPT]
+
+    def learn_since(self, version: int) -> bool:
+        """Drop the graphs, if better ones can be traced now. Says whether it did."""
+        if self.observations.version == version or self.lessons >= _MOST_LESSONS:
+            return False
+        self.graphs, self.lessons = (), self.lessons + 1
+        return True
+
+
+class Optimised:
+    def __init__(
+        self,
+        program: Program,
+        weights: Mapping[str, Blob],
+        folder: Path | None,
+        compiler: Callable[[Graph], Executable],
+    ) -> None:
+        self._program, self._weights, self._folder = program, weights, folder
+        self._loose = {name: blob for name, blob in weights.items() if not type_of(blob)}
+        self._compiler = compiler
+        self._cache_for = lru_cache(KINDS_OF_CALL_KEPT)(_Cache)
+
+    def run(
+        self, feeds: Mapping[str, Blob], wanted: tuple[str, ...], layers: list[Layer] | None = None
+    ) -> list[Blob]:
+        try:
+            return self._run(self._cache(feeds, wanted), feeds, wanted, layers)
+        except Exception as error:
+            if isinstance(error, Refused) and error.step in self._program.steps and error.__cause__:
+                raise error.__cause__ from error.__cause__.__cause__
+            reason = f"{type(error).__name__}: {error}"
+        # Nearly always the inputs are at fault, and the reference says how.
+        results = Reference(self._program, self._weights, self._folder).run(feeds, wanted, layers)
+        message = f"this call ran on the reference, since it could not be optimised ({reason})"
+        warnings.warn(message, FallbackWarning, stacklevel=3)
+        return results
+
+    def graph_for(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> Traced:
+        """What a call like this one runs, once a run has shown what the rules cannot tell."""
+        cache = self._cache(feeds, wanted)
+        with suppress(Refused):
+            self._run(cache, feeds, wanted, [])
+        return cache.graphs[0].traced if cache.graphs else self._trace(cache, feeds, wanted)
+
+    def _cache(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> _Cache:
+        """A graph takes as given the sizes of weights, and any size of zero."""
+        kind = []
+        for name, blob in feeds.items():
+            shape = getattr(array_of(blob), "shape", ())
+            is_fixed = 0 in shape or name in self._weights
+            given = is_fixed and tuple(
+                [size if name in self._weights else size > 0 for size in shape]
+            )
+            kind.append((name, type_of(blob), given))
+        return self._cache_for(wanted, limits.tensor_bytes, limits.iterations, *kind)
+
+    def _trace(self, cache: _Cache, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> Traced:
+        traced = trace(self._program.steps, self._weights, feeds, wanted, cache.observations)
+        return traced._replace(graph=optimise(traced.graph))
+
+    def _run(
+        self,
+        cache: _Cache,
+        feeds: Mapping[str, Blob],
+        wanted: tuple[str, ...],
+        layers: list[Layer] | None,
+    ) -> list[Blob]:
+        observations, candidates, attempts = cache.observations, cache.graphs, 0
+        while candidates or attempts < _MOST_ATTEMPTS:
+            if candidates:
+                compiled, candidates = candidates[0], candidates[1:]
+            else:
+                attempts += 1
+                observations.loops_misbehave |= attempts == _MOST_ATTEMPTS
+                traced = self._trace(cache, feeds, wanted)
+                compiled = _Compiled(traced, self._compiler(traced.graph))
+            if not cache.graphs or cache.graphs[0] is not compiled:
+                cache.put_first(compiled)
+            version = observations.version
+            timings: list[Timing] | None = None if layers is None else []
+            try:
+                results = self._results(compiled, feeds, wanted, observations, timings)
+            except OtherSizes as other:
+                observations.note_symbols(compiled.traced.graph.scope, other.symbols)
+                cache.learn_since(version)
+                continue
+            if cache.learn_since(version) and layers is not None:  # a profile is of what lasts
+                candidates, attempts = (), 0
+                continue
+            if layers is not None:
+                layers += layers_of(timings or ())
+            return results
+        raise RuntimeError("its sizes change in ways that no graph holds")
+
+    def _results(
+        self,
+        compiled: _Compiled,
+        feeds: Mapping[str, Blob],
+        wanted: tuple[str, ...],
+        observations: Observations,
+        timings: list[Timing] | None,
+    ) -> list[Blob]:
+        graph, inputs, outputs = compiled.traced
+        blobs = {**self._loose, **feeds}
+        arrays = [array_of(blobs.pop(name)) for name in inputs]
+        run = Run(Environment(blobs, folder=self._folder), observations, timings)
+        results = compiled.executable.run(arrays, run)
+        own = {
+            name: y.as_blob(x) for name, y, x in zip(outputs, graph.outputs, results, strict=True)
+        }
+        returned = []
+        for name in wanted:
+            returned.append(own.pop(name) if name in own else result_in(blobs, name))
+            blobs[name] = returned[-1]
+        return returned

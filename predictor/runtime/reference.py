@@ -1,0 +1,50 @@
+"""The interpreter as a back end: the net as written, with values freed after their last use."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from interpreter.executor import Environment, Program, Step
+from netdef.dataflow import optional_reads, reads, writes
+from netdef.errors import OperatorError
+from netdef.tensors import Blob, detached
+from predictor.profiling import Layer, layer_of
+
+
+class Reference:
+    def __init__(self, program: Program, weights: Mapping[str, Blob], folder: Path | None) -> None:
+        self._program, self._weights, self._folder = program, weights, folder
+        last_use = {
+            name: step
+            for step in program.steps
+            for name in (*reads(step.op), *optional_reads(step.op), *writes(step.op))
+        }
+        self._finished: dict[Step, list[str]] = defaultdict(list)
+        for name, step in last_use.items():
+            self._finished[step].append(name)
+
+    def run(
+        self, feeds: Mapping[str, Blob], wanted: tuple[str, ...], layers: list[Layer] | None = None
+    ) -> list[Blob]:
+        blobs = {**self._weights, **feeds}
+        kept, start = set(wanted), time.perf_counter()
+
+        def after(step: Step) -> None:
+            nonlocal start
+            for name in self._finished.get(step, ()):
+                if name not in kept:
+                    blobs.pop(name, None)
+            if layers is not None:
+                earlier, start = start, time.perf_counter()
+                layers.append(layer_of([step], "reference", start - earlier))
+
+        self._program.run(Environment(blobs, folder=self._folder), after)
+        return [result_in(blobs, name) for name in wanted]
+
+
+def result_in(blobs: Mapping[str, Blob], name: str) -> Blob:
+    """A copy that is the caller's to keep."""
+    if name not in blobs:
+        raise OperatorError(f"the net did not write its output {name!r}")
+    return detached(blobs[name])

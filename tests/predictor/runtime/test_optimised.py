@@ -1,0 +1,133 @@
+"""When a net is traced, and what happens if it cannot be optimised."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from interpreter import registry
+from netdef.errors import FallbackWarning, NetbrewError
+from netdef.proto import NetDef
+from predictor.predictor import Predictor
+from predictor.runtime import optimised
+from tests.support.nets import OPTIMISED, assert_close, model_of, normal, op
+
+pytestmark = pytest.mark.parametrize("backend", OPTIMISED)
+
+WEIGHTS = {
+    "w": normal(8, 8, 3, 3) / 8,
+    "table": normal(20, 8),
+    "dense": normal(8, 8),
+    "b": normal(8),
+}
+
+
+def traces(ops, backend, calls, weights=WEIGHTS):
+    """How often the net is traced for these calls, whose answers are checked."""
+    model = model_of(ops, weights)
+    predictor, reference = (Predictor(model, backend=name) for name in (backend, "reference"))
+    with mock.patch.object(optimised, "trace", wraps=optimised.trace) as trace:
+        for feeds in calls:
+            assert_close(predictor.run(feeds), reference.run(feeds))
+    return trace.call_count
+
+
+def test_images_of_any_size_share_one_trace(backend):
+    ops = [
+        op("Conv", "x w", kernel=3, stride=2, pad=1),
+        op("MaxPool", "y", kernel=2, stride=2),
+        op("ResizeNearest", "y", width_scale=2.0, height_scale=1.5),
+        op("Conv", "y w", kernel=3, pad=1),
+        op("Reshape", "y", "y old", shape=[0, 8, -1]),
+        op("Softmax", "y", axis=2),
+    ]
+    shapes = np.random.default_rng(0).integers([1, 8, 3, 3], [4, 9, 50, 50], (12, 4))
+    assert traces(ops, backend, ({"x": normal(*shape)} for shape in shapes)) == 1
+
+
+def test_sentences_of_any_length_share_one_trace(backend):
+    ops = [
+        op("Shape", "ids", "shape"),
+        op("Gather", "shape second", "length"),
+        op("Range", "length", "positions"),
+        op("Gather", "table ids", "t"),
+        op("Gather", "table positions", "p"),
+        op("Add", "t p", "t"),
+        op("FC", "t dense b", "t", axis=2),
+        op("BatchMatMul", "t t", "scores", trans_b=1),
+        op("Softmax", "scores", "scores", axis=2),
+        op("BatchMatMul", "scores t"),
+    ]
+    calls = ({"ids": np.arange(2 * n).reshape(2, n) % 20} for n in (5, 1, 20, 2, 13))
+    assert traces(ops, backend, calls, WEIGHTS | {"second": np.array(1)}) == 1
+
+
+def test_sizes_that_broadcast_in_two_ways_get_a_graph_each(backend):
+    calls = [[normal(n), normal(m)] for n, m in [(4, 4), (4, 1), (7, 7), (9, 1), (2, 2)]]
+    assert traces([op("Add", "p q")], backend, calls) == 2
+
+
+def test_a_count_that_depends_on_the_data_is_a_size_like_another(backend):
+    ops = [op("BooleanMask", "x keep", "t"), op("FC", "t dense b")]
+    calls = ({"x": normal(9, 8), "keep": np.arange(9) < n} for n in (3, 9, 1, 5))
+    assert traces(ops, backend, calls) == 1
+
+
+def test_a_shape_that_is_an_input_is_read_in_each_run(backend):
+    calls = ({"x": normal(24), "shape": np.array([n, 24 // n])} for n in (2, 3, 6, 12))
+    assert traces([op("Reshape", "x shape", "y old"), op("Softmax", "y")], backend, calls) == 1
+
+
+def test_an_operator_without_a_rule_is_watched_once(backend, monkeypatch):
+    monkeypatch.setitem(registry._OPERATORS, "EveryOther", None)
+    registry.operator("EveryOther")(lambda x: x[::2])
+    ops = [op("EveryOther", "x", "t"), op("FC", "t dense b")]
+    assert traces(ops, backend, ([normal(n, 8)] for n in (4, 9, 1, 6))) == 2
+    layers = Predictor(model_of(ops, WEIGHTS), backend=backend).profile([normal(4, 8)])
+    assert [x.operators for x in layers if x.kernel == "reference"] == [("EveryOther",)]
+
+
+def test_a_loop_whose_blob_grows_is_traced_once(backend):
+    test = op("GT", "turns zero", "more")
+    body = [
+        op("Tanh", "y", "t"),
+        op("Concat", "y t", "y sizes", axis=0),
+        op("Sub", "turns one", "turns"),
+    ]
+    ops = [op("Copy", "x"), test, op("While", "more", "y", loop_net=NetDef(op=[*body, test]))]
+    calls = ({"x": normal(rows, 3), "turns": np.array(n)} for rows, n in [(1, 3), (2, 0), (5, 6)])
+    assert traces(ops, backend, calls, {"zero": np.array(0), "one": np.array(1)}) == 1
+
+
+def test_a_branch_that_is_not_taken_may_refuse_the_sizes(backend):
+    branches = {
+        "then_net": NetDef(op=[op("FC", "x dense b")]),
+        "else_net": NetDef(op=[op("Tanh", "x")]),
+    }
+    ops = [op("If", "test", "y", **branches)]
+    calls = [{"x": normal(2, n), "test": np.array(n == 8)} for n in (8, 5, 8, 3)]
+    assert traces(ops, backend, calls) == 1
+    with pytest.raises(NetbrewError, match="FC"):
+        Predictor(model_of(ops, WEIGHTS), backend=backend).run(calls[1] | {"test": np.array(True)})
+
+
+def test_a_fault_of_the_optimiser_s_is_a_warning_and_the_right_answer(backend):
+    predictor = Predictor(model_of([op("Relu", "x")]), backend=backend)
+    with (
+        mock.patch.object(optimised, "optimise", side_effect=KeyError("a bug")),
+        pytest.warns(FallbackWarning, match="ran on the reference.*a bug"),
+    ):
+        assert predictor.run([[-1.0, 2.0]])[0].tolist() == [0, 2]
+
+
+def test_without_winograd_a_huge_input_spoils_only_its_own_windows(backend):
+    model = model_of([op("Conv", "x w", kernel=3, pad=1)], {"w": normal(64, 64, 3, 3) / 24})
+    x = normal(1, 64, 40, 40)
+    x[0, :, 21, 21] = -1e9
+    [expected] = Predictor(model, backend="reference").run([x])
+    errors = {}
+    for winograd in True, False:
+        [y] = Predictor(model, backend=backend, winograd=winograd).run([x])
+        y[..., 20:23, 20:23] = expected[..., 20:23, 20:23]
+        errors[winograd] = np.abs(y - expected).max()
+    assert errors[False] < 1e-4 < errors[True] < 1e9 * 1e-4

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from netbrew.data.records import parse_example, read_records
 from netdef.arguments import make_operator
 from netdef.errors import NetbrewError
-from netdef.formats import minidb, npz
+from netdef.formats import lmdb, lmdb_pages, minidb, npz
 from netdef.formats.checkpoints import parse_checkpoint, write_checkpoint
 from netdef.formats.metanet import Keys, describe_model, unpack_model
 from netdef.init_net import InitNet
@@ -40,6 +40,8 @@ def check_weight_reader(data: bytes) -> None:
     except DecodeError:
         return
     theirs = NetDef.FromString(data)
+    skimmed = InitNet.skim(io.BytesIO(data)).outline
+    assert [list(op.output) for op in skimmed.op] == [list(op.output) for op in theirs.op]
     assert list(map(_canonical, ours.op)) == list(map(_canonical, theirs.op))
 
 
@@ -67,7 +69,7 @@ def either_nets() -> list[bytes]:
 
 
 def check_minidb(data: bytes) -> None:
-    blobs = parse_checkpoint(minidb.parse(io.BytesIO(data), "fuzzed"), "fuzzed")
+    blobs = dict(parse_checkpoint(minidb.parse(io.BytesIO(data), "fuzzed"), "fuzzed"))
     if Keys.META_NET_DEF in blobs:
         Model(*unpack_model(blobs, "fuzzed"))
 
@@ -83,10 +85,21 @@ def minidbs() -> list[bytes]:
         return [path.read_bytes() for path in paths]
 
 
+def check_lmdb(data: bytes) -> None:
+    list(lmdb_pages.parse(io.BytesIO(data), "fuzzed"))
+
+
+def lmdbs() -> list[bytes]:
+    """A branch, two leaves, and a value with pages of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        lmdb.write(Path(folder), [(b"%d" % n, bytes(900 + 5000 * (n == 3))) for n in range(7)])
+        return [Path(folder, lmdb.DATA_FILE).read_bytes()]
+
+
 def check_npz(data: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "fuzzed.npz").write_bytes(data or b"\0")
-        npz.read(Path(folder, "fuzzed.npz"))
+        dict(npz.read(Path(folder, "fuzzed.npz")))
 
 
 def archives() -> list[bytes]:

@@ -21,13 +21,14 @@ TARGETS = {
     "nets": Target(parsers.check_nets, parsers.either_nets),
     "minidb": Target(parsers.check_minidb, parsers.minidbs),
     "pickle": Target(
-        lambda data: pickles.parse(data, "fuzzed"),
+        lambda data: dict(pickles.parse(data, "fuzzed")),
         lambda: [pickle.dumps({"blobs": parsers.WEIGHTS, "cfg": {1}}, p) for p in range(6)],
     ),
     "safetensors": Target(
-        lambda data: safetensors.parse(memoryview(data), "fuzzed"),
+        lambda data: dict(safetensors.parse(memoryview(data), "fuzzed")),
         lambda: [b"".join(safetensors.chunks(parsers.WEIGHTS))],
     ),
+    "lmdb": Target(parsers.check_lmdb, parsers.lmdbs),
     "npz": Target(parsers.check_npz, parsers.archives),
     "tfrecord": Target(parsers.check_tfrecord, parsers.tfrecords),
     "backends": Target(nets.check_edited_net, nets.unedited_nets),

@@ -19,7 +19,7 @@ from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
 from interpreter.workspace import HasProto
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
-from netdef.files import PathLike
+from netdef.files import PathLike, read_unreplaced
 from netdef.formats.folders import is_onnx, onnx_in
 from netdef.formats.nets import NetSource
 from netdef.proto import NetDef
@@ -39,7 +39,9 @@ class Model(netdef.model.Model):
         if second is None and isinstance(source, str | os.PathLike) and (file := onnx_in(source)):
             from exporter.onnx import read_onnx
 
-            return cls(*read_onnx(file))
+            # Past 2 GB, an export replaces this file together with the model's.
+            data = file.with_name(f"{file.name}.data")
+            return cls(*read_unreplaced(data, lambda: read_onnx(file)))
         return super().load(source, second)
 
     def save(self, folder: PathLike) -> None:

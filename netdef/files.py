@@ -1,36 +1,46 @@
-"""Reading files without copying them, and writing them so that a failure loses nothing."""
+"""Reading files without copying them, and writing them so that a failure loses nothing.
 
+A file is written as a hidden draft, and then renamed. No system renames two files at once, so a
+save of several first puts a mark beside them: from then on, readers take its drafts for the files.
+"""
+
+import glob
+import io
 import mmap
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypeVar
 
 from netdef.errors import FormatError
+from netdef.locks import locked
 from netdef.wire import Chunk
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Result = TypeVar("Result")
 
-_DRAFT = ".part"
+_DRAFT, _MARK, _LOCK = ".part", ".ready", ".lock"
+_ANY_TOKEN = "????????"
+_LONGEST_NAME = 50  # characters, of up to four bytes each; a name holds 255 bytes
 HEAD_SIZE = 4096
 WORTH_MAPPING = 1 << 20  # bytes; a copy of less costs nothing, and outlives changes to the file
 
 
 def head_of(path: Path) -> bytes:
     """Enough of a file to tell what kind it is."""
-    with settled(path).open("rb") as file:
+    with path.open("rb") as file:
         return file.read(HEAD_SIZE)
 
 
-def mapped(path: Path) -> memoryview:
+def mapped(file: BinaryIO) -> memoryview:
     """A file's bytes, which the system reads only when they are used."""
-    path = settled(path)
-    if path.stat().st_size < WORTH_MAPPING:
-        return memoryview(path.read_bytes())
-    with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    if file.seek(0, io.SEEK_END) < WORTH_MAPPING:
+        file.seek(0)
+        return memoryview(file.read())
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def inside(folder: Path, name: PathLike) -> Path:
@@ -41,96 +51,168 @@ def inside(folder: Path, name: PathLike) -> Path:
     return path
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only if the block ends without an error."""
-    with drafting(Path(path)) as draft, _synced(draft) as file:
-        yield file
-
-
-def write_files(contents: Mapping[Path, Iterable[Chunk]]) -> None:
-    """Write several files. Every one is complete before any takes its place.
-
-    No system renames two files at once, so until all are renamed a mark lies beside them.
-    """
-    token = os.urandom(4).hex()
-    drafts = {path: _draft_of(path, token) for path in contents}
-    pending = [path for path in contents if drafts[path] != path]
-    marks = {path.with_name(f".{token}.ready") for path in pending if len(pending) > 1}
-    with ExitStack() as on_failure:
-        for path, chunks in contents.items():
-            on_failure.callback(_discard, drafts[path], path)
-            with _blaming(path), _synced(_prepared(drafts[path], path)) as file:
-                file.writelines(chunks)
-        for mark in marks:
-            mark.touch()
-        if marks:
-            on_failure.pop_all()
-        for path in pending:
-            with _blaming(path):
-                _promote(drafts[path], path)
-    for mark in marks:
-        mark.unlink()
-
-
 def settled(path: Path) -> Path:
-    """The file to read for `path`: its draft, if `write_files` was stopped between two renames."""
-    drafts = (_draft_of(path, mark.stem[1:]) for mark in path.parent.glob(".????????.ready"))
+    """The file to read for `path`: its draft, if a save has marked that and not yet renamed it."""
+    drafts = (_draft_of(path, token) for token in _marked_in(path.parent))
     return next(filter(Path.exists, drafts), path)
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
-    """A name to write under. That file is renamed to `path` if the block ends without an error."""
-    draft = _draft_of(path, os.urandom(4).hex())
-    try:
-        with _blaming(path):
-            yield _prepared(draft, path)
-            _promote(draft, path)
-    finally:
-        _discard(draft, path)
+def snapshot(paths: Collection[Path]) -> Iterator[dict[Path, BinaryIO]]:
+    """Those of the files that can be opened, as they all were at one moment.
+
+    A save never changes a file that is open, so readers need no lock and never wait.
+    """
+    while True:
+        with _opened(paths) as files:
+            if _are_current(paths, files):
+                yield files
+                return
 
 
-def _draft_of(path: Path, token: str) -> Path:
-    if path.exists() and not path.is_file():
-        return path  # a pipe or a device is written to, never replaced
-    target = path.resolve()
-    return target.with_name(f".{target.name[:50]}.{token}{_DRAFT}")
-
-
-def _prepared(draft: Path, path: Path) -> Path:
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    _promote(settled(path), path)  # or what an earlier save left would hide this one
-    return draft
-
-
-def _promote(draft: Path, path: Path) -> None:
-    if draft != path:
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path.resolve())
-
-
-def _discard(draft: Path, path: Path) -> None:
-    if draft != path and draft.exists():
-        draft.unlink()
+def read_unreplaced(path: Path, read: Callable[[], Result]) -> Result:
+    """What `read` gives, from a call during which no save replaced `path`."""
+    while True:
+        with _opened([path]) as files:
+            try:
+                result = read()
+            except Exception:
+                if _are_current([path], files):
+                    raise
+            else:
+                if _are_current([path], files):
+                    return result
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """Errors name the file that the user asked for, and not its draft."""
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only if the block ends without an error."""
+    with drafting([Path(path)]) as [draft], _synced(draft) as file:
+        yield file
+
+
+def write_files(contents: Mapping[Path, Iterable[Chunk]], stale: Sequence[Path] = ()) -> None:
+    """Write several files as one, and remove those in `stale`."""
+    with drafting(list(contents), stale) as drafts:
+        for draft, (path, chunks) in zip(drafts, contents.items(), strict=True):
+            with blaming(path), _synced(draft) as file:
+                file.writelines(chunks)
+
+
+@contextmanager
+def drafting(paths: Sequence[Path], stale: Sequence[Path] = ()) -> Iterator[list[Path]]:
+    """Names to write under. If the block ends without an error, each is renamed to its path.
+
+    Saves that begin with the same path take turns.
+    """
+    token = os.urandom(4).hex()
+    drafts = {path: _draft_of(path, token) for path in paths if not _is_special(path)}
+    marks = dict.fromkeys(path.with_name(f".{token}{_MARK}") for path in drafts if len(drafts) > 1)
+    with blaming(paths[0]), ExitStack() as turn, ExitStack() as on_failure:
+        for draft in drafts.values():
+            draft.parent.mkdir(parents=True, exist_ok=True)
+        if paths[0] in drafts:
+            turn.enter_context(locked(hidden_beside(paths[0], _LOCK)))
+        _recover([*drafts, *stale])
+        for path in (*drafts.values(), *marks):
+            on_failure.callback(path.unlink, missing_ok=True)
+        yield [drafts.get(path, path) for path in paths]
+        for mark in marks:
+            mark.touch()
+        if marks:
+            on_failure.pop_all()
+        for path in stale:
+            path.unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            _promote(draft, path)
+        for mark in marks:
+            mark.unlink(missing_ok=True)
+
+
+def hidden_beside(path: Path, suffix: str) -> Path:
+    """A name for a file that serves `path`, beside where its links lead."""
+    target = path.resolve()
+    name = target.name
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:_LONGEST_NAME]}{zlib.crc32(os.fsencode(name)):08x}"
+    return target.with_name(f".{name}{suffix}")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Errors, such as a full disk, name the file that the user asked for."""
     try:
         yield
     except OSError as error:
-        if error.errno and (error.filename is None or str(error.filename).endswith(_DRAFT)):
+        is_ours = error.filename is None or str(error.filename).endswith((_DRAFT, _MARK, _LOCK))
+        if error.errno and is_ours:
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
 
 
 @contextmanager
+def _opened(paths: Iterable[Path]) -> Iterator[dict[Path, BinaryIO]]:
+    with ExitStack() as stack:
+        files: dict[Path, BinaryIO] = {}
+        for path in paths:
+            for place in filter(Path.is_file, (settled(path), path)):  # a draft may be renamed now
+                with suppress(OSError):
+                    files[path] = stack.enter_context(place.open("rb"))
+                    break
+        yield files
+
+
+def _are_current(paths: Iterable[Path], files: Mapping[Path, BinaryIO]) -> bool:
+    with _opened(paths) as now:
+        return now.keys() == files.keys() and all(
+            os.path.sameopenfile(file.fileno(), now[path].fileno()) for path, file in files.items()
+        )
+
+
+def _is_special(path: Path) -> bool:
+    """A pipe or a device is written to, never replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _draft_of(path: Path, token: str) -> Path:
+    return hidden_beside(path, f".{token}{_DRAFT}")
+
+
+def _marked_in(folder: Path) -> list[str]:
+    return [mark.stem[1:] for mark in folder.glob(f".{_ANY_TOKEN}{_MARK}")]
+
+
+def _recover(paths: Sequence[Path]) -> None:
+    """Finish a save of these files that was killed after its mark, and clear away any other."""
+    for path in paths:
+        if (draft := settled(path)) != path:
+            _promote(draft, path)
+        stem = hidden_beside(path, "")
+        for draft in stem.parent.glob(f"{glob.escape(stem.name)}.{_ANY_TOKEN}{_DRAFT}"):
+            draft.unlink(missing_ok=True)
+    for folder in {path.parent for path in paths}:
+        for token in _marked_in(folder):
+            if not any(folder.glob(f".*.{token}{_DRAFT}")):
+                (folder / f".{token}{_MARK}").unlink(missing_ok=True)
+
+
+def _promote(draft: Path, path: Path) -> None:
+    if path.exists():
+        shutil.copymode(path, draft)
+    draft.replace(path.resolve())
+
+
+class _Writer(io.BufferedWriter):
+    """Given a descriptor, numpy and Pillow write to it themselves, and lose the cause of errors."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
+@contextmanager
 def _synced(path: Path) -> Iterator[BinaryIO]:
-    with path.open("wb") as file:
+    with path.open("wb", buffering=0) as raw, _Writer(raw) as file:
         yield file
         file.flush()
         if path.is_file():
-            os.fsync(file.fileno())
+            os.fsync(raw.fileno())

@@ -63,6 +63,21 @@ class InitNet:
                 net.outline.MergeFromString(wire.read(stream, part.start, part.end))
         return net
 
+    @classmethod
+    def skim(cls, stream: BinaryIO) -> "InitNet":
+        """As `read`, but large fills are left without their values."""
+        net, end = cls(), stream.seek(0, io.SEEK_END)
+        for part in wire.fields(stream, 0, end):
+            if part.number == NetDef.OP_FIELD_NUMBER and _is_large(part):
+                inner = wire.fields(stream, part.body, part.end)
+                kept = (f for f in inner if not (_is_large(f) and _is_values(stream, f)))
+                net.outline.op.add().MergeFromString(
+                    b"".join(wire.read(stream, f.start, f.end) for f in kept)
+                )
+            else:
+                net.outline.MergeFromString(wire.read(stream, part.start, part.end))
+        return net
+
     def add(self, name: str, blob: Blob) -> None:
         """Fill one more blob."""
         if isinstance(blob, np.ndarray) and blob.dtype in _BYTES_PER_VALUE:
@@ -116,7 +131,7 @@ def _operator_chunks(op: OperatorDef, tensor: Tensor | None) -> Iterator[list[wi
 
 def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor] | None:
     """Read a plain GivenTensorFill apart from its values; None if the operator is anything else."""
-    if where.kind != wire.SIZED or where.end - where.body < _WORTH_LIFTING:
+    if not _is_large(where):
         return None
     op, values = OperatorDef(), None
     for part in wire.fields(stream, where.body, where.end):
@@ -132,13 +147,21 @@ def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor
     return op, values.reshape(shape)
 
 
-def _read_values(stream: BinaryIO, argument: wire.Field) -> Tensor | None:
+def _is_large(part: wire.Field) -> bool:
+    return part.kind == wire.SIZED and part.end - part.body >= _WORTH_LIFTING
+
+
+def _is_values(stream: BinaryIO, argument: wire.Field) -> bool:
     start = argument.body + len(_VALUES)
     if argument[:2] != (OperatorDef.ARG_FIELD_NUMBER, wire.SIZED) or argument.end <= start:
+        return False
+    return wire.read(stream, argument.body, start) == _VALUES
+
+
+def _read_values(stream: BinaryIO, argument: wire.Field) -> Tensor | None:
+    if not _is_values(stream, argument):
         return None
-    if wire.read(stream, argument.body, start) != _VALUES:
-        return None
-    first = next(wire.fields(stream, start, argument.end))
+    first = next(wire.fields(stream, argument.body + len(_VALUES), argument.end))
     if first.number != Argument.FLOATS_FIELD_NUMBER:
         return None
     return wire.read_floats(stream, first, argument.end)

@@ -2,17 +2,19 @@
 
 import copy
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from netdef import extras, soundness
 from netdef.errors import FormatError, listing
-from netdef.files import PathLike, head_of
+from netdef.files import PathLike, head_of, snapshot
 from netdef.formats import foreign
 from netdef.formats.folders import describe_folder, find_files, holds_model
 from netdef.formats.metanet import unpack_model
 from netdef.formats.nets import TEXT_SUFFIXES, NetSource, read_net
-from netdef.formats.pair import INIT_FILE, rejoin, write_pair
+from netdef.formats.pair import INIT_FILE, WEIGHTS_FILE, rejoin, saved_pair, write_pair
 from netdef.formats.weights import is_container, read_container, weights_for
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
@@ -29,15 +31,19 @@ class Model:
         The path of a file of weights, such as an .npz, may take the place of the init net.
         """
         init_path, predict_path = _path_of(init_net), _path_of(predict_net)
-        if predict_path:
+        apart = init_path and init_path.parent / WEIGHTS_FILE
+        with snapshot([path for path in (init_path, predict_path, apart) if path]) as files:
+            predict, unused = _read(predict_net, "the predict net", files), list[str]()
+            extras.check_version(predict.outline)
+            if init_path and is_container(init_path):
+                if not (blobs := read_container(init_path)):
+                    raise FormatError(f"{init_path} holds no arrays")
+                self.init, unused = weights_for(predict.outline, blobs, str(init_path))
+            else:
+                self.init = _read(init_net, "the init net", files)
+                rejoin(self.init, files.get(apart) if apart else None)
+        if predict_path and predict_path.is_file() and not predict.outline.op:
             foreign.check_download(head_of(predict_path), str(predict_path))
-        predict, unused = read_net(predict_net, "the predict net"), list[str]()
-        extras.check_version(predict.outline)
-        if init_path and is_container(init_path):
-            self.init, unused = weights_for(predict.outline, init_path)
-        else:
-            self.init = read_net(init_net, "the init net")
-            rejoin(self.init, init_path and init_path.parent)
         stored = not isinstance(predict_net, NetDef | InitNet)
         soundness.check_pair(self.init, predict, stored, unused)
         self.predict_net: NetDef = predict.to_proto()
@@ -55,6 +61,12 @@ class Model:
             return cls(second, source) if path and is_container(path) else cls(source, second)
         if not (path := _path_of(source)):
             raise TypeError("give a path, or both an init net and a predict net")
+        # The files that `save` writes need no search if they fit, and it may be writing them now.
+        if pair := saved_pair(path):
+            with suppress(FormatError):
+                model = cls(*pair)
+                if soundness.fit_of(model.init, InitNet(model.predict_net)).share == 1:
+                    return model
         weights, net = find_files(path)
         if weights is None:
             return cls._without_weights(net, named=net == path)
@@ -116,6 +128,12 @@ def explain_missing(model: Model) -> str:
     if model.init.outline.op:
         return f"{lack}: it is incomplete, cut short, or another model's"
     return lack
+
+
+def _read(source: NetSource, role: str, files: Mapping[Path, BinaryIO]) -> InitNet:
+    """A net, from among `files` if its file is open there."""
+    path = _path_of(source)
+    return read_net(files[path], str(path)) if path and path in files else read_net(source, role)
 
 
 def _path_of(source: NetSource) -> Path | None:

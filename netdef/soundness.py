@@ -7,6 +7,7 @@ may take a weight as an input. So one oddity is never refused, only those that g
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from netdef import extras
 from netdef.dataflow import all_operators, free_blobs
@@ -22,6 +23,7 @@ _LOOKUP = re.compile(r"SparseLengths\w+")
 # Elsewhere, as in a scale that is written as Mul and Add, only a blob's name can tell.
 _NAMED_AS_WEIGHT = re.compile(r"[_./](w|b|weight|bias|table)$")
 _GIVEN_FILL = re.compile(r"\w*Given\w+Fill")
+_RANDOM_FILL = re.compile(r"(Xavier|MSRA|Gaussian|Uniform)Fill")
 _BYTE_FILLS = ("GivenTensorByteStringToUInt8Fill", "Int8GivenTensorFill")
 
 
@@ -36,9 +38,7 @@ def check_pair(
     read = free_blobs(predict.outline.op)
     _check_roles(init, predict, read)
     _check_counts(init)
-    wanted = {*read, *predict.outline.external_input, *predict.outline.external_output}
-    wanted.update(name for op in predict.outline.op for name in op.output)
-    unread = [name for name in (*unused_weights, *_weights_in(init)) if name not in wanted]
+    unread = _unread((*unused_weights, *_weights_in(init)), predict.outline, read)
     _check_belonging(init, predict, unread)
     if stored:
         _check_ending(init, predict, unread)
@@ -47,11 +47,51 @@ def check_pair(
 
 def missing_weights(init: InitNet, net: NetDef) -> list[str]:
     """The blobs that `net` uses as weights, but that nothing fills or calls an input."""
-    if any(op.type == "Load" and not op.output for op in init.outline.op):
-        return []  # it loads whatever its file holds
+    if _loads_all(init):
+        return []
     provided = {name for op in init.outline.op for name in op.output}
     provided.update(extras.input_shapes(net), extras.input_dtypes(net))
-    return [name for name in _weights_used(net) if name not in provided]
+    return [name for name in layer_weights(net) if name not in provided]
+
+
+class Fit(NamedTuple):
+    """How well an init net serves a predict net."""
+
+    share: float = 0
+    """Of the layers' weights, how much it fills. 0 if it is of no use, or another model's."""
+    has_others: bool = False
+    is_random: bool = False
+    fault: FormatError | None = None
+
+
+def fit_of(init: InitNet, predict: InitNet, unused_weights: Sequence[str] = ()) -> Fit:
+    """It needs only the nets' outlines."""
+    net, filled = predict.outline, _weights_in(init)
+    read = set(free_blobs(net.op))
+    unread = _unread(filled, net, read)
+    try:
+        _check_belonging(init, predict, [*unread, *_unread(unused_weights, net, read)])
+        _check_kernels(init, predict)
+    except FormatError as error:
+        return Fit(fault=error)
+    missing, needed = missing_weights(init, net), layer_weights(net)
+    stands_in_for_all = read <= {name for op in init.outline.op for name in op.output}
+    if read.isdisjoint(filled) and not (stands_in_for_all or _loads_all(init)):
+        return Fit()
+    random = (op for op in init.outline.op if _RANDOM_FILL.fullmatch(op.type))
+    is_random = any(read.intersection(op.output) for op in random)
+    return Fit(1 - len(missing) / max(len(needed), 1), bool(unread), is_random)
+
+
+def _loads_all(init: InitNet) -> bool:
+    """Whether it loads whatever its file holds."""
+    return any(op.type == "Load" and not op.output for op in init.outline.op)
+
+
+def _unread(weights: Sequence[str], net: NetDef, read: Collection[str]) -> list[str]:
+    wanted = {*read, *net.external_input, *net.external_output}
+    wanted.update(name for op in net.op for name in op.output)
+    return [name for name in weights if name not in wanted]
 
 
 def _check_roles(init: InitNet, predict: InitNet, read: Collection[str]) -> None:
@@ -85,7 +125,7 @@ def _check_counts(init: InitNet) -> None:
 
 def _check_belonging(init: InitNet, predict: InitNet, unread: Sequence[str]) -> None:
     missing = missing_weights(init, predict.outline)
-    if missing and unread and 2 * len(missing) > len(_weights_used(predict.outline)):
+    if missing and unread and 2 * len(missing) > len(layer_weights(predict.outline)):
         raise FormatError(
             f"{init.origin} holds another model's weights: {predict.origin} needs "
             f"{listing(missing, 3)}, but it has {listing(unread, 3)}"
@@ -130,7 +170,8 @@ def _check_kernels(init: InitNet, predict: InitNet) -> None:
             shapes.pop(name, None)
 
 
-def _weights_used(net: NetDef) -> list[str]:
+def layer_weights(net: NetDef) -> list[str]:
+    """The blobs that are surely weights. A net may have others."""
     free = set(free_blobs(net.op))
     return [name for name in dict.fromkeys(_learned_inputs(net)) if name in free]
 

@@ -18,7 +18,7 @@ from netdef.formats.blobs import from_tensor_proto
 from netdef.formats.checkpoints import CHUNK_SIZE, read_checkpoint, write_checkpoint
 from netdef.formats.databases import Reader, read_records
 from netdef.limits import check_size
-from netdef.proto.caffe2_pb2 import TensorProtos
+from netdef.proto.caffe2_pb2 import SerializationOptions, TensorProtos
 from netdef.tensors import Blob, Tensor, describe
 
 _PRINTF_INTEGER = re.compile(r"%([-+ 0]?\d{0,2})l{0,2}[diu]")
@@ -33,6 +33,7 @@ def Save(
     strip_prefix: str = "",
     blob_name_overrides: Strings = (),
     chunk_size: int = -1,
+    options: bytes = b"",
     context: Context,
 ) -> None:
     """Write the inputs to a new database. A failure leaves the old one whole."""
@@ -47,7 +48,8 @@ def Save(
         raise ValueError(f"it would save more than one blob as {listing(repeated)}")
     path = _locate(context.environment, db, absolute_path)
     named = dict(zip(names, blobs, strict=True))
-    write_checkpoint(path, db_type, named, CHUNK_SIZE if chunk_size < 0 else chunk_size)
+    by_name = SerializationOptions.FromString(options).options
+    write_checkpoint(path, db_type, named, CHUNK_SIZE if chunk_size < 0 else chunk_size, by_name)
 
 
 @operator(effect="writes files")
@@ -61,6 +63,7 @@ def Checkpoint(
     strip_prefix: str = "",
     blob_name_overrides: Strings = (),
     chunk_size: int = -1,
+    options: bytes = b"",
     context: Context,
 ) -> None:
     """Save the inputs at every nth iteration, whose number replaces a `%d` in the name."""
@@ -77,6 +80,7 @@ def Checkpoint(
             strip_prefix=strip_prefix,
             blob_name_overrides=blob_name_overrides,
             chunk_size=chunk_size,
+            options=options,
             context=context,
         )
 

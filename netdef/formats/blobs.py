@@ -163,6 +163,16 @@ def from_bfloat16(bits: Tensor) -> Tensor:
     return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
+def narrow_to_bfloat16(proto: TensorProto) -> None:
+    """Keep the upper half of each float32 in it, rounded as Caffe2 does. NaN stays NaN."""
+    if proto.float_data:
+        values = np.array(proto.float_data, np.float32)
+        bits = np.where(np.isnan(values), np.float32(np.nan), values).view(np.uint32)
+        proto.raw_data = ((bits + np.uint32(0x8000)) >> np.uint32(16)).astype("<u2").tobytes()
+        proto.data_format = TensorProto.FMT_BFLOAT16
+        proto.ClearField("float_data")
+
+
 def _join(chunks: Sequence[TensorProto]) -> Tensor:
     """Nothing is allocated for what `dims` claims, only for the values that are there."""
     first, parts, count = chunks[0], list[Tensor](), 0

@@ -1,5 +1,8 @@
-"""LMDB databases, through the `lmdb` package."""
+"""LMDB databases. They are written through the `lmdb` package, and read without it."""
 
+import errno
+import os
+import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,31 +11,37 @@ from typing import Any
 
 from netdef.errors import FormatError, NetbrewError
 from netdef.files import drafting
+from netdef.formats import lmdb_pages
 from netdef.formats.minidb import Record
 
 DATA_FILE = "data.mdb"
-_BYTES_PER_VISIT = 4 << 20
-_ADDRESS_SPACE = 1 << 38  # reserved for writing, not used
+_BYTES_PER_COMMIT = 16 << 20  # LMDB holds a transaction's pages in memory
+_LEAST_ROOM = 1 << 20
 
 # A process may have a database open only once, so ours are open briefly, and one at a time.
 _turn = threading.RLock()
 
 
 def read(path: Path) -> Iterator[Record]:
-    start = b""
-    while records := _read_from(path, start):
-        yield from records
-        start = records[-1][0] + b"\0"
+    with data_file(path).open("rb", buffering=0) as stream:  # a buffer would hide later commits
+        yield from lmdb_pages.parse(stream, str(data_file(path)))
 
 
 def write(path: Path, records: Iterable[Record]) -> None:
-    with drafting(path / DATA_FILE) as draft:
-        _put(draft, records)
+    with drafting([path / DATA_FILE]) as [draft], _opened(draft) as database:
+        pending, size = list[Record](), 0
+        for key, value in records:
+            pending.append((key, value))
+            if (size := size + len(key) + len(value)) > _BYTES_PER_COMMIT:
+                _commit(database, pending)
+                pending, size = [], 0
+        _commit(database, pending)
 
 
 def append(path: Path, records: Iterable[Record]) -> None:
     path.mkdir(parents=True, exist_ok=True)
-    _put(path / DATA_FILE, records)
+    with _opened(path / DATA_FILE) as database:
+        _commit(database, list(records))
 
 
 def data_file(path: Path) -> Path:
@@ -40,38 +49,34 @@ def data_file(path: Path) -> Path:
     return path / DATA_FILE if path.is_dir() else path
 
 
-def _read_from(path: Path, start: bytes) -> list[Record]:
-    file, records, size = data_file(path), list[Record](), 0
-    present = file.stat().st_size
-    with _opened(file, readonly=True) as database:
-        # LMDB maps the file, so to read past its end would kill the process.
-        expected = (database.info()["last_pgno"] + 1) * database.stat()["psize"]
-        if present < expected:
-            raise FormatError(f"{file} is cut short: it has {present:,} of {expected:,} bytes")
-        with database.begin() as transaction:
-            cursor = transaction.cursor()
-            for key, value in cursor if cursor.set_range(start) else ():
-                records.append((key, value))
-                size += len(key) + len(value)
-                if size > _BYTES_PER_VISIT:
-                    break
-    return records
+def _commit(database: Any, records: list[Record]) -> None:
+    """The map grows with the data, since a cap on memory counts all of it, used or not."""
+    from lmdb import MapFullError
 
-
-def _put(file: Path, records: Iterable[Record]) -> None:
-    with _opened(file, map_size=_ADDRESS_SPACE) as database, database.begin(write=True) as writer:
-        for key, value in records:
-            writer.put(key, value)
+    used = (database.info()["last_pgno"] + 1) * database.stat()["psize"]
+    room = _LEAST_ROOM + 2 * sum(len(key) + len(value) for key, value in records)
+    while True:
+        database.set_mapsize(used + room - room % _LEAST_ROOM)
+        try:
+            with database.begin(write=True) as transaction:
+                for key, value in records:
+                    transaction.put(key, value)
+            return
+        except MapFullError:
+            room *= 2
 
 
 @contextmanager
-def _opened(file: Path, **options: Any) -> Iterator[Any]:
+def _opened(file: Path) -> Iterator[Any]:
     try:
         import lmdb
     except ImportError:
-        raise NetbrewError("LMDB needs an extra: pip install 'netbrew[lmdb]'") from None
+        raise NetbrewError("writing an LMDB needs an extra: pip install 'netbrew[lmdb]'") from None
     try:
-        with _turn, lmdb.open(str(file), subdir=False, lock=False, **options) as database:
+        with _turn, lmdb.open(str(file), subdir=False, lock=False) as database:
             yield database
     except lmdb.Error as error:
-        raise FormatError(f"the LMDB in {file.parent} cannot be used: {error}") from None
+        # LMDB reports a write that stops short as an error of the device.
+        if isinstance(error, lmdb.DiskError) or shutil.disk_usage(file.parent).free < _LEAST_ROOM:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file)) from None
+        raise FormatError(f"the LMDB in {file.parent} cannot be written: {error}") from None

@@ -8,9 +8,10 @@ from google.protobuf.message import DecodeError
 
 from netdef import extras
 from netdef.arguments import make_operator
-from netdef.dataflow import free_blobs
+from netdef.dataflow import free_blobs, reads
 from netdef.errors import FormatError, listing
 from netdef.formats.nets import check_names
+from netdef.formats.weights import add_stored
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.proto.metanet_pb2 import MetaNetDef
@@ -102,6 +103,7 @@ def unpack_model(blobs: Mapping[str, Blob], source: str) -> tuple[InitNet, NetDe
     net: NetDef = lookup(meta.nets, key_for(Keys.PREDICT_NET_TYPE, name))
     inputs = set(lookup(meta.blobs, key_for(Keys.INPUTS_BLOB_TYPE, name), ()))
     results = set(net.external_output).difference(free_blobs(net.op))
+    read = {name for entry in meta.nets for op in entry.value.op for name in reads(op)}
     init, shapes = InitNet(origin=source), {}
     for op in lookup(meta.nets, key_for(Keys.GLOBAL_INIT_NET_TYPE, name), NetDef()).op:
         if op.type != "Load" or op.input != [Keys.PREDICTOR_DBREADER]:
@@ -110,7 +112,7 @@ def unpack_model(blobs: Mapping[str, Blob], source: str) -> tuple[InitNet, NetDe
         if missing := [blob for blob in op.output if blob not in blobs]:
             raise FormatError(f"{source} lacks the weights {listing(missing)}: is it cut short?")
         for blob in op.output:
-            init.add(blob, blobs[blob])
+            add_stored(init, blob, blobs, blob, is_read=blob in read)
     for op in lookup(meta.nets, key_for(Keys.PREDICT_INIT_NET_TYPE, name), NetDef()).op:
         zeroed = op.output[0] if op.type == "ConstantFill" and op.output else None
         if zeroed in inputs:  # only its shape is of use: zeros must not stand in for an input

@@ -1,13 +1,15 @@
 """Caffe2's own database: a run of records, each two lengths, a key and a value."""
 
 import io
+import os
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from netdef.errors import FormatError, LimitError
-from netdef.files import replacing
+from netdef.files import blaming, replacing
 
 Record: TypeAlias = tuple[bytes, bytes]
 
@@ -50,8 +52,13 @@ def write(path: Path, records: Iterable[Record]) -> None:
 
 
 def append(path: Path, records: Iterable[Record]) -> None:
-    with path.open("ab") as file:
-        file.writelines(_encode(records))
+    """After a failure the file is cut back, since half a record would spoil it."""
+    size = path.stat().st_size if path.exists() else 0
+    with blaming(path), ExitStack() as on_failure:
+        on_failure.callback(os.truncate, path, size)
+        with path.open("ab") as file:
+            file.writelines(_encode(records))
+        on_failure.pop_all()
 
 
 def _encode(records: Iterable[Record]) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from netdef import wire
 from netdef.dataflow import all_operators
 from netdef.errors import FormatError, LimitError
-from netdef.files import HEAD_SIZE, PathLike, settled
+from netdef.files import HEAD_SIZE, PathLike, head_of
 from netdef.formats import foreign
 from netdef.init_net import InitNet
 from netdef.proto import Argument, NetDef, OperatorDef
@@ -23,6 +23,7 @@ from netdef.proto import Argument, NetDef, OperatorDef
 NetSource: TypeAlias = NetDef | InitNet | bytes | PathLike
 
 TEXT_SUFFIXES = (".pbtxt", ".prototxt")
+NET_SUFFIXES = (".pb", *TEXT_SUFFIXES)
 _STRING_OR_OLD_NAME = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|#.*)|\bcuda_gpu_id\b"""
 )
@@ -36,9 +37,12 @@ _WAY_DOWN = (
 )
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _TEXT_FIELD = re.compile(rb"""(^|[\r\n])[ \t\x80-\xff]*\w+[ \t]*(\{|:[ \t]*["'\w{\[])""")
+_TEXT_OF_NET = re.compile(rb"(^|[\r\n])[ \t\x80-\xff]*(op\s*:?\s*\{|external_input\s*:)")
+_FIRST_TAGS = b"\n\x12\x1a *2:B"  # of a NetDef's fields
+_MANY_FLOATS = re.compile(r"(?:floats: [-+.\w]+\n *){64}")
 
 
-def read_net(source: NetSource, role: str = "the net") -> InitNet:
+def read_net(source: NetSource | BinaryIO, role: str = "the net") -> InitNet:
     """A net of our own, which later changes to `source` do not reach. `role` names it in errors."""
     if isinstance(source, InitNet | NetDef):
         given = source if isinstance(source, InitNet) else InitNet(source)
@@ -46,17 +50,33 @@ def read_net(source: NetSource, role: str = "the net") -> InitNet:
         return replace(given.copy(), origin=given.origin or role)
     if isinstance(source, bytes | bytearray | memoryview):
         return _read(io.BytesIO(source), role)
+    if isinstance(source, io.BufferedReader):
+        return _read(source if source.seekable() else io.BytesIO(source.read()), role)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"{role} should be a NetDef, bytes or a path, not {type(source).__name__}")
-    with settled(Path(source)).open("rb") as stream:
-        return _read(stream if stream.seekable() else io.BytesIO(stream.read()), os.fspath(source))
+    with Path(source).open("rb") as stream:
+        return read_net(stream, os.fspath(source))
 
 
-def _read(stream: BinaryIO, name: str) -> InitNet:
-    head = stream.read(HEAD_SIZE)
+def skim_net(path: Path) -> InitNet:
+    """What a file's net reads and fills, without the values that are slow to read."""
+    with path.open("rb") as stream:
+        return _read(stream, str(path), skim=True)
+
+
+def resembles_net(path: Path) -> bool:
+    """Whether a file starts as a net does, whatever it is called."""
+    head = head_of(path) if path.is_file() else b""
+    if _CONTROL_CHARACTER.search(head):
+        return head[0] in _FIRST_TAGS
+    return bool(_TEXT_OF_NET.search(head))
+
+
+def _read(stream: BinaryIO, name: str, skim: bool = False) -> InitNet:
+    head = wire.read(stream, 0, HEAD_SIZE)
     foreign.check_start_of_net(head, name)
     stream.seek(0)
-    net = _read_text(stream.read(), name) if _is_text(head, name) else _read_binary(stream, name)
+    net = (_read_text if _is_text(head, name) else _read_binary)(stream, name, skim)
     check_names(net.outline, name)
     net.origin = name
     return net
@@ -70,11 +90,11 @@ def _is_text(head: bytes, name: str) -> bool:
     return not _CONTROL_CHARACTER.search(head) and (named_so or bool(_TEXT_FIELD.search(head)))
 
 
-def _read_binary(stream: BinaryIO, name: str) -> InitNet:
+def _read_binary(stream: BinaryIO, name: str, skim: bool) -> InitNet:
     size = stream.seek(0, io.SEEK_END)
     foreign.check_message(stream, size, name)
     try:
-        net = InitNet.read(stream)
+        net = InitNet.skim(stream) if skim else InitNet.read(stream)
     except DecodeError as error:
         if _is_too_deep(stream, size):
             raise LimitError(f"{name} {_TOO_DEEP}") from None
@@ -95,11 +115,13 @@ def _is_too_deep(stream: BinaryIO, size: int) -> bool:
     return bool(spans)
 
 
-def _read_text(data: bytes, name: str) -> InitNet:
+def _read_text(stream: BinaryIO, name: str, skim: bool) -> InitNet:
+    data = stream.read()
     try:
         text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         raise FormatError(f"{name} should be saved as UTF-8: {error}") from None
+    text = _MANY_FLOATS.sub("", text) if skim else text
     text = _STRING_OR_OLD_NAME.sub(lambda match: match[1] or "device_id", text)
     try:
         return InitNet(text_format.Merge(text, NetDef()))

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 from netdef import extras
 from netdef.arguments import arguments_of, set_argument
 from netdef.errors import FormatError, InputError, LimitError
-from netdef.files import write_files
-from netdef.formats import safetensors
-from netdef.formats.nets import TEXT_SUFFIXES
-from netdef.formats.weights import read_container
+from netdef.files import HEAD_SIZE, mapped, settled, write_files
+from netdef.formats import foreign, safetensors
+from netdef.formats.nets import NET_SUFFIXES
 from netdef.init_net import PROTOBUF_LIMIT, InitNet
 from netdef.proto import NetDef
 from netdef.tensors import read_only
 from netdef.wire import Chunk
 
 INIT_FILE, PREDICT_FILE, WEIGHTS_FILE = "init_net.pb", "predict_net.pb", "weights.safetensors"
-_FILE_SUFFIXES = (".pb", *TEXT_SUFFIXES, ".npz", ".safetensors", ".pkl", ".minidb", ".onnx", ".zip")
+_FILE_SUFFIXES = (*NET_SUFFIXES, ".npz", ".safetensors", ".pkl", ".minidb", ".onnx", ".zip")
 _APART = "weights_apart"
 
 
@@ -27,33 +27,41 @@ def write_pair(folder: Path, init: InitNet, predict_net: NetDef) -> None:
     init = init.copy()
     if not init.outline.op:  # an empty file would be taken for a failed download
         init.outline.name = init.outline.name or "init"
-    files: dict[Path, Iterable[Chunk]] = {}
+    apart: dict[Path, Iterable[Chunk]] = {}
     if init.size_bound() > PROTOBUF_LIMIT:
         tensors = {name: init.tensors.pop(at) for name, at in _last_fills(init, True).items()}
         extras.set_extra(init.outline, _APART, True)
-        files[folder / WEIGHTS_FILE] = safetensors.chunks(tensors)
+        apart[folder / WEIGHTS_FILE] = safetensors.chunks(tensors)
         if init.size_bound() > PROTOBUF_LIMIT:
             raise LimitError("the init net's operators alone are past the 2 GB that it can hold")
-    files[folder / INIT_FILE] = init.chunks()
-    files[folder / PREDICT_FILE] = [predict_net.SerializeToString()]
-    write_files(files)
+    predict = [predict_net.SerializeToString()]
+    write_files({folder / INIT_FILE: init.chunks(), folder / PREDICT_FILE: predict, **apart})
 
 
-def rejoin(init: InitNet, folder: Path | None) -> None:
-    """If the net's weights were saved apart from it, map them back into it."""
+def saved_pair(path: Path) -> tuple[Path, Path] | None:
+    """The two nets that `write_pair` makes, if `path` is one of them or their folder."""
+    folder = path.parent if path.name in (INIT_FILE, PREDICT_FILE) else path
+    pair = folder / INIT_FILE, folder / PREDICT_FILE
+    return pair if all(settled(net).is_file() or net.is_file() for net in pair) else None
+
+
+def rejoin(init: InitNet, weights: BinaryIO | None) -> None:
+    """If the net's weights were saved apart from it, map them back into it from that file."""
     if not extras.get_extra(init.outline, _APART):
         return
-    if folder is None or not (folder / WEIGHTS_FILE).exists():
+    if weights is None:
         raise FormatError(
             f"{init.origin} keeps its weights in {WEIGHTS_FILE}: load the folder that holds both"
         )
-    tensors = read_container(folder / WEIGHTS_FILE)
+    path = str(Path(init.origin).with_name(WEIGHTS_FILE))
+    foreign.check_download(weights.read(HEAD_SIZE), path)
+    tensors = safetensors.parse(mapped(weights), path)
     for name, position in _last_fills(init, False).items():
         arguments = arguments_of(init.outline.op[position])
         if list(arguments) == ["shape"]:
             if name not in tensors or list(tensors[name].shape) != list(arguments["shape"]):
                 raise FormatError(
-                    f"{folder / WEIGHTS_FILE} belongs to another model: it lacks the {name!r} "
+                    f"{path} belongs to another model: it lacks the {name!r} "
                     f"of shape {list(map(int, arguments['shape']))} that {init.origin} names"
                 )
             init.tensors[position] = read_only(tensors[name])

@@ -5,6 +5,8 @@ The format's own library copies what it reads into numpy, and these are mapped.
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 from netdef.errors import FormatError
 from netdef.files import mapped
 from netdef.formats.blobs import from_bfloat16
+from netdef.formats.stored import StoredBlobs
 from netdef.tensors import Tensor
 from netdef.wire import Chunk
 
@@ -26,25 +29,26 @@ _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _ALIGNMENT = 64
 
 
-def read(path: Path) -> dict[str, Tensor]:
-    return parse(mapped(path), str(path))
+def read(path: Path) -> Mapping[str, Tensor]:
+    with path.open("rb") as file:
+        return parse(mapped(file), str(path))
 
 
-def parse(data: memoryview, name: str) -> dict[str, Tensor]:
+def parse(data: memoryview, name: str) -> Mapping[str, Tensor]:
     start = 8 + int.from_bytes(data[:8], "little")
-    try:
+    with _blaming(f"{name} is not a whole safetensors file"):
         if start > len(data):
             raise ValueError("it ends before its table does")
         table = json.loads(bytes(data[8:start]))
         table.pop("__metadata__", None)
         if sum(end - begin for begin, end in map(_span, table.values())) > len(data) - start:
             raise ValueError("it is cut short")
-        return {key: _tensor(data[start:], entry) for key, entry in table.items()}
-    except ValueError as error:
-        reason = str(error)
-    except (AttributeError, LookupError, TypeError, OverflowError, RecursionError):
-        reason = "its table is damaged"
-    raise FormatError(f"{name} is not a whole safetensors file: {reason}")
+
+    def decode(key: str) -> Tensor:
+        with _blaming(f"{name} has no weights for {key!r}"):
+            return _tensor(data[start:], table[key])
+
+    return StoredBlobs({key: partial(decode, key) for key in table})
 
 
 def chunks(tensors: Mapping[str, Tensor]) -> Iterator[Chunk]:
@@ -60,6 +64,16 @@ def chunks(tensors: Mapping[str, Tensor]) -> Iterator[Chunk]:
     yield len(text).to_bytes(8, "little") + text
     for name in widest_first:
         yield np.ascontiguousarray(tensors[name]).reshape(-1).view(np.uint8).data
+
+
+@contextmanager
+def _blaming(complaint: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise FormatError(f"{complaint}: {error}") from None
+    except (AttributeError, LookupError, TypeError, OverflowError, RecursionError):
+        raise FormatError(f"{complaint}: its table is damaged") from None
 
 
 def _span(entry: Mapping[str, Any]) -> tuple[int, int]:

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from netdef.dataflow import free_blobs
-from netdef.errors import FormatError, InputError
+from netdef.errors import FormatError, InputError, NetbrewError
 from netdef.files import head_of
 from netdef.formats import foreign, lmdb, pickles, safetensors
 from netdef.formats.checkpoints import read_checkpoint
@@ -38,7 +41,7 @@ def is_container(path: Path) -> bool:
 
 
 def read_container(path: Path) -> Mapping[str, Blob]:
-    """Every blob in it."""
+    """Its blobs, each decoded when it is asked for."""
     foreign.check_download(head_of(lmdb.data_file(path)), str(path))
     if db_type := db_type_of(path):
         return read_checkpoint(path, db_type)
@@ -53,20 +56,34 @@ def stored_names(blobs: Mapping[str, Blob], net: NetDef) -> dict[str, str]:
     return {name: stored for name, stored in found.items() if stored is not None}
 
 
-def weights_for(net: NetDef, path: Path) -> tuple[InitNet, list[str]]:
-    """An init net for `net` from the container, and the names of the weights that it leaves."""
-    blobs = read_container(path)
-    if not blobs:
-        raise FormatError(f"{path} holds no arrays")
-    names = stored_names(blobs, net)
-    try:
-        init = InitNet.from_blobs({name: blobs[stored] for name, stored in names.items()})
-    except InputError as error:
-        raise FormatError(f"{path}: {error}") from None
-    init.origin, used = str(path), set(names.values())
-    unused = [
-        name
-        for name, blob in blobs.items()
-        if name not in used and hasattr(blob, "shape") and not _LEFT_BY_TRAINING.search(name)
-    ]
+def weights_for(net: NetDef, blobs: Mapping[str, Blob], origin: str) -> tuple[InitNet, list[str]]:
+    """An init net for `net` from a container, and the names of the weights that it leaves."""
+    names, read = stored_names(blobs, net), {*free_blobs(net.op), *net.external_output}
+    init = InitNet(origin=origin)
+    for name, stored in names.items():
+        add_stored(init, name, blobs, stored, name in read)
+    used = set(names.values())
+    unused = [name for name in blobs if name not in used and not _LEFT_BY_TRAINING.search(name)]
+    if not (net.external_input or net.external_output):  # only then are they held against the net
+        unused = [name for name in unused if _may_be_weight(blobs, name)]
     return init, unused
+
+
+def add_stored(
+    init: InitNet, name: str, blobs: Mapping[str, Blob], stored: str, is_read: bool
+) -> None:
+    """A blob that is declared, and that nothing reads, need not be one that a net can hold."""
+    try:
+        init.add(name, blobs[stored])
+    except NetbrewError as error:
+        if is_read and isinstance(error, InputError):
+            raise FormatError(f"{init.origin}: {error}") from None
+        if is_read:
+            raise
+
+
+def _may_be_weight(blobs: Mapping[str, Blob], name: str) -> bool:
+    with suppress(NetbrewError):
+        blob = blobs[name]
+        return isinstance(blob, np.ndarray) and blob.dtype.kind == "f" and blob.ndim > 0
+    return False

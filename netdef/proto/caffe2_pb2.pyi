@@ -604,6 +604,61 @@ class BlobProto(google.protobuf.message.Message):
 global___BlobProto = BlobProto
 
 @typing.final
+class BlobSerializationOptions(google.protobuf.message.Message):
+    """How Save stores the blobs whose names match. A chunk_size of 0 is the default, and -1 is no chunks."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _FloatFormat:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _FloatFormatEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[BlobSerializationOptions._FloatFormat.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        FLOAT_DEFAULT: BlobSerializationOptions._FloatFormat.ValueType  # 0
+        FLOAT_PROTOBUF: BlobSerializationOptions._FloatFormat.ValueType  # 1
+        FLOAT_BFLOAT16: BlobSerializationOptions._FloatFormat.ValueType  # 2
+
+    class FloatFormat(_FloatFormat, metaclass=_FloatFormatEnumTypeWrapper): ...
+    FLOAT_DEFAULT: BlobSerializationOptions.FloatFormat.ValueType  # 0
+    FLOAT_PROTOBUF: BlobSerializationOptions.FloatFormat.ValueType  # 1
+    FLOAT_BFLOAT16: BlobSerializationOptions.FloatFormat.ValueType  # 2
+
+    BLOB_NAME_REGEX_FIELD_NUMBER: builtins.int
+    CHUNK_SIZE_FIELD_NUMBER: builtins.int
+    FLOAT_FORMAT_FIELD_NUMBER: builtins.int
+    blob_name_regex: builtins.str
+    chunk_size: builtins.int
+    float_format: global___BlobSerializationOptions.FloatFormat.ValueType
+    def __init__(
+        self,
+        *,
+        blob_name_regex: builtins.str | None = ...,
+        chunk_size: builtins.int | None = ...,
+        float_format: global___BlobSerializationOptions.FloatFormat.ValueType | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["blob_name_regex", b"blob_name_regex", "chunk_size", b"chunk_size", "float_format", b"float_format"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["blob_name_regex", b"blob_name_regex", "chunk_size", b"chunk_size", "float_format", b"float_format"]) -> None: ...
+
+global___BlobSerializationOptions = BlobSerializationOptions
+
+@typing.final
+class SerializationOptions(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: builtins.int
+    @property
+    def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BlobSerializationOptions]: ...
+    def __init__(
+        self,
+        *,
+        options: collections.abc.Iterable[global___BlobSerializationOptions] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["options", b"options"]) -> None: ...
+
+global___SerializationOptions = SerializationOptions
+
+@typing.final
 class DBReaderProto(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

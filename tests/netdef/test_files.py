@@ -1,16 +1,23 @@
 import errno
 import itertools
 import os
-import signal
-import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
+import netbrew
+from exporter.onnx.exporting import writing
 from netdef.files import replacing, write_files
+from netdef.formats import pair
 from netdef.model import Model
-from tests.support.stored import ANSWER, answer, init_net, predict_net
+from tests.support.stored import init_net, predict_net
+from tests.support.versions import version, version_of
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and pipes")
 
@@ -32,24 +39,6 @@ def test_a_folder_in_a_file_s_place_is_found_before_anything_is_replaced(tmp_pat
     with pytest.raises(OSError, match="a'"):
         write_files({tmp_path / "a": [b"new"], tmp_path / "b": [b"new"]})
     assert (tmp_path / "b").read_bytes() == b"old"
-
-
-@posix_only
-def test_a_kill_while_saving_leaves_the_old_model(tmp_path):
-    Model(init_net(), predict_net()).save(tmp_path)
-    script = """
-import resource, signal, sys
-from netdef.model import Model
-model = Model.load(sys.argv[1])
-model.init_net.op[0].arg[1].floats[0] = 99
-model.predict_net.name = "x" * 100_000
-signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-model.save(sys.argv[1])
-"""
-    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGXFSZ
-    assert answer(Model.load(tmp_path)) == ANSWER
 
 
 @pytest.mark.parametrize("renames", [0, 1])
@@ -76,7 +65,7 @@ def test_a_save_that_is_stopped_among_its_renames_is_read_whole(tmp_path, monkey
     assert versions() == ("new", "new")
     save("newer")
     assert versions() == ("newer", "newer")
-    assert not list(tmp_path.glob("*.part"))
+    assert sorted(os.listdir(tmp_path)) == ["init_net.pb", "predict_net.pb"]
 
 
 @posix_only
@@ -96,3 +85,66 @@ def test_a_pipe_is_written_to(tmp_path):
         with replacing(tmp_path / "pipe") as file:
             file.write(b"through")
         assert reader.read() == b"through"
+
+
+@pytest.mark.parametrize("form", ["pair", "weights apart", "onnx with data"])
+def test_a_save_at_any_point_of_a_load_mixes_nothing(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(pair, "PROTOBUF_LIMIT", 3000 if form == "weights apart" else 10**9)
+    monkeypatch.setattr(writing, "PROTOBUF_LIMIT", 0)
+    path = tmp_path / "m.onnx" if "onnx" in form else tmp_path
+    write = netbrew.export_onnx if "onnx" in form else netbrew.Model.save
+    old, new, seen = version(1), version(2), []
+
+    def watch(frame, event, function):
+        if event == "c_call" and function.__name__ in ("open", "fromfile") and next(opened) == turn:
+            write(new, path)
+
+    for turn in itertools.count():
+        write(old, path)
+        opened = itertools.count()
+        sys.setprofile(watch)
+        try:
+            model = netbrew.Model.load(path)
+        finally:
+            sys.setprofile(None)
+        seen.append(version_of(model))
+        if next(opened) <= turn:
+            break
+    assert set(seen) == {1, 2}
+
+
+@posix_only
+def test_saves_take_turns_and_loads_never_wait_for_them(tmp_path):
+    def keep_saving(model):
+        while not done.is_set():
+            model.save(tmp_path)
+
+    done = threading.Event()
+    version(1).save(tmp_path)
+    with ThreadPoolExecutor() as pool:
+        savers = [pool.submit(keep_saving, version(number)) for number in (1, 2, 3)]
+        try:
+            assert {version_of(netbrew.Model.load(tmp_path)) for _ in range(40)} <= {1, 2, 3}
+        finally:
+            done.set()
+    assert [saver.result() for saver in savers] == [None] * 3
+    assert sorted(os.listdir(tmp_path)) == ["init_net.pb", "predict_net.pb"]
+
+
+def test_long_names_that_begin_alike_have_drafts_of_their_own(tmp_path):
+    files = {tmp_path / f"{'n' * 240}.{suffix}": [suffix.encode()] for suffix in ("onnx", "data")}
+    write_files(files)
+    assert {path: [path.read_bytes()] for path in tmp_path.iterdir()} == files
+
+
+@posix_only
+def test_numpy_and_pillow_do_not_hide_why_a_write_failed(tmp_path):
+    resource = pytest.importorskip("resource")
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300), np.uint8)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for save in (lambda f: np.save(f, noise), lambda f: Image.fromarray(noise).save(f, "JPEG")):
+        with pytest.raises(OSError, match=r"File too large.*out'"), ExitStack() as stack:
+            stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, usual)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, usual[1]))
+            save(stack.enter_context(replacing(tmp_path / "out")))
+    assert not os.listdir(tmp_path)

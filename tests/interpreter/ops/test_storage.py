@@ -7,8 +7,8 @@ from netdef.arguments import make_operator
 from netdef.errors import OperatorError
 from netdef.formats.blobs import to_tensor_proto
 from netdef.formats.checkpoints import read_checkpoint, write_checkpoint
-from netdef.formats.databases import Reader, write_records
-from netdef.proto.caffe2_pb2 import NetDef, TensorProtos
+from netdef.formats.databases import Reader, read_records, write_records
+from netdef.proto.caffe2_pb2 import NetDef, SerializationOptions, TensorProtos
 
 ONE = np.ones(1, np.float32)
 
@@ -144,3 +144,19 @@ def test_a_saved_reader_of_an_lmdb_goes_on_where_it_was(tmp_path):
     write_checkpoint(tmp_path / "db", "minidb", {"reader": reader})
     resumed = read_checkpoint(tmp_path / "db", "minidb")["reader"]
     assert resumed.take(3) == reader.take(3) == [(b"c", b""), (b"a", b""), (b"b", b"")]
+
+
+def test_save_has_options_for_each_blob(workspace, tmp_path):
+    values = np.float32([1 + 2**-8, 1 + 2**-9, -3, np.nan])
+    workspace.update(small=values, smaller=values, rough=values)
+    by_name = [
+        {"blob_name_regex": "small", "chunk_size": 3},
+        {"blob_name_regex": "r.*", "chunk_size": -1, "float_format": "FLOAT_BFLOAT16"},
+    ]
+    options = SerializationOptions(options=by_name)
+    workspace.run(file_op("Save", list(workspace), [], chunk_size=1, options=options))
+    names = [key.partition(b"#")[0] for key, _ in read_records(tmp_path / "db", "minidb")]
+    assert names == [b"small"] * 2 + [b"smaller"] * 4 + [b"rough"]
+    saved = read_checkpoint(tmp_path / "db", "minidb")
+    np.testing.assert_array_equal(saved["small"], values)
+    np.testing.assert_array_equal(saved["rough"], [1 + 2**-7, 1, -3, np.nan])

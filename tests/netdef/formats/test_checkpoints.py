@@ -1,8 +1,10 @@
+import errno
+
 import numpy as np
 import pytest
 
 from netdef.errors import FormatError, NetbrewError
-from netdef.formats import lmdb
+from netdef.formats import minidb
 from netdef.formats.blobs import (
     deserialize_blob,
     from_tensor_proto,
@@ -65,7 +67,7 @@ def test_a_missing_or_repeated_chunk_is_refused(tmp_path, kept):
     write_checkpoint(tmp_path / "db", "minidb", {"w": np.arange(6)}, chunk_size=2)
     records = list(read_records(tmp_path / "db", "minidb"))
     with pytest.raises(FormatError, match="file does not hold a whole blob 'w'"):
-        parse_checkpoint([records[index] for index in kept], "file")
+        parse_checkpoint([records[index] for index in kept], "file")["w"]
 
 
 def test_a_claimed_shape_is_not_allocated():
@@ -81,14 +83,15 @@ def test_a_failed_save_leaves_the_old_checkpoint(tmp_path, db_type):
     assert_same_blobs(read_checkpoint(tmp_path / "db", db_type), EVERY_TYPE)
 
 
-def test_an_lmdb_is_read_in_visits_and_refused_if_cut_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(lmdb, "_BYTES_PER_VISIT", 5000)
-    records = [(b"%02d" % index, bytes(3000)) for index in range(9)]
-    write_records(tmp_path, "lmdb", records)
-    assert list(read_records(tmp_path, "lmdb")) == records
-    (tmp_path / "data.mdb").write_bytes((tmp_path / "data.mdb").read_bytes()[:-9000])
-    with pytest.raises(FormatError, match="cut short"):
-        list(read_records(tmp_path, "lmdb"))
+def test_a_failed_addition_leaves_no_half_record(tmp_path):
+    def failing():
+        yield b"b", b"2"
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write_records(tmp_path / "db", "minidb", [(b"a", b"1")])
+    with pytest.raises(OSError, match=r"No space left.*db'"):
+        minidb.append(tmp_path / "db", failing())
+    assert list(read_records(tmp_path / "db", "minidb")) == [(b"a", b"1")]
 
 
 @every_db_type

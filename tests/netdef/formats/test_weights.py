@@ -1,7 +1,11 @@
+import argparse
 import collections
+import datetime
+import itertools
 import json
 import os
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -9,9 +13,11 @@ import pytest
 from netdef import files
 from netdef.errors import FormatError, LimitError
 from netdef.formats import npz, pickles, safetensors
+from netdef.formats.checkpoints import write_checkpoint
 from netdef.limits import limits
 from netdef.model import Model
 from netdef.proto import NetDef
+from netdef.proto.caffe2_pb2 import BlobProto
 from tests.support.stored import (
     ANSWER,
     EVERY_TYPE,
@@ -43,11 +49,11 @@ def test_an_npz_is_read_and_unless_compressed_mapped(tmp_path, monkeypatch, save
 def test_an_npz_may_not_hold_pickles_or_inflate_past_the_limit(tmp_path, monkeypatch):
     np.savez(tmp_path / "objects.npz", w=np.array([{}]))
     with pytest.raises(FormatError, match="pickled objects"):
-        npz.read(tmp_path / "objects.npz")
+        npz.read(tmp_path / "objects.npz")["w"]
     np.savez_compressed(tmp_path / "zeros.npz", w=np.zeros(1000))
     monkeypatch.setattr(limits, "tensor_bytes", 1000)
     with pytest.raises(LimitError):
-        npz.read(tmp_path / "zeros.npz")
+        npz.read(tmp_path / "zeros.npz")["w"]
 
 
 def test_safetensors_agree_with_the_format_s_own_library(tmp_path):
@@ -85,8 +91,9 @@ def test_a_pickle_runs_no_code(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    with pytest.raises(FormatError, match=r"refers to '\w+\.mkdir'"):
-        pickles.parse(pickle.dumps({"blobs": {"w": MakesFolder()}}), "file")
+    for content in ({"blobs": {"w": MakesFolder()}}, MakesFolder()):
+        with pytest.raises(FormatError, match=r"refers to '\w+\.mkdir'"):
+            pickles.parse(pickle.dumps(content), "file")["w"]
     assert not (tmp_path / "made").exists()
 
 
@@ -100,9 +107,64 @@ def test_a_pickle_runs_no_code(tmp_path):
     ],
     ids=["huge length", "huge memo", "deep key", "state of a class"],
 )
-def test_a_pickle_cannot_exhaust_or_alter_the_reader(data):
-    with pytest.raises(FormatError):
-        pickles.parse(data, "file")
+def test_a_pickle_cannot_exhaust_or_alter_the_reader(tmp_path, data):
+    (tmp_path / "w.pkl").write_bytes(data)
+    with pytest.raises(FormatError, match=r"w\.pkl"):
+        Model(tmp_path / "w.pkl", predict_net())
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_an_array_that_was_pickled_transposed(axes):
+    array = np.arange(24, dtype=np.float32).reshape(2, 3, 4).transpose(axes)
+    assert_same_blobs(pickles.parse(pickle.dumps({"w": array}, 5), "file"), {"w": array})
+
+
+ODD_ARRAYS = {
+    "objects": np.array([{}, None]),
+    "complex": np.ones(2, complex),
+    "dates": np.array(["2020"], "M8[D]"),
+    "records": np.zeros(2, [("a", "f4"), ("b", "i2")]),
+}
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+def test_a_pickle_may_hold_anything_that_the_net_does_not_read(tmp_path, protocol):
+    odd = {
+        "arguments": argparse.Namespace(rate=0.1, when=datetime.date(2020, 1, 1)),
+        "history": collections.deque([{(1, 2): Fraction(1, 3)}, {(3, 4)}]),
+        "masked": np.ma.masked_array([1.0], [True]),
+        "seed": np.random.default_rng(0),
+        **ODD_ARRAYS,
+    }
+    blobs = collections.defaultdict(list, WEIGHTS | odd)
+    (tmp_path / "w.pkl").write_bytes(pickle.dumps({"blobs": blobs, (0, 1): odd}, protocol))
+    assert answer(Model(tmp_path / "w.pkl", predict_net())) == ANSWER
+
+
+def test_so_may_the_other_containers_even_if_the_net_declares_it(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "w.npz", **WEIGHTS, **ODD_ARRAYS, large=np.zeros(999, "i1"))
+    whole = b"".join(safetensors.chunks(WEIGHTS | {"objects": np.ones(2, bool)}))
+    (tmp_path / "w.safetensors").write_bytes(whole.replace(b'"BOOL"', b'"F8_X"'))
+    damaged = BlobProto(type="Tensor", tensor={"dims": [5]})
+    write_checkpoint(tmp_path / "w.minidb", "minidb", WEIGHTS | {"objects": damaged})
+    monkeypatch.setattr(limits, "tensor_bytes", 900)
+    declaring, reading = predict_net(), predict_net()
+    declaring.external_input.append("objects")
+    reading.op[2].input[2] = "objects"
+    for path in tmp_path.iterdir():
+        for net in (declaring, NetDef(op=predict_net().op).SerializeToString()):
+            assert answer(Model(path, net)) == ANSWER
+        with pytest.raises(FormatError, match=f"{path.name}.*objects"):
+            Model(path, reading)
+
+
+def test_a_name_is_never_a_path_out_of_an_npz(tmp_path):
+    names = ["gpu_0/y", "../up", "/root", "a/../../b", "C:x", "a\\b", "nul\0", "100%", "file"]
+    arrays = {name: np.array(number) for number, name in enumerate(names)}
+    npz.write(tmp_path / "y.npz", arrays)
+    escaped = ["..%2Fup", "%2Froot", "a%2F..%2F..%2Fb", "C%3Ax", "a%5Cb", "nul%00"]
+    assert list(np.load(tmp_path / "y.npz")) == ["gpu_0/y", *escaped, "100%", "file"]
+    assert_same_blobs(npz.read(tmp_path / "y.npz"), arrays)
 
 
 @pytest.mark.parametrize("name", WRITERS)

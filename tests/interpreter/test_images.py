@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -97,7 +98,7 @@ def test_the_limit_on_pixels_is_ours_and_not_pillows(monkeypatch):
 @pytest.mark.filterwarnings("ignore")
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(
-    st.sampled_from([encoded(RGB, format) for format in ("JPEG", "PNG", "BMP", "WEBP")]),
+    st.sampled_from([encoded(RGB, format) for format in ("JPEG", "PNG", "BMP", "WEBP", "TIFF")]),
     st.integers(0, 100),
     st.integers(0, 255),
 )
@@ -132,3 +133,11 @@ def test_image_decode_to_nchw_mixes_channels():
     np.testing.assert_array_equal(mixed, [[blue - 100, 2 * red + green + 5]])
     with pytest.raises(OperatorError, match=r"\[channels, 3\]"):
         run("ImageDecodeToNCHW", weight=weight.T, bias=bias)
+
+
+@pytest.mark.parametrize("format", ["JPEG2000", "AVIF"])
+def test_newer_formats_decode_as_in_pillow(format):
+    if format not in Image.registered_extensions().values():
+        pytest.skip("this Pillow lacks it")
+    file = encoded(RGB, format)
+    np.testing.assert_array_equal(decode_pixels(file), Image.open(io.BytesIO(file)))

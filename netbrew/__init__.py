@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from netbrew import _hiding  # noqa: F401
 
 # isort: split
+from netbrew._naming import place_in as _place_in
 from netdef.errors import FormatError, InputError, LimitError, NetbrewError, OperatorError
 from netdef.limits import limits
 from netdef.tensors import Tensor
@@ -45,6 +46,7 @@ __all__ = [
     "shrink",
 ]
 __version__ = "0.1.0"
+_place_in(__name__, (FormatError, InputError, LimitError, NetbrewError, OperatorError))
 
 # The other names are imported on first use, so that a program waits only for the parts it needs.
 if TYPE_CHECKING:
@@ -89,7 +91,8 @@ else:
             return _import_module(f"netbrew.{name}")
         for home, names in _HOMES.items():
             if name in names.split():
-                return globals().setdefault(name, getattr(_import_module(home), name))
+                _place_in(__name__, [thing := getattr(_import_module(home), name)])
+                return globals().setdefault(name, thing)
         raise AttributeError(f"module 'netbrew' has no attribute {name!r}")
 
     def __dir__():

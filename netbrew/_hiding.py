@@ -1,14 +1,36 @@
-"""Importing this fails, in plain words, if a file of the user's hides one of our packages."""
+"""Importing this fails, in plain words, if another's file stands for one of our packages."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
+# How each package's docstring begins. pip lets another distribution write over a package of ours
+# that has the name of its own, and every package brings an __init__.py.
+_PACKAGES = {
+    "netdef": "What a model is",
+    "interpreter": "The reference semantics",
+    "predictor": "Inference",
+    "exporter": "From one form of a model",
+}
 
-def _check(name: str) -> None:
+
+def _check(name: str, opening: str) -> None:
     spec, ours = find_spec(name), Path(__file__).parents[1] / name
-    if spec and spec.origin and Path(spec.origin).parent.resolve() != ours.resolve():
-        raise ImportError(f"{spec.origin} hides netbrew's own package {name!r}: rename it.")
+    if spec is None or spec.origin is None:
+        return
+    found = Path(spec.origin)
+    if found.parent.resolve() != ours.resolve():
+        raise ImportError(f"{found} hides netbrew's own package {name!r}: rename it.")
+    is_source = found.suffix == ".py" and found.is_file()
+    if is_source and not found.read_bytes().startswith(f'"""{opening}'.encode()):
+        from importlib.metadata import packages_distributions
+
+        others = sorted(set(packages_distributions().get(name, ())) - {"netbrew"})
+        raise ImportError(
+            f"{' and '.join(others) or 'Another distribution'} has overwritten netbrew's own "
+            f"package {name!r}, in {ours}: give each an environment of its own, and install "
+            "netbrew again."
+        )
 
 
-for _name in ("netdef", "interpreter", "predictor", "exporter"):
-    _check(_name)
+for _package in _PACKAGES.items():
+    _check(*_package)

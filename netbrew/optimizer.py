@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from interpreter.gradients import GradientSlice
+from netbrew._naming import place_in
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.net import Net
 from netbrew.builder.optimizer_base import Optimizer, constant
@@ -138,3 +139,6 @@ class GradientClipping:
         if self.clip_norm_type == "l1_norm":
             return net.LpNorm(blob, p=1)
         return net.Sqrt(net.LpNorm(blob, p=2))
+
+
+place_in(__name__, map(globals().get, __all__))

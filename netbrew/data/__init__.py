@@ -1,5 +1,6 @@
 """Datasets and transforms, with the names and results of MindSpore's."""
 
+from netbrew._naming import place_in as _place_in
 from netbrew.data import config
 from netbrew.data.colours import (
     HWC2CHW,
@@ -83,3 +84,4 @@ __all__ = [
     "set_num_parallel_workers",
     "set_seed",
 ]
+_place_in(__name__, map(globals().get, __all__))

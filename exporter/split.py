@@ -14,7 +14,7 @@ from netdef.errors import InputError, listing
 from netdef.init_net import InitNet
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Blob, detached
+from netdef.tensors import Blob, as_tensor, detached
 from predictor.signature import final_results, is_single_zero, main_outputs
 
 _STATISTICS = slice(3, 5)  # SpatialBN's running mean and variance, among its inputs
@@ -43,7 +43,8 @@ def export(
         raise InputError(f"the net has no input {listing(unread)}; it reads {listing(read)}")
 
     _drop_stale_extras(predict_net, as_net(net), given, results)
-    if samples := {name: workspace[name] for name in given if _is_sample(workspace.get(name))}:
+    fed = {name: _blob(workspace, name) for name in given}
+    if samples := {name: x for name, x in fed.items() if _is_sample(x)}:
         extras.set_input_shapes(predict_net, {name: x.shape for name, x in samples.items()})
         extras.set_input_dtypes(predict_net, {name: x.dtype for name, x in samples.items()})
     weights = read.keys() - given
@@ -80,7 +81,7 @@ def _split(
         )
     written = written_blobs(net.op)
     kept = [n for op in net.op for n in optional_reads(op) if n in workspace and n not in written]
-    blobs = {name: detached(workspace[name]) for name in (*weights, *kept)}
+    blobs = {name: detached(_blob(workspace, name)) for name in (*weights, *kept)}
     if zeros := [name for name in weights[:1] if is_single_zero(blobs[name])]:
         extras.set_json(net, "zero_weights", zeros)  # or it would pass for a placeholder
     # Caffe2 creates a net only if all its inputs exist.
@@ -88,6 +89,12 @@ def _split(
     net.external_input[:] = [*inputs, *weights]
     net.external_output[:] = outputs
     return Model(InitNet.from_blobs(blobs | placeholders), net)
+
+
+def _blob(workspace: Mapping[str, Blob], name: str) -> Blob:
+    """numpy's arithmetic gives a scalar in place of an array with no axes."""
+    blob = workspace.get(name)
+    return as_tensor(blob) if isinstance(blob, np.generic) else blob
 
 
 def _is_sample(blob: Blob) -> bool:

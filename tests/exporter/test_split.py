@@ -85,3 +85,11 @@ def test_a_model_exported_again_keeps_only_the_extras_that_still_hold():
     assert body.labels is None and body.preprocessing
     head = netbrew.export(workspace, model.predict_net, ["pool"], ["prob"])
     assert head.labels == LABELS and head.preprocessing is None
+
+
+def test_numpy_scalars_are_weights_and_samples():
+    net = netbrew.Net("scaled")
+    net.Mul(["x", "gain"], "y")
+    model = netbrew.export({"gain": np.int64([1, 2]).sum(), "x": np.int64(1)}, net, inputs=["x"])
+    assert extras.input_dtypes(model.predict_net) == {"x": "int64"}
+    assert netbrew.Predictor(model).run([np.array(5)])[0] == 15

@@ -4,6 +4,7 @@ It needs an environment of its own: `checks/with_mindspore -m pytest checks/test
 """
 
 import gzip
+import inspect
 import json
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from tests.support.photos import encoded, example, photo, records, write_folder
 
 dataset = pytest.importorskip("mindspore.dataset", reason="run it through checks/with_mindspore")
 theirs = SimpleNamespace(**vars(dataset.vision) | vars(dataset.transforms) | vars(dataset))
+LIBRARIES = (ours, theirs)
 
 RANDOM = np.random.default_rng(0)
 SHAPES = [(37, 50, 3), (64, 48, 3), (21, 21), (9, 120, 3), (375, 500, 3), (30, 40, 1), (1, 7, 3)]
@@ -32,7 +34,7 @@ def assert_same(make, *inputs, atol=0.0):
 def assert_same_rows(make):
     got, expected = (
         list(make(library).create_dict_iterator(num_epochs=1, output_numpy=True))
-        for library in (ours, theirs)
+        for library in LIBRARIES
     )
     assert len(got) == len(expected) > 0
     for row, expected_row in zip(got, expected, strict=True):
@@ -161,3 +163,50 @@ def test_tfrecords(tmp_path, schema, compression):
             [str(path)], schema and str(schema_path), shuffle=False, compression_type=compression
         )
     )
+
+
+def test_every_keyword_is_taken():
+    def keywords(thing):
+        function = thing.__init__ if inspect.isclass(thing) else thing
+        return list(inspect.signature(function).parameters)
+
+    for name in set(ours.__all__) - {"Dataset", "config", "Inter", "Relational", "Shuffle"}:
+        if hasattr(theirs, name):
+            assert keywords(getattr(ours, name)) == keywords(getattr(theirs, name)), name
+    for name, kind in {"map": "MapDataset", "batch": "BatchDataset"}.items():
+        taken = keywords(getattr(dataset.engine.datasets, kind))[2:]
+        assert set(taken) == set(keywords(getattr(ours.Dataset, name))[1:])
+
+
+def test_their_own_types_in_our_calls(tmp_path):
+    import mindspore
+
+    values = np.array([0, 1, 2])
+    assert_same(lambda m: m.TypeCast(mindspore.float16), values)
+    assert_same(lambda m: m.Mask(theirs.Relational.GE, 1, mindspore.int32), values)
+    assert_same(lambda m: m.ToTensor(mindspore.float32), NOISE[0])
+    assert_same(lambda m: m.Resize(9, theirs.Inter.NEAREST), NOISE[0])
+    assert_same_rows(lambda m: m.GeneratorDataset([(np.int32(1),)], ["a"], [mindspore.int32]))
+    schema = dataset.Schema()
+    schema.add_column("n", de_type=mindspore.int64, shape=[1])
+    (tmp_path / "r").write_bytes(records(example(n=[n]) for n in range(4)))
+    files = [str(tmp_path / "r")]
+    assert_same_rows(lambda m: m.TFRecordDataset(files, schema, shuffle=False))
+    options = {"shuffle": theirs.Shuffle.FILES, "num_shards": 3, "shard_equal_rows": True}
+    for shard in range(3):
+        sizes = (len(list(m.TFRecordDataset(files, shard_id=shard, **options))) for m in LIBRARIES)
+        assert list(sizes) == [2, 2]
+
+
+def test_functions_of_batches():
+    def source(m):
+        return m.NumpySlicesDataset(([1, 2, 3, 4, 5], [6, 7, 8, 9, 0]), ["a", "b"], shuffle=False)
+
+    def numbered(values, info):
+        return values, [value + 10 * info.get_batch_num() for value in values]
+
+    columns = {"input_columns": ["b"], "output_columns": ["y", "z"]}
+    assert_same_rows(lambda m: source(m).batch(2, per_batch_map=numbered, **columns).repeat(2))
+    assert_same_rows(lambda m: source(m).batch(2, per_batch_map=lambda a, b, info: (b, a)))
+    assert_same_rows(lambda m: source(m).batch(lambda info: info.get_batch_num() + 1))
+    assert [source(m).repeat().batch(2).get_dataset_size() for m in LIBRARIES] == [3, 3]

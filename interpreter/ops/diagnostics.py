@@ -75,7 +75,8 @@ def Print(
     if runs % max(every_n, 1):
         return
     values = ",".join(map(str, x.flat[: limit or 1000])) if isinstance(x, np.ndarray) else ""
-    line = f"Tensor {context.step.inputs[0]} of type {describe(x)}: {values}"
+    name = context.step.inputs[0]
+    line = f"Tensor {name if name.isprintable() else repr(name)} of type {describe(x)}: {values}"
     if to_file:
         _add_to_file(line, ".log", context)
     else:

@@ -68,10 +68,21 @@ class Classifier:
                 answer = answers[position]
                 if isinstance(scores, NetbrewError):
                     answers[position] = answer._replace(error=str(scores), refused=True)
-                else:
-                    [guess] = best_guesses(scores, self._labels, 1)
+                    continue
+                [guess] = best_guesses(scores, self._labels, 1)
+                if np.isfinite(highest := scores.max()):  # NaN if any score is
                     answers[position] = answer._replace(guess=guess)
+                else:
+                    error = f"the model's scores include {highest}, so there is no best class"
+                    answers[position] = answer._replace(error=error)
         return answers
+
+    def count_classes(self, samples: Iterable[Sample]) -> int:
+        """From the scores of the first sample that can be prepared. 0 if there are none."""
+        contents = (self._prepared(sample).content for sample in samples)
+        first = next((content for content in contents if isinstance(content, np.ndarray)), None)
+        [scores] = [()] if first is None else self._outcomes([first])
+        return 0 if isinstance(scores, NetbrewError) else len(scores)
 
     def _outcomes(self, inputs: list[Tensor]) -> Sequence[Tensor | NetbrewError]:
         """The scores of each input, or why the model refuses it."""

@@ -1,9 +1,17 @@
 """The same answers from the workers of a Dask cluster, which need share no files with us."""
 
+import logging
 import secrets
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, cast
 
+import dask
+from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 from distributed.comm.addressing import get_address_host_port
 
@@ -13,6 +21,9 @@ from netbrew.data.parallel import results_in_order
 from netdef.errors import InputError, NetbrewError
 
 _LEAST_AHEAD = 8
+_MOST_SENDINGS = 4  # of one batch; each is lost with the worker that holds it
+_LOOK_EVERY = 0.25  # seconds
+_HOW_TO_RESUME = "Once that is mended, run the same command again to go on"
 
 
 class _ModelOnWorker(WorkerPlugin):
@@ -28,19 +39,23 @@ class _ModelOnWorker(WorkerPlugin):
 def answers_from(
     address: str, setup: Setup, batches: Iterable[Sequence[Sample]]
 ) -> Iterator[list[Answer]]:
-    """Answer each batch, in order. Dask gives a lost worker's batches to the others."""
-    name = f"netbrew-{secrets.token_hex(8)}"
-    with _connected(address) as client:
-        client.register_plugin(_ModelOnWorker(setup), name=name)
-        try:
-            ahead = max(_LEAST_AHEAD, 2 * sum(client.nthreads().values()))
-            futures = (client.submit(_Task(name, batch), pure=False) for batch in batches)
-            yield from results_in_order(futures, ahead)
-        except KilledWorker as error:
-            raise NetbrewError(f"workers keep dying, perhaps for lack of memory: {error}") from None
-        finally:
-            if client.status == "running":
-                client.unregister_worker_plugin(name)
+    """Answer each batch, in order. A lost worker's batches go to the others."""
+    with _quiet(), _connected(address) as client:
+        cluster = _Cluster(client, address)
+        with cluster.holding(setup):
+            ahead = max(_LEAST_AHEAD, 2 * cluster.wait_for_threads())
+            yield from results_in_order((_Pending(cluster, batch) for batch in batches), ahead)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs a traceback for each loss, of which we tell in a line."""
+    logger = logging.getLogger("distributed.client")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def _connected(address: str) -> Client:
@@ -53,12 +68,90 @@ def _connected(address: str) -> Client:
         ) from None
 
 
-class _Task:
-    """Holds its batch, because Dask would look for keys and tasks inside an argument."""
+class _Cluster:
+    def __init__(self, client: Client, address: str) -> None:
+        self._client: Any = client
+        self.address, self._plugin = address, f"netbrew-{secrets.token_hex(8)}"
+        self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
-    def __init__(self, plugin: str, batch: Sequence[Sample]) -> None:
-        self.plugin, self.batch = plugin, batch
+    @contextmanager
+    def holding(self, setup: Setup) -> Iterator[None]:
+        """Within the block, every worker has the model."""
+        try:
+            self._client.register_plugin(_ModelOnWorker(setup), name=self._plugin)
+            yield
+        except OSError:
+            self._count_threads()  # if the scheduler is gone, that is the thing to say
+            raise
+        finally:
+            if self._client.status == "running":
+                with suppress(OSError):
+                    self._client.unregister_worker_plugin(self._plugin)
 
-    def __call__(self) -> list[Answer]:
-        classifier = cast(_ModelOnWorker, get_worker().plugins[self.plugin]).classifier
-        return classifier.answer(classifier.prepare(self.batch))
+    def send(self, batch: Sequence[Sample]) -> Any:
+        """A future, or None. The batch goes as data, which the scheduler does not keep."""
+        if self._client.status != "running":
+            return None
+        try:
+            data = self._client.scatter(_Parcel(batch), hash=False, timeout=_LOOK_EVERY)
+            return self._client.submit(_answer, self._plugin, data, pure=False)
+        except Exception:  # Dask fails in many ways if a worker or the scheduler goes just then
+            self.wait_for_threads()
+            return None
+
+    def wait_for_threads(self) -> int:
+        """How many the workers have. With none, wait for a worker to start or to start again."""
+        deadline = time.monotonic() + self._patience
+        while not (threads := self._count_threads()):
+            if time.monotonic() > deadline:
+                raise NetbrewError(
+                    f"the Dask scheduler at {self.address} has had no workers for "
+                    f"{self._patience:g} s. {_HOW_TO_RESUME}"
+                )
+            time.sleep(_LOOK_EVERY)
+        return threads
+
+    def _count_threads(self) -> int:
+        if self._client.status == "running":
+            with suppress(Exception):
+                return sum(self._client.nthreads(callback_timeout=self._patience).values())
+        raise NetbrewError(f"the Dask scheduler at {self.address} is gone. {_HOW_TO_RESUME}")
+
+
+class _Pending:
+    """A batch on its way. We keep it, since Dask cannot make lost data again."""
+
+    def __init__(self, cluster: _Cluster, batch: Sequence[Sample]) -> None:
+        self._cluster, self._batch = cluster, batch
+        self._future = cluster.send(batch)
+
+    def result(self) -> list[Answer]:
+        for _ in range(_MOST_SENDINGS):
+            if self._future is not None:
+                with suppress(CancelledError, KilledWorker, OSError):
+                    return self._awaited()
+            self._cluster.wait_for_threads()
+            self._future = self._cluster.send(self._batch)
+        raise NetbrewError(
+            f"the workers of {self._cluster.address} keep dying, perhaps for lack of memory. "
+            + _HOW_TO_RESUME
+        )
+
+    def _awaited(self) -> list[Answer]:
+        done = threading.Event()
+        self._future.add_done_callback(lambda _: done.set())
+        while not done.wait(_LOOK_EVERY):
+            self._cluster.wait_for_threads()
+        return cast(list[Answer], self._future.result())
+
+
+@dataclass
+class _Parcel:
+    """Dask would take the items of a list apart."""
+
+    batch: Sequence[Sample]
+
+
+def _answer(plugin: str, parcel: _Parcel) -> list[Answer]:
+    classifier = cast(_ModelOnWorker, get_worker().plugins[plugin]).classifier
+    return classifier.answer(classifier.prepare(parcel.batch))

@@ -5,11 +5,14 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from netbrew.batch.classifier import Answer, Classifier, Setup
-from netbrew.batch.samples import Features, Sample, Source, open_source
-from netbrew.batch.table import Table, Tally
+from netbrew.batch.examples import Features
+from netbrew.batch.samples import Sample, Source, open_source
+from netbrew.batch.table import Tally, open_table
+from netbrew.batch.truth import Classes
 from netbrew.data.parallel import in_groups
 from netdef.errors import InputError, NetbrewError
 from predictor.signature import image_info_of
@@ -24,6 +27,7 @@ class Job:
     batch_size: int = 8
     workers: int = 1
     scheduler: str | None = None
+    first_class: int | None = None
 
     def open(self) -> Source:
         is_special = self.output.exists() and not self.output.is_file()  # such as a pipe
@@ -31,12 +35,13 @@ class Job:
             raise InputError(f"{self.output}: the output should be a CSV file of its own")
         if image_info_of(self.setup.model.predict_net):
             raise InputError("the model is a detector, not a classifier; use `netbrew run`")
-        return open_source(self.dataset, self.setup.model.labels, self.features)
+        classes = Classes(self.setup.model.labels, self._count_classes, self.first_class)
+        return open_source(self.dataset, classes, self.features)
 
     def run(self, source: Source, report: Callable[[Tally, Sequence[Answer]], None]) -> Tally:
         """Write the CSV file, and call `report` with each batch of answers."""
-        with Table(self.output, self._fingerprint()) as table:
-            samples = (entry.read() for entry in table.resume(source.entries))
+        with open_table(self.output, self._fingerprint()) as table:
+            samples = table.resume(source.entries)
             report(table.tally, [])
             with closing(self._answers(in_groups(samples, self.batch_size))) as batches:
                 for answers in batches:
@@ -46,9 +51,17 @@ class Job:
                     report(table.tally, answers)
         return table.tally
 
+    @cached_property
+    def _classifier(self) -> Classifier:
+        return Classifier(self.setup)
+
+    def _count_classes(self) -> int:
+        entries = open_source(self.dataset, None, self.features).entries
+        return self._classifier.count_classes(entry.read() for entry in entries)
+
     def _answers(self, batches: Iterable[Sequence[Sample]]) -> Generator[list[Answer], None, None]:
         if self.scheduler is None:
-            yield from Classifier(self.setup).answers(batches, self.workers)
+            yield from self._classifier.answers(batches, self.workers)
             return
         try:
             from netbrew.batch.cluster import answers_from

@@ -1,27 +1,25 @@
 """The inputs of a job, from a folder of images, from TFRecord files or from an .npy file."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from interpreter.images import IMAGE_SUFFIXES
-from netbrew.data.records import Feature, Record, read_record_file
-from netbrew.data.sources import class_folders, image_files
-from netbrew.data.tfrecord import matching_files
-from netdef.errors import FormatError, InputError, NetbrewError, listing
+from netbrew.batch.examples import Features, input_of, tag_of
+from netbrew.batch.truth import Classes, Tag, Truth, truth_of_folders, truth_of_records
+from netbrew.data.paths import class_folders, fixed_part, image_files, matching_paths
+from netbrew.data.records import Record, read_record_file
+from netdef.errors import FormatError, InputError, NetbrewError
 from netdef.files import head_of
 from netdef.formats import foreign, npz
 from netdef.tensors import Tensor, describe
 
-_INPUT_FEATURES = ("image", "image/encoded", "image_raw", "encoded")
-_LABEL_FEATURES = ("label", "image/class/label")
 _RECORD_FILE = re.compile(r"[^.].*(\.tfrec|\.record|\.data$|\d-of-\d)", re.IGNORECASE)
 _MAPPED_BYTES = 1 << 22
 
@@ -36,17 +34,11 @@ class Sample(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A sample that is not read yet, so that a resumed job can pass over it."""
+    """A sample that is not read yet."""
 
     name: str
     file: Path
     fetch: Callable[[], tuple[bytes | Tensor, int | None]]
-
-    def changed_after(self, nanoseconds: int) -> bool:
-        try:
-            return self.file.stat().st_ctime_ns > nanoseconds
-        except OSError:
-            return False  # such as a broken link, whose row already says so
 
     def read(self) -> Sample:
         try:
@@ -59,74 +51,54 @@ class Entry(NamedTuple):
 class Source:
     entries: Iterator[Entry]
     size: int | None
-    truth_from: str
-    """Where the true classes come from, to be said beside the accuracy."""
+    truth: Truth = field(default_factory=Truth)
 
 
-@dataclass
-class Features:
-    """Which features of a TFRecord to read. By default, those with the usual names."""
-
-    input: str | None = None
-    label: str | None = None
-
-
-def open_source(path: Path, labels: Sequence[str] | None, features: Features) -> Source:
+def open_source(path: Path, classes: Classes | None, features: Features) -> Source:
+    """Without `classes`, no sample has a truth."""
     if path.is_dir():
-        if images := list(image_files(path)):
-            return _images(path, images, labels)
+        if images := list(map(Path, image_files(path))):
+            return _images(path, images, classes)
         files = sorted(file for file in path.iterdir() if _RECORD_FILE.match(file.name))
         if not files:
             raise InputError(f"{path}: found neither images nor TFRecord files in it")
-    elif path.suffix.lower() == ".npy":
+        return _records(path, files, classes, features)
+    if path.suffix.lower() == ".npy":
         return _rows(path)
-    elif path.suffix.lower() == ".npz":
+    if path.suffix.lower() == ".npz":
         raise InputError(f"{path}: give one array, with a row for each input, as an .npy")
-    elif path.suffix.lower() in IMAGE_SUFFIXES:
-        images = list(map(str, matching_files(path)))
-        fixed = Path(*takewhile(lambda part: not re.search(r"[*?[]", part), path.parent.parts))
-        return _images(path.parent if path.is_file() else fixed, images, labels)
-    else:
-        files = matching_files(path)
-    entries = (entry for file in files for entry in _records(file, features))
-    return Source(entries, None, "the records' labels")
+    root, matches = fixed_part(path), matching_paths(path)
+    found = (image for match in matches for image in _images_at(match, _is_image(path)))
+    if images := sorted(set(found)):
+        return _images(root, images, classes)
+    return _records(root, [file for file in matches if not file.is_dir()], classes, features)
 
 
-def _images(root: Path, files: Sequence[str], labels: Sequence[str] | None) -> Source:
-    classes, truth_from = _classes(class_folders(root), labels)
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
 
-    def entry(file: Path) -> Entry:
-        relative = file.relative_to(root)
+
+def _images_at(path: Path, files_only: bool) -> list[Path]:
+    if path.is_dir():
+        return [] if files_only else list(map(Path, image_files(path)))
+    return [path] if _is_image(path) else []
+
+
+def _images(root: Path, files: Sequence[Path], classes: Classes | None) -> Source:
+    places = [file.relative_to(root).parts for file in files]
+    truth = Truth()
+    if classes and (used := {parts[0] for parts in places if len(parts) > 1}):
+        are_flat = all(len(parts) <= 2 for parts in places)
+        # Sorted order, and where numbers start, also depend on the folders that were left out.
+        folders = sorted(used if classes.labels else {*used, *class_folders(root)})
+        truth = truth_of_folders(folders, are_flat, classes)
+
+    def entry(file: Path, parts: tuple[str, ...]) -> Entry:
         return Entry(
-            relative.as_posix(), file, lambda: (file.read_bytes(), classes.get(relative.parts[0]))
+            "/".join(parts), file, lambda: (file.read_bytes(), truth.classes.get(parts[0]))
         )
 
-    return Source((entry(Path(file)) for file in files), len(files), truth_from)
-
-
-def _classes(folders: Sequence[str], labels: Sequence[str] | None) -> tuple[dict[str, int], str]:
-    """The class that each folder stands for, and how that was decided."""
-    if labels is not None and (named := _named_by_labels(folders, labels)):
-        return named, "folders that are named like labels"
-    if all(name.isdecimal() for name in folders) and (
-        labels is None or all(int(name) < len(labels) for name in folders)
-    ):
-        return {name: int(name) for name in folders}, "folders that are named by class number"
-    if labels is None or len(labels) == len(folders):
-        return {name: i for i, name in enumerate(folders)}, "folders as classes, in sorted order"
-    return {}, ""
-
-
-def _named_by_labels(folders: Sequence[str], labels: Sequence[str]) -> dict[str, int]:
-    """A folder may have a label's whole name, its first synonym, or the WordNet id before it."""
-
-    def plain(name: str) -> str:
-        return unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
-
-    short = (re.sub(r"^n\d{8} |,.*", "", label) for label in labels)
-    numbers = {plain(name): i for names in (short, labels) for i, name in enumerate(names)}
-    numbers |= {label[:9]: i for i, label in enumerate(labels) if re.match(r"n\d{8} ", label)}
-    return {name: numbers[plain(name)] for name in folders if plain(name) in numbers}
+    return Source(map(entry, files, places), len(files), truth)
 
 
 def _rows(path: Path) -> Source:
@@ -142,7 +114,7 @@ def _rows(path: Path) -> Source:
             for number, row in enumerate(_mapped(path)[start : start + step], start):
                 yield Entry(str(number), path, partial(copied, row))
 
-    return Source(entries(), count, "")
+    return Source(entries(), count)
 
 
 def _mapped(path: Path) -> Tensor:
@@ -156,36 +128,42 @@ def _mapped(path: Path) -> Tensor:
     return array
 
 
-def _records(path: Path, wanted: Features) -> Iterator[Entry]:
-    number = 0
-    try:
-        for record in read_record_file(path):
-            yield Entry(f"{path.name}:{number}", path, partial(_from_record, record, wanted))
-            number += 1
-    except NetbrewError as error:
-        # Where the next record starts is unknown, so the rest of this file is lost.
-        yield Entry(f"{path.name}:{number}", path, partial(_fail, error))
+def _records(
+    root: Path, files: Sequence[Path], classes: Classes | None, wanted: Features
+) -> Source:
+    truth = Truth()
+    if classes and all(map(Path.is_file, files)):
+        truth = truth_of_records(_tags_in(files, wanted), classes)
+    elif classes:
+        truth = Truth(doubts=["a pipe cannot be read ahead to see how it numbers its classes"])
+
+    def fetch(record: Record) -> tuple[bytes | Tensor, int | None]:
+        features = record.features()
+        return input_of(features, wanted), truth.classes.get(tag_of(features, wanted))
+
+    def entries(file: Path) -> Iterator[Entry]:
+        name, number = file.relative_to(root).as_posix(), 0
+        try:
+            for record in read_record_file(file):
+                yield Entry(f"{name}:{number}", file, partial(fetch, record))
+                number += 1
+        except NetbrewError as error:
+            # Where the next record starts is unknown, so the rest of this file is lost.
+            yield Entry(f"{name}:{number}", file, partial(_fail, error))
+
+    return Source((entry for file in files for entry in entries(file)), None, truth)
+
+
+def _tags_in(files: Sequence[Path], wanted: Features) -> set[Tag]:
+    """Only all of them together show how classes are numbered. Faults get their rows later."""
+    tags = set()
+    for file in files:
+        with suppress(NetbrewError):
+            for record in read_record_file(file):
+                with suppress(NetbrewError):
+                    tags.add(tag_of(record.features(), wanted))
+    return tags
 
 
 def _fail(error: Exception) -> tuple[bytes, None]:
     raise error
-
-
-def _from_record(record: Record, wanted: Features) -> tuple[bytes | Tensor, int | None]:
-    features = record.features()
-    label_name = wanted.label or next((n for n in _LABEL_FEATURES if n in features), None)
-    others = [name for name in features if name != label_name]
-    usual = others if len(others) == 1 else [n for n in _INPUT_FEATURES if n in features]
-    input_name = wanted.input or next(iter(usual), None)
-    if input_name is None or input_name not in features or not len(features[input_name]):
-        raise FormatError(f"its features are {listing(features)}; name the input with --feature")
-    truth = None if label_name is None else _truth(features, label_name)
-    values = features[input_name]
-    return values[0] if isinstance(values, list) else values, truth
-
-
-def _truth(features: Mapping[str, Feature], name: str) -> int:
-    label = features.get(name)
-    if not isinstance(label, np.ndarray) or label.dtype != np.int64 or label.size != 1:
-        raise FormatError(f"its feature {name!r} is not one integer; see --label-feature")
-    return int(label[0])

@@ -1,19 +1,33 @@
-"""The CSV file of answers. Rows gather in a draft, from which an interrupted job goes on."""
+"""The CSV file of answers. Rows gather in a draft, from which an interrupted job goes on.
+
+The draft has one more column: a digest of the sample, by which a row is known to be still right.
+"""
 
 import csv
+import hashlib
 import io
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from netbrew.batch.classifier import Answer
-from netbrew.batch.samples import Entry
+from netbrew.batch.samples import Entry, Sample
+from netdef.errors import InputError
+from netdef.files import blaming, hidden_beside, replacing
+from netdef.limits import limits
+from netdef.locks import locked
+from netdef.tensors import describe
 
 COLUMNS = ("input", "class", "label", "score", "truth", "error")
+_HEADER = f"{','.join(COLUMNS)}\n".encode()
 
 
 @dataclass
@@ -24,8 +38,7 @@ class Tally:
     labelled: int = 0
     correct: int = 0
 
-    def add(self, cells: list[str]) -> None:
-        row = dict(zip(COLUMNS, cells, strict=True))
+    def add(self, row: dict[str, str]) -> None:
         self.rows += 1
         if row["error"]:
             self.failed += 1
@@ -34,64 +47,118 @@ class Tally:
             self.correct += row["truth"] == row["class"]
 
 
+@contextmanager
+def open_table(path: Path, job: str) -> Iterator["Table"]:
+    """The draft's name holds the job's, so that no other job resumes it."""
+    target = path.resolve()  # a link is written through, never replaced
+    draft = target.with_name(f"{target.name}.{job}.partial")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with blaming(path), _alone_at(path):
+        with draft.open("a+b") as file:
+            table = Table(file)
+            try:
+                yield table
+            except BaseException:
+                if not table.has_rows():
+                    with suppress(OSError):  # on a full disk, even the header fails
+                        file.close()
+                    draft.unlink()
+                raise
+            with replacing(path) as finished:
+                finished.writelines(table.lines())
+        draft.unlink()
+
+
+@contextmanager
+def _alone_at(path: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(hidden_beside(path, ".job.lock"), wait=False))
+        except BlockingIOError:
+            raise InputError(
+                f"another netbrew predict is writing {path}: wait for it, end it, "
+                "or give another output"
+            ) from None
+        yield
+
+
 class Table:
-    """Use it in a `with`. The draft's name holds the job's, so that no other job resumes it."""
+    def __init__(self, draft: BinaryIO) -> None:
+        self._draft, self.tally = draft, Tally()
+        self._digests: deque[str] = deque()
+        """Of the samples that were handed out, and have no row yet."""
 
-    def __init__(self, path: Path, job: str) -> None:
-        self.path = path.resolve()  # a link is written through, never replaced
-        self.draft = self.path.with_name(f"{self.path.name}.{job}.partial")
-        self.tally = Tally()
-
-    def __enter__(self) -> "Table":
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._file: BinaryIO = self.draft.open("a+b")
-        return self
-
-    def __exit__(self, error: object, *_: object) -> None:
-        with self._file:
-            self._file.flush()
-            os.fsync(self._file.fileno())
-        if error is None:
-            self.draft.replace(self.path)
-        elif self.draft.stat().st_size <= len(_line(COLUMNS)):
-            self.draft.unlink()
-
-    def resume(self, entries: Iterator[Entry]) -> Iterator[Entry]:
-        """Keep the draft's rows for as long as they match `entries`, and give the entries left."""
-        written = self.draft.stat().st_mtime_ns
-        self._file.seek(0)
-        header = self._file.readline()
-        end = len(header) if header == _line(COLUMNS) else 0
+    def resume(self, entries: Iterator[Entry]) -> Iterator[Sample]:
+        """Keep the draft's rows for as long as they are those of `entries`, and give the rest."""
+        written = os.fstat(self._draft.fileno()).st_mtime_ns
+        self._draft.seek(0)
+        end = len(_HEADER) if self._draft.readline() == _HEADER else 0
+        unanswered = []
         for entry in entries:
-            cells = _cells(self._file.readline())
-            matches = len(cells) == len(COLUMNS) and cells[0] == _as_text(entry.name)
-            if not end or not matches or entry.changed_after(written):
-                entries = chain([entry], entries)
+            row, sample = _row_in(self._draft.readline()), entry.read()
+            if not (end and _is_still_right(row, sample, entry, written)):
+                unanswered.append(sample)
                 break
-            self.tally.add(cells)
-            end = self._file.tell()
-        self._file.truncate(end)
-        self._file.seek(end)
+            self.tally.add(row)
+            end = self._draft.tell()
+        self._draft.truncate(end)
+        self._draft.seek(end)
         if not end:
-            self._file.write(_line(COLUMNS))
+            self._draft.write(_HEADER)
         self.tally.resumed = self.tally.rows
-        return entries
+        return map(self._noted, chain(unanswered, map(Entry.read, entries)))
 
     def write(self, answers: Iterable[Answer]) -> None:
+        """Answers come in the order of their samples."""
         for answer in answers:
-            cells = _row(answer)
-            self._file.write(_line(cells))
-            self.tally.add(cells)
-        self._file.flush()
+            row = _row_of(answer)
+            self._draft.write(_line([*row.values(), self._digests.popleft()]))
+            self.tally.add(row)
+        self._draft.flush()
+
+    def has_rows(self) -> bool:
+        return os.fstat(self._draft.fileno()).st_size > len(_HEADER)
+
+    def lines(self) -> Iterator[bytes]:
+        """The finished file."""
+        self._draft.seek(0)
+        for row in map(_row_in, self._draft):
+            yield _line(row[column] for column in COLUMNS)
+
+    def _noted(self, sample: Sample) -> Sample:
+        self._digests.append(_digest(sample))
+        return sample
 
 
-def _row(answer: Answer) -> list[str]:
+def _digest(sample: Sample) -> str:
+    name, content, truth, error = sample
+    digest = hashlib.sha256(ascii((name, describe(content), truth, error, limits)).encode())
+    digest.update(content.tobytes() if isinstance(content, np.ndarray) else content or b"")
+    return digest.hexdigest()[:16]
+
+
+def _is_still_right(row: dict[str, str], sample: Sample, entry: Entry, written: int) -> bool:
+    if "digest" in row:
+        return row["digest"] == _digest(sample)
+    # netbrew 0.1 wrote no digest, so the times of the file and its folders have to tell.
+    then = _row_of(Answer(sample.name, None, sample.truth))
+    places = (entry.file, *entry.file.parents[: sample.name.count("/")])
+    return (
+        all(row.get(column) == then[column] for column in ("input", "truth", "error"))
+        and row["score"] not in ("nan", "inf", "-inf")
+        and sample.content is not None
+        and all(max(p.stat().st_ctime_ns, p.lstat().st_ctime_ns) <= written for p in places)
+    )
+
+
+def _row_of(answer: Answer) -> dict[str, str]:
     guess = ["", "", ""]
     if answer.guess:
         number, label, score = answer.guess
         guess = [str(number), _as_text(label), f"{score:.7g}"]
     truth = "" if answer.truth is None else str(answer.truth)
-    return [_as_text(answer.name), *guess, truth, _as_text(answer.error)]
+    cells = (_as_text(answer.name), *guess, truth, _as_text(answer.error))
+    return dict(zip(COLUMNS, cells, strict=True))
 
 
 def _as_text(cell: str) -> str:
@@ -106,9 +173,10 @@ def _line(cells: Iterable[str]) -> bytes:
     return text.getvalue().encode()
 
 
-def _cells(line: bytes) -> list[str]:
+def _row_in(line: bytes) -> dict[str, str]:
     """Nothing, if the line was torn."""
     try:
-        return next(csv.reader([line.decode()])) if line.endswith(b"\n") else []
+        cells = next(csv.reader([line.decode()])) if line.endswith(b"\n") else []
     except (csv.Error, UnicodeDecodeError):
-        return []
+        return {}
+    return dict(zip((*COLUMNS, "digest"), cells, strict=False))

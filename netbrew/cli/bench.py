@@ -11,7 +11,7 @@ import typer
 
 from exporter.bundling import bundled_samples
 from netbrew.cli.inputs import InputFiles, read_inputs
-from netbrew.cli.options import ModelPath, Shapes, Threads, parse_shapes
+from netbrew.cli.options import ModelPath, Shapes, Threads, parse_shapes, split_model
 from netbrew.cli.tables import print_table
 from netbrew.inspection import input_phantoms
 from netbrew.model import Model
@@ -44,8 +44,9 @@ def bench(
 
     Inputs that are not given are the model's bundled ones, or else random.
     """
-    loaded = Model.load(model)
-    feeds = _feeds(loaded, inputs or [], parse_shapes(shape))
+    files, inputs = split_model(model, inputs)
+    loaded = Model.load(*files)
+    feeds = _feeds(loaded, inputs, parse_shapes(shape))
     rows = []
     for name in backend or installed_backends():
         predictor = Predictor(loaded, backend=name, threads=threads)

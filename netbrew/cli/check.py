@@ -6,7 +6,7 @@ import typer
 
 from exporter import checking
 from exporter.bundling import bundled_samples
-from netbrew.cli.options import ModelPath
+from netbrew.cli.options import ModelFiles
 from netbrew.model import Model
 from netdef.errors import InputError
 from netdef.model import explain_missing
@@ -14,18 +14,18 @@ from predictor.backends import native
 
 
 def check(
-    model: ModelPath,
+    model: ModelFiles,
     tolerance: Annotated[
         float,
         typer.Option(min=0, help="How far a value may be off, as a share of its output's largest."),
     ] = checking.TOLERANCE,
 ) -> None:
     """Run a model's bundled inputs on every back end, and fail if any answer differs."""
-    loaded = Model.load(model)
+    loaded = Model.load(*model)
     samples = bundled_samples(loaded)
     if not samples:
         raise InputError(
-            f"{model} has no bundled inputs to check; add some with netbrew.bundle_inputs"
+            f"{model[-1]} has no bundled inputs to check; add some with netbrew.bundle_inputs"
             + explain_missing(loaded)
         )
     failed = False

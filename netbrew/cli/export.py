@@ -12,10 +12,11 @@ from exporter.shrinking.shrink import TOLERANCE
 from netbrew import preprocessing
 from netbrew.cli import shrinking
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.options import ModelPath, Shapes, parse_shapes
+from netbrew.cli.options import ModelFiles, Shapes, parse_shapes
 from netbrew.inspection import inspect_model
 from netbrew.model import Model
 from netdef import extras
+from netdef.formats.folders import is_model_file
 from netdef.model import explain_missing
 from netdef.tensors import Shape
 
@@ -28,7 +29,7 @@ TARGETS: dict[str, Callable[..., None]] = {
 
 @with_image_flags
 def export(
-    model: ModelPath,
+    model: ModelFiles,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder or file to write.")],
     to: Annotated[
         str | None,
@@ -63,8 +64,10 @@ def export(
     for_c = {k: v for k, v in {"prefix": prefix, "threads": threads}.items() if v is not None}
     if for_c and target != "c":
         raise typer.BadParameter("it is only for --to c", param_hint=f"--{min(for_c)}")
+    if len(model) == 1 and model[0].is_file() and out.is_file() and is_model_file(out):
+        raise typer.BadParameter(f"it is missing, for {out} is a model's file", param_hint="OUT")
     precision = shrinking.checked_precision(weights, target, calibrate)
-    loaded = images.apply_to(Model.load(model))
+    loaded = images.apply_to(Model.load(*model))
     if missing := explain_missing(loaded):
         warnings.warn(f"{missing.strip()}, so they become inputs", stacklevel=1)
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)

@@ -88,13 +88,13 @@ def _read_image(path: Path, steps: Compose | None) -> Tensor:
 def _read_arrays(path: Path) -> dict[str, Tensor]:
     if path.suffix.lower() in (".pb", ".pbtxt", ".onnx"):
         raise InputError(
-            f"{path} should be an .npy, an .npz or an image. For MODEL, give one path: "
-            "its folder, or any one of its files"
+            f"{path} should be an .npy, an .npz or an image. A model's files come first: "
+            "its folder, any one of them, or its weights and its predict net"
         )
     head = head_of(path)
     foreign.check_download(head, str(path))
     if head.startswith(b"PK"):
-        return npz.read(path)
+        return dict(npz.read(path))
     try:
         return {"arr_0": np.asarray(np.lib.format.open_memmap(path, "r"))}
     except npz.MALFORMED:

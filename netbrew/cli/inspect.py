@@ -9,8 +9,9 @@ import typer
 
 from exporter.bundling import bundled_count, bundled_samples
 from netbrew import preprocessing
-from netbrew.cli.options import ModelPath, Shapes, parse_shapes
+from netbrew.cli.options import ModelFiles, Shapes, parse_shapes
 from netbrew.cli.tables import print_table
+from netbrew.cli.terminal import escaped
 from netbrew.drawing import render
 from netbrew.drawing.inspected import model_diagram
 from netbrew.inspection import Inspection, inspect_model
@@ -23,7 +24,7 @@ from predictor.signature import signature_of
 
 
 def inspect(
-    model: ModelPath,
+    model: ModelFiles,
     shape: Shapes = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead.")] = False,
     draw: Annotated[
@@ -32,7 +33,7 @@ def inspect(
     ] = None,
 ) -> None:
     """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
-    loaded = Model.load(model)
+    loaded = Model.load(*model)
     shapes = parse_shapes(shape) or _bundled_shapes(loaded)
     found = inspect_model(loaded, shapes)
     if draw:
@@ -76,12 +77,12 @@ def _print_layers(found: Inspection) -> None:
 def _print_totals(found: Inspection, shaped: set[str]) -> None:
     """`shaped` are the inputs whose shapes were given or stored."""
     unknown = sum(layer.flops is None for layer in found.layers)
-    print(f"\n{found.name or 'The net'}: {len(found.layers):,} operators, ", end="")
+    print(f"\n{escaped(found.name) or 'The net'}: {len(found.layers):,} operators, ", end="")
     print(f"{found.parameters:,} parameters, {found.flops:,} FLOPs", end="")
     print(f" (without {unknown:,} operators whose shapes are unknown or vary)" if unknown else "")
     for role, ports in (("input", found.inputs), ("output", found.outputs)):
         for port in ports:
-            print(f"{role:<6} {port.name}: {port}")
+            print(f"{role:<6} {escaped(port.name)}: {port}")
     if guessed := [p.name for p in found.inputs if p.shape is not None and p.name not in shaped]:
         print(f"The shape of {listing(guessed)} is a guess that fits; --shape gives another")
     if unshaped := [port.name for port in found.inputs if port.shape is None]:

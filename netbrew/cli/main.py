@@ -15,6 +15,7 @@ from netbrew.cli.export import export
 from netbrew.cli.inspect import inspect
 from netbrew.cli.predict import predict
 from netbrew.cli.run import run
+from netbrew.cli.terminal import escaped_lines, with_escaped_output
 from netdef.errors import NetbrewError
 from netdef.limits import limits
 
@@ -27,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 for command in (run, predict, inspect, bench, check, export):
-    app.command(no_args_is_help=True)(command)
+    app.command(no_args_is_help=True)(with_escaped_output(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -54,8 +55,12 @@ def netbrew(
         setattr(limits, name, int(amount))
 
 
+def _signed(message: object) -> str:
+    return escaped_lines(f"netbrew: {message}")
+
+
 def _one_line(message: object, *_: object, **__: object) -> str:
-    return f"netbrew: {message}\n"
+    return f"{_signed(message)}\n"
 
 
 def main() -> None:
@@ -65,8 +70,8 @@ def main() -> None:
     try:
         app(prog_name="netbrew")
     except NetbrewError as error:
-        sys.exit(f"netbrew: {error}")
+        sys.exit(_signed(error))
     except MemoryError as error:
-        sys.exit(f"netbrew: out of memory: {error}")
+        sys.exit(_signed(f"out of memory: {error}"))
     except OSError as error:
-        sys.exit(f"netbrew: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+        sys.exit(_signed(f"{error.filename}: {error.strerror}" if error.filename else error))

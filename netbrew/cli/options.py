@@ -6,16 +6,42 @@ from typing import Annotated, TypeAlias
 
 import typer
 
+from netdef.errors import listing
+from netdef.formats.folders import in_order, is_other_file
 from netdef.tensors import Shape
 
-ModelPath: TypeAlias = Annotated[
-    Path,
+_MODEL_HELP = "A model's folder, any one of its files, or its weights and its predict net."
+
+
+def _one_or_two(context: typer.Context, paths: list[Path] | None) -> list[Path]:
+    """Typer fills the argument after MODEL first, so a wrong number of either shows here."""
+    if not paths:
+        *_, last = (p for p in context.command.params if p.param_type_name == "argument")
+        context.fail(f"Missing argument {last.metavar!r}.")
+    if len(paths) == 1:
+        return paths
+    if len(paths) > 2 or not is_other_file(paths[0], paths[1], may_be_input=False):
+        raise typer.BadParameter(
+            f"{listing(paths, 3)} are not the files of one model; "
+            "if the shell has expanded a pattern, put that in quotes"
+        )
+    return list(in_order(*paths))
+
+
+ModelFiles: TypeAlias = Annotated[
+    list[Path],
     typer.Argument(
         metavar="MODEL",
-        help="A folder with init_net.pb and predict_net.pb, or any other file of a model.",
+        help=_MODEL_HELP,
         show_default=False,
+        callback=_one_or_two,
+        default_factory=list,
     ),
 ]
+ModelPath: TypeAlias = Annotated[
+    Path, typer.Argument(metavar="MODEL", help=_MODEL_HELP, show_default=False)
+]
+"""For a command whose inputs follow. `split_model` finds a second file among those."""
 Shapes: TypeAlias = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=1,3,224,224", help="An input's shape. May be repeated."),
@@ -26,6 +52,13 @@ Backend: TypeAlias = Annotated[
 Threads: TypeAlias = Annotated[
     int | None, typer.Option(min=1, help="By default, one for each core.", show_default=False)
 ]
+
+
+def split_model(model: Path, inputs: list[str] | None) -> tuple[list[Path], list[str]]:
+    """The model's files, and the arguments after them."""
+    if inputs and is_other_file(model, Path(inputs[0]), may_be_input=True):
+        return list(in_order(model, Path(inputs[0]))), inputs[1:]
+    return [model], inputs or []
 
 
 def parse_shapes(options: list[str] | None) -> dict[str, Shape]:

@@ -9,18 +9,19 @@ from typing import Annotated
 import typer
 
 from netbrew.batch.classifier import Answer, Setup
+from netbrew.batch.examples import Features
 from netbrew.batch.job import Job
-from netbrew.batch.samples import Features
 from netbrew.batch.table import Tally
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.options import Backend, ModelPath, Threads
+from netbrew.cli.options import Backend, ModelFiles, Threads
+from netbrew.cli.terminal import escaped_lines
 from netbrew.model import Model
 from netdef.errors import InputError
 
 
 @with_image_flags
 def predict(
-    model: ModelPath,
+    model: ModelFiles,
     dataset: Annotated[
         Path,
         typer.Argument(
@@ -40,16 +41,21 @@ def predict(
     label_feature: Annotated[
         str | None, typer.Option(metavar="NAME", help="The TFRecord feature with the true class.")
     ] = None,
+    first_class: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="The dataset's number for the model's first class."),
+    ] = None,
     backend: Backend = "auto",
     threads: Threads = None,
     *,
     images: ImageFlags,
 ) -> None:
     """Classify a whole dataset into a CSV file. If it is interrupted, run it again to go on."""
-    setup = Setup(images.apply_to(Model.load(model)), backend, threads)
-    job = Job(setup, dataset, out, Features(feature, label_feature), batch_size, workers, scheduler)
-    source = job.open()
+    setup = Setup(images.apply_to(Model.load(*model)), backend, threads)
+    features = Features(feature, label_feature)
+    job = Job(setup, dataset, out, features, batch_size, workers, scheduler, first_class)
     try:
+        source = job.open()
         with _progress(source.size) as report:
             tally = job.run(source, report)
     except KeyboardInterrupt:
@@ -59,7 +65,9 @@ def predict(
     print(f"Wrote {tally.rows:,} rows to {out}{resumed}; {tally.failed:,} failed")
     if tally.labelled:
         share = f"{tally.correct / tally.labelled:.2%} ({tally.correct:,} of {tally.labelled:,})"
-        print(f"Accuracy: {share}, by {source.truth_from}")
+        print(f"Accuracy: {share}, by {source.truth.basis}")
+    for doubt in source.truth.doubts:
+        print(f"{'Left out of the accuracy' if tally.labelled else 'No accuracy'}: {doubt}")
     if tally.failed == tally.rows:
         raise InputError(f"{dataset}: found nothing that could be classified")
 
@@ -78,7 +86,7 @@ def _progress(total: int | None) -> Iterator[Callable[[Tally, Sequence[Answer]],
         def report(tally: Tally, answers: Sequence[Answer]) -> None:
             for answer in answers:
                 if answer.error:
-                    console.print(f"{answer.name!r}: {answer.error}")
+                    console.print(f"{answer.name!r}: {escaped_lines(answer.error)}")
             bar.update(task, completed=tally.rows)
 
         yield report

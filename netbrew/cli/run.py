@@ -1,6 +1,5 @@
 """`netbrew run`."""
 
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -12,11 +11,13 @@ from exporter.comparing import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, is_image, read_inputs
-from netbrew.cli.options import Backend, ModelPath, Threads
+from netbrew.cli.options import Backend, ModelPath, Threads, split_model
+from netbrew.cli.terminal import escaped
 from netbrew.labels import best_guesses
 from netbrew.model import Model
 from netdef.errors import InputError, listing
 from netdef.files import replacing
+from netdef.formats import npz
 from netdef.tensors import Tensor, describe, values_of
 from predictor.predictor import Predictor
 from predictor.signature import image_info_of, main_outputs
@@ -51,12 +52,13 @@ def run(
     images: ImageFlags,
 ) -> None:
     """Run a model once, and summarise its outputs."""
-    if images.has_steps and not any(is_image(Path(file)) for file in inputs or []):
+    files, inputs = split_model(model, inputs)
+    if images.has_steps and not any(is_image(Path(file)) for file in inputs):
         raise InputError("the flags that prepare images do nothing to arrays; no input is an image")
-    loaded = images.apply_to(Model.load(model))
+    loaded = images.apply_to(Model.load(*files))
     predictor = Predictor(loaded, backend=backend, threads=threads)
     names = blob or predictor.outputs
-    feeds = read_inputs(inputs or [], predictor.inputs, loaded)
+    feeds = read_inputs(inputs, predictor.inputs, loaded)
     results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
     if out:
         _save(out, results)
@@ -65,7 +67,7 @@ def run(
     for name, result in results.items():
         labels = loaded.labels if name in main[:1] else None
         best = _best(result, labels) if name in meant and not finds_boxes else []
-        print(f"{name}: {describe(result)}", *_summary(result), *best, sep="\n  ")
+        print(f"{escaped(name)}: {describe(result)}", *_summary(result), *best, sep="\n  ")
     if plot:
         from netbrew.drawing.results import plot as draw
 
@@ -89,7 +91,7 @@ def _best(result: Tensor, labels: Sequence[str] | None) -> Iterator[str]:
     for number, row in enumerate(rows[:_SHOWN_ROWS]):
         yield f"top {min(_TOP, row.size)}" + f" of row {number}" * (len(rows) > 1) + ":"
         for guess in best_guesses(row, labels, _TOP):
-            yield f"  {guess.number:>5}  {guess.score:<11.6g}  {guess.label}".rstrip()
+            yield f"  {guess.number:>5}  {guess.score:<11.6g}  {escaped(guess.label)}".rstrip()
 
 
 def _save(path: Path, results: Mapping[str, Tensor]) -> None:
@@ -102,8 +104,4 @@ def _save(path: Path, results: Mapping[str, Tensor]) -> None:
         return
     if path.suffix.lower() not in (".npz", ""):
         raise InputError(f"{path} should end in .npz or .npy; for a picture, use --plot")
-    # np.savez takes names as keywords, so it cannot save a blob called "file".
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+    npz.write(path, arrays)

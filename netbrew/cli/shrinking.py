@@ -10,8 +10,9 @@ import typer
 
 from exporter.shrinking.forms import PRECISIONS, Precision
 from exporter.shrinking.shrink import shrink
+from netbrew.batch.examples import Features
 from netbrew.batch.preparing import Preparer
-from netbrew.batch.samples import Features, open_source
+from netbrew.batch.samples import open_source
 from netbrew.cli.inputs import image_info_for, read_inputs
 from netbrew.model import Model
 from netdef.errors import InputError

@@ -37,9 +37,22 @@ def check_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
     return float(bounds[0]), float(bounds[1])
 
 
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """A type as numpy names it, or as MindSpore does: `mindspore.int32`."""
+    if type(dtype).__module__.startswith("mindspore"):
+        return np.dtype(repr(dtype).removeprefix("mindspore.").rstrip("_").replace("string", "str"))
+    return np.dtype(dtype)
+
+
+def refuse_if_given(**arguments: object) -> None:
+    """For MindSpore's arguments that would change the rows, and that we do not have."""
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise ValueError(f"netbrew.data does not provide {listing(given)}; leave it out")
+
+
 def check_type(dtype: DTypeLike) -> str:
     """The name of a type of number, or "str"."""
-    chosen = np.dtype(dtype)
+    chosen = as_dtype(dtype)
     if chosen.kind not in "biuf" and chosen.name != "str":
         raise TypeError(f"expected a type of number, or str; got {dtype!r}")
     return chosen.name

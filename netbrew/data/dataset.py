@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count as count_up
+from itertools import repeat, starmap
 from typing import Any
 
-import numpy as np
-
 from netbrew.data import config
-from netbrew.data.arguments import Names, check_count, check_names
+from netbrew.data.arguments import Names, check_count, check_names, refuse_if_given
+from netbrew.data.batching import BatchInfo, groups_of, stacked
 from netbrew.data.compose import Compose, Operation, spread
-from netbrew.data.parallel import in_groups, map_ahead
+from netbrew.data.parallel import map_ahead
 from netbrew.data.randomness import Key, drawing_from, generator_for
-from netbrew.data.rows import Array, Epochs, Row, Rows, as_column
+from netbrew.data.rows import Epochs, Row, Rows, as_column
 from netdef.errors import InputError, NetbrewError, listing
 
 
@@ -25,7 +26,7 @@ class Dataset:
     ) -> None:
         self._columns = check_names("the dataset", columns)
         self._rows = rows
-        self._size = size or (lambda: sum(1 for _ in rows((0,))))
+        self._size = size or (lambda: sum(1 for _ in rows((0, 0))))
         # A step adds its number to the key of a pass, so that no two steps share a random stream.
         self._next_step = 1
 
@@ -36,12 +37,17 @@ class Dataset:
         output_columns: Names | None = None,
         num_parallel_workers: int | None = None,
         *,
-        python_multiprocessing: bool = False,  # Workers are threads either way.
+        python_multiprocessing: bool = False,  # Workers are threads, so these three do nothing.
+        max_rowsize: object = None,
+        offload: bool | None = None,
+        cache: None = None,
+        callbacks: None = None,
     ) -> Dataset:
         """Replace `input_columns` (the first, by default) by what `operations` make of them.
 
         If the number of columns changes, the new ones come first.
         """
+        refuse_if_given(cache=cache, callbacks=callbacks)
         transform = Compose(operations if isinstance(operations, Sequence) else [operations])
         inputs = self._positions("input_columns", input_columns or self._columns[0])
         outputs = check_names("output_columns", output_columns or self._named(inputs))
@@ -49,13 +55,9 @@ class Dataset:
         workers = check_workers(num_parallel_workers)
 
         def convert(row: Row, key: Key) -> Row:
-            with drawing_from(key):
-                results = _apply(transform, [row.values[i] for i in inputs], row.origin)
-            if len(results) != len(outputs):
-                raise InputError(
-                    f"{row.origin}: the operations gave {len(results)} column(s) for "
-                    f"{listing(outputs)}; name each of them in output_columns"
-                )
+            with drawing_from(key), _blaming(row.origin):
+                results = list(map(as_column, spread(transform, (row.values[i] for i in inputs))))
+            _check_results(results, outputs, row.origin)
             old_and_new = [*row.values, *results]
             return Row([old_and_new[i] for i in order], row.origin)
 
@@ -85,20 +87,55 @@ class Dataset:
         return self._then(self._columns, rows, self._size)
 
     def batch(
-        self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        *,
+        per_batch_map: Operation | None = None,
+        input_columns: Names | None = None,
+        output_columns: Names | None = None,
+        python_multiprocessing: bool = False,  # Workers are threads, so these two do nothing.
+        max_rowsize: object = None,
     ) -> Dataset:
-        """Stack every `batch_size` rows along a new first axis."""
-        check_count("batch_size", batch_size)
+        """Stack every `batch_size` rows along a new first axis.
+
+        Before that, `per_batch_map` replaces `input_columns` (all, by default). It takes a list of
+        arrays for each of them, and then a BatchInfo.
+        """
+        if not callable(batch_size):
+            check_count("batch_size", batch_size)
+        if per_batch_map is None and (input_columns or output_columns):
+            raise ValueError("input_columns and output_columns need a per_batch_map")
         check_workers(num_parallel_workers)  # Stacking is too quick to gain from threads.
-        least = batch_size if drop_remainder else 1
+        inputs = self._positions("input_columns", input_columns or self._columns)
+        outputs = check_names("output_columns", output_columns or self._named(inputs))
+        order = _arrangement(len(self._columns), inputs, len(outputs))
+        names = (*self._columns, *outputs)
 
-        def rows(key: Key) -> Iterator[Row]:
-            groups = in_groups(self._rows(key), batch_size)
-            return (_stack(group, self._columns) for group in groups if len(group) >= least)
+        def joined(group: list[Row], info: BatchInfo) -> Row:
+            origins = [row.origin for row in group]
+            origin = f"the batch that starts with {origins[0]}"
+            columns = [list(column) for column in zip(*(row.values for row in group), strict=True)]
+            results = [columns[i] for i in inputs]
+            if per_batch_map:
+                with _blaming(origin):
+                    mapped = spread(Compose([per_batch_map]), [*results, info])
+                    results = [list(map(as_column, column)) for column in mapped]
+                _check_results(results, outputs, origin)
+            columns += results
+            return Row([stacked(names[i], columns[i], origins) for i in order], origin)
 
-        return self._then(
-            self._columns, rows, lambda: (self._size() + batch_size - least) // batch_size
-        )
+        def groups(key: Key) -> Iterator[tuple[list[Row], BatchInfo]]:
+            return groups_of(self._rows(key), batch_size, drop_remainder, epoch=key[1])
+
+        def size() -> int:
+            if callable(batch_size):
+                stand_ins = repeat(Row((), ""), self._size())
+                return sum(1 for _ in groups_of(stand_ins, batch_size, drop_remainder, 0))
+            return (self._size() + (0 if drop_remainder else batch_size - 1)) // batch_size
+
+        return self._then([names[i] for i in order], lambda key: starmap(joined, groups(key)), size)
 
     def repeat(self, count: int | None = None) -> Dataset:
         """Go through the rows `count` times, or without end, with new random draws each time."""
@@ -112,15 +149,10 @@ class Dataset:
                 if row is None:
                     return
 
-        def size() -> int:
-            if times is None:
-                raise InputError("the dataset repeats without end, so it has no size")
-            return self._size() * times
-
-        return self._then(self._columns, rows, size)
+        return self._then(self._columns, rows, lambda: self._size() * (times or 1))
 
     def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> Epochs[dict[str, Any]]:
         """Rows as dictionaries. Each loop over the iterator is one epoch."""
         columns = self._columns
@@ -129,7 +161,11 @@ class Dataset:
         )
 
     def create_tuple_iterator(
-        self, columns: Names | None = None, num_epochs: int = -1, output_numpy: bool = False
+        self,
+        columns: Names | None = None,
+        num_epochs: int = -1,
+        output_numpy: bool = False,
+        do_copy: bool = False,
     ) -> Epochs[list[Any]]:
         """Rows as lists, in the order of the columns. Each loop over the iterator is one epoch."""
         chosen = self if columns is None else self.project(columns)
@@ -143,7 +179,10 @@ class Dataset:
         return list(self._columns)
 
     def get_dataset_size(self) -> int:
-        """The number of rows. Where the source does not say, this takes one pass."""
+        """The number of rows. Where the source does not say, this takes one pass.
+
+        As in MindSpore, a repeat without end counts once.
+        """
         return self._size()
 
     def _then(self, columns: Sequence[str], rows: Rows, size: Callable[[], int]) -> Dataset:
@@ -197,24 +236,19 @@ def _arrangement(columns: int, inputs: Sequence[int], outputs: int) -> list[int]
     return [*new, *(i for i in range(columns) if i not in inputs)]
 
 
-def _apply(transform: Compose, values: Sequence[Array], origin: str) -> list[Array]:
+@contextmanager
+def _blaming(origin: str) -> Iterator[None]:
     try:
-        return [as_column(result) for result in spread(transform, values)]
+        yield
     except NetbrewError as error:
         raise type(error)(f"{origin}: {error}") from error
     except Exception as error:
         raise InputError(f"{origin}: {type(error).__name__}: {error}") from error
 
 
-def _stack(rows: Sequence[Row], columns: Sequence[str]) -> Row:
-    first = rows[0]
-    for row in rows[1:]:
-        for name, value, expected in zip(columns, row.values, first.values, strict=True):
-            if value.shape != expected.shape:
-                raise InputError(
-                    f"cannot batch column {name!r}: {first.origin} has shape "
-                    f"{list(expected.shape)} and {row.origin} has {list(value.shape)}; "
-                    "resize or pad them first"
-                )
-    stacked = [np.stack(column) for column in zip(*(row.values for row in rows), strict=True)]
-    return Row(stacked, f"the batch that starts with {first.origin}")
+def _check_results(results: Sequence[object], outputs: Sequence[str], origin: str) -> None:
+    if len(results) != len(outputs):
+        raise InputError(
+            f"{origin}: the operations gave {len(results)} column(s) for "
+            f"{listing(outputs)}; name each of them in output_columns"
+        )

@@ -1,9 +1,9 @@
 """Datasets made from arrays, from Python objects and from folders of images."""
 
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike
 
 from interpreter.images import IMAGE_SUFFIXES, decode_pixels
 from netbrew.data import config
-from netbrew.data.arguments import Names, check_count, check_names
+from netbrew.data.arguments import Names, as_dtype, check_count, check_names, refuse_if_given
 from netbrew.data.dataset import Dataset, check_workers, in_parallel
+from netbrew.data.paths import class_folders, image_files
 from netbrew.data.randomness import Key, generator_for
 from netbrew.data.rows import Array, Row, as_column
 from netdef.errors import InputError, NetbrewError, listing
@@ -39,6 +40,12 @@ class Sampling:
             shards = check_count("num_shards", self.num_shards)
             if check_count("shard_id", self.shard_id, least=0) >= shards:
                 raise ValueError(f"shard_id must be below {shards}, got {self.shard_id}")
+        if isinstance(self.shuffle, Enum):
+            self.shuffle = self.shuffle.name != "FALSE"
+        self.shuffle = None if self.shuffle is None else bool(self.shuffle)
+        is_iterable = hasattr(self.sampler, "__iter__") or hasattr(self.sampler, "__getitem__")
+        if self.sampler is not None and not is_iterable:
+            raise TypeError(f"sampler must be an iterable of indices, got {self.sampler!r}")
         if self.sampler is not None and (self.shuffle or self.num_shards):
             raise ValueError("a sampler sets the order: give neither shuffle nor shards with it")
 
@@ -75,7 +82,7 @@ class _IndexedDataset(Dataset):
         super().__init__(
             columns,
             lambda key: in_parallel(fetch, sampling.indices(size, key), workers),
-            lambda: len(sampling.indices(size, (0,))),
+            lambda: len(sampling.indices(size, (0, 0))),
         )
 
 
@@ -100,7 +107,7 @@ class NumpySlicesDataset(_IndexedDataset):
         columns = list(data.values())
         if len(names) != len(columns):
             raise ValueError(f"{len(columns)} column(s) of data, but names {listing(names)}")
-        sizes = [len(column) for column in columns]
+        sizes = [_length_of(column, "the data") for column in columns]
         if len(set(sizes)) > 1:
             raise ValueError(f"the columns {listing(names)} differ in length: {sizes}")
 
@@ -123,15 +130,20 @@ class GeneratorDataset(_IndexedDataset):
         source: Any,
         column_names: Names,
         column_types: Sequence[DTypeLike] | None = None,
-        *,
+        schema: None = None,
         num_samples: int | None = None,
         num_parallel_workers: int = 1,
         shuffle: bool | None = None,
         sampler: Iterable[int] | None = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        python_multiprocessing: bool = False,  # Workers are threads either way.
+        python_multiprocessing: bool = False,  # Workers are threads, so these two do nothing.
+        max_rowsize: object = None,
+        batch_sampler: None = None,
+        collate_fn: None = None,
     ) -> None:
+        refuse_if_given(schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn)
+        types = column_types and list(map(as_dtype, column_types))
         names = check_names("column_names", column_names)
         sampling = Sampling(num_samples, shuffle, sampler, num_shards, shard_id)
         if isinstance(source, Generator | map | zip | filter):
@@ -139,17 +151,17 @@ class GeneratorDataset(_IndexedDataset):
 
         def row(index: int, item: Any) -> Row:
             values = item if isinstance(item, tuple | list) else [item]
-            return _row(values, names, f"row {index}", column_types)
+            return _row(values, names, f"row {index}", types)
 
         def stream(_: Key) -> Iterator[Row]:
             items = source() if callable(source) else source
             return sampling.of_stream(row(index, item) for index, item in enumerate(items))
 
-        if hasattr(source, "__getitem__") and hasattr(source, "__len__"):
-            self._index(
-                names, lambda i: row(i, source[i]), len(source), sampling, num_parallel_workers
-            )
-        elif not callable(source) and not isinstance(source, Iterable):
+        can_stream = callable(source) or isinstance(source, Iterable)
+        if hasattr(source, "__getitem__") and (hasattr(source, "__len__") or not can_stream):
+            size = _length_of(source, "a source with __getitem__")
+            self._index(names, lambda i: row(i, source[i]), size, sampling, num_parallel_workers)
+        elif not can_stream:
             raise TypeError(f"source must be callable, iterable or indexable, got {source!r}")
         elif sampler is not None:
             raise ValueError("a sampler needs a source with __getitem__ and __len__")
@@ -172,7 +184,10 @@ class ImageFolderDataset(_IndexedDataset):
         decode: bool = False,
         num_shards: int | None = None,
         shard_id: int | None = None,
+        cache: None = None,
+        decrypt: Callable[[str], bytes] | None = None,
     ) -> None:
+        refuse_if_given(cache=cache)
         root = Path(dataset_dir)
         if not root.is_dir():
             raise InputError(f"{root}: no such folder")
@@ -189,7 +204,8 @@ class ImageFolderDataset(_IndexedDataset):
 
         def fetch(index: int) -> Row:
             path, label = files[index]
-            return Row([_read_image(path, decode), np.array(label, np.int32)], path)
+            encoded = decrypt(path) if decrypt else Path(path).read_bytes()
+            return Row([_as_image(encoded, decode, path), np.array(label, np.int32)], path)
 
         sampling = Sampling(num_samples, shuffle, sampler, num_shards, shard_id)
         self._index(("image", "label"), fetch, len(files), sampling, num_parallel_workers)
@@ -203,38 +219,13 @@ class ImageFolderDataset(_IndexedDataset):
         return len(self._classes)
 
 
-def class_folders(root: Path) -> list[str]:
-    """The names of the folders in `root`, sorted."""
-    return sorted(path.name for path in root.iterdir() if path.is_dir() and not _stray(path.name))
+def _length_of(source: Any, role: str) -> int:
+    if not hasattr(source, "__len__"):
+        raise TypeError(f"{role} must have __len__, and this {type(source).__name__} has none")
+    return len(source)
 
 
-def image_files(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> Iterator[str]:
-    """The images in `folder`, sorted, and then those in the folders below it."""
-    endings = tuple(suffix.lower() for suffix in suffixes)
-    visited = set()
-    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not _stray(name) and os.path.realpath(Path(parent, name)) not in visited
-        )
-        for name in sorted(names):
-            if name.lower().endswith(endings) and not _stray(name):
-                yield os.path.join(parent, name)
-
-
-def _raise(error: OSError) -> None:
-    raise error
-
-
-def _stray(name: str) -> bool:
-    """Whether an operating system or a tool left this behind, like macOS's `._cat.jpg`."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-
-
-def _read_image(path: str, decode: bool) -> Array:
-    encoded = Path(path).read_bytes()
+def _as_image(encoded: bytes, decode: bool, path: str) -> Array:
     try:
         return decode_pixels(encoded) if decode else as_column(encoded)
     except NetbrewError as error:

@@ -1,18 +1,19 @@
 """A dataset over TFRecord files, and MindSpore's schema files that describe their columns."""
 
 import enum
-import glob
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from netbrew.data.arguments import Names, check_names
+from netbrew.data.arguments import Names, check_names, refuse_if_given
 from netbrew.data.dataset import Dataset, check_workers, shuffled
+from netbrew.data.paths import matching_paths
 from netbrew.data.randomness import Key, generator_for
 from netbrew.data.records import Feature, Record, read_record_file
 from netbrew.data.rows import Array, Row
@@ -29,6 +30,12 @@ class Shuffle(enum.Enum):
     GLOBAL = "global"
     FILES = "files"
     FALSE = "false"
+
+
+class _Schema(Protocol):
+    """MindSpore's own class."""
+
+    def to_json(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -63,25 +70,27 @@ class TFRecordDataset(Dataset):
     def __init__(
         self,
         dataset_files: PathLike | Sequence[PathLike],
-        schema: PathLike | None = None,
+        schema: PathLike | _Schema | None = None,
         columns_list: Names | None = None,
         num_samples: int | None = None,
         num_parallel_workers: int | None = None,
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        *,
+        shard_equal_rows: bool = False,
+        cache: None = None,
         compression_type: str | None = None,
     ) -> None:
+        refuse_if_given(cache=cache)
         check_workers(num_parallel_workers)  # Reading is too quick to gain from threads.
         if compression_type not in (None, "", "GZIP"):
             raise ValueError(f"compression_type must be 'GZIP' or None, got {compression_type!r}")
         if isinstance(shuffle, bool):
             shuffle = Shuffle.GLOBAL if shuffle else Shuffle.FALSE
-        self._shuffle = Shuffle(shuffle)
-        self._files = matching_files(dataset_files)
-        self._compressed = bool(compression_type)
-        columns, num_rows = _read_schema(Path(schema)) if schema else (self._first_columns(), None)
+        self._shuffle = Shuffle(getattr(shuffle, "value", shuffle))  # ours, or MindSpore's
+        self._files = _matching_files(dataset_files)
+        self._compressed, self._equal_rows = bool(compression_type), shard_equal_rows
+        columns, num_rows = _read_schema(schema) if schema else (self._first_columns(), None)
         names = check_names("columns_list", columns_list or list(columns))
         if unknown := [name for name in names if name not in columns]:
             raise InputError(
@@ -97,6 +106,8 @@ class TFRecordDataset(Dataset):
         if self._shuffle is not Shuffle.FALSE and not self._sampling.num_shards:
             generator_for(key).shuffle(order)
         records = self._records([self._files[i] for i in order])
+        if self._equal_rows:
+            records = _padded(records, self._sampling.num_shards or 1)
         rows = self._sampling.of_stream(_row(record, self._schema) for record in records)
         if self._shuffle is Shuffle.GLOBAL:
             return shuffled(rows, _SHUFFLE_BUFFER, (*key, 0))
@@ -114,15 +125,19 @@ class TFRecordDataset(Dataset):
         raise FormatError(f"{listing(self._files)}: empty, so the columns are unknown")
 
 
-def matching_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
-    """The files that paths or glob patterns name, sorted."""
-    files: list[Path] = []
-    for pattern in map(str, [patterns] if isinstance(patterns, str | os.PathLike) else patterns):
-        matches = [pattern] if Path(pattern).is_file() else glob.glob(pattern)
-        if not matches:
-            raise InputError(f"{pattern}: no such file")
-        files += map(Path, matches)
-    return sorted(files)
+def _matching_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+    listed = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
+    matches = sorted(path for pattern in listed for path in matching_paths(pattern))
+    return [path for path in matches if not path.is_dir()] or matches
+
+
+def _padded(records: Iterator[Record], shards: int) -> Iterator[Record]:
+    """The records, and then the first ones again until every shard has as many."""
+    first, total = list(islice(records, shards)), 0
+    for record in chain(first, records):
+        total += 1
+        yield record
+    yield from islice(cycle(first), -total % shards)
 
 
 def _row(record: Record, schema: Mapping[str, _Column]) -> Row:
@@ -140,10 +155,11 @@ def _row(record: Record, schema: Mapping[str, _Column]) -> Row:
     return Row(values, record.origin)
 
 
-def _read_schema(path: Path) -> tuple[dict[str, _Column], int | None]:
-    """The columns that a schema file declares, and how many rows it asks for."""
+def _read_schema(source: PathLike | _Schema) -> tuple[dict[str, _Column], int | None]:
+    """The columns that a schema declares, and how many rows it asks for."""
+    text = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else source.to_json()
     try:
-        schema = json.loads(path.read_bytes())
+        schema = json.loads(text)
         columns = schema["columns"]
         if isinstance(columns, list):
             columns = {column["name"]: column for column in columns}
@@ -152,9 +168,9 @@ def _read_schema(path: Path) -> tuple[dict[str, _Column], int | None]:
         declared = {name: _declared(column) for name, column in columns.items()}
         return declared, max(int(schema.get("numRows") or 0), 0)
     except KeyError as error:
-        raise FormatError(f"{path}: the schema lacks the key {error}") from None
+        raise FormatError(f"{source}: the schema lacks the key {error}") from None
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        raise FormatError(f"{path}: not a JSON schema of columns ({error})") from None
+        raise FormatError(f"{source}: not a JSON schema of columns ({error})") from None
 
 
 def _declared(column: Mapping[str, Any]) -> _Column:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from netbrew.data.arguments import check_count, check_fraction, check_type
+from netbrew.data.arguments import as_dtype, check_count, check_fraction, check_type
 from netbrew.data.rows import Array
 from netdef.errors import InputError
 from netdef.limits import check_size
@@ -128,8 +128,9 @@ class Mask:
     dtype: DTypeLike = np.bool_
 
     def __post_init__(self) -> None:
-        if not isinstance(self.operator, Relational):
+        if type(self.operator).__name__ != "Relational":  # ours, or MindSpore's
             raise TypeError(f"operator must be a Relational, got {self.operator!r}")
+        self.operator, self.dtype = Relational[self.operator.name], as_dtype(self.dtype)
 
     def __call__(self, values: ArrayLike) -> Array:
         array = np.asarray(values)

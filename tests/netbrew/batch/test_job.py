@@ -1,17 +1,18 @@
 import csv
 import os
+import shutil
 
 import numpy as np
 import pytest
 
 from netbrew import data
 from netbrew.batch.classifier import Setup
+from netbrew.batch.examples import Features
 from netbrew.batch.job import Job
-from netbrew.batch.samples import Features
 from netdef import extras
 from netdef.arguments import make_operator
 from netdef.errors import InputError
-from tests.support.colours import LABELS, STEPS, colour_model, plain
+from tests.support.colours import LABELS, STEPS, colour_model, model_of, plain
 from tests.support.photos import encoded, example, records, write_folder
 
 COLOURS = [LABELS[i * i % 7 % 3] for i in range(11)]
@@ -52,8 +53,10 @@ def test_rows_are_in_order_and_a_bad_file_is_one_of_them(folder, model):
         (LABELS, ["Red", "other"], ["2", ""]),
         (["n00000001 a", "n00000003 b", "n00000002 c"], ["n00000002"], ["2"]),
         (["a", "b", "n00000003 café, coffee"], ["cafe\u0301"], ["2"]),
-        (None, ["10", "2"], ["10", "2"]),
-        (None, ["a", "b"], ["0", "1"]),
+        (None, ["0", "2"], ["0", "2"]),
+        (None, ["10", "2"], ["", ""]),
+        (None, ["a", "b", "c"], ["0", "1", "2"]),
+        (None, ["a", "b"], ["", ""]),
         (LABELS, ["2023", "2024"], ["", ""]),
     ],
 )
@@ -143,13 +146,97 @@ def test_only_the_same_job_on_the_same_files_resumes(folder):
     assert (tally.resumed, column(rows, "label")) == (2, COLOURS[:2] + COLOURS[3:])
 
 
-def test_a_file_that_changed_since_the_interruption_is_read_again(folder):
-    draft = interrupted(folder)
-    while (folder / "03.png").stat().st_ctime_ns <= draft.stat().st_mtime_ns:  # clocks are coarse
-        write_folder(folder, {"03.png": plain("red" if COLOURS[3] != "red" else "blue")})
+@pytest.mark.parametrize("change", ["rewritten", "swapped for an older one", "linked"])
+def test_a_row_is_kept_only_for_the_very_same_input(folder, tmp_path, change):
+    older = shutil.copytree(folder, tmp_path / "older")
+    write_folder(older, {"03.png": plain("green", 15)})
+    interrupted(folder)
+    if change == "rewritten":
+        shutil.copy2(older / "03.png", folder)
+    elif change == "linked":
+        (folder / "03.png").unlink()
+        (folder / "03.png").symlink_to(older / "03.png")
+    else:
+        shutil.rmtree(folder)
+        older.rename(folder)
     rows, tally = run(folder)
-    assert tally.resumed == 3
-    assert rows[3]["label"] != COLOURS[3]
+    assert (tally.resumed, column(rows, "label")) == (3, [*COLOURS[:3], "green", *COLOURS[4:]])
+
+
+def test_an_input_that_changes_while_its_job_runs_is_read_again(tmp_path):
+    def change_then_stop(tally, answers):
+        if tally.rows == 3:
+            np.lib.format.open_memmap(tmp_path / "x.npy", "r+")[1] = plain("red")
+        if tally.rows == 6:
+            raise KeyboardInterrupt
+
+    np.save(tmp_path / "x.npy", [plain("blue")] * 7)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "x.npy", report=change_then_stop)
+    rows, tally = run(tmp_path / "x.npy")
+    assert (tally.resumed, column(rows, "label")) == (1, ["blue", "red", *["blue"] * 5])
+
+
+@pytest.mark.parametrize(("score", "age", "kept"), [("1", 0, 3), ("nan", 0, 2), ("1", 100, 0)])
+def test_a_draft_of_the_first_release_resumes(folder, score, age, kept):
+    draft = interrupted(folder)
+    draft.write_text(
+        "input,class,label,score,truth,error\n"
+        f"00.png,0,blue,1,,\n01.png,1,green,1,,\n02.png,1,green,{score},,\n"
+    )
+    os.utime(draft, (0, draft.stat().st_mtime + 1 - age))
+    rows, tally = run(folder)
+    assert (tally.resumed, column(rows, "label")) == (kept, COLOURS)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs locks")
+def test_a_second_job_on_one_output_is_refused(folder):
+    def start_others(tally, answers):
+        for model in (colour_model(), colour_model(fc_b=np.ones(3, np.float32))):
+            with pytest.raises(InputError, match=r"another netbrew predict is writing .*out\.csv"):
+                run(folder, model)
+
+    assert column(run(folder, report=start_others)[0], "label") == COLOURS
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_scores_that_are_not_numbers_give_no_class(tmp_path, batch_size):
+    model = model_of([make_operator("Copy", ["data"], ["scores"])])
+    np.save(tmp_path / "x.npy", np.float32([[np.nan, 1], [1, np.inf], [-np.inf, 1], [2, 1]]))
+    rows, tally = run(tmp_path / "x.npy", model, batch_size=batch_size)
+    assert (column(rows, "class"), tally.failed) == (["", "", "1", "0"], 2)
+    assert "scores include nan" in rows[0]["error"]
+
+
+@pytest.mark.parametrize("labels", [LABELS, None])
+def test_records_that_count_classes_from_1(tmp_path, labels):
+    def record(number, name):
+        about = {"image/class/label": [number], "image/class/text": [name.encode()]}
+        return example(**{"image/encoded": [encoded(plain(name))]}, **about)
+
+    model = colour_model()
+    model.labels = labels
+    (tmp_path / "val").write_bytes(records(record(*each) for each in enumerate(LABELS, 1)))
+    rows, tally = run(tmp_path / "val", model)
+    assert (column(rows, "truth"), tally.correct) == (["0", "1", "2"], 3)
+
+
+def test_image_raw_holds_pixels_or_a_file(tmp_path):
+    green, size = plain("green"), {"height": [12], "width": [16]}
+    (tmp_path / "r").write_bytes(
+        records(
+            [
+                example(image_raw=[green.tobytes()], depth=[3], **size),
+                example(image_raw=[np.dstack([green, green[..., 0]]).tobytes()], **size),
+                example(image_raw=[green[..., 1].tobytes()], depth=[1], **size),
+                example(image_raw=[encoded(green)], depth=[3], **size),
+                example(image_raw=[green.tobytes()]),
+            ]
+        )
+    )
+    rows, _ = run(tmp_path / "r")
+    assert column(rows, "label") == ["green", "green", "blue", "green", ""]
+    assert "height, width and depth are not given" in rows[4]["error"]
 
 
 def test_names_stay_text(tmp_path):
@@ -177,9 +264,20 @@ def test_a_link_is_written_through_and_a_pipe_is_refused(folder, tmp_path):
         run(folder)
 
 
-def test_a_pattern_of_images(folder, tmp_path):
-    job = Job(Setup(colour_model()), tmp_path / "*" / "0[12].png", tmp_path / "out.csv")
-    assert [entry.name for entry in job.open().entries] == ["photos/01.png", "photos/02.png"]
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("*/0[12].png", ["photos/01.png", "photos/02.png"]),
+        ("**/01.png", ["01.png", "deep/er/01.png", "photos/01.png"]),
+        ("d*", ["deep/er/01.png"]),
+        ("**/*.tfrecord", ["deep/r.tfrecord:0", "r.tfrecord:0"]),
+    ],
+)
+def test_a_pattern(folder, tmp_path, pattern, names):
+    more = ["01.png", "deep/er/01.png", "r.tfrecord", "deep/r.tfrecord"]
+    write_folder(tmp_path, dict.fromkeys(more, records([example(x=[1])])))
+    job = Job(Setup(colour_model()), tmp_path / pattern, tmp_path / "out.csv")
+    assert [entry.name for entry in job.open().entries] == names
 
 
 def test_a_detector_and_an_npz_are_refused_at_once(folder, tmp_path):

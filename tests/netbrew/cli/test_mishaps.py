@@ -1,18 +1,21 @@
 """The commands, given untidy inputs and wrong files."""
 
 import io
+import os
 import sys
 import warnings
 
 import numpy as np
 import pytest
 
-from netbrew import __version__
+from netbrew import Model, __version__, bundle_inputs
 from netbrew.cli.main import main
+from netdef.arguments import make_operator
 from netdef.limits import limits
-from netdef.model import Model
+from tests.support.colours import colour_model, plain
 from tests.support.nets import BACKENDS
-from tests.support.stored import ANSWER, WEIGHTS, init_net, predict_net
+from tests.support.photos import encoded, write_folder
+from tests.support.stored import ANSWER, WEIGHTS, answer, init_net, predict_net
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -127,7 +130,7 @@ def test_one_output_is_saved_as_npy(netbrew):
         ("run model x.npy --blob data --blob out -o y.npy", "can hold only one of"),
         ("run model x.npy -o y.png", "should end in .npz or .npy"),
         ("run model x.npy --channels rgb --scale 1/255", "no input is an image"),
-        ("run model/init_net.pb model/predict_net.pb x.npy", "For MODEL, give one path"),
+        ("run model x.npy model/predict_net.pb", "A model's files come first"),
         ("export model y.pb", "y.pb names a file: give a folder"),
         ("export model x.npy", "x.npy names a file: give a folder"),
     ],
@@ -153,3 +156,78 @@ def test_a_guessed_shape_is_called_one(netbrew, capsys):
     assert "is a guess" in capsys.readouterr().out
     assert netbrew("inspect model --shape data=1,1,2,2") == 0
     assert "is a guess" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("files", ["b.pb net.pb", "net.pb b.pb", "net.pb b.npz", "b.npz net.pb"])
+def test_every_command_takes_two_files(netbrew, tmp_path, capsys, files):
+    bundle_inputs(Model.load("model"), [(ONES,)]).save("model")
+    os.rename("model/predict_net.pb", "net.pb")
+    os.rename("model/init_net.pb", "b.pb")
+    np.savez("b.npz", **WEIGHTS, old_w=np.ones(2))
+    np.savez("net.npz", **{name: -weight for name, weight in WEIGHTS.items()})
+    for command in (
+        f"run -o y.npy {files} x.npy",
+        f"predict {files} x.npy -o y.csv",
+        f"export {files} out",
+        f"check {files}",
+        f"inspect {files}",
+        f"bench {files} --seconds 0 --backend reference",
+    ):
+        assert netbrew(command) == 0
+    assert np.load("y.npy").tolist() == answer(Model.load("out")) == ANSWER
+    assert "0,0,,7.5," in (tmp_path / "y.csv").read_text()
+
+
+def test_an_npz_of_inputs_after_a_net_is_not_its_weights(netbrew):
+    np.savez("x.npz", data=ONES, fc_b=np.float32([1.5, 1]))
+    assert netbrew("run model/predict_net.pb x.npz -o y.npy") == 0
+    assert np.load("y.npy").tolist() == [[8.5, -20]]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("export model", "Missing argument 'OUT'"),
+        ("inspect --json", "Missing argument 'MODEL'"),
+        ("predict model a.png b.png -o y.csv", "in quotes"),
+        ("export model/init_net.pb model/predict_net.pb --to onnx", "OUT: it is missing"),
+    ],
+)
+def test_too_many_or_too_few_paths(netbrew, capsys, command, cause):
+    assert netbrew(command) == 2
+    assert cause in " ".join(capsys.readouterr().err.replace("│", " ").split())
+    assert answer(Model.load("model")) == ANSWER
+
+
+def test_control_characters_in_a_model_never_reach_the_terminal(netbrew, capsys):
+    name, net = "a\x1b[2J\n\x9b\u202e", predict_net()
+    net.name = net.op[2].output[0] = net.external_output[0] = name
+    net.op.append(make_operator("Print", [name], []))
+    model = Model(init_net(), net)
+    model.labels = [name, "b"]
+    model.save("model")
+    for command in ("run model x.npy", "inspect model", "bench model --seconds 0"):
+        assert netbrew(command) == 0
+        shown = "".join(capsys.readouterr())
+        assert r"a\x1b[2J\n\x9b\u202e" in shown and shown.replace("\n", "").isprintable()
+    model.predict_net.op[1].type = name
+    model.save("model")
+    shown = f"{netbrew('inspect model')} {netbrew('run model x.npy')} {capsys.readouterr().out}"
+    assert shown.replace("\n", "").isprintable()
+
+
+def test_a_photo_that_starts_as_a_net_may_is_an_input(netbrew, tmp_path, capsys):
+    colour_model().save("model")
+    (tmp_path / "a.bmp").write_bytes(encoded(plain("red"), "BMP"))
+    assert netbrew("run model/predict_net.pb a.bmp") == 0
+    assert capsys.readouterr().out.splitlines()[3].endswith("red")
+
+
+def test_folders_that_match_no_label_are_named(netbrew, tmp_path, capsys):
+    colour_model().save("model")
+    write_folder(tmp_path / "photos", {f"{name}/a.png": plain("red") for name in ("red", "rouge")})
+    assert netbrew("predict model photos -o y.csv") == 0
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "Accuracy: 100.00% (1 of 1), by folders that are named like labels",
+        "Left out of the accuracy: folders that match no label: 'rouge'",
+    ]

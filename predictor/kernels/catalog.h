@@ -3,6 +3,12 @@
 #include "attention.c"
 ENTRY(attention, nb_attention)
 
+#include "bottleneck.c"
+ENTRY(bottleneck_3_1, nb_bottleneck)
+ENTRY(bottleneck_3_2, nb_bottleneck)
+ENTRY(bottleneck_5_1, nb_bottleneck)
+ENTRY(bottleneck_5_2, nb_bottleneck)
+
 #include "conv.c"
 ENTRY(pack_conv, nb_filter)
 ENTRY(conv, nb_conv)

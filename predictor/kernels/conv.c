@@ -39,7 +39,7 @@ typedef struct {
 } axis;
 
 /* The outputs for which a tap lies inside the image. */
-INLINE span outputs_meeting(const axis *a, idx tap) {
+OUTLINE span outputs_meeting(const axis *a, idx tap) {
     span outputs = taps_inside(tap * a->dilation - a->pad, a->outputs, a->stride, a->size);
     return (span){min(outputs.begin, a->outputs), max(outputs.end, 0)};
 }
@@ -50,7 +50,7 @@ typedef struct {
 } band;
 
 /* From an output on, for as long as the same taps lie inside the image. */
-static band band_from(const axis *a, idx output) {
+OUTLINE band band_from(const axis *a, idx output) {
     span taps = taps_inside(output * a->stride - a->pad, a->taps, a->dilation, a->size);
     taps = (span){min(taps.begin, a->taps), max(taps.end, 0)};
     idx gains = taps.begin ? outputs_meeting(a, taps.begin - 1).begin : a->outputs;
@@ -70,11 +70,11 @@ typedef struct {
     product product;
 } pass;
 
-static void gate_strip(const pass *a, strip *s, const idx *images) {
+OUTLINE void gate_strip(const pass *a, strip *s, const idx *images) {
     const idx count = a->product.depth;
     for (idx i = 0; i < ROWS; i++) {
         float *row = a->scratch + min(i, s->count - 1) * a->c->x.channels;
-        const float *gate = a->gate + images[i] * a->c->gate_step;
+        const float *gate = a->gate + images[min(i, s->count - 1)] * a->c->gate_step;
         for (idx k = 0; i < s->count && k < count; k += LANES)
             store_some(row + k, load_some(s->x[i] + k, count - k) * load_some(gate + k, count - k), count - k);
         s->x[i] = row;
@@ -87,56 +87,75 @@ INLINE span columns_in(const pass *a, idx line, span columns) {
     return (span){max(columns.begin, a->pixels.begin - start), min(columns.end, a->pixels.end - start)};
 }
 
-/* The pass's pixels in a rectangle of each image. x is read from the rectangle's first taps on. */
-static void conv_rectangle(pass *a, band down, band across, int is_last) {
+/* Walks the pass's pixels in a rectangle of each image. */
+typedef struct {
+    band down, across;
+    idx line;
+    position at;
+    idx left_in_line; /* with the one that it is at */
+} cursor;
+
+OUTLINE void next_line(const pass *a, cursor *c) {
+    do {
+        if (++c->at.y == a->c->y.height) c->at.y = 0, c->at.n++;
+        span columns = columns_in(a, ++c->line, c->across.outputs);
+        int is_inside = c->at.y >= c->down.outputs.begin && c->at.y < c->down.outputs.end;
+        c->at.x = columns.begin, c->left_in_line = is_inside ? columns.end - columns.begin : 0;
+    } while (c->left_in_line <= 0 && c->line * a->c->y.width < a->pixels.end);
+}
+
+INLINE idx offset_in(const nb_image *image, position at) { return pixel_at(image, at.n, at.y, at.x); }
+
+/* x is read from the rectangle's first taps on. */
+OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
     const nb_conv *c = a->c;
-    const span lines = {a->pixels.begin / c->y.width, ceil_div(a->pixels.end, c->y.width)};
-    idx n = lines.begin / c->y.height, row = lines.begin % c->y.height, left = 0;
-    for (idx line = lines.begin, at = row; line < lines.end; line++, at = at + 1 < c->y.height ? at + 1 : 0) {
-        span columns = columns_in(a, line, across.outputs);
-        if (at >= down.outputs.begin && at < down.outputs.end) left += max(0, columns.end - columns.begin);
-    }
-    const int reads = a->product.depth > 0, has_epilogue = is_last && has_more(&a->epilogue);
-    const idx x_step = reads * c->window.stride_x * c->x.pixel_step, y_step = c->y.pixel_step;
-    const idx top = down.taps.begin * a->down.dilation - a->down.pad;
-    const idx start = across.taps.begin * a->across.dilation - a->across.pad;
-    const nb_image *residuals = is_last && a->epilogue.residual ? &c->residual : a->residual_image;
+    const idx line = a->pixels.begin / c->y.width;
+    const cursor first = {down, across, line - 1, {line / c->y.height, line % c->y.height - 1, 0}, 0};
+    idx left = 0;
+    for (cursor all = first; next_line(a, &all), all.left_in_line > 0;) left += all.left_in_line;
+
+    /* Where a pixel's window starts, as if x were an image of those. */
+    const idx reads = a->product.depth > 0;
+    const nb_image windows = {.batch_step = reads * c->x.batch_step,
+                              .row_step = reads * a->down.stride * c->x.row_step,
+                              .pixel_step = reads * a->across.stride * c->x.pixel_step};
+    const idx corner = reads * pixel_at(&c->x, 0, down.taps.begin * a->down.dilation - a->down.pad,
+                                        across.taps.begin * a->across.dilation - a->across.pad);
+    const idx y_step = c->y.pixel_step, residual_step = a->residual_image->pixel_step;
     a->product.range = is_last ? bounds_of(&c->activation) : UNBOUNDED;
 
-    idx x = 0, y = 0, in_line = 0, line = lines.begin - 1, lasts[ROWS], images[ROWS];
-    idx residual = 0, last = 0;
-    row--;
-    for (strip s; left > 0; left -= s.count) {
-        s.count = strip_height(left);
-        UNROLL for (int i = 0; i < ROWS; i++) {
-            if (i >= s.count) {
-            } else if (__builtin_expect(in_line-- > 0, 1)) {
-                x += x_step, y += y_step;
-                residual += a->residual_image->pixel_step, last += residuals->pixel_step;
-            } else {
-                span columns;
-                do {
-                    if (++row == c->y.height) row = 0, n++;
-                    columns = columns_in(a, ++line, across.outputs);
-                } while (row < down.outputs.begin || row >= down.outputs.end || columns.begin >= columns.end);
-                x = reads * pixel_at(&c->x, n, row * a->down.stride + top, columns.begin * a->across.stride + start);
-                y = pixel_at(&c->y, n, row, columns.begin);
-                residual = pixel_at(a->residual_image, n, row, columns.begin);
-                last = pixel_at(residuals, n, row, columns.begin);
-                in_line = columns.end - columns.begin - 1;
+    strip s = {.x_ahead = ROWS * windows.pixel_step, .y_ahead = ROWS * y_step, .residual_ahead = ROWS * residual_step};
+    for (cursor now = first; left > 0; left -= s.count + s.more * ROWS) {
+        struct {
+            position at;
+            idx count;
+        } runs[ROWS], *run = runs; /* of adjacent pixels */
+        idx images[ROWS];
+        s.count = strip_height(left), s.more = 0;
+        for (idx i = 0; i < s.count; run++) {
+            if (!now.left_in_line) next_line(a, &now);
+            run->at = now.at, run->count = min(now.left_in_line, s.count - i);
+            idx x = corner + offset_in(&windows, now.at), y = offset_in(&c->y, now.at);
+            idx residual = offset_in(a->residual_image, now.at);
+            for (idx k = 0; k < run->count; k++, i++) {
+                s.x[i] = a->x + (x + k * windows.pixel_step);
+                s.y[i] = a->y + y + k * y_step + a->columns.begin;
+                s.residual[i] = a->residual ? a->residual + residual + k * residual_step + a->columns.begin : NULL;
+                images[i] = now.at.n;
             }
-            s.x[i] = a->x + x;
-            s.y[i] = a->y + y + a->columns.begin;
-            s.residual[i] = a->residual ? a->residual + residual + a->columns.begin : NULL;
-            lasts[i] = last, images[i] = n;
+            if (run->count == ROWS && !a->gate) s.more = strips_to_follow(&a->product, left, now.left_in_line);
+            run->count += s.more * ROWS;
+            now.at.x += run->count, now.left_in_line -= run->count;
         }
+        for (idx i = s.count; i < ROWS; i++)
+            s.x[i] = s.x[i - 1], s.y[i] = s.y[i - 1], s.residual[i] = s.residual[i - 1];
         if (a->gate) gate_strip(a, &s, images);
         multiply(&a->product, &s, a->weights, a->bias ? a->bias + a->columns.begin : NULL,
                  a->columns.end - a->columns.begin);
-        if (!has_epilogue) continue;
-        idx together = s.y[s.count - 1] - s.y[0] == (s.count - 1) * y_step && !a->epilogue.residual ? s.count : 1;
-        for (idx i = 0; i < s.count; i += together)
-            finish_rows(&a->epilogue, s.y[i] - a->columns.begin, y_step, lasts[i], 0, together, a->columns);
+        for (idx i = 0; is_last && has_more(&a->epilogue) && runs + i < run; i++)
+            finish_rows(&a->epilogue, a->y + offset_in(&c->y, runs[i].at), y_step,
+                        offset_in(&c->residual, runs[i].at), c->residual.pixel_step, runs[i].count,
+                        a->columns);
     }
 }
 

@@ -108,45 +108,80 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
     }
 }
 
+/* One row of outputs, and the rows of input that its filter meets: NULL for one of padding. */
+typedef struct {
+    const nb_conv *c;
+    const float *rows[MAX_SIDE], *weights, *bias, *slopes;
+    float *y;
+    uintptr_t next_rows;
+} depthwise_line;
+
+typedef void line_kernel(const depthwise_line *line);
+
 /* With a dilation, every so many columns are an image of their own, which has none. */
-INLINE void depthwise_square(const nb_call *call, const int side, const int stride) {
-    const nb_conv c = *(const nb_conv *)call->parameters;
-    const epilogue e = {&c.activation, call->operands[5], NULL};
-    const float *x = call->operands[1], *weights = call->operands[2], *bias = call->operands[3];
-    const idx apart = stride == 1 ? c.window.dilation_x : 1;
-    span lines = share(call, c.y.batch * c.y.height);
-    for (idx line = lines.begin; line < lines.end; line++) {
-        idx n = line / c.y.height, row = line % c.y.height, top = row * stride - c.window.pad_top;
-        segment s = {.y_step = apart * c.y.pixel_step,
-                     .next_rows = (uintptr_t)x + pixel_at(&c.x, n, top + side, 0) * sizeof(float)};
-        for (idx phase = 0; phase < min(apart, c.y.width); phase++)
-            for (idx column = phase; column < c.y.width; column += SEGMENT * apart) {
-                idx start = column * stride - c.window.pad_left, padding = ceil_div(max(0, -start), apart);
-                idx inside = start + padding * apart;
-                s.y = (float *)call->operands[0] + pixel_at(&c.y, n, row, column);
-                s.first_column = -padding;
-                s.columns = ceil_div(max(0, c.x.width - inside), apart);
-                s.outputs = min(SEGMENT, ceil_div(c.y.width - column, apart));
-                UNROLL for (int i = 0; i < side; i++) {
-                    idx source = top + i * c.window.dilation_y;
-                    int meets = source >= 0 && source < c.x.height && s.columns;
-                    s.rows[i] = meets ? x + pixel_at(&c.x, n, source, inside) : zeros;
-                    s.steps[i] = meets ? apart * c.x.pixel_step : 0;
-                }
-                for (idx next = 0; next < c.groups; next += LANES) {
-                    idx channel = min(next, c.groups - LANES); /* the last overlaps the one before */
-                    slide(&c, &s, channel, weights + channel, bias ? bias + channel : zeros, side, stride);
-                }
-                if (has_more(&e)) finish_rows(&e, s.y, s.y_step, 0, 0, s.outputs, (span){0, c.groups});
+INLINE void slide_along(const depthwise_line *l, const int side, const int stride) {
+    const nb_conv *c = l->c;
+    const epilogue e = {&c->activation, l->slopes, NULL};
+    const idx apart = stride == 1 ? c->window.dilation_x : 1;
+    segment s = {.y_step = apart * c->y.pixel_step, .next_rows = l->next_rows};
+    for (idx phase = 0; phase < min(apart, c->y.width); phase++)
+        for (idx column = phase; column < c->y.width; column += SEGMENT * apart) {
+            idx start = column * stride - c->window.pad_left;
+            idx padding = ceil_div(max(0, -start), apart), inside = start + padding * apart;
+            s.y = l->y + column * c->y.pixel_step;
+            s.first_column = -padding;
+            s.columns = ceil_div(max(0, c->x.width - inside), apart);
+            s.outputs = min(SEGMENT, ceil_div(c->y.width - column, apart));
+            UNROLL for (int i = 0; i < side; i++) {
+                int meets = l->rows[i] && s.columns;
+                s.rows[i] = meets ? l->rows[i] + inside * c->x.pixel_step : zeros;
+                s.steps[i] = meets ? apart * c->x.pixel_step : 0;
             }
-    }
+            for (idx next = 0; next < c->groups; next += LANES) {
+                idx channel = min(next, c->groups - LANES); /* the last overlaps the one before */
+                const float *bias = l->bias ? l->bias + channel : zeros;
+                slide(c, &s, channel, l->weights + channel, bias, side, stride);
+            }
+            if (has_more(&e)) finish_rows(&e, s.y, s.y_step, 0, 0, s.outputs, (span){0, c->groups});
+        }
 }
 
 /* Named for the side and the stride of a square window, which with a stride has no dilation. They
- * need at least LANES channels, and a step between pixels. Operands as for `depthwise`. */
-KERNEL(depthwise_3_1) { depthwise_square(call, 3, 1); }
-KERNEL(depthwise_3_2) { depthwise_square(call, 3, 2); }
-KERNEL(depthwise_5_1) { depthwise_square(call, 5, 1); }
-KERNEL(depthwise_5_2) { depthwise_square(call, 5, 2); }
-KERNEL(depthwise_7_1) { depthwise_square(call, 7, 1); }
-KERNEL(depthwise_7_2) { depthwise_square(call, 7, 2); }
+ * need at least LANES channels, and a step between pixels. */
+OUTLINE void line_3_1(const depthwise_line *line) { slide_along(line, 3, 1); }
+OUTLINE void line_3_2(const depthwise_line *line) { slide_along(line, 3, 2); }
+OUTLINE void line_5_1(const depthwise_line *line) { slide_along(line, 5, 1); }
+OUTLINE void line_5_2(const depthwise_line *line) { slide_along(line, 5, 2); }
+OUTLINE void line_7_1(const depthwise_line *line) { slide_along(line, 7, 1); }
+OUTLINE void line_7_2(const depthwise_line *line) { slide_along(line, 7, 2); }
+
+/* Points a line at the rows of an image that an output row's window holds. */
+HELPER void aim_at(depthwise_line *l, const float *image, idx row) {
+    const nb_conv *c = l->c;
+    idx source = row * c->window.stride_y - c->window.pad_top;
+    for (idx i = 0; i < c->window.height; i++, source += c->window.dilation_y)
+        l->rows[i] = source >= 0 && source < c->x.height ? image + source * c->x.row_step : NULL;
+    l->next_rows = (uintptr_t)image + source * c->x.row_step * sizeof(float);
+}
+
+OUTLINE void by_lines(const nb_call *call, line_kernel *kernel) {
+    const nb_conv *c = call->parameters;
+    const float *x = call->operands[1];
+    depthwise_line l = {
+        .c = c, .weights = call->operands[2], .bias = call->operands[3], .slopes = call->operands[5]};
+    span lines = share(call, c->y.batch * c->y.height);
+    for (idx line = lines.begin; line < lines.end; line++) {
+        idx n = line / c->y.height, row = line % c->y.height;
+        aim_at(&l, x + n * c->x.batch_step, row);
+        l.y = (float *)call->operands[0] + pixel_at(&c->y, n, row, 0);
+        kernel(&l);
+    }
+}
+
+/* Operands as for `depthwise`. */
+KERNEL(depthwise_3_1) { by_lines(call, line_3_1); }
+KERNEL(depthwise_3_2) { by_lines(call, line_3_2); }
+KERNEL(depthwise_5_1) { by_lines(call, line_5_1); }
+KERNEL(depthwise_5_2) { by_lines(call, line_5_2); }
+KERNEL(depthwise_7_1) { by_lines(call, line_7_1); }
+KERNEL(depthwise_7_2) { by_lines(call, line_7_2); }

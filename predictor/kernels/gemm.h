@@ -44,9 +44,9 @@ typedef struct {
     uintptr_t next_results; /* in bytes from these */
 } product;
 
-/* Rows past `count` repeat the last one. */
+/* Rows past `count` repeat the last one. `more` strips like it follow, each `ahead` of the last. */
 typedef struct {
-    idx count;
+    idx count, more, x_ahead, y_ahead, residual_ahead;
     const float *x[ROWS], *residual[ROWS];
     float *y[ROWS];
 } strip;
@@ -54,6 +54,14 @@ typedef struct {
 /* Strips come in three heights, and 7 or 8 rows waste least as two low ones. */
 INLINE idx strip_height(idx rows_left) {
     return rows_left == 7 || rows_left == 8 ? 4 : min(rows_left, ROWS);
+}
+
+/* How many strips should follow a full one. A shallow product is mostly the cost of setting one up,
+ * and their inputs all stay in the level 1 cache. 7 or 8 rows are left for two low strips. */
+INLINE idx strips_to_follow(const product *p, idx rows_left, idx evenly_spaced) {
+    idx most = p->panel_depth <= 32 ? 15 : p->panel_depth <= 128 ? 3 : 0;
+    idx spared = rows_left % ROWS == 1 || rows_left % ROWS == 2 ? ROWS : 0;
+    return min(most, min(evenly_spaced, rows_left - spared) / ROWS - 1);
 }
 
 /* While `rows` pixels pass over some weights, fetch as many weights again from `next` on. */
@@ -70,11 +78,11 @@ INLINE void multiply_step(vec sums[ROWS][VECTORS], const strip *s, idx k, const 
     EACH_SUM(rows, vectors) sums[i][j] = add_product(sums[i][j], splat(s->x[i][k]), weights[j]);
 }
 
-INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, const float *w,
+INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, idx k, const float *w,
                           const int rows, const int vectors) {
     const idx width = vectors * LANES;
     uintptr_t next = p->next_weights;
-    for (idx k = 0, runs = p->runs, in_row = p->runs_per_row;;) {
+    for (idx runs = p->runs, in_row = p->runs_per_row;;) {
         for (idx end = k + (p->depth & -STEPS); k != end; k += STEPS, w += STEPS * width) {
             uintptr_t line = next;
             next += p->next_weights_step;
@@ -94,22 +102,22 @@ INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, c
 }
 
 /* The last vector of a layer may be partly empty. */
-OUTLINE void finish_ragged(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx column,
-                           idx columns) {
+OUTLINE void finish_ragged(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx y_at,
+                           idx residual_at, idx columns) {
     for (idx i = 0; i < s->count; i++)
         for (idx j = 0; j < columns; j += LANES) {
             vec sum = sums[i][j / LANES];
-            if (s->residual[0]) sum += load_some(s->residual[i] + column + j, columns - j);
-            store_some(s->y[i] + column + j, clamp(sum, p->range), columns - j);
+            if (s->residual[0]) sum += load_some(s->residual[i] + residual_at + j, columns - j);
+            store_some(s->y[i] + y_at + j, clamp(sum, p->range), columns - j);
         }
 }
 
-INLINE void finish(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx column, idx columns,
-                   const int rows, const int vectors) {
+INLINE void finish(vec sums[ROWS][VECTORS], const product *p, const strip *s, idx y_at,
+                   idx residual_at, idx columns, const int rows, const int vectors) {
     /* All of the residual is read before anything is written, since y may be the same memory. */
     if (s->residual[0]) {
         EACH_SUM(rows, vectors) {
-            const float *residual = s->residual[i] + column + j * LANES;
+            const float *residual = s->residual[i] + residual_at + j * LANES;
             sums[i][j] += load_masked(residual, j + 1 < vectors ? LANES : columns - j * LANES);
         }
     }
@@ -120,7 +128,7 @@ INLINE void finish(vec sums[ROWS][VECTORS], const product *p, const strip *s, id
         EACH_SUM(rows, vectors) sums[i][j] = at_most(sums[i][j], splat(p->range.high));
     }
     UNROLL for (int i = 0; i < rows; i++) {
-        float *y = s->y[i] + column;
+        float *y = s->y[i] + y_at;
         UNROLL for (int j = 0; j < vectors; j++)
             store_masked(y + j * LANES, sums[i][j], j + 1 < vectors ? LANES : columns - j * LANES);
         UNROLL for (int j = 0; j < vectors * LANES; j += CACHE_LINE)
@@ -130,18 +138,20 @@ INLINE void finish(vec sums[ROWS][VECTORS], const product *p, const strip *s, id
 
 INLINE void multiply_tile(product *p, const strip *s, const float *w, const float *bias, idx column,
                           idx columns, const int rows, const int vectors) {
-    vec sums[ROWS][VECTORS], spilled[ROWS][VECTORS];
-    UNROLL for (int j = 0; j < vectors; j++) {
-        vec start = bias ? load_some(bias + column + j * LANES, columns - j * LANES) : splat(0);
-        UNROLL for (int i = 0; i < rows; i++) sums[i][j] = start;
-    }
-    multiply_runs(sums, p, s, w + p->first_weight * vectors * LANES, rows, vectors);
+    vec sums[ROWS][VECTORS], spilled[ROWS][VECTORS], starts[VECTORS];
+    for (int j = 0; j < vectors; j++)
+        starts[j] = bias ? load_some(bias + column + j * LANES, columns - j * LANES) : splat(0);
+    for (idx n = 0; n <= (rows == ROWS ? s->more : 0); n++) {
+        EACH_SUM(rows, vectors) sums[i][j] = starts[j];
+        multiply_runs(sums, p, s, n * s->x_ahead, w + p->first_weight * vectors * LANES, rows, vectors);
 
-    if (HAS_MASKS || columns >= vectors * LANES) {
-        finish(sums, p, s, column, min(columns, vectors * LANES), rows, vectors);
-    } else {
-        EACH_SUM(rows, vectors) spilled[i][j] = sums[i][j];
-        finish_ragged(spilled, p, s, column, columns);
+        idx y_at = column + n * s->y_ahead, residual_at = column + n * s->residual_ahead;
+        if (HAS_MASKS || columns >= vectors * LANES) {
+            finish(sums, p, s, y_at, residual_at, min(columns, vectors * LANES), rows, vectors);
+        } else {
+            EACH_SUM(rows, vectors) spilled[i][j] = sums[i][j];
+            finish_ragged(spilled, p, s, y_at, residual_at, columns);
+        }
     }
 }
 

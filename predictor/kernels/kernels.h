@@ -16,7 +16,7 @@
 /* Every size and step counts elements. */
 typedef ptrdiff_t idx;
 
-enum { NB_MAX_OPERANDS = 8, NB_MAX_RANK = 8, NB_STACK_RANK = 3 };
+enum { NB_MAX_OPERANDS = 10, NB_MAX_RANK = 8, NB_STACK_RANK = 3 };
 
 /* Packed weights and scratch memory are sized by these, and so suit every variant. */
 enum { NB_WIDEST_VECTOR = 16, NB_WIDEST_PANEL = 64, NB_STRIP = 6, NB_KEY_BLOCK = 96 };
@@ -120,6 +120,12 @@ typedef struct {
     idx residual_last; /* whether it is added after the activation */
     nb_function activation;
 } nb_conv;
+
+/* A layer that is absent has no groups. */
+typedef struct {
+    nb_conv expand, depthwise, project;
+    idx scratch_step;
+} nb_bottleneck;
 
 typedef struct {
     nb_conv conv;

@@ -7,7 +7,7 @@
 
 #include "kernels.h"
 
-enum { NB_MAX_PARAMETER_BYTES = 512 };
+enum { NB_MAX_PARAMETER_BYTES = 1024 };
 
 /* `result`, `a` and `b` are registers, unless it says otherwise. */
 enum {

@@ -23,12 +23,12 @@
 /* y[i * y_step + j] = x[j * x_step + i], for y's rows i and its columns j. */
 OUTLINE void transpose(float *y, idx y_step, const float *x, idx x_step, idx rows, idx columns) {
     if (rows < 4 || columns < 4) {
-        for (idx i = 0; i < min(rows, columns); i++) {
-            float *to = y + i * (rows < columns ? y_step : 1);
-            const float *from = x + i * (rows < columns ? 1 : x_step);
-            idx to_step = rows < columns ? 1 : y_step, from_step = rows < columns ? x_step : 1;
-            for (idx k = max(rows, columns); k > 0; k--, to += to_step, from += from_step)
-                memcpy(to, from, sizeof *to);
+        const idx few = min(rows, columns), many = max(rows, columns);
+        const idx y_across = rows < columns ? y_step : 1, y_along = rows < columns ? 1 : y_step;
+        const idx x_across = rows < columns ? 1 : x_step, x_along = rows < columns ? x_step : 1;
+        for (idx k = 0; k < many; k++, y += y_along, x += x_along) {
+            UNROLL for (int i = 0; i < 3; i++)
+                if (i < few) memcpy(y + i * y_across, x + i * x_across, sizeof *y);
         }
         return;
     }

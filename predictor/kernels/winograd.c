@@ -210,7 +210,7 @@ static void multiply_points(const nb_winograd *w, const float *x, const float *w
     idx outputs = whole_vectors(w->conv.y.channels), point_size = outputs * depth;
     idx block_panels = max(1, 4096 / panel_size); /* what stays in the level 1 cache */
     product p = {.depth = depth, .runs = 1, .panel_depth = depth, .range = UNBOUNDED};
-    strip s = {0};
+    strip s = {.x_ahead = ROWS * w->x_pitch, .y_ahead = ROWS * w->y_pitch};
 
     for (idx point = 0; point < points; point++)
         for (idx panel = panels.begin; panel < panels.end; panel += block_panels) {
@@ -219,8 +219,9 @@ static void multiply_points(const nb_winograd *w, const float *x, const float *w
             idx next_point = (point + is_last) % points, next_panel = is_last ? panels.begin : end;
             fetch_ahead(&p, weights + next_point * point_size + next_panel * panel_size, tiles);
             p.next_results = (is_last * w->y_plane + (next_panel - panel) * PANEL) * sizeof(float);
-            for (idx tile = 0; tile < tiles; tile += s.count) {
+            for (idx tile = 0; tile < tiles; tile += s.count + s.more * ROWS) {
                 s.count = strip_height(tiles - tile);
+                s.more = s.count == ROWS ? strips_to_follow(&p, tiles - tile, tiles - tile) : 0;
                 UNROLL for (int i = 0; i < ROWS; i++) {
                     idx row = tile + min(i, s.count - 1);
                     s.x[i] = x + point * w->x_plane + row * w->x_pitch;

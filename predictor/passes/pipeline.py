@@ -12,6 +12,7 @@ from predictor.passes.attention import recognise_attention
 from predictor.passes.dead_code import remove_dead
 from predictor.passes.fusion import fuse
 from predictor.passes.layout import settle_layout
+from predictor.passes.moves import join_moves
 from predictor.passes.normalization import recognise_norms
 from predictor.passes.resizing import join_resizes, recognise_blends
 from predictor.passes.simplification import simplify
@@ -23,6 +24,7 @@ PASSES = (
     join_resizes,
     recognise_attention,
     settle_layout,
+    join_moves,
     recognise_norms,
     fuse,
 )

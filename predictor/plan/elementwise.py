@@ -21,20 +21,16 @@ RUN = 64
 """How many pixels of few channels are taken as one row."""
 
 
-def function_parameters(function: Function) -> Parameters:
-    return function._asdict()
-
-
-def loop_over(y: View, inputs: Sequence[View]) -> Parameters:
+def loop_over(y: View, inputs: Sequence[View], turns: bool) -> Parameters:
     """An nb_loop over y, and inputs that broadcast to it."""
     views = [y, *(view.broadcast(y.shape) for view in inputs)]
     axes = merge_axes(y.shape, [view.strides for view in views])[::-1] or [(1, (1,) * len(views))]
     require(len(axes) <= constant("max_rank"), "a loop has too many axes")
     # A copy turns blocks over, if the axis along which it reads is next to the one it writes.
     adjacent = [i for i, (_, steps) in enumerate(axes) if surely(steps[-1] == 1)]
-    if len(inputs) == 1 and adjacent and adjacent[0] > 1:
+    if turns and adjacent and adjacent[0]:
         axes.insert(1, axes.pop(adjacent[0]))
-    if len(axes) > 1 and surely(axes[0][0] < SHORT_RUN) and hint(axes[0][0]) < hint(axes[1][0]):
+    elif len(axes) > 1 and surely(axes[0][0] < SHORT_RUN) and hint(axes[0][0]) < hint(axes[1][0]):
         axes[:2] = axes[1], axes[0]  # each run has a price, so a long strided one is cheaper
     shape, steps = zip(*axes, strict=True)
     return {
@@ -47,7 +43,7 @@ def loop_over(y: View, inputs: Sequence[View]) -> Parameters:
 def _emit(
     b: Builder, kernel: str, y: View, /, *inputs: View, cost: int = 1, **more: object
 ) -> None:
-    parameters = {"loop": loop_over(y, inputs), **more}
+    parameters = {"loop": loop_over(y, inputs, kernel == "copy" and y.dtype.itemsize == 4), **more}
     b.emit(kernel, parameters, [y, *inputs], b.parts(y.size * cost // 4))
 
 

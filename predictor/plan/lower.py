@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from interpreter.symbolic.sizes import same
 from predictor.ir import kinds
-from predictor.ir.graph import Graph, Node
+from predictor.ir.graph import Graph, Node, Value
+from predictor.ir.sharing import shared
 from predictor.plan import axes, elementwise, normalization, products, regions, transposed, windows
+from predictor.plan.bottlenecks import follows_depthwise, join_bottlenecks
 from predictor.plan.builder import Builder, Options, whole_buffer
 from predictor.plan.convolution import Layer, convolve, convolve_any, split_groups
 from predictor.plan.steps import Host, Plan
@@ -19,6 +23,7 @@ def lower(graph: Graph, options: Options) -> Plan:
     for value, result, home in zip(graph.outputs, _lower_graph(b, graph), b.outputs, strict=True):
         b.node = Node(kinds.Reshape(), [value], [value], steps.get(value, []))
         elementwise.copy(b, home, result)
+    join_bottlenecks(b)
     return b.finish()
 
 
@@ -33,7 +38,7 @@ def _lower_node(b: Builder, node: Node) -> None:
     x, *others = operands or [None]
     match kind := node.kind:
         case kinds.Linear():
-            _linear(b, kind, kinds.LinearOperands(*operands))
+            _linear(b, kind, kinds.LinearOperands(*node.operands))  # type: ignore[arg-type]
         case kinds.MatMul():
             products.matmul(b, b.dense_result(), *operands)
         case kinds.Attention():
@@ -111,13 +116,13 @@ def _lower_node(b: Builder, node: Node) -> None:
             raise PlanningError(f"no step does the work of a {kind.name}")
 
 
-def _linear(b: Builder, kind: kinds.Linear, operands: Sequence[Any]) -> None:
-    x, weight, scale, bias, residual, gate, slopes = operands
-    scale, bias, slopes = (
-        v and elementwise.with_adjacent_channels(b, v) for v in (scale, bias, slopes)
-    )
+def _linear(b: Builder, kind: kinds.Linear, given: kinds.LinearOperands) -> None:
+    x, weight, residual, gate = map(b.optional, (given.x, given.weight, given.residual, given.gate))
+    scale, bias, slopes = (_vector(b, v) for v in (given.scale, given.bias, given.slopes))
+    assert x and weight
     layer = Layer(weight, scale, bias, residual, gate, slopes, kind.activation, kind.residual_last)
-    y = b.result(over=None if kind.residual_last or len(x.shape) == 5 else residual)
+    keeps_residual = kind.residual_last or len(x.shape) == 5 or follows_depthwise(b)
+    y = b.result(over=None if keeps_residual else residual)
     match kind:
         case kinds.Conv(geometry, group):
             filters = split_groups(weight, group).transposed(0, 1, *range(3, len(x.shape) + 1), 2)
@@ -129,6 +134,13 @@ def _linear(b: Builder, kind: kinds.Linear, operands: Sequence[Any]) -> None:
                 convolve(b, outputs, x, layer._replace(weight=taps), sweep)
         case _:
             products.dense(b, y, x, layer)
+
+
+def _vector(b: Builder, value: Value | None) -> View | None:
+    """A constant stays one, or the weights that it scales would be packed in each run."""
+    if value and value.constant is not None:
+        return b.constant(shared(np.ascontiguousarray, value.constant))
+    return elementwise.with_adjacent_channels(b, b.view(value)) if value else None
 
 
 def _count(b: Builder, y: View, start: int, step: int = 0) -> None:

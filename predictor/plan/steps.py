@@ -32,6 +32,8 @@ class Call(NamedTuple):
     """Among how many threads it may be divided. With none, it does not run."""
     failure: Failure = "refused"
     """What it means if the kernel says that it has failed."""
+    earlier: tuple[Node, ...] = ()
+    """Other nodes whose work it does too."""
 
 
 class Host(NamedTuple):

@@ -4,6 +4,7 @@ import ctypes
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -223,6 +224,10 @@ class _Clock:
             if isinstance(step, Host) and step.node in self.on_host:
                 found.append(Timing(step.node, "reference", self.on_host[step.node], 0))
             elif isinstance(step, Call) and (row := next(rows))[1]:
-                work = flops(step.node, lambda size: plan.scope.evaluate(size, symbols))
-                found.append(Timing(step.node, step.kernel, row[0], work * int(row[1])))
+                nodes = (*step.earlier, step.node)
+                work = sum(flops(n, lambda size: plan.scope.evaluate(size, symbols)) for n in nodes)
+                node = step.node
+                if step.earlier:
+                    node = replace(node, steps=[each for n in nodes for each in n.steps])
+                found.append(Timing(node, step.kernel, row[0], work * int(row[1])))
         return found

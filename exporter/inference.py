@@ -3,19 +3,10 @@
 from collections.abc import Collection, Container, Iterable, Sequence
 from copy import deepcopy
 
+from interpreter.registry import traits_of
 from netdef.arguments import set_argument
 from netdef.dataflow import free_blobs, operators_for
 from netdef.proto import OperatorDef
-
-_HAVE_A_TEST_MODE = frozenset({"SpatialBN", "Dropout"})
-_READERS = frozenset({"TensorProtosDBInput"})
-# Of these, every input after the first is a parameter.
-_LAYERS = (
-    *("Conv", "FC", "AffineChannel", "ElementwiseLinear", "PRelu"),
-    *("SpatialBN", "GroupNorm", "InstanceNorm", "LayerNorm"),
-)
-# Of these, the first input is one.
-_LOOKUPS = ("Gather", "SparseLengths")
 
 
 def forward_operators(
@@ -32,7 +23,8 @@ def forward_operators(
 
 def in_test_mode(op: OperatorDef) -> OperatorDef:
     """The operator as it predicts: no dropout, and batch norm by its running statistics."""
-    if op.type not in _HAVE_A_TEST_MODE or any(a.name == "is_test" and a.i for a in op.arg):
+    has_test_mode = any(each.name == "is_test" for each in traits_of(op.type).schema.keywords)
+    if not has_test_mode or op.is_gradient_op or any(a.name == "is_test" and a.i for a in op.arg):
         return op
     switched = deepcopy(op)
     set_argument(switched, "is_test", 1)
@@ -65,10 +57,10 @@ def training_inputs(
     ops: Sequence[OperatorDef], outputs: Collection[str], fed: Container[str]
 ) -> list[str]:
     """The data on which `outputs` depend: what a reader gives, or is fed and is not a parameter."""
-    batches = [name for op in ops if op.type in _READERS for name in op.output]
+    readers = [op for op in ops if traits_of(op.type).effect == "reads files" and op.input]
+    batches = [name for op in readers for name in op.output]
     forward = predicting_operators(ops, batches, outputs)
     backward = next(i for i, op in enumerate(ops) if op.is_gradient_op)
     parameters = {name for op in ops[backward:] for name in op.output}
-    parameters.update(n for op in forward if op.type.startswith(_LAYERS) for n in op.input[1:])
-    parameters.update(op.input[0] for op in forward if op.type.startswith(_LOOKUPS))
+    parameters.update(name for op in forward for name in op.input[traits_of(op.type).weights])
     return [n for n in free_blobs(forward) if n in batches or (n in fed and n not in parameters)]

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from interpreter.registry import Function, names_of, operator, operators
+from interpreter.registry import Function, import_operators, names_of, operator, operators
 from interpreter.schema import schema_of
 from netdef.arguments import set_argument
 from netdef.errors import OperatorError
@@ -45,7 +45,7 @@ _RULES: dict[str, Rule] = {}
 
 def rules() -> Mapping[str, Rule]:
     """The rule of each operator that has one."""
-    operators()
+    import_operators()
     return _RULES
 
 

@@ -1,33 +1,60 @@
-"""The table of operators."""
+"""The table of operators, and all that other packages need to know of each."""
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import Any, Literal, TypeAlias, TypeVar, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, overload
 
 from interpreter.schema import Schema, schema_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Effect: TypeAlias = Literal["random", "state", "reads files", "writes files"]
+Layer: TypeAlias = Literal["convolution", "transposed convolution", "dense", "scaling", "lookup"]
+
+ANY_TYPE: None = None
+NUMBERS = ("float32", "float64", "int32", "int64")
+
+# Importing every family takes longer than most models' first run, and most need only these.
+_USUAL_FAMILIES = (
+    *("activations", "conv", "pool", "fills", "reshaping", "joining", "linear", "arithmetic"),
+    *("channel_scaling", "normalization", "selection", "reductions", "images", "tiling"),
+    "patterns",
+)
 
 
-@dataclass(frozen=True)
-class Operator:
+class Operator(NamedTuple):
+    """After its name and its function come its traits, which are `operator`'s keywords."""
+
     name: str
     function: Callable[..., Any]
-    shape: Callable[..., Any] | None
+    shape: Callable[..., Any] | None = None
     """Its rule in `interpreter.shapes`, if the outputs' shapes can be known without the data."""
-    auxiliary: tuple[int, ...]
+    auxiliary: tuple[int, ...] = ()
     """The positions of outputs that are by-products, and not a model's results."""
-    effect: Effect | None
+    effect: Effect | None = None
     """Why its outputs depend on, or it changes, more than the blobs that it names."""
-    weights: slice = field(default_factory=lambda: slice(0))
+    layer: Layer | None = None
+    """What it is, if it has weights: a lookup's first input, or any other's later ones."""
+    moves: bool = False
+    """Whether it only moves its first input's elements. Then it keeps their type, and is free."""
+    keeps_type: Literal["first", "all"] | None = None
+    """Which of its inputs have the type of its result."""
+    terms: Callable[..., int] | None = None
+    """If it is no layer: how many products each result sums, given the inputs and arguments."""
+    caffe2_types: tuple[str, ...] | None = ("float32",)
+    """Those of its first input with which the real Caffe2 surely runs it."""
+    on_cudnn: bool = False
+    """Whether Caffe2's builders ask for cuDNN as its engine."""
 
     @property
     def schema(self) -> Schema:
         return schema_of(self.function)
+
+    @property
+    def weights(self) -> slice:
+        """Which of its inputs are learned, or may be."""
+        return slice(1) if self.layer == "lookup" else slice(1, None if self.layer else 0)
 
 
 _OPERATORS: dict[str, Operator] = {}
@@ -41,12 +68,14 @@ def operator(
     shape: Callable[..., Any] | None = None,
     auxiliary: tuple[int, ...] = (),
     effect: Effect | None = None,
+    **traits: Any,
 ) -> Callable[[Function], Function]: ...
 def operator(
     *names: Any,
     shape: Callable[..., Any] | None = None,
     auxiliary: tuple[int, ...] = (),
     effect: Effect | None = None,
+    **traits: Any,
 ) -> Any:
     """Register a function as an operator, under `names` or else under its own name.
 
@@ -59,33 +88,47 @@ def operator(
 
     def register(function: Function) -> Function:
         if not function.__module__.startswith("interpreter.ops."):
-            operators()  # so that a built-in cannot later displace the user's
+            import_operators()  # so that a built-in cannot later displace the user's
         for name in names or (function.__name__,):
-            _OPERATORS[name] = Operator(
-                name,
-                function,
-                shape,
-                auxiliary,
-                effect,
-                slice(1, None)
-                if __import__("re").fullmatch(
-                    r"(Int8)?(Conv\w*|FC\w*)|SpatialBN|AffineChannel|PRelu|(Instance|Layer|Group|RMS)Norm",
-                    name,
-                )
-                else slice(0),
-            )
+            _OPERATORS[name] = Operator(name, function, shape, auxiliary, effect, **traits)
         return function
 
     return register
 
 
 @cache
-def operators() -> Mapping[str, Operator]:
-    """Every operator by name. The first call imports each module under interpreter/ops."""
+def import_operators() -> None:
     package = importlib.import_module("interpreter.ops")
     for module in pkgutil.walk_packages(package.__path__, "interpreter.ops."):
         importlib.import_module(module.name)
-    return _OPERATORS
+
+
+class _Registry(Mapping[str, Operator]):
+    def __getitem__(self, name: str) -> Operator:
+        for family in _USUAL_FAMILIES:
+            if name in _OPERATORS:
+                return _OPERATORS[name]
+            importlib.import_module(f"interpreter.ops.{family}")
+        if name not in _OPERATORS:
+            import_operators()
+        return _OPERATORS[name]
+
+    def __iter__(self) -> Iterator[str]:
+        import_operators()
+        return iter(_OPERATORS)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def operators() -> Mapping[str, Operator]:
+    """Every operator by name. The modules under interpreter/ops are imported as they are needed."""
+    return _Registry()
+
+
+def traits_of(name: str) -> Operator:
+    """An operator that is not known has none."""
+    return operators().get(name) or Operator(name, lambda: None)
 
 
 def names_of(function: Callable[..., Any]) -> list[str]:

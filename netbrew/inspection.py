@@ -149,10 +149,10 @@ def _results(
     """`boxes` is how many to suppose that a detector finds."""
     blobs = ChainMap({}, given)
     for position, op in enumerate(ops):
-        inputs, outputs = [blobs.get(name) for name in op.input], None
+        inputs, outputs, cost = [blobs.get(name) for name in op.input], None, None
         if op.type in operators() and all(blob is not None for blob in inputs):
-            outputs = infer_step(Step(op, position), inputs)
-        cost = None if outputs is None else flops(op, inputs, outputs)
+            outputs = infer_step(step := Step(op, position), inputs)
+            cost = None if outputs is None else flops(step, inputs, outputs)
         if outputs is None and boxes:
             outputs = [phantom((boxes, *row)) for row in _found_rows(op, blobs)]
         names = [*op.output, *(name for name in writes(op) if name not in op.output)]

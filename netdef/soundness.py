@@ -16,10 +16,12 @@ from netdef.init_net import InitNet
 from netdef.proto import NetDef, OperatorDef
 
 # The operators whose inputs after the first are learned, and those whose first is a learned table.
+# A file is judged by names, also of operators that netbrew lacks. A test holds these to the traits.
 _LAYER = re.compile(
-    r"(Int8)?(Conv\w*|FC\w*)|SpatialBN|AffineChannel|PRelu|(Instance|Layer|Group)Norm"
+    r"(Int8)?(Conv|FC)\w*|SpatialBN|AffineChannel|ElementwiseLinear|PRelu"
+    r"|(Instance|Layer|Group|RMS)Norm"
 )
-_LOOKUP = re.compile(r"SparseLengths\w+")
+_LOOKUP = re.compile(r"SparseLengths(?!\w*SparseLookup)\w+")
 # Elsewhere, as in a scale that is written as Mul and Add, only a blob's name can tell.
 _NAMED_AS_WEIGHT = re.compile(r"[_./](w|b|weight|bias|table)$")
 _GIVEN_FILL = re.compile(r"\w*Given\w+Fill")

@@ -5,25 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from interpreter.registry import operators
+from interpreter.registry import Operator, traits_of
 from interpreter.schema import FLOATS, INTEGERS
 from netdef import extras
 from netdef.errors import InputError
 from netdef.limits import check_size
-from netdef.proto import NetDef, OperatorDef
+from netdef.proto import NetDef
 from netdef.tensors import Blob, Int8Tensor, Tensor, as_tensor, describe
 
 _FLOAT32 = np.dtype(np.float32)
 ANY_INTEGER = np.dtype(np.longlong)
-# These need all their inputs in one type.
-_ONE_TYPE = frozenset({"Add", "Sub", "Mul", "Div", "Sum", "Max", "Min", "Concat", "DepthConcat"})
-# These give their first input's type to their results.
-_KEEP_TYPE = _ONE_TYPE | {
-    *("Abs", "Alias", "AliasWithName", "ChannelShuffle", "Clip", "Copy", "CopyCPUToGPU"),
-    *("CopyFromCPUInput", "CopyGPUToCPU", "EnsureCPUOutput", "ExpandDims", "Flatten"),
-    *("FlattenToVec", "Gather", "NCHW2NHWC", "Negative", "NHWC2NCHW", "PadImage", "Reshape"),
-    *("ResizeNearest", "Slice", "Split", "Sqr", "Squeeze", "StopGradient", "Tile", "Transpose"),
-}
 
 
 class _Demand(NamedTuple):
@@ -35,15 +26,17 @@ def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype
     """For each blob that may be fed: its weight's type, or the first that an operator demands."""
     demands: dict[str, _Demand] = {}
     for position, op in reversed(list(enumerate(net.op))):
-        carriers = op.output if op.type == "Split" else op.output[:1]
+        traits = traits_of(op.type)
+        carriers = [name for i, name in enumerate(op.output) if i not in traits.auxiliary]
         later = [demands[name] for name in carriers if name in demands]
+        keeps_first = traits.moves or traits.keeps_type == "first"
         for name in op.output:
             demands.pop(name, None)
         beside = [w.dtype for w in map(weights.get, op.input) if isinstance(w, np.ndarray)]
         for place, name in enumerate(op.input):
-            if (dtype := _demanded(op, place, beside)) is not None:
+            if (dtype := _demanded(traits, place, beside)) is not None:
                 demands[name] = _Demand(position, dtype)
-            elif later and (op.type in _ONE_TYPE or (op.type in _KEEP_TYPE and place == 0)):
+            elif later and (traits.keeps_type == "all" or (keeps_first and place == 0)):
                 rivals = [*later, demands.get(name, later[0])]
                 demands[name] = min(rivals, key=lambda demand: demand.position)
     stored = {n: np.dtype(t) for n, t in extras.input_dtypes(net).items() if t in np.sctypeDict}
@@ -56,11 +49,11 @@ def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype
     }
 
 
-def _demanded(op: OperatorDef, place: int, beside: list[np.dtype[Any]]) -> np.dtype[Any] | None:
+def _demanded(operator: Operator, place: int, beside: list[np.dtype[Any]]) -> np.dtype[Any] | None:
     """The type that an operator needs of one input. `beside` are the types of its weights."""
-    if op.type in _ONE_TYPE and beside:
+    if operator.keeps_type == "all" and beside:
         return beside[0]
-    parameter = operators()[op.type].schema.input_at(place) if op.type in operators() else None
+    parameter = operator.schema.input_at(place)
     if not parameter or not parameter.elements:
         return None
     if parameter.elements is FLOATS:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from interpreter.registry import operators
+from interpreter.registry import traits_of
 from interpreter.shapes import infer, phantom
 from netdef.arguments import arguments_of
 from netdef.errors import InputError, NetbrewError
@@ -19,7 +19,6 @@ from predictor.signature import Signature
 _USUAL_SIDES = (224, 227, 299, 256, 32, 28, 64, 96, 112, 128, 320, 384, 416, 512, 640)
 _ALL_SIDES = range(1, 4096)
 _MOST_SUSPECTS = 64  # inputs; each takes a pass over the net
-_DENSE = ("FC", "Int8FC")
 
 
 def example_shape(signature: Signature, name: str) -> Shape | None:
@@ -34,12 +33,13 @@ def example_shape(signature: Signature, name: str) -> Shape | None:
     if layer is None:
         return None
     filters = shape_of(signature.weights[layer.input[1]])
-    if layer.type in _DENSE or len(filters) < 3:
-        shape = (1, math.prod(filters[1:]))
-        return shape if _fits(signature, name, shape) else None
+    kind = traits_of(layer.type).layer
+    if kind == "dense" or len(filters) < 3:
+        shapes = (1, math.prod(filters[1:])), (1, *filters[:1])
+        return next((shape for shape in shapes if _fits(signature, name, shape)), None)
     arguments = arguments_of(layer)
     channels = filters[-1 if arguments.get("order") == b"NHWC" else 1] * arguments.get("group", 1)
-    channels = filters[0] if "Transpose" in layer.type else channels
+    channels = filters[0] if kind == "transposed convolution" else channels
     return next(_fitting_images(signature, name, channels, len(filters) - 2), None)
 
 
@@ -108,11 +108,11 @@ def _first_layer(signature: Signature, name: str) -> OperatorDef | None:
     """The first convolution or FC that takes the input, after steps that only prepare it."""
     reached = {name}
     for op in signature.net.op:
-        if op.input and op.input[0] in reached and op.type in operators():
-            if "Conv" in op.type or op.type in _DENSE:
+        if op.input and op.input[0] in reached:
+            if traits_of(op.type).layer in ("convolution", "transposed convolution", "dense"):
                 return op if len(op.input) > 1 and op.input[1] in signature.weights else None
             rest_known = all(other in signature.weights for other in op.input[1:])
-            if rest_known and operators()[op.type].shape:
+            if rest_known and traits_of(op.type).shape:
                 reached.update(op.output[:1])
     return None
 
@@ -131,7 +131,8 @@ def _fitting_images(signature: Signature, name: str, channels: int, rank: int) -
 def _filling_dense(signature: Signature, name: str, layout: Callable[[int], Shape]) -> list[Shape]:
     """The least image that gives the net's first FC enough values, rounded up and as it is."""
     ops = signature.net.op
-    at = next((at for at, op in enumerate(ops) if op.type in _DENSE and len(op.input) > 1), None)
+    dense = (at for at, op in enumerate(ops) if traits_of(op.type).layer == "dense")
+    at = next((at for at in dense if len(ops[at].input) > 1), None)
     if at is None:
         return []
     features, weight = ops[at].input[:2]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from interpreter.executor import Program
-from interpreter.registry import operators
+from interpreter.registry import traits_of
 from interpreter.weights import weights_of
 from netdef.dataflow import all_operators
 from netdef.errors import FormatError, InputError, NetbrewError, OperatorError
@@ -147,7 +147,7 @@ def _row_of_zeros(batch: Tensor) -> Tensor:
 def _refuse_side_effects(model: Model) -> None:
     for net in (model.init.outline, model.predict_net):
         for op in all_operators(net):
-            if op.type in operators() and operators()[op.type].effect == "writes files":
+            if traits_of(op.type).effect == "writes files":
                 raise FormatError(
                     f"the model's {op.type} operator would write a file, which a Predictor "
                     "never does; run it in a Workspace if you trust it"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from interpreter.registry import operators
+from interpreter.registry import traits_of
 from interpreter.weights import weights_of
 from netdef import extras
 from netdef.dataflow import final_blobs, free_blobs, written_blobs
@@ -109,7 +109,7 @@ def main_outputs(net: NetDef) -> list[str]:
 
 
 def is_auxiliary(op: OperatorDef, position: int) -> bool:
-    marked = operators()[op.type].auxiliary if op.type in operators() else ()
+    marked = traits_of(op.type).auxiliary
     return position in marked or position - len(op.output) in marked
 
 

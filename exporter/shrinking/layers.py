@@ -11,14 +11,12 @@ from exporter.shrinking.forms import LEAST_VALUES
 from interpreter.axes import as_matrix
 from interpreter.executor import Step
 from interpreter.ops.conv import patches
-from interpreter.registry import operators
+from interpreter.registry import operators, traits_of
 from interpreter.window import channels_first, in_order
 from netdef.dataflow import all_operators, free_blobs, written_blobs
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Shape, Tensor
 
-_CONVOLUTIONS = ("Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu")
-_LOOKUPS = ("Gather", "SparseLengthsSum", "SparseLengthsMean", "SparseLengthsWeightedSum")
 _LEAST_TABLE = 2048  # a smaller table is likelier to hold exact constants than embeddings
 
 
@@ -34,7 +32,7 @@ class Layer:
 
     @property
     def is_convolution(self) -> bool:
-        return self.step.op.type in _CONVOLUTIONS
+        return self.step.operator.layer == "convolution"
 
     @property
     def has_filters(self) -> bool:
@@ -82,7 +80,8 @@ def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
     constants = {name: weights.get(name) for name in free_blobs(net.op) if name not in written}
     layers: dict[str, Layer] = {}
     for op in all_operators(net):
-        position = 0 if op.type in _LOOKUPS else 1
+        is_lookup = traits_of(op.type).layer == "lookup"
+        position = 0 if is_lookup else 1
         name = op.input[position] if len(op.input) > position else ""
         weight = constants.get(name)
         is_matrix = isinstance(weight, np.ndarray) and weight.ndim >= 2
@@ -92,7 +91,7 @@ def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
             continue
         step = Step(op)
         axis = _output_axis(step, weight)
-        least = _LEAST_TABLE if op.type in _LOOKUPS else LEAST_VALUES
+        least = _LEAST_TABLE if is_lookup else LEAST_VALUES
         if axis is not None and weight.size >= max(least, 2 * weight.shape[axis]):
             layers[name] = Layer(name, weight, axis, step)
     return list(layers.values())
@@ -100,9 +99,9 @@ def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
 
 def _output_axis(step: Step, weight: Tensor) -> int | None:
     arguments, last = step.arguments, weight.ndim - 1
+    if step.operator.layer in ("convolution", "lookup"):
+        return 0
     match step.op.type:
-        case kind if kind in _CONVOLUTIONS or kind in _LOOKUPS:
-            return 0
         case "ConvTranspose":
             axis = 1 if arguments["order"] == "NCHW" else last
             return axis if weight.shape[axis] > 1 else 0  # depthwise: an input is an output

@@ -16,7 +16,7 @@ from netdef.tensors import Tensor
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, on_cudnn=True)
 def Relu(x: FloatTensor) -> Tensor:
     """Replace negative elements with zero."""
     return x.clip(0, np.inf)  # several times faster than np.maximum with a scalar
@@ -55,7 +55,7 @@ def _slopes(x: Tensor, slope: Tensor, order: Order) -> Tensor:
     return slope.reshape(()) if slope.size == 1 else per_channel(slope, x, order)
 
 
-@operator(shape=lambda x, slope, *, order: like_input(x, _slopes(x, slope, order)))
+@operator(shape=lambda x, slope, *, order: like_input(x, _slopes(x, slope, order)), layer="scaling")
 def PRelu(x: FloatTensor, slope: FloatTensor, *, order: Order = "NCHW") -> Tensor:
     """Scale negative elements by one slope, or by one for each channel."""
     return np.asarray(x.clip(0, np.inf) + x.clip(-np.inf, 0) * _slopes(x, slope, order))
@@ -205,7 +205,9 @@ def Glu(x: FloatTensor, *, dim: int = -1) -> Tensor:
     return values * Sigmoid(gates)
 
 
-@operator(shape=lambda x, *, axis: like_input(x, as_matrix(x, axis_index(axis, x.ndim))))
+@operator(
+    shape=lambda x, *, axis: like_input(x, as_matrix(x, axis_index(axis, x.ndim))), on_cudnn=True
+)
 def Softmax(x: FloatTensor, *, axis: int = 1) -> Tensor:
     """Probabilities from scores, over all the axes from `axis` on."""
     rows = as_matrix(x, axis_index(axis, x.ndim))
@@ -225,7 +227,7 @@ def _dropout_shape(x: Tensor, *, ratio: float) -> tuple[Tensor, Tensor]:
     return like_input(x), phantom(x.shape, bool)
 
 
-@operator(shape=_dropout_shape, auxiliary=(1,), effect="random")
+@operator(shape=_dropout_shape, auxiliary=(1,), effect="random", moves=True, on_cudnn=True)
 def Dropout(
     x: FloatTensor, *, context: Context, ratio: float = 0.5, is_test: bool = False
 ) -> tuple[Tensor, Tensor]:

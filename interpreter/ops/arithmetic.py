@@ -10,7 +10,7 @@ import numpy as np
 from interpreter.axes import check_alike, sum_to
 from interpreter.executor import Context
 from interpreter.gradients import Backward, gradient, no_gradient, same_gradient, set_rule
-from interpreter.registry import operator
+from interpreter.registry import NUMBERS, operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import like_input, phantom
 from interpreter.symbolic.sizes import broadcast_shapes, same
@@ -86,23 +86,27 @@ def _divide(a: Tensor, b: Tensor) -> Any:
     return (a - np.fmod(a, b)) // b  # towards zero, as in C
 
 
-_BINARY: dict[str, tuple[Callable[[Tensor, Tensor], Any], Any, Callable[..., Tensor], str]] = {
-    "Add": (np.add, Tensor, broadcast_shape, "a + b"),
-    "Sub": (np.subtract, Tensor, broadcast_shape, "a - b"),
-    "Mul": (np.multiply, Tensor, broadcast_shape, "a * b"),
-    "Div": (_divide, Tensor, broadcast_shape, "a / b"),
-    "And": (np.logical_and, BoolTensor, broadcast_shape, "a and b"),
-    "Or": (np.logical_or, BoolTensor, broadcast_shape, "a or b"),
-    "Xor": (np.logical_xor, BoolTensor, broadcast_shape, "a or b but not both"),
-    "BitwiseAnd": (np.bitwise_and, Tensor, broadcast_shape, "The bits in both a and b"),
-    "BitwiseOr": (np.bitwise_or, Tensor, broadcast_shape, "The bits in a or b"),
-    "BitwiseXor": (np.bitwise_xor, Tensor, broadcast_shape, "The bits in only one of a and b"),
-    "EQ": (np.equal, Tensor, _comparison_shape, "a == b"),
-    "NE": (np.not_equal, Tensor, _comparison_shape, "a != b"),
-    "LT": (np.less, Tensor, _comparison_shape, "a < b"),
-    "LE": (np.less_equal, Tensor, _comparison_shape, "a <= b"),
-    "GT": (np.greater, Tensor, _comparison_shape, "a > b"),
-    "GE": (np.greater_equal, Tensor, _comparison_shape, "a >= b"),
+_ARITHMETIC = {"shape": broadcast_shape, "keeps_type": "all", "caffe2_types": NUMBERS}
+_LOGIC = {"shape": broadcast_shape, "caffe2_types": ("bool",)}
+_BITWISE = {"shape": broadcast_shape, "caffe2_types": ("int32", "int64", "bool")}
+_COMPARISON = {"shape": _comparison_shape, "caffe2_types": (*NUMBERS, "bool")}
+_BINARY: dict[str, tuple[Callable[[Tensor, Tensor], Any], Any, dict[str, Any], str]] = {
+    "Add": (np.add, Tensor, _ARITHMETIC, "a + b"),
+    "Sub": (np.subtract, Tensor, _ARITHMETIC, "a - b"),
+    "Mul": (np.multiply, Tensor, _ARITHMETIC, "a * b"),
+    "Div": (_divide, Tensor, _ARITHMETIC, "a / b"),
+    "And": (np.logical_and, BoolTensor, _LOGIC, "a and b"),
+    "Or": (np.logical_or, BoolTensor, _LOGIC, "a or b"),
+    "Xor": (np.logical_xor, BoolTensor, _LOGIC, "a or b but not both"),
+    "BitwiseAnd": (np.bitwise_and, Tensor, _BITWISE, "The bits in both a and b"),
+    "BitwiseOr": (np.bitwise_or, Tensor, _BITWISE, "The bits in a or b"),
+    "BitwiseXor": (np.bitwise_xor, Tensor, _BITWISE, "The bits in only one of a and b"),
+    "EQ": (np.equal, Tensor, _COMPARISON, "a == b"),
+    "NE": (np.not_equal, Tensor, _COMPARISON, "a != b"),
+    "LT": (np.less, Tensor, _COMPARISON, "a < b"),
+    "LE": (np.less_equal, Tensor, _COMPARISON, "a <= b"),
+    "GT": (np.greater, Tensor, _COMPARISON, "a > b"),
+    "GE": (np.greater_equal, Tensor, _COMPARISON, "a >= b"),
 }
 
 
@@ -110,7 +114,7 @@ def _register(
     name: str,
     function: Callable[[Tensor, Tensor], Any],
     accepts: Any,
-    shape: Callable[..., Tensor],
+    traits: dict[str, Any],
     meaning: str,
 ) -> None:
     def apply(a: Tensor, b: Tensor, *, broadcast: Broadcast) -> Any:
@@ -118,7 +122,7 @@ def _register(
 
     apply.__doc__ = f"{meaning}, with broadcasting."
     apply.__annotations__.update(a=accepts, b=accepts)
-    operator(name, shape=shape)(apply)
+    operator(name, **traits)(apply)
 
 
 for _name, _row in _BINARY.items():
@@ -186,7 +190,7 @@ def PowGradient(
     return broadcast.undo(dy * p * x ** (p - 1), dy * x**p * np.log(x), x, power)
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, caffe2_types=("int32", "int64"))
 def Mod(x: IntTensor, *, divisor: int, sign_follow_divisor: bool = False) -> Tensor:
     """The remainder after division, with the sign of x or else of the divisor."""
     if not divisor:
@@ -206,7 +210,7 @@ def _fold(function: Callable[[Tensor, Tensor], Tensor], *xs: Tensor) -> Tensor:
     return reduce(function, xs)
 
 
-@operator("Sum", "SumInt", shape=all_alike)
+@operator("Sum", "SumInt", shape=all_alike, keeps_type="all", caffe2_types=NUMBERS)
 def Sum(x: Tensor, *others: Tensor) -> Tensor:
     """The sum of tensors of one shape."""
     return _fold(np.add, x, *others)
@@ -232,13 +236,13 @@ def MeanGradient(dy: Tensor, *, context: Context) -> list[Tensor]:
     return [dy / context.outputs for _ in range(context.outputs)]
 
 
-@operator(shape=all_alike)
+@operator(shape=all_alike, keeps_type="all")
 def Max(x: Tensor, *others: Tensor) -> Tensor:
     """The largest of tensors of one shape, at each place."""
     return _fold(np.maximum, x, *others)
 
 
-@operator(shape=all_alike)
+@operator(shape=all_alike, keeps_type="all")
 def Min(x: Tensor, *others: Tensor) -> Tensor:
     """The smallest of tensors of one shape, at each place."""
     return _fold(np.minimum, x, *others)

@@ -20,7 +20,7 @@ def channelwise_shape(x: Tensor, *parameters: Tensor, order: Order) -> Tensor:
     return like_input(x, *(per_channel(values, x, order) for values in parameters))
 
 
-@operator(shape=channelwise_shape)
+@operator(shape=channelwise_shape, layer="scaling")
 def AffineChannel(
     x: FloatTensor, scale: FloatTensor, bias: FloatTensor, *, order: Order = "NCHW"
 ) -> Tensor:
@@ -65,7 +65,7 @@ def _batch_norm_shape(x: Tensor, *parameters: Tensor, order: Order, is_test: boo
     return [channelwise_shape(x, *parameters, order=order), *statistics]
 
 
-@operator(shape=_batch_norm_shape, auxiliary=(1, 2, 3, 4))
+@operator(shape=_batch_norm_shape, auxiliary=(1, 2, 3, 4), layer="scaling")
 def SpatialBN(
     x: FloatTensor,
     scale: FloatTensor,

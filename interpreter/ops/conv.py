@@ -40,7 +40,9 @@ def _conv_shape(
     return in_order(phantom((x.shape[0], len(w), *geometry.output), x.dtype), order)
 
 
-@operator("Conv", "Conv1D", "Conv2D", "Conv3D", shape=_conv_shape)
+@operator(
+    "Conv", "Conv1D", "Conv2D", "Conv3D", shape=_conv_shape, layer="convolution", on_cudnn=True
+)
 def Conv(
     x: FloatTensor,
     w: FloatTensor,
@@ -80,7 +82,7 @@ def ConvGradient(
     return [in_order(dw, order), *([] if no_bias else [channel_sums(dy)]), in_order(dx, order)]
 
 
-@operator(shape=_conv_shape)
+@operator(shape=_conv_shape, layer="convolution")
 def ConvRelu(
     x: FloatTensor,
     w: FloatTensor,
@@ -191,7 +193,7 @@ def _conv_transpose_shape(
     return in_order(phantom((x.shape[0], w.shape[1] * group, *geometry.output), x.dtype), order)
 
 
-@operator(shape=_conv_transpose_shape)
+@operator(shape=_conv_transpose_shape, layer="transposed convolution", on_cudnn=True)
 def ConvTranspose(
     x: FloatTensor,
     w: FloatTensor,

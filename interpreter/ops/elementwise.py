@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from interpreter.gradients import Wiring, gradient, no_gradient, set_rule
-from interpreter.registry import operator
+from interpreter.registry import ANY_TYPE, NUMBERS, operator
 from interpreter.schema import BoolTensor, FloatTensor
 from interpreter.shapes import like_input, phantom
 from netdef.proto import TensorProto
@@ -55,13 +55,23 @@ _OF_NUMBERS: dict[str, tuple[Callable[[Tensor], Any], str]] = {
 }
 
 
+_TRAITS: dict[str, dict[str, Any]] = {
+    "Abs": {"keeps_type": "first"},
+    "Negative": {"keeps_type": "first", "caffe2_types": NUMBERS},
+    "Reciprocal": {"caffe2_types": ("float32", "float64")},
+    "Sign": {"caffe2_types": NUMBERS},
+    "Sqr": {"keeps_type": "first"},
+    "Tanh": {"on_cudnn": True},
+}
+
+
 def _register(name: str, function: Callable[[Tensor], Any], meaning: str, accepts: Any) -> None:
     def apply(x: Tensor) -> Any:
         return function(x)
 
     apply.__doc__ = f"The {meaning} of each element."
     apply.__annotations__["x"] = accepts
-    operator(name, shape=like_input)(apply)
+    operator(name, shape=like_input, **_TRAITS.get(name, {}))(apply)
 
 
 for _table, _accepts in ((_OF_FLOATS, FloatTensor), (_OF_NUMBERS, Tensor)):
@@ -114,7 +124,7 @@ def Scale(x: FloatTensor, *, scale: float = 1.0) -> Tensor:
 set_rule(Wiring("Scale"), Scale)
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, keeps_type="first")
 def Clip(x: Tensor, *, min: float = -np.inf, max: float = np.inf) -> Tensor:
     """Keep each element between min and max, or else within the type's finite range."""
     if x.dtype.kind == "f":
@@ -154,7 +164,7 @@ def IsNaN(x: FloatTensor) -> Tensor:
     return np.asarray(np.isnan(x), np.uint8)
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, caffe2_types=ANY_TYPE)
 def Not(x: BoolTensor) -> Tensor:
     """The logical opposite of each element."""
     return ~x
@@ -167,7 +177,7 @@ def target_type(to: int | bytes) -> np.dtype[Any]:
     )
 
 
-@operator(shape=lambda x, *, to: phantom(x.shape, target_type(to)))
+@operator(shape=lambda x, *, to: phantom(x.shape, target_type(to)), caffe2_types=ANY_TYPE)
 def Cast(x: Tensor, *, to: Any = TensorProto.FLOAT) -> Tensor:
     """Convert to another element type. Fractions are cut towards zero."""
     dtype = target_type(to)
@@ -187,7 +197,7 @@ def FloatToHalf(x: FloatTensor, *, clip: bool = False) -> Tensor:
     return (x.clip(-largest, largest) if clip else x).astype(np.float16)
 
 
-@operator(shape=lambda x: phantom(x.shape, np.float32))
+@operator(shape=lambda x: phantom(x.shape, np.float32), caffe2_types=ANY_TYPE)
 def HalfToFloat(x: FloatTensor) -> Tensor:
     """Widen float16 to float32."""
     return x.astype(np.float32)

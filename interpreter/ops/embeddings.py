@@ -71,25 +71,25 @@ def _bag_shape(table: Tensor, *others: Tensor) -> Tensor:
     return phantom((others[-1].size, *table.shape[1:]), _result_type(table))
 
 
-@operator(shape=_bag_shape)
+@operator(shape=_bag_shape, layer="lookup")
 def SparseLengthsSum(table: Tensor, indices: IntTensor, lengths: IntTensor) -> Tensor:
     """The sum of each bag of a table's rows."""
     return _bag("Sum", table, indices, lengths)
 
 
-@operator(shape=_bag_shape)
+@operator(shape=_bag_shape, layer="lookup")
 def SparseLengthsMean(table: Tensor, indices: IntTensor, lengths: IntTensor) -> Tensor:
     """The mean of each bag of a table's rows."""
     return _bag("Mean", table, indices, lengths)
 
 
-@operator(shape=_bag_shape)
+@operator(shape=_bag_shape, layer="lookup")
 def SparseLengthsMax(table: Tensor, indices: IntTensor, lengths: IntTensor) -> Tensor:
     """The greatest values in each bag of a table's rows."""
     return _bag("Max", table, indices, lengths)
 
 
-@operator(shape=_bag_shape)
+@operator(shape=_bag_shape, layer="lookup")
 def SparseLengthsWeightedSum(
     table: Tensor, weights: FloatTensor, indices: IntTensor, lengths: IntTensor
 ) -> Tensor:
@@ -137,7 +137,7 @@ def _weighted_bag_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) 
 set_rule(_weighted_bag_rule, SparseLengthsWeightedSum)
 
 
-@operator(shape=_bag_shape)
+@operator(shape=_bag_shape, layer="lookup")
 def SparseLengthsPositionalWeightedSum(
     table: Tensor, weights: FloatTensor, indices: IntTensor, lengths: IntTensor
 ) -> Tensor:
@@ -190,7 +190,7 @@ def _define_fused(layout: Fused, reducer: Reducer) -> None:
             return phantom((others[lengths_at].size, layout.width(table)))
 
         function.__doc__ = str(function.__doc__).format(reducer.lower(), layout.bits)
-        operator(f"SparseLengths{name}", shape=shape)(function)
+        operator(f"SparseLengths{name}", shape=shape, layer="lookup")(function)
 
     define(f"{reducer}Fused{layout.bits}BitRowwise", whole, -1)
     define(f"{reducer}{layout.bits}BitRowwiseSparse", pruned, -2)
@@ -221,8 +221,8 @@ def _define_8_bits(reducer: Reducer) -> None:
 
     plain.__doc__ = f"The {reducer.lower()} of each bag of 8-bit rows, given scales and biases."
     weighted.__doc__ = plain.__doc__.replace("The", "The weighted")
-    operator(f"SparseLengths{reducer}8BitsRowwise", shape=shape)(plain)
-    operator(f"SparseLengthsWeighted{reducer}8BitsRowwise", shape=shape)(weighted)
+    operator(f"SparseLengths{reducer}8BitsRowwise", shape=shape, layer="lookup")(plain)
+    operator(f"SparseLengthsWeighted{reducer}8BitsRowwise", shape=shape, layer="lookup")(weighted)
 
 
 def _look_up_8_bits(table: Tensor, indices: Tensor, scale_bias: Tensor) -> Tensor:

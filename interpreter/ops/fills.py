@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from interpreter.axes import check_rank
 from interpreter.executor import Context
 from interpreter.gradients import no_gradient, set_rule
-from interpreter.registry import operator
+from interpreter.registry import ANY_TYPE, operator
 from interpreter.schema import Ints
 from interpreter.shapes import known, phantom
 from netdef.fills import EXACT_VALUES
@@ -64,7 +64,7 @@ def constant_shape(*inputs: Tensor, extent: Extent, value: Any, dtype: int | Non
     return phantom(extent.of(inputs[0] if inputs else None, kind), kind)
 
 
-@operator(shape=constant_shape)
+@operator(shape=constant_shape, caffe2_types=ANY_TYPE)
 def ConstantFill(
     like: Tensor | None = None,
     given: Tensor | None = None,

@@ -22,7 +22,9 @@ def _in_groups(x: Tensor, group: int, order: Order) -> tuple[Tensor, int]:
     return x.reshape(*x.shape[:axis], group, x.shape[axis] // group, *x.shape[axis + 1 :]), axis
 
 
-@operator(shape=lambda x, *, group, order: like_input(x, _in_groups(x, group, order)[0]))
+@operator(
+    shape=lambda x, *, group, order: like_input(x, _in_groups(x, group, order)[0]), moves=True
+)
 def ChannelShuffle(x: Tensor, *, group: int = 1, order: Order = "NCHW") -> Tensor:
     """Interleave the channels of the groups."""
     grouped, axis = _in_groups(x, group, order)
@@ -40,7 +42,7 @@ def _padded_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
     return in_order(phantom((batch, channels, *window.border(image).output), x.dtype), order)
 
 
-@operator(shape=_padded_shape)
+@operator(shape=_padded_shape, moves=True)
 def PadImage(
     x: Tensor,
     *,
@@ -103,7 +105,7 @@ def nearest_sources(size: int, new_size: int, scale: float) -> Tensor:
     return np.minimum(sources.astype(np.intp), size - 1)
 
 
-@operator(shape=_resized_shape)
+@operator(shape=_resized_shape, moves=True)
 def ResizeNearest(
     x: Tensor,
     scales: FloatTensor | None = None,

@@ -7,7 +7,7 @@ import numpy as np
 from interpreter.axes import axis_index, with_new_axes
 from interpreter.executor import Context
 from interpreter.gradients import Wiring, gradient, set_rule
-from interpreter.registry import operator
+from interpreter.registry import ANY_TYPE, operator
 from interpreter.schema import Ints, IntTensor, Order
 from interpreter.shapes import by_views, phantom
 from interpreter.symbolic.sizes import minimum
@@ -49,7 +49,15 @@ def _concat_shape(
     return phantom((*x.shape[:axis], sum(sizes.tolist()), *x.shape[axis + 1 :]), x.dtype), sizes
 
 
-@operator("Concat", "DepthConcat", shape=_concat_shape, auxiliary=(1,))
+@operator(
+    "Concat",
+    "DepthConcat",
+    shape=_concat_shape,
+    auxiliary=(1,),
+    moves=True,
+    keeps_type="all",
+    caffe2_types=ANY_TYPE,
+)
 def Concat(
     x: Tensor,
     *others: Tensor,
@@ -62,7 +70,7 @@ def Concat(
     return np.concatenate(parts, axis), sizes
 
 
-@operator("Split", "DepthSplit", shape=by_views)
+@operator("Split", "DepthSplit", shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def Split(
     x: Tensor,
     lengths: IntTensor | None = None,
@@ -105,7 +113,7 @@ def slice_ranges(shape: tuple[int, ...], starts: Ints, ends: Ints) -> tuple[slic
     return tuple(ranges)
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def Slice(x: Tensor, *bounds: IntTensor, starts: Ints = (), ends: Ints = ()) -> Tensor:
     """The box from starts up to ends, given as arguments or as two inputs. -1 is an axis's end."""
     if len(bounds) not in (0, 2):

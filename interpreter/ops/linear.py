@@ -41,7 +41,7 @@ def _fc_shape(x: Tensor, w: Tensor, b: Tensor, *, axis: int, axis_w: int) -> Ten
     return phantom(_layer_shape(x, as_matrix(w, axis_w).T, b, axis), x.dtype)
 
 
-@operator(shape=_fc_shape)
+@operator(shape=_fc_shape, layer="dense")
 def FC(x: FloatTensor, w: FloatTensor, b: FloatTensor, *, axis: int = 1, axis_w: int = 1) -> Tensor:
     """x @ w.T + b, with x flattened from `axis` on."""
     return _layer(x, as_matrix(w, axis_w).T, b, axis)
@@ -60,7 +60,7 @@ def _fc_transposed_shape(x: Tensor, w: Tensor, b: Tensor, *, axis: int, axis_w: 
     return phantom(_layer_shape(x, as_matrix(w, axis_w), b, axis), x.dtype)
 
 
-@operator(shape=_fc_transposed_shape)
+@operator(shape=_fc_transposed_shape, layer="dense")
 def FCTransposed(
     x: FloatTensor, w: FloatTensor, b: FloatTensor, *, axis: int = 1, axis_w: int = 1
 ) -> Tensor:
@@ -88,7 +88,10 @@ def _mat_mul_shape(
     )
 
 
-@operator(shape=_mat_mul_shape)
+@operator(
+    shape=_mat_mul_shape,
+    terms=lambda a, b, *, axis_a, trans_a, **_: _matrix(a, axis_a, trans_a).shape[1],
+)
 def MatMul(
     a: FloatTensor,
     b: FloatTensor,
@@ -132,7 +135,8 @@ def _stacks(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool) -> tuple[Tensor,
 
 
 @operator(
-    shape=lambda a, b, *, trans_a, trans_b: phantom(_stacks(a, b, trans_a, trans_b)[2], a.dtype)
+    shape=lambda a, b, *, trans_a, trans_b: phantom(_stacks(a, b, trans_a, trans_b)[2], a.dtype),
+    terms=lambda a, b, *, trans_a, trans_b: _stacks(a, b, trans_a, trans_b)[0].shape[-1],
 )
 def BatchMatMul(
     a: FloatTensor, b: FloatTensor, *, trans_a: bool = False, trans_b: bool = False

@@ -39,7 +39,7 @@ def _group_norm_shape(
     return y, statistic, statistic
 
 
-@operator(shape=_group_norm_shape, auxiliary=(1, 2))
+@operator(shape=_group_norm_shape, auxiliary=(1, 2), layer="scaling")
 def GroupNorm(
     x: FloatTensor,
     scale: FloatTensor,
@@ -85,6 +85,7 @@ def GroupNormGradient(
         x, scale, bias, group=scale.size, order=order
     ),
     auxiliary=(1, 2),
+    layer="scaling",
 )
 def InstanceNorm(
     x: FloatTensor,
@@ -122,7 +123,7 @@ def _layer_norm_shape(
     return like_input(x), statistic, statistic
 
 
-@operator(shape=_layer_norm_shape, auxiliary=(1, 2))
+@operator(shape=_layer_norm_shape, auxiliary=(1, 2), layer="scaling")
 def LayerNorm(
     x: FloatTensor,
     *affine: FloatTensor,
@@ -165,7 +166,7 @@ def _rms_norm_shape(x: Tensor, scale: Tensor, bias: Tensor, *, axis: int) -> tup
     return y, phantom(statistic.shape[:-1], x.dtype)
 
 
-@operator(shape=_rms_norm_shape, auxiliary=(1,))
+@operator(shape=_rms_norm_shape, auxiliary=(1,), layer="scaling")
 def RMSNorm(
     x: FloatTensor, scale: FloatTensor, bias: FloatTensor, *, axis: int = 1, eps: float = 0.0
 ) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ import numpy as np
 from interpreter.axes import check_alike, check_rank
 from interpreter.gradients import no_gradient, set_rule
 from interpreter.ops.fills import ConstantFill, Extent, constant_shape, filled_shape
-from interpreter.registry import operator
+from interpreter.registry import NUMBERS, operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import known, phantom
 from interpreter.symbolic.sizes import maximum
@@ -33,7 +33,7 @@ def _progression(*bounds: Tensor) -> tuple[Any, Any, Tensor]:
     return start, step, phantom((count,), kind)
 
 
-@operator(shape=lambda *bounds: _progression(*bounds)[2])
+@operator(shape=lambda *bounds: _progression(*bounds)[2], caffe2_types=NUMBERS)
 def Range(first: Tensor, *others: Tensor) -> Tensor:
     """Evenly spaced values, from inputs like the arguments of Python's range."""
     start, step, result = _progression(first, *others)

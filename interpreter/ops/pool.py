@@ -32,7 +32,7 @@ def pooled_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
     return in_order(phantom((*channels_first(x, order).shape[:2], *output), x.dtype), order)
 
 
-@operator("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D", shape=pooled_shape)
+@operator("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D", shape=pooled_shape, on_cudnn=True)
 def MaxPool(x: FloatTensor, *, window: Window, order: Order = "NCHW") -> Tensor:
     """The largest element under the window."""
     geometry = pool_geometry(x, window, order)
@@ -62,7 +62,14 @@ def MaxPoolGradient(
     return in_order(geometry.unpad(dx, first_axis=2), order)
 
 
-@operator("AveragePool", "AveragePool1D", "AveragePool2D", "AveragePool3D", shape=pooled_shape)
+@operator(
+    "AveragePool",
+    "AveragePool1D",
+    "AveragePool2D",
+    "AveragePool3D",
+    shape=pooled_shape,
+    on_cudnn=True,
+)
 def AveragePool(
     x: FloatTensor, *, window: Window, order: Order = "NCHW", count_include_pad: bool = False
 ) -> Tensor:

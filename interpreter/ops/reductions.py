@@ -7,7 +7,7 @@ import numpy as np
 
 from interpreter.axes import all_but_channels, axis_index, check_rank, per_channel
 from interpreter.gradients import gradient
-from interpreter.registry import operator
+from interpreter.registry import NUMBERS, operator
 from interpreter.schema import FloatTensor, Ints, IntTensor, Order
 from interpreter.segments import per_row, presence
 from interpreter.shapes import phantom
@@ -79,7 +79,8 @@ def _define_along_axes(kind: Kind) -> None:
         return reduce(kind, x, chosen_axes(x, axes), keepdims)
 
     along_axes.__doc__ = f"The {_RESULTS[kind]} along the axes, or of everything."
-    operator(f"Reduce{kind}", shape=_along_axes_shape)(along_axes)
+    types = NUMBERS if kind in ("Sum", "Max", "Min") else ("float32",)
+    operator(f"Reduce{kind}", shape=_along_axes_shape, caffe2_types=types)(along_axes)
 
     @gradient(along_axes)
     def backward(dy: Tensor, x: Tensor, y: Tensor, *, axes: Ints = ()) -> Tensor:

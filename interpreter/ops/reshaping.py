@@ -6,7 +6,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix, axis_index, with_new_axes
 from interpreter.gradients import Wiring, no_gradient, same_gradient, set_rule
-from interpreter.registry import operator
+from interpreter.registry import ANY_TYPE, NUMBERS, operator
 from interpreter.schema import Ints, IntTensor
 from interpreter.shapes import by_views, like_input
 from interpreter.symbolic.sizes import surely
@@ -29,7 +29,7 @@ IDENTITIES = (
 )
 
 
-@operator(*IDENTITIES, shape=by_views)
+@operator(*IDENTITIES, shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def Copy(x: Tensor) -> Tensor:
     """The input, unchanged."""
     return x
@@ -41,19 +41,19 @@ def CopyOnDeviceLike(x: Tensor, like: Tensor) -> Tensor:
     return x
 
 
-@operator(shape=lambda x, *, run: run(x))
+@operator(shape=lambda x, *, run: run(x), caffe2_types=ANY_TYPE)
 def Size(x: Tensor) -> Tensor:
     """The number of elements."""
     return size_tensor(x.size)
 
 
-@operator(shape=lambda x, *, run: run(x))
+@operator(shape=lambda x, *, run: run(x), caffe2_types=ANY_TYPE, terms=lambda x, axes: 0)
 def Shape(x: Tensor, *, axes: Ints = ()) -> Tensor:
     """The sizes of all axes, or of those given."""
     return size_tensor([x.shape[axis_index(axis, x.ndim)] for axis in axes] or x.shape)
 
 
-@operator(shape=by_views, auxiliary=(1,))
+@operator(shape=by_views, auxiliary=(1,), moves=True, caffe2_types=ANY_TYPE)
 def Reshape(
     x: Tensor, sizes: IntTensor | None = None, *, shape: Ints | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -75,13 +75,13 @@ def Reshape(
     return x.reshape(new), size_tensor(x.shape, np.int64 if sizes is None else sizes.dtype)
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def Flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     """A matrix, with the axes before `axis` as rows."""
     return as_matrix(x, axis)
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def FlattenToVec(x: Tensor) -> Tensor:
     """A vector of all the elements."""
     return x.reshape(-1)
@@ -111,13 +111,13 @@ def PrependDim(x: Tensor, *, dim_size: int) -> Tensor:
     return x.reshape(dim_size, x.shape[0] // dim_size, *x.shape[1:])
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def ExpandDims(x: Tensor, *, dims: Ints) -> Tensor:
     """Insert axes of size one, which end up at the positions `dims`."""
     return with_new_axes(x, [axis_index(axis, x.ndim + len({*dims})) for axis in {*dims}])
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True, caffe2_types=ANY_TYPE)
 def Squeeze(x: Tensor, *, dims: Ints) -> Tensor:
     """Remove axes of size one."""
     axes = tuple({axis_index(axis, x.ndim) for axis in dims})
@@ -126,7 +126,7 @@ def Squeeze(x: Tensor, *, dims: Ints) -> Tensor:
     return x.squeeze(axes)
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True, caffe2_types=NUMBERS, on_cudnn=True)
 def Transpose(x: Tensor, *, axes: Ints = ()) -> Tensor:
     """Put the axes in the given order, or reverse them."""
     if axes and sorted(axes) != list(range(x.ndim)):
@@ -134,13 +134,13 @@ def Transpose(x: Tensor, *, axes: Ints = ()) -> Tensor:
     return x.transpose(axes or None)
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True)
 def NCHW2NHWC(x: Tensor) -> Tensor:
     """Move the channels to the last axis."""
     return in_order(_images(x), "NHWC")
 
 
-@operator(shape=by_views)
+@operator(shape=by_views, moves=True)
 def NHWC2NCHW(x: Tensor) -> Tensor:
     """Move the channels from the last axis to the second."""
     return channels_first(_images(x), "NHWC")

@@ -17,7 +17,7 @@ def _per_column(rows: Tensor, *vectors: Tensor) -> list[Tensor]:
     return [vector.ravel() for vector in vectors]
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, layer="scaling")
 def ElementwiseLinear(
     x: FloatTensor, scale: FloatTensor, bias: FloatTensor, *, axis: int = 1
 ) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from interpreter.axes import axis_index, check_alike, check_indices, check_rank
 from interpreter.gradients import Backward, Wiring, gradient, set_rule, through_copies
-from interpreter.registry import operator
+from interpreter.registry import ANY_TYPE, NUMBERS, operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import known, like_input, phantom
 from netdef.arguments import arguments_of
@@ -27,13 +27,13 @@ def _position(find: Callable[..., Any], x: Tensor, axis: int, keepdims: bool) ->
     return np.asarray(find(x, axis, keepdims=keepdims) if x.size else np.zeros(shape), np.int64)
 
 
-@operator(shape=_position_shape)
+@operator(shape=_position_shape, caffe2_types=NUMBERS)
 def ArgMax(x: Tensor, *, axis: int = -1, keepdims: bool = True) -> Tensor:
     """The position of the first largest element along an axis."""
     return _position(np.argmax, x, axis, keepdims)
 
 
-@operator(shape=_position_shape)
+@operator(shape=_position_shape, caffe2_types=NUMBERS)
 def ArgMin(x: Tensor, *, axis: int = -1, keepdims: bool = True) -> Tensor:
     """The position of the first smallest element along an axis."""
     return _position(np.argmin, x, axis, keepdims)
@@ -90,7 +90,7 @@ def _gathered_shape(x: Tensor, indices: Tensor, *, axis: int, match_outer: bool)
     return phantom((*x.shape[:axis], *picked, *x.shape[axis + 1 :]), x.dtype)
 
 
-@operator(shape=_gathered_shape)
+@operator(shape=_gathered_shape, layer="lookup", moves=True, caffe2_types=ANY_TYPE)
 def Gather(
     x: Tensor,
     indices: IntTensor,
@@ -118,7 +118,8 @@ def Gather(
 @operator(
     shape=lambda x, indices, *, match_outer: _gathered_shape(
         x, indices, axis=1, match_outer=match_outer
-    )
+    ),
+    moves=True,
 )
 def BatchGather(x: Tensor, indices: IntTensor, *, match_outer: bool = False) -> Tensor:
     """Gather along axis 1, with the same indices for the whole batch or each row's own."""
@@ -146,7 +147,7 @@ def _gather_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Bac
 set_rule(_gather_rule, Gather)
 
 
-@operator(shape=lambda condition, x, y: like_input(x))
+@operator(shape=lambda condition, x, y: like_input(x), caffe2_types=ANY_TYPE)
 def Where(
     condition: BoolTensor, x: Tensor, y: Tensor, *, broadcast_on_rows: bool = False
 ) -> Tensor:

@@ -64,7 +64,7 @@ def _dense_shape(
     return phantom((rows, *values.shape[1:]), values.dtype)
 
 
-@operator(shape=_dense_shape)
+@operator(shape=_dense_shape, caffe2_types=("int32", "int64"))
 def SparseToDense(
     indices: IntTensor, values: Tensor, like: Tensor | None = None, *, output_first_dim: int = 0
 ) -> Tensor:

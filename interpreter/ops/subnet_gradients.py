@@ -15,7 +15,7 @@ from interpreter.executor import Context, Environment, Program, Step
 from interpreter.gradients import Backward, Gradient, set_rule
 from interpreter.ops.control import counted_turns, holds
 from interpreter.ops.recurrent import Recurrence, run_steps
-from interpreter.registry import operator, operators
+from interpreter.registry import operator, traits_of
 from interpreter.schema import Ints, Strings, schema_of
 from netdef.arguments import arguments_of, make_operator, set_argument
 from netdef.dataflow import all_operators, reads, writes
@@ -156,7 +156,7 @@ def _replaying(
     kind: str, op: OperatorDef, dys: Sequence[str], wanted: dict[int, str]
 ) -> OperatorDef:
     for inner in all_operators(NetDef(op=[op])):
-        draws = inner.type in operators() and operators()[inner.type].effect == "random"
+        draws = traits_of(inner.type).effect == "random"
         if draws and not arguments_of(inner).get("is_test"):
             raise OperatorError(f"{op.type} has no gradient with the random {inner.type} inside it")
     return make_operator(kind, [*op.input, *dys], wanted.values(), wanted=list(wanted))

@@ -4,7 +4,7 @@ import numpy as np
 
 from interpreter.axes import axis_index, sum_to
 from interpreter.gradients import gradient, through_copies
-from interpreter.registry import operator
+from interpreter.registry import NUMBERS, operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import known, phantom
 from interpreter.symbolic.sizes import broadcast_shapes
@@ -30,7 +30,10 @@ def _tile(x: Tensor, repeats: Shape) -> Tensor:
     return np.tile(x, repeats)
 
 
-@operator(shape=lambda x, *settings, tiles, axis: _tiled(x, tile_repeats(x, settings, tiles, axis)))
+@operator(
+    shape=lambda x, *settings, tiles, axis: _tiled(x, tile_repeats(x, settings, tiles, axis)),
+    moves=True,
+)
 def Tile(x: Tensor, *settings: IntTensor, tiles: int = 1, axis: int = 0) -> Tensor:
     """Repeat along one axis. The count and then the axis may also come as inputs."""
     return _tile(x, tile_repeats(x, settings, tiles, axis))
@@ -57,7 +60,7 @@ def _expanded(x: Tensor, shape: Tensor) -> Tensor:
         raise ValueError(f"its input does not broadcast with {shape.tolist()}") from None
 
 
-@operator(shape=_expanded)
+@operator(shape=_expanded, moves=True, caffe2_types=NUMBERS)
 def Expand(x: Tensor, shape: IntTensor) -> Tensor:
     """Broadcast against a shape, in which 0 or -1 keeps a size."""
     return np.broadcast_to(x, _expanded(x, shape).shape).copy()

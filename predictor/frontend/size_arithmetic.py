@@ -23,10 +23,6 @@ def _quotient(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a >= 0) == (b >= 0) else -1)
 
 
-_AS_THEY_ARE = frozenset({
-    "Add", "Sub", "Mul", "Sum", "Negative", "Concat", "Split", "Slice", "Gather", "Where",
-    "Reshape", "ExpandDims", "Squeeze", "Flatten", "FlattenToVec", "Transpose", "Copy", "Alias",
-})  # fmt: skip
 _COMPARISONS = frozenset({"EQ", "NE", "LT", "LE", "GT", "GE"})
 _OF_TWO: dict[str, Callable[[int, int], int]] = {"Div": _quotient, "Max": maximum, "Min": minimum}
 
@@ -52,13 +48,14 @@ def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob]
         isinstance(size, Size) and size.newest >= first_late for x in arrays for size in x.flat
     )
     dtype, keywords = inputs[data[0]].dtype, step.keywords(Environment())
+    keeps_type = step.operator.moves or step.operator.keeps_type or kind == "Where"
     try:
         if kind == "Cast" and target_type(keywords["to"]).name in ("int32", "int64"):
             results, dtype = arrays, target_type(keywords["to"])
         elif kind in _OF_TWO and len(arrays) == 2 and arrays[0].size == arrays[1].size == 1:
             shape = max(arrays[0].shape, arrays[1].shape, key=len)
             results = [np.full(shape, _OF_TWO[kind](arrays[0].item(), arrays[1].item()), object)]
-        elif kind in _AS_THEY_ARE or (kind in _COMPARISONS and not is_late):
+        elif (keeps_type and kind not in _OF_TWO) or (kind in _COMPARISONS and not is_late):
             returned = step.operator.function(*arrays, **keywords)
             results = step.results(returned)
         else:
@@ -72,7 +69,8 @@ def _data_of(step: Step, inputs: Sequence[Any]) -> list[int]:
     """The positions of the inputs that are computed with, and are not settings."""
     if step.op.type == "Where":
         return [1, 2]
-    return [0] if step.op.type in ("Gather", "Reshape", "Slice", "Split") else [*range(len(inputs))]
+    has_settings = step.operator.moves and step.operator.keeps_type != "all"
+    return [0] if has_settings else [*range(len(inputs))]
 
 
 def _typed(result: Any, dtype: np.dtype[Any]) -> Tensor:

@@ -103,7 +103,7 @@ class Tracer:
             raise NoKernel(UNTYPED)
         for value in inputs:
             value.shape = tuple(map(simplified, value.shape))
-        for value in inputs[step.operator.weights]:
+        for value in inputs[step.operator.weights] if step.operator.layer != "lookup" else ():
             value.shape = tuple(map(fixed, value.shape))
         is_pure = is_built_in(step) and not step.operator.effect and len(read) == len(inputs)
         if is_pure and (known := self._known_results(step, inputs)):

@@ -78,7 +78,7 @@ def test_errors_name_the_operator_and_what_it_was_given(wrong, message):
 
 
 def test_users_add_operators_with_the_same_decorator(monkeypatch):
-    monkeypatch.setitem(registry.operators(), "Repeat", None)
+    monkeypatch.setitem(registry._OPERATORS, "Repeat", None)
 
     @netbrew.operator
     def Repeat(x, extra=None, *, times=2, end="start"):

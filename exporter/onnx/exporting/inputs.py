@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from exporter.onnx.types import Dims
 from interpreter.ops.arithmetic import all_alike, broadcast_shape
 from interpreter.ops.reshaping import IDENTITIES
-from interpreter.registry import operators
+from interpreter.registry import operators, traits_of
 from interpreter.shapes import like_input
 from netdef.arguments import arguments_of
 from netdef.dataflow import all_operators, sub_nets
@@ -101,6 +101,14 @@ def _images(use: Use) -> Wants:
     return [(BATCH, *[None] * (rank + 1))]
 
 
+def _scaled(use: Use) -> Wants:
+    return [use.wanted or _IMAGES]
+
+
+def _vectors(use: Use) -> Wants:
+    return [use.wanted or (BATCH, None)]
+
+
 def _convolved(use: Use) -> Wants:
     filters = use.weights[1] if len(use.weights) > 1 else None
     if filters is None or len(filters) < 3:
@@ -133,11 +141,8 @@ def _recurrent(use: Use) -> Wants:
 
 
 _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
-    _convolved: ["Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu", "Int8Conv", "Int8ConvRelu"],
-    _images: ("AveragePool", "ChannelShuffle", "ConvTranspose", "LRN", "MaxPool", "PadImage"),
-    _rows: ("FC", "Int8FC"),
+    _images: ("AveragePool", "ChannelShuffle", "LRN", "MaxPool", "PadImage"),
     _looked_up: ("Gather",),
-    _bags: ("SparseLengthsMean", "SparseLengthsSum", "SparseLengthsWeightedSum"),
     _recurrent: ("RecurrentNetwork",),
     _joined: ("Concat",),
     _cut: ("Slice", "Split"),
@@ -145,17 +150,19 @@ _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
     lambda use: [None, _SETTING]: ("Expand", "NumpyTile", "Reshape"),
     lambda use: [_IMAGES, _SETTING]: ("ResizeNearest", "UpsampleBilinear"),
     _first_same: (*IDENTITIES, "Cast", "Dropout", "HalfToFloat", "Int8Quantize", "PRelu"),
-    lambda use: [use.wanted or (BATCH, None)]: ("LayerNorm", "Softmax"),
-    lambda use: [use.wanted or _IMAGES]: (
-        ["AffineChannel", "GroupNorm", "InstanceNorm", "NormalizePlanarYUV", "SpatialBN"]
-    ),
+    _vectors: ("Softmax",),
+    _scaled: ("NormalizePlanarYUV",),
     lambda use: [use.wanted and (BATCH, use.wanted[-1], *use.wanted[1:-1])]: ("NCHW2NHWC",),
     lambda use: [use.wanted and (BATCH, *use.wanted[2:], use.wanted[1])]: ("NHWC2NCHW",),
     lambda use: [(BATCH, None, None, 4)]: ("PackedInt8BGRANHWCToNCHWCStylizerPreprocess",),
     lambda use: [_IMAGES, _IMAGES]: ("GenerateProposals", "GenerateProposalsCPP"),
 }
 _RULE_OF = {kind: rule for rule, kinds in _RULES.items() for kind in kinds}
-_BY_SHAPE_RULE: dict[object, Callable[[Use], Wants]] = {
+_BY_TRAIT: dict[object, Callable[[Use], Wants]] = {
+    "convolution": _convolved,
+    "transposed convolution": _images,
+    "dense": _rows,
+    "lookup": _bags,
     like_input: _first_same,
     broadcast_shape: _first_same,
     all_alike: _same,
@@ -163,5 +170,7 @@ _BY_SHAPE_RULE: dict[object, Callable[[Use], Wants]] = {
 
 
 def _rule_for(kind: str) -> Callable[[Use], Wants] | None:
-    shape = operators()[kind].shape if kind in operators() else None
-    return _RULE_OF.get(kind) or _BY_SHAPE_RULE.get(shape)
+    traits = traits_of(kind)
+    if traits.layer == "scaling" and kind not in _RULE_OF:
+        return _scaled if any(each.name == "order" for each in traits.schema.keywords) else _vectors
+    return _RULE_OF.get(kind) or _BY_TRAIT.get(traits.layer or traits.shape)

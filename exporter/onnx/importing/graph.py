@@ -13,26 +13,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from exporter.onnx.types import Dims, NeedsShape, Typed, Unsupported
 from interpreter.executor import Environment, Step
+from interpreter.registry import ANY_TYPE, operators
 from netdef.arguments import make_operator
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
-# The types that the real Caffe2 computes with. An operator that is not listed takes float32 alone.
-_NUMBERS = ("float32", "float64", "int32", "int64")
-_TYPES = {
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Sum", "Negative"), _NUMBERS),
-    **dict.fromkeys(("ReduceSum", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin"), _NUMBERS),
-    **dict.fromkeys(("Transpose", "Expand", "Range", "Sign"), _NUMBERS),
-    **dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), (*_NUMBERS, "bool")),
-    **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), ("int32", "int64", "bool")),
-    **dict.fromkeys(("Mod", "SparseToDense"), ("int32", "int64")),
-    "Reciprocal": ("float32", "float64"),
-}
-_ANY_TYPE = {
-    *("Alias", "Cast", "Concat", "ConstantFill", "ExpandDims", "Flatten", "FlattenToVec"),
-    *("Gather", "HalfToFloat", "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze", "Where"),
-    *("And", "Not", "Or", "Xor"),
-}
 _COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 _serials = count()
 
@@ -128,7 +113,8 @@ def call(kind: str, *inputs: Value, gives: DTypeLike | None = None, **arguments:
 
 def calls(gives: Sequence[DTypeLike], kind: str, *inputs: Value, **arguments: Any) -> list[Value]:
     """The outputs of a new operator that `gives` several, of these types."""
-    if kind not in _ANY_TYPE and inputs[0].dtype.name not in _TYPES.get(kind, ("float32",)):
+    types = operators()[kind].caffe2_types
+    if types is not ANY_TYPE and inputs[0].dtype.name not in types:
         raise Unsupported(f"Caffe2's {kind} does not take {inputs[0].dtype}")
     names = [value.name or "input" for value in inputs]
     op = make_operator(kind, names, ["output"] * len(gives), **arguments)

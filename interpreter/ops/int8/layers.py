@@ -57,7 +57,7 @@ def _conv_shape(
     return _shaped_as("Conv", grid, _integers(x, w, b), window=window, group=group, order="NHWC")
 
 
-@operator(shape=_conv_shape)
+@operator(shape=_conv_shape, layer="convolution")
 def Int8Conv(
     x: Int8Tensor,
     w: Int8Tensor,
@@ -74,7 +74,7 @@ def Int8Conv(
     return _layer(product, x, w, b, grid, terms=math.prod(w.data.shape[1:]))
 
 
-@operator(shape=_conv_shape)
+@operator(shape=_conv_shape, layer="convolution")
 def Int8ConvRelu(
     x: Int8Tensor,
     w: Int8Tensor,
@@ -103,7 +103,7 @@ def _conv_transpose_shape(
     return _shaped_as("ConvTranspose", grid, _integers(x, w, b), **keywords)
 
 
-@operator(shape=_conv_transpose_shape)
+@operator(shape=_conv_transpose_shape, layer="transposed convolution")
 def Int8ConvTranspose(
     x: Int8Tensor,
     w: Int8Tensor,
@@ -125,7 +125,7 @@ def _fc_shape(x: Int8Tensor, w: Int8Tensor, b: Int8Tensor, *, grid: Grid) -> Int
     return _shaped_as("FC", grid, _integers(x, w, b), axis=1, axis_w=1)
 
 
-@operator(shape=_fc_shape)
+@operator(shape=_fc_shape, layer="dense")
 def Int8FC(x: Int8Tensor, w: Int8Tensor, b: Int8Tensor, *, grid: Grid) -> Int8Tensor:
     """FC on each item of the batch. The bias counts in steps of the product of the two scales."""
     _fc_shape(x, w, b, grid=grid)

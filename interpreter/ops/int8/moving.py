@@ -18,7 +18,7 @@ def _by_views(x: Int8Tensor, *settings: Tensor, run: Callable[..., Any]) -> Any:
     return run(with_levels(x, like_input(x.data)), *map(known, settings))
 
 
-@operator(shape=_by_views, auxiliary=(1,))
+@operator(shape=_by_views, auxiliary=(1,), moves=True)
 def Int8Reshape(
     x: Int8Tensor, sizes: IntTensor | None = None, *, shape: Ints | None = None
 ) -> tuple[Int8Tensor, Tensor]:
@@ -27,19 +27,19 @@ def Int8Reshape(
     return with_levels(x, reshaped), old_shape
 
 
-@operator(shape=_by_views)
+@operator(shape=_by_views, moves=True)
 def Int8Flatten(x: Int8Tensor, *, axis: int = 1) -> Int8Tensor:
     """A matrix, with the axes before `axis` as rows."""
     return with_levels(x, reshaping.Flatten(x.data, axis=axis))
 
 
-@operator(shape=_by_views)
+@operator(shape=_by_views, moves=True)
 def Int8Transpose(x: Int8Tensor, *, axes: Ints = ()) -> Int8Tensor:
     """Put the axes in the given order, or reverse them."""
     return with_levels(x, reshaping.Transpose(x.data, axes=axes))
 
 
-@operator(shape=_by_views)
+@operator(shape=_by_views, moves=True)
 def Int8Slice(
     x: Int8Tensor,
     *bounds: IntTensor,
@@ -60,7 +60,7 @@ def _shuffled_shape(x: Int8Tensor, *, group: int) -> Int8Tensor:
     return with_levels(x, shape_rule("ChannelShuffle")(x.data, group=group, order="NHWC"))
 
 
-@operator(shape=_shuffled_shape)
+@operator(shape=_shuffled_shape, moves=True)
 def Int8ChannelShuffle(
     x: Int8Tensor, *, group: int = 1, order: ChannelsLast = "NHWC"
 ) -> Int8Tensor:
@@ -76,7 +76,7 @@ def _concat_shape(
     return with_levels(xs[0], joined), sizes
 
 
-@operator(shape=_concat_shape, auxiliary=(1,))
+@operator(shape=_concat_shape, auxiliary=(1,), moves=True)
 def Int8Concat(
     x: Int8Tensor,
     *others: Int8Tensor,
@@ -114,7 +114,7 @@ def _resized_shape(
     return with_levels(x, phantom((batch, *(output_size or scaled), channels), x.data.dtype))
 
 
-@operator(shape=_resized_shape)
+@operator(shape=_resized_shape, moves=True)
 def Int8ResizeNearest(
     x: Int8Tensor, *, height_scale: float = 1.0, width_scale: float = 1.0, output_size: Ints = ()
 ) -> Int8Tensor:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeAlias
 
+from interpreter.registry import traits_of
 from netbrew.builder.initializers import ExternalInitializer, Fill, Initializer, update_initializer
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.references import BlobReference, Blobs, listed
@@ -18,10 +19,6 @@ Output: TypeAlias = str | BlobReference
 XAVIER: Fill = ("XavierFill", {})
 ZEROS: Fill = ("ConstantFill", {})
 
-_ON_CUDNN = {
-    *("Conv", "ConvTranspose", "MaxPool", "AveragePool"),
-    *("Relu", "Tanh", "Softmax", "Dropout", "Transpose"),
-}
 _CUDNN_SETTINGS = ("use_cudnn", "cudnn_exhaustive_search", "ws_nbytes_limit")
 
 _defaults: ContextVar[Mapping[str, Mapping[str, Any]] | None] = ContextVar("defaults", default=None)
@@ -82,7 +79,7 @@ def add(
     model: ModelHelper, kind: str, inputs: Blobs, outputs: Blobs | None, /, **arguments: Any
 ) -> Any:
     """Add an operator and return its first output. cuDNN's settings become the engine hint."""
-    if arguments.get("use_cudnn") and kind in _ON_CUDNN:
+    if arguments.get("use_cudnn") and traits_of(kind).on_cudnn:
         arguments.setdefault("engine", "CUDNN")
     kept = {name: value for name, value in arguments.items() if name not in _CUDNN_SETTINGS}
     return listed(getattr(model.net, kind)(inputs, outputs, **kept))[0]

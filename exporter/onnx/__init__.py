@@ -1,5 +1,6 @@
 """ONNX, out and in. The `onnx` package is imported only when one of these functions is called."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,9 +50,10 @@ def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:
     from exporter.onnx.importing.writing import write_nets
 
     path = Path(path)
-    return write_nets(Translation(read_model(path), path.absolute()), str(path))
+    model, weights = read_model(path)
+    return write_nets(Translation(model, path.absolute(), weights=weights), str(path))
 
 
 def require_onnx() -> None:
-    if not find_spec("onnx"):
+    if "onnx" not in sys.modules and not find_spec("onnx"):  # asking it would import it all
         raise NetbrewError("ONNX files need the onnx package: pip install 'netbrew[onnx]'")

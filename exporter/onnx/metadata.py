@@ -4,9 +4,9 @@ import base64
 import binascii
 from contextlib import suppress
 
-import onnx
 from google.protobuf.message import DecodeError
 
+from exporter.onnx.library import proto
 from netdef.errors import FormatError
 from netdef.extras import PREFIX
 from netdef.proto import Argument, NetDef
@@ -14,14 +14,14 @@ from netdef.proto import Argument, NetDef
 _ENCODED = ".base64"  # ends the key of an argument that is not text; the value is the message
 
 
-def store_extras(net: NetDef, model: onnx.ModelProto) -> None:
+def store_extras(net: NetDef, model: proto.ModelProto) -> None:
     for argument in net.arg:
         if argument.name.startswith(PREFIX):
             key, value = _entry(argument)
             model.metadata_props.add(key=key, value=value)
 
 
-def restore_extras(model: onnx.ModelProto, net: NetDef) -> None:
+def restore_extras(model: proto.ModelProto, net: NetDef) -> None:
     for entry in model.metadata_props:
         if entry.key.startswith(PREFIX):
             net.arg.append(_argument(entry.key, entry.value))

@@ -7,17 +7,16 @@ from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-import onnx
-
+from exporter.onnx.library import native
 from exporter.onnx.types import NeedsShape, Unsupported
 from netdef.errors import OperatorError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ONNX_ERRORS = (
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-    onnx.defs.SchemaError,
+    native.checker.ValidationError,
+    native.shape_inference.InferenceError,
+    native.defs.SchemaError,
 )
 FAILURES = (Unsupported, OperatorError, ValueError, LookupError, TypeError, *ONNX_ERRORS)
 """What a translation raises for an operator that it does not take, or that is wrongly set up."""

@@ -6,15 +6,26 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
+from exporter.onnx.library import native, proto
 from netdef.tensors import Tensor
 
 Dim: TypeAlias = int | str | None
 """A size, the name of a size that varies, or nothing at all."""
 Dims: TypeAlias = tuple[Dim, ...]
 
+_DTYPES: dict[int, np.dtype[Any]] = {
+    proto.TensorProto.DataType.Value(name.upper()): np.dtype(dtype)
+    for name, dtype in {
+        "float": "float32",
+        "double": "float64",
+        "float16": "float16",
+        "bool": "bool",
+        "string": "object",
+        **{f"{u}int{bits}": f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)},
+    }.items()
+}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _SHAPE_SIZED = 64  # elements; a constant this small may say what shape a result has
 
 
@@ -59,8 +70,17 @@ class Typed:
     def is_fixed(self, axes: slice = slice(None)) -> bool:
         return self.shape is not None and all(isinstance(size, int) for size in self.shape[axes])
 
-    def type_proto(self) -> onnx.TypeProto:
-        return helper.make_tensor_type_proto(code_of(self.dtype), self.shape)
+    def type_proto(self) -> proto.TypeProto:
+        kind = proto.TypeProto()
+        kind.tensor_type.elem_type = code_of(self.dtype)
+        if self.shape is not None:
+            kind.tensor_type.shape.SetInParent()
+        for size in self.shape or ():
+            if isinstance(size, str):
+                kind.tensor_type.shape.dim.add(dim_param=size)
+            else:
+                kind.tensor_type.shape.dim.add(dim_value=size)
+        return kind
 
 
 class Names:
@@ -84,14 +104,14 @@ class Names:
 
 def code_of(dtype: Any) -> int:
     """ONNX's code for a numpy type."""
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return _CODES[np.dtype(dtype)]
 
 
 def dtype_of(code: int) -> np.dtype[Any]:
-    return helper.tensor_dtype_to_np_dtype(code)
+    return _DTYPES[code]
 
 
-def dims_of(kind: onnx.TypeProto) -> Dims | None:
+def dims_of(kind: proto.TypeProto) -> Dims | None:
     if not kind.tensor_type.HasField("shape"):
         return None
     return tuple(
@@ -101,16 +121,26 @@ def dims_of(kind: onnx.TypeProto) -> Dims | None:
 
 
 def infer_types(
-    node: onnx.NodeProto, opset: int, inputs: Mapping[str, Typed]
-) -> dict[str, onnx.TypeProto]:
+    node: proto.NodeProto, opset: int, inputs: Mapping[str, Typed]
+) -> dict[str, proto.TypeProto]:
     """The types of a node's outputs, by ONNX's own rules. Raises if the node breaks them."""
     settings = {
-        name: numpy_helper.from_array(value.array)
+        name: _tensor_proto(value.array).SerializeToString()
         for name, value in inputs.items()
         if value.array is not None and value.array.size <= _SHAPE_SIZED
     }
-    types = {name: value.type_proto() for name, value in inputs.items()}
+    types = {name: value.type_proto().SerializeToString() for name, value in inputs.items()}
     # Older releases of onnx have no rules for GreaterOrEqual and LessOrEqual.
-    schema = onnx.defs.get_schema(node.op_type.removesuffix("OrEqual"), opset)
-    imports = [helper.make_opsetid("", opset)]
-    return onnx.shape_inference.infer_node_outputs(schema, node, types, settings, None, imports)
+    schema = native.defs.get_schema(node.op_type.removesuffix("OrEqual"), opset)
+    # This is the call inside onnx.shape_inference.infer_node_outputs, to which a test holds it.
+    found = schema._infer_node_outputs(
+        node.SerializeToString(), types, settings, {}, {"": opset}, proto.IR_VERSION
+    )
+    return {name: proto.TypeProto.FromString(kind) for name, kind in found.items()}
+
+
+def _tensor_proto(array: Tensor) -> proto.TensorProto:
+    tensor = proto.TensorProto(dims=array.shape, data_type=code_of(array.dtype))
+    if array.dtype != object:  # no rule reads strings
+        tensor.raw_data = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    return tensor

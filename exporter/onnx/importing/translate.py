@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.inliner
 
 from exporter.onnx.importing.arrays import cast
 from exporter.onnx.importing.graph import Value, constant, integers
@@ -13,6 +11,7 @@ from exporter.onnx.importing.inlining import DEFINED_BY_ONNX, chosen_branch, spe
 from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
 from exporter.onnx.importing.sizes import partly_known
 from exporter.onnx.importing.table import apply, check_attributes, imports
+from exporter.onnx.library import native, proto
 from exporter.onnx.tables import FAILURES, Refusals, require
 from exporter.onnx.types import Dims, Unsupported, dims_of, infer_types
 from netdef.errors import FormatError
@@ -23,16 +22,25 @@ _STANDARD = ("", "ai.onnx")
 
 
 class Translation:
-    """`source` is the model's file. `shapes` settles inputs' sizes, and `fixed` their values."""
+    """`source` is the model's file. `shapes` settles inputs' sizes, and `fixed` their values.
+
+    `weights` are the values that were read apart from the graph's initialisers.
+    """
 
     def __init__(
         self,
-        model: onnx.ModelProto,
+        model: proto.ModelProto,
         source: Path | None = None,
         shapes: Mapping[str, Shape] | None = None,
         fixed: Mapping[str, Tensor] | None = None,
+        weights: Mapping[str, Tensor] | None = None,
     ) -> None:
-        self.model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        if model.functions:
+            from onnx.inliner import inline_local_functions
+
+            model = inline_local_functions(model)
+        self.model = model
+        self._weights = weights or {}
         self.refusals = Refusals()
         self.inputs: dict[str, Value] = {}
         self.outputs: dict[str, Value] = {}
@@ -40,7 +48,7 @@ class Translation:
         versions = (each.version for each in model.opset_import if each.domain in _STANDARD)
         self._opset = max(versions, default=0)
         graph = self.model.graph
-        self._stored: dict[str, onnx.TensorProto] = {}
+        self._stored: dict[str, proto.TensorProto] = {}
         self._declared = {
             info.name: dims_of(info.type) for info in (*graph.value_info, *graph.output)
         }
@@ -60,12 +68,12 @@ class Translation:
         """Whether the operators are right only for inputs of the sizes that were declared."""
         return any(value.is_measured for value in self._values.values() if value.array is None)
 
-    def _add_graph(self, graph: onnx.GraphProto) -> None:
+    def _add_graph(self, graph: proto.GraphProto) -> None:
         self._stored.update((tensor.name, tensor) for tensor in graph.initializer)
         for node in graph.node:
             self._add_node(node)
 
-    def _add_input(self, info: onnx.ValueInfoProto, shape: Dims | None) -> None:
+    def _add_input(self, info: proto.ValueInfoProto, shape: Dims | None) -> None:
         try:
             require(info.type.HasField("tensor_type"), "an input that is not a tensor")
             dtype = caffe2_dtype(info.type.tensor_type.elem_type)
@@ -76,13 +84,13 @@ class Translation:
             self.inputs[info.name] = Value(dtype, dims, name=info.name)
             self._keep(info.name, self.inputs[info.name])
 
-    def _add_output(self, info: onnx.ValueInfoProto) -> None:
+    def _add_output(self, info: proto.ValueInfoProto) -> None:
         if info.name not in self._lost:
             value = self._value(info.name)
-            is_half = info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+            is_half = info.type.tensor_type.elem_type == proto.TensorProto.FLOAT16
             self.outputs[info.name] = cast(value, np.float16) if is_half else value
 
-    def _add_node(self, node: onnx.NodeProto) -> None:
+    def _add_node(self, node: proto.NodeProto) -> None:
         kind = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
         try:
             if kind in imports.entries:
@@ -103,12 +111,12 @@ class Translation:
         except FAILURES as error:
             self._refuse(kind, list(node.output), error)
 
-    def _translate(self, node: onnx.NodeProto, inputs: list[Value | None]) -> None:
+    def _translate(self, node: proto.NodeProto, inputs: list[Value | None]) -> None:
         while inputs and inputs[-1] is None:
             inputs.pop()
         attributes = dict(attributes_of(node, self._source))
         types = infer_types(node, self._opset, {n: self._values[n] for n in node.input if n})
-        code = types.get(node.output[0], onnx.TypeProto()).tensor_type.elem_type
+        code = types.get(node.output[0], proto.TypeProto()).tensor_type.elem_type
         results = apply(
             imports.entries[node.op_type],
             [value and _widened(value) for value in inputs],
@@ -121,15 +129,15 @@ class Translation:
         for name, value in zip(node.output, results, strict=False):
             if name:
                 value.was_half |= any(each.was_half for each in inputs if each)
-                value = self._typed(name, value, types.get(name, onnx.TypeProto()))
+                value = self._typed(name, value, types.get(name, proto.TypeProto()))
                 if value.array is None and value.sizes is None:
                     value.sizes = partly_known(node.op_type, inputs, value)
                 self._keep(name, _settled(value))
 
-    def _typed(self, name: str, value: Value, inferred: onnx.TypeProto) -> Value:
+    def _typed(self, name: str, value: Value, inferred: proto.TypeProto) -> Value:
         """The value with the type that ONNX gives it, and all that is known of its shape."""
         code = inferred.tensor_type.elem_type
-        if code and not (value.was_half and code == onnx.TensorProto.FLOAT16):
+        if code and not (value.was_half and code == proto.TensorProto.FLOAT16):
             value = cast(value, caffe2_dtype(code))
         if value.array is None:
             value.shape = _merged(value.shape, dims_of(inferred))
@@ -141,7 +149,9 @@ class Translation:
         if name not in self._values:
             if name not in self._stored:
                 raise FormatError(f"nothing in the ONNX graph gives the tensor {name!r} a value")
-            self._keep(name, constant(read_tensor(self._stored[name], self._source)))
+            lifted = self._weights.get(name)
+            array = read_tensor(self._stored[name], self._source) if lifted is None else lifted
+            self._keep(name, constant(array))
         return self._values[name]
 
     def _keep(self, name: str, value: Value) -> None:
@@ -159,9 +169,10 @@ class Translation:
 def _is_known(kind: str, opset: int) -> bool:
     """Whether in this opset the operator has one of the forms that the translations are for."""
     nearest = min(max(opset, OLDEST_OPSET), NEWEST_OPSET)
-    if opset > onnx.defs.onnx_opset_version() or not onnx.defs.has(kind, opset):
+    if opset > native.defs.schema_version_map()[""][1] or not native.defs.has_schema(kind, opset):
         return False
-    return len({onnx.defs.get_schema(kind, each).since_version for each in (opset, nearest)}) == 1
+    ours, theirs = (native.defs.get_schema(kind, each) for each in (opset, nearest))
+    return bool(ours.since_version == theirs.since_version)
 
 
 def _widened(value: Value) -> Value:

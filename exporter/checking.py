@@ -1,8 +1,9 @@
 """Whether a back end still gives a model's bundled answers, and if not, where it first departs."""
 
 import bisect
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,8 @@ TOLERANCE = 1e-3
 # The reference differs from itself only by the rounding of another machine's BLAS.
 _LAYER_TOLERANCE = 1e-4
 
+_Maker: TypeAlias = Callable[[Model], Predictor]
+
 
 class Verdict(NamedTuple):
     error: float
@@ -31,17 +34,22 @@ class Verdict(NamedTuple):
 
 
 def check(
-    model: Model, samples: Sequence[Sample], backend: str, tolerance: float = TOLERANCE
+    model: Model,
+    samples: Sequence[Sample],
+    backend: str,
+    tolerance: float = TOLERANCE,
+    winograd: bool = True,
 ) -> Iterator[Verdict]:
     """A verdict on each sample."""
-    predictor = Predictor(model, backend=backend)
+    make = partial(Predictor, backend=backend, winograd=winograd)
+    predictor = make(model)
     for sample in samples:
         try:
             error, fault = _compare(predictor, sample, tolerance)
         except NetbrewError as failure:
             yield Verdict(np.inf, str(failure))
             continue
-        yield Verdict(error, fault and f"{fault}; {_origin(model, sample, backend, tolerance)}")
+        yield Verdict(error, fault and f"{fault}; {_origin(model, sample, make, tolerance)}")
 
 
 def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:
@@ -59,21 +67,21 @@ def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:
     return Verdict(worst, "")
 
 
-def _origin(model: Model, sample: Sample, backend: str, tolerance: float) -> str:
+def _origin(model: Model, sample: Sample, make: _Maker, tolerance: float) -> str:
     """Either the model has changed since it was bundled, or the back end is at fault."""
     ops, then = model.predict_net.op, sample.layers
     if len(ops) != len(then):
         return f"the net had {len(then)} operators when it was bundled, and has {len(ops)} now"
     moved = np.abs(layer_summaries(model, sample.inputs) - then).max(axis=1, initial=0)
     changed = np.flatnonzero(~(moved <= _LAYER_TOLERANCE * then[:, 0]))
-    first = int(changed[0]) if changed.size else _first_departure(model, sample, backend, tolerance)
+    first = int(changed[0]) if changed.size else _first_departure(model, sample, make, tolerance)
     if first == len(ops):
         return "no single layer differs by enough to be named"
     since = "since it was bundled" if changed.size else "from the reference"
     return f"the first layer that differs {since} is {Step(ops[first], first)}"
 
 
-def _first_departure(model: Model, sample: Sample, backend: str, tolerance: float) -> int:
+def _first_departure(model: Model, sample: Sample, make: _Maker, tolerance: float) -> int:
     """Bisect on nets that are cut short, so that the layers before a cut are fused as usual."""
     signature = signature_of(model)
     feeds = signature.bind(sample.inputs)
@@ -87,7 +95,7 @@ def _first_departure(model: Model, sample: Sample, backend: str, tolerance: floa
         written = written_blobs(before)
         live = [name for name in (*free_blobs(after), *signature.outputs) if name in written]
         head.predict_net.external_output[:] = dict.fromkeys(live)
-        got, expected = (Predictor(head, backend=b).run(feeds) for b in (backend, "reference"))
+        got, expected = make(head).run(feeds), Predictor(head, backend="reference").run(feeds)
         return any(_differ(*pair, tolerance) for pair in zip(got, expected, strict=True))
 
     return bisect.bisect_left(range(len(ops)), True, key=departs_by)

@@ -191,4 +191,5 @@ def _narrowed(outputs: list[Blob], inputs: Sequence[Blob]) -> list[Blob]:
 
 
 def unknown_operators(net: NetDef) -> list[str]:
-    return sorted({op.type for op in all_operators(net)}.difference(operators()))
+    kinds = {op.type for op in all_operators(net)}
+    return sorted(kind for kind in kinds if kind not in operators())

@@ -10,6 +10,7 @@ A name is that of one of the forward function's inputs, `y` for its output, or `
 output's gradient. `ys` and `dys` stand for all of its outputs. The arguments are the forward ones.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from interpreter.registry import Function, import_operators, names_of, operator, operators
-from interpreter.schema import schema_of
 from netdef.arguments import set_argument
 from netdef.errors import OperatorError
 from netdef.proto import OperatorDef
@@ -100,8 +100,8 @@ def gradient(*forward: Forward, reads: str = "", **wiring: Any) -> Callable[[Fun
     """
 
     def register(function: Function) -> Function:
-        schema = schema_of(function)
-        parameters = " ".join(blob.name for blob in (*schema.inputs, schema.variadic) if blob)
+        given = inspect.signature(function).parameters.values()
+        parameters = " ".join(each.name for each in given if each.kind is not each.KEYWORD_ONLY)
         function.__doc__ = function.__doc__ or f"The gradient of {' or '.join(_names(forward))}."
         for name in _names(forward):
             rule = Wiring(**{"kind": f"{name}Gradient", "reads": reads or parameters, **wiring})

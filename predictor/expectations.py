@@ -54,6 +54,9 @@ def summary(signature: Signature) -> str:
 
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
     """An operator's failure as the fault of an input, where an input's shape accounts for it."""
+    shapes = {name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)}
+    if _inferred(signature, signature.net.op, shapes) is not None:
+        return error  # the values are at fault, such as an index
     for name, given in islice(feeds.items(), _MOST_SUSPECTS):
         is_weight = name in signature.weights and name in signature.positional[1:]
         is_weight &= name not in signature.image_info
@@ -138,7 +141,7 @@ def _filling_dense(signature: Signature, name: str, layout: Callable[[int], Shap
     features, weight = ops[at].input[:2]
 
     def count(side: int) -> int:
-        blobs = _inferred(signature, ops[:at], name, layout(side)) or {}
+        blobs = _inferred(signature, ops[:at], {name: layout(side)}) or {}
         return math.prod(shape_of(blobs.get(features)))
 
     needed = math.prod(shape_of(signature.weights.get(weight))[1:])
@@ -147,15 +150,15 @@ def _filling_dense(signature: Signature, name: str, layout: Callable[[int], Shap
 
 
 def _fits(signature: Signature, name: str, shape: Shape) -> bool:
-    return _inferred(signature, signature.net.op, name, shape) is not None
+    return _inferred(signature, signature.net.op, {name: shape}) is not None
 
 
 def _inferred(
-    signature: Signature, ops: Sequence[OperatorDef], name: str, shape: Shape
+    signature: Signature, ops: Sequence[OperatorDef], shapes: Mapping[str, Shape]
 ) -> dict[str, Blob] | None:
-    """The blobs that follow from an input of this shape, unless an operator refuses it."""
+    """The blobs that follow from inputs of these shapes, unless an operator refuses them."""
     try:
-        given = phantom(shape, signature.dtype(name) or np.float32)
-        return infer(ops, {**signature.weights, name: given})
+        given = {n: phantom(shape, signature.dtype(n) or np.float32) for n, shape in shapes.items()}
+        return infer(ops, {**signature.weights, **given})
     except (NetbrewError, ValueError):
         return None

@@ -52,7 +52,8 @@ class Predictor:
         """Takes a Model, or whatever `Model.load` does. Later changes to it have no effect here.
 
         `backend` is "reference", "numpy", "native", or "auto" for the fastest that is installed.
-        `threads` is how many the native back end uses for one call; by default, one for each core.
+        `threads` is how many the native back end uses for one call; by default, one for each core
+        that the process may use.
         Without `winograd`, convolutions are slower, but an output's rounding depends only on the
         inputs under its window.
         """
@@ -138,6 +139,16 @@ class Predictor:
 
     def __repr__(self) -> str:
         return f"<Predictor of {self._signature.net.name!r} on the {self._name} back end>"
+
+
+def printed_plan(model: Model, inputs: Inputs, winograd: bool = True) -> str:
+    """The optimised graph with which the fastest back end answers a call."""
+    from predictor.runtime.optimised import Optimised
+
+    predictor = Predictor(model, winograd=winograd)
+    predictor.run(inputs)  # which explains any refusal
+    assert isinstance(predictor._backend, Optimised)
+    return predictor._backend.printed(predictor._bind(inputs), tuple(predictor.outputs))
 
 
 def _row_of_zeros(batch: Tensor) -> Tensor:

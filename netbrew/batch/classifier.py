@@ -37,12 +37,15 @@ class Setup:
     model: Model
     backend: str = "auto"
     threads: int | None = None
+    winograd: bool = True
 
 
 class Classifier:
     def __init__(self, setup: Setup) -> None:
         model = setup.model
-        self._predictor = Predictor(model, backend=setup.backend, threads=setup.threads)
+        self._predictor = Predictor(
+            model, backend=setup.backend, threads=setup.threads, winograd=setup.winograd
+        )
         self._outputs = main_outputs(model.predict_net)[:1]
         self._labels = model.labels
         self._prepared = Preparer(model)

@@ -76,6 +76,8 @@ class Job:
         model = self.setup.model
         digest = hashlib.sha256(repr((self.dataset.resolve(), self.features)).encode())
         digest.update(model.predict_net.SerializePartialToString())
+        if not self.setup.winograd:
+            digest.update(b"no winograd")
         for chunk in model.init.chunks():  # SHA-256 of all the weights takes as long as a batch
             digest.update(zlib.crc32(chunk).to_bytes(4, "little"))
         return digest.hexdigest()[:12]

@@ -1,28 +1,22 @@
 """`netbrew bench`."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
 from typing import Annotated, TypeVar
 
-import numpy as np
 import typer
 
-from exporter.bundling import bundled_samples
-from netbrew.cli.inputs import InputFiles, read_inputs
-from netbrew.cli.options import ModelPath, Shapes, Threads, parse_shapes, split_model
+from netbrew.cli.inputs import InputFiles
+from netbrew.cli.options import ModelPath, NoWinograd, Shapes, Threads, parse_shapes, split_model
 from netbrew.cli.tables import print_table
-from netbrew.inspection import input_phantoms
+from netbrew.cli.trials import trial_inputs
 from netbrew.model import Model
-from netdef.dataflow import free_blobs
-from netdef.errors import InputError, listing
-from netdef.model import explain_missing
-from netdef.tensors import Shape, Tensor, describe
+from netdef.tensors import Tensor
 from predictor.predictor import Predictor
 from predictor.profiling import Layer
 from predictor.runtime.choice import installed_backends
-from predictor.signature import signature_of
 
 Result = TypeVar("Result")
 
@@ -39,6 +33,7 @@ def bench(
     ] = None,
     threads: Threads = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each back end.")] = 1.0,
+    no_winograd: NoWinograd = False,
 ) -> None:
     """Time a model on each back end, and profile the last of them by layer.
 
@@ -46,10 +41,10 @@ def bench(
     """
     files, inputs = split_model(model, inputs)
     loaded = Model.load(*files)
-    feeds = _feeds(loaded, inputs, parse_shapes(shape))
+    feeds = trial_inputs(loaded, inputs, parse_shapes(shape))
     rows = []
     for name in backend or installed_backends():
-        predictor = Predictor(loaded, backend=name, threads=threads)
+        predictor = Predictor(loaded, backend=name, threads=threads, winograd=not no_winograd)
         first = _time(predictor, feeds)
         times = _repeat(partial(_time, predictor, feeds), seconds)
         figures = map(_milliseconds, (median(times), min(times), first))
@@ -62,42 +57,6 @@ def bench(
     print(f"\nBy layer, on the {predictor.backend} back end and {on}:")
     profiles = _repeat(partial(predictor.profile, feeds), seconds, _MOST_PROFILES)
     _print_profile(profiles)
-
-
-def _feeds(model: Model, files: Sequence[str], shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
-    """A value for every input. Prints where each came from."""
-    signature = signature_of(model)
-    given = read_inputs(files, signature.inputs, model)
-    samples = [] if given else bundled_samples(model)
-    bundled = dict(zip(signature.positional, samples[0].inputs, strict=False)) if samples else {}
-    bundled = {name: array for name, array in bundled.items() if name not in shapes}
-    phantoms = input_phantoms(signature, shapes)
-    random = {n: _random(x) for n, x in phantoms.items() if n not in given and n not in bundled}
-
-    feeds = given | bundled | random
-    if missing := [name for name in signature.inputs if name not in feeds]:
-        raise InputError(
-            f"the shape of the input {listing(missing)} is not known: give a file, or "
-            f"--shape {missing[0]}=SIZES{explain_missing(model)}"
-        )
-    # With nothing fed, the whole net would be a constant, which is worked out only once.
-    first = [] if feeds else free_blobs(signature.net.op)[:1]
-    stored = {name: signature.weights[name] for name in first}
-    for source, arrays in (
-        ("given", given),
-        ("bundled", bundled),
-        ("random", random),
-        ("stored", stored),
-    ):
-        for name, array in arrays.items():
-            print(f"{name}: {describe(array)}, {source}")
-    return feeds | stored
-
-
-def _random(like: Tensor) -> Tensor:
-    """Floats and pixels are uniform. Other integers are zero, since they may be indices."""
-    values = np.random.default_rng(0).random(like.shape, np.float32)
-    return (values * 256 if like.dtype == np.uint8 else values).astype(like.dtype)
 
 
 def _time(predictor: Predictor, feeds: Mapping[str, Tensor]) -> float:

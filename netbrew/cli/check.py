@@ -6,7 +6,7 @@ import typer
 
 from exporter import checking
 from exporter.bundling import bundled_samples
-from netbrew.cli.options import ModelFiles
+from netbrew.cli.options import ModelFiles, NoWinograd
 from netbrew.model import Model
 from netdef.errors import InputError
 from netdef.model import explain_missing
@@ -19,6 +19,7 @@ def check(
         float,
         typer.Option(min=0, help="How far a value may be off, as a share of its output's largest."),
     ] = checking.TOLERANCE,
+    no_winograd: NoWinograd = False,
 ) -> None:
     """Run a model's bundled inputs on every back end, and fail if any answer differs."""
     loaded = Model.load(*model)
@@ -33,7 +34,7 @@ def check(
         if backend == "native" and (reason := library.missing()):
             print(f"{backend:<10} skipped: {reason}")
             continue
-        verdicts = list(checking.check(loaded, samples, backend, tolerance))
+        verdicts = list(checking.check(loaded, samples, backend, tolerance, not no_winograd))
         faults = [
             f"input {i}: {verdict.fault}" for i, verdict in enumerate(verdicts) if verdict.fault
         ]

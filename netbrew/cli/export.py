@@ -12,7 +12,7 @@ from exporter.shrinking.shrink import TOLERANCE
 from netbrew import preprocessing
 from netbrew.cli import shrinking
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.options import ModelFiles, Shapes, parse_shapes
+from netbrew.cli.options import ModelFiles, NoWinograd, Shapes, parse_shapes
 from netbrew.inspection import inspect_model
 from netbrew.model import Model
 from netdef import extras
@@ -53,6 +53,7 @@ def export(
     weights: shrinking.Weights = None,
     calibrate: shrinking.Calibrate = None,
     tolerance: shrinking.Tolerance = TOLERANCE,
+    no_winograd: NoWinograd = False,
     *,
     images: ImageFlags,
 ) -> None:
@@ -61,9 +62,11 @@ def export(
     target = to.lower() if to else suffix if suffix in TARGETS else "netdef"
     if target not in TARGETS:
         raise typer.BadParameter(f"{to!r} is not one of {', '.join(TARGETS)}", param_hint="--to")
-    for_c = {k: v for k, v in {"prefix": prefix, "threads": threads}.items() if v is not None}
+    options = {"prefix": prefix, "threads": threads, "winograd": False if no_winograd else None}
+    for_c = {name: value for name, value in options.items() if value is not None}
     if for_c and target != "c":
-        raise typer.BadParameter("it is only for --to c", param_hint=f"--{min(for_c)}")
+        flag = f"--{min(for_c)}".replace("winograd", "no-winograd")
+        raise typer.BadParameter("it is only for --to c", param_hint=flag)
     if len(model) == 1 and model[0].is_file() and out.is_file() and is_model_file(out):
         raise typer.BadParameter(f"it is missing, for {out} is a model's file", param_hint="OUT")
     precision = shrinking.checked_precision(weights, target, calibrate)

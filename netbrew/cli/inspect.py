@@ -9,9 +9,10 @@ import typer
 
 from exporter.bundling import bundled_count, bundled_samples
 from netbrew import preprocessing
-from netbrew.cli.options import ModelFiles, Shapes, parse_shapes
+from netbrew.cli.options import ModelFiles, NoWinograd, Shapes, parse_shapes
 from netbrew.cli.tables import print_table
-from netbrew.cli.terminal import escaped
+from netbrew.cli.terminal import escaped, escaped_lines
+from netbrew.cli.trials import trial_inputs
 from netbrew.drawing import render
 from netbrew.drawing.inspected import model_diagram
 from netbrew.inspection import Inspection, inspect_model
@@ -20,6 +21,7 @@ from netdef import extras
 from netdef.errors import listing
 from netdef.model import explain_missing
 from netdef.tensors import Shape, shape_of
+from predictor.predictor import printed_plan
 from predictor.signature import signature_of
 
 
@@ -31,9 +33,20 @@ def inspect(
         Path | None,
         typer.Option(metavar="NET.svg", help="Also draw the net: .svg, .png, .pdf or .dot."),
     ] = None,
+    plan: Annotated[
+        bool,
+        typer.Option("--plan", help="Print the optimised graph instead. This runs the model."),
+    ] = False,
+    no_winograd: NoWinograd = False,
 ) -> None:
     """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
+    if plan and (as_json or draw):
+        raise typer.BadParameter("it does not go with --json or --draw", param_hint="--plan")
     loaded = Model.load(*model)
+    if plan:
+        feeds = trial_inputs(loaded, [], parse_shapes(shape))
+        print("", escaped_lines(printed_plan(loaded, feeds, not no_winograd)), sep="\n")
+        return
     shapes = parse_shapes(shape) or _bundled_shapes(loaded)
     found = inspect_model(loaded, shapes)
     if draw:

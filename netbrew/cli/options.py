@@ -52,6 +52,12 @@ Backend: TypeAlias = Annotated[
 Threads: TypeAlias = Annotated[
     int | None, typer.Option(min=1, help="By default, one for each core.", show_default=False)
 ]
+NoWinograd: TypeAlias = Annotated[
+    bool,
+    typer.Option(
+        "--no-winograd", help="Convolve more slowly, so that a huge value spoils only its windows."
+    ),
+]
 
 
 def split_model(model: Path, inputs: list[str] | None) -> tuple[list[Path], list[str]]:

@@ -13,7 +13,7 @@ from netbrew.batch.examples import Features
 from netbrew.batch.job import Job
 from netbrew.batch.table import Tally
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.options import Backend, ModelFiles, Threads
+from netbrew.cli.options import Backend, ModelFiles, NoWinograd, Threads
 from netbrew.cli.terminal import escaped_lines
 from netbrew.model import Model
 from netdef.errors import InputError
@@ -47,11 +47,12 @@ def predict(
     ] = None,
     backend: Backend = "auto",
     threads: Threads = None,
+    no_winograd: NoWinograd = False,
     *,
     images: ImageFlags,
 ) -> None:
     """Classify a whole dataset into a CSV file. If it is interrupted, run it again to go on."""
-    setup = Setup(images.apply_to(Model.load(*model)), backend, threads)
+    setup = Setup(images.apply_to(Model.load(*model)), backend, threads, not no_winograd)
     features = Features(feature, label_feature)
     job = Job(setup, dataset, out, features, batch_size, workers, scheduler, first_class)
     try:

@@ -11,7 +11,7 @@ from exporter.comparing import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, is_image, read_inputs
-from netbrew.cli.options import Backend, ModelPath, Threads, split_model
+from netbrew.cli.options import Backend, ModelPath, NoWinograd, Threads, split_model
 from netbrew.cli.terminal import escaped
 from netbrew.labels import best_guesses
 from netbrew.model import Model
@@ -48,6 +48,7 @@ def run(
     ] = None,
     backend: Backend = "auto",
     threads: Threads = None,
+    no_winograd: NoWinograd = False,
     *,
     images: ImageFlags,
 ) -> None:
@@ -56,7 +57,7 @@ def run(
     if images.has_steps and not any(is_image(Path(file)) for file in inputs):
         raise InputError("the flags that prepare images do nothing to arrays; no input is an image")
     loaded = images.apply_to(Model.load(*files))
-    predictor = Predictor(loaded, backend=backend, threads=threads)
+    predictor = Predictor(loaded, backend=backend, threads=threads, winograd=not no_winograd)
     names = blob or predictor.outputs
     feeds = read_inputs(inputs, predictor.inputs, loaded)
     results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))

@@ -1,7 +1,7 @@
 """A graph as text, one node to a line."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields
 from itertools import count
 
@@ -9,61 +9,87 @@ from interpreter.window import Geometry
 from predictor.ir import kinds
 from predictor.ir.graph import Graph, Node, Value
 
-
-def printed(graph: Graph) -> str:
-    names: dict[Value, str] = defaultdict(map("%{}".format, count()).__next__)
-    return "\n".join(_lines(graph, names, ""))
+_LONGEST_SIZE = 10  # characters; a longer expression gets a name
 
 
-def _type(value: Value) -> str:
-    grid = " at {:g} from {}".format(*value.quantisation) if value.quantisation else ""
-    return f"{value.dtype}{list(value.shape)}{grid}"
+def printed(graph: Graph, kernels: Mapping[Node, Sequence[str]] | None = None) -> str:
+    """`kernels` are those that may do each node's work."""
+    return "\n".join(_Printer(kernels or {}).lines(graph, ""))
 
 
-def _lines(graph: Graph, names: dict[Value, str], indent: str) -> Iterator[str]:
-    def operand(value: Value | None) -> str:
+class _Printer:
+    def __init__(self, kernels: Mapping[Node, Sequence[str]]) -> None:
+        self._kernels = kernels
+        self._names: dict[Value, str] = defaultdict(map("%{}".format, count()).__next__)
+        self._long_sizes: dict[str, str] = {}
+        self._definitions: list[str] = []
+
+    def lines(self, graph: Graph, indent: str) -> Iterator[str]:
+        for value in graph.inputs:
+            yield from self._line(indent, f"{self._result(value)} = input {value.name!r}")
+        for node in graph.nodes:
+            yield from self._line(indent, self._node(node))
+            for position, region in enumerate(node.kind.regions):
+                if position:
+                    yield f"{indent}else"
+                yield from self.lines(region, indent + "    ")
+        yield f"{indent}return {', '.join(map(self._operand, graph.outputs))}"
+
+    def _line(self, indent: str, text: str) -> list[str]:
+        lines, self._definitions = [*self._definitions, text], []
+        return [indent + line for line in lines]
+
+    def _node(self, node: Node) -> str:
+        operands = ", ".join(map(self._operand, node.operands)).rstrip("-, ")
+        kernels = ", ".join(dict.fromkeys(self._kernels.get(node, ())))
+        if not isinstance(node.kind, kinds.Reference):
+            call = " ".join([f"{node.kind.name}({operands})", *self._settings(node.kind)])
+        elif kernels:
+            call = f"{node.kind.step.op.type}({operands})"
+        else:
+            call = f"Reference({operands}) because {node.kind.reason}"
+        origin = "+".join(step.op.type for step in node.steps)
+        if node.outputs:
+            call = f"{', '.join(map(self._result, node.outputs))} = {call}"
+            origin += f" {node.output.name!r}"
+        return f"{call.rstrip()}  # {origin}{kernels and ', by ' + kernels}"
+
+    def _result(self, value: Value) -> str:
+        return f"{self._names[value]}: {self._type(value)}"
+
+    def _operand(self, value: Value | None) -> str:
         if value is None or value.constant is None:
-            return names[value] if value else "-"
-        return f"{value.constant.ravel()[0]:g}" if value.constant.size == 1 else _type(value)
+            return self._names[value] if value else "-"
+        return f"{value.constant.ravel()[0]:g}" if value.constant.size == 1 else self._type(value)
 
-    for value in graph.inputs:
-        yield f"{indent}{names[value]}: {_type(value)} = input {value.name!r}"
-    for node in graph.nodes:
-        operands = ", ".join([*map(operand, node.operands)]).rstrip("-, ")
-        results = ", ".join(f"{names[y]}: {_type(y)}" for y in node.outputs)
-        call = f"{node.kind.name}({operands}) {' '.join(_settings(node.kind))}".rstrip()
-        yield f"{indent}{results and results + ' = '}{call}  # {_origin(node)}"
-        for position, region in enumerate(node.kind.regions):
-            if position:
-                yield f"{indent}else"
-            yield from _lines(region, names, indent + "    ")
-    yield f"{indent}return {', '.join(map(operand, graph.outputs))}"
+    def _type(self, value: Value) -> str:
+        grid = " at {:g} from {}".format(*value.quantisation) if value.quantisation else ""
+        return f"{value.dtype}{self._sizes(value.shape)}{grid}"
 
+    def _sizes(self, sizes: Iterable[int]) -> str:
+        texts = list(map(str, sizes))
+        for text in texts:
+            if len(text) > _LONGEST_SIZE and not text.isdigit() and text not in self._long_sizes:
+                self._long_sizes[text] = f"n{len(self._long_sizes)}"
+                self._definitions.append(f"{self._long_sizes[text]} = {text}")
+        return f"[{', '.join(self._long_sizes.get(text, text) for text in texts)}]"
 
-def _origin(node: Node) -> str:
-    operators = "+".join(step.op.type for step in node.steps)
-    return f"{operators} {node.output.name!r}" if node.outputs else operators
-
-
-def _settings(kind: kinds.Kind) -> Iterator[str]:
-    """Those that are not as usual."""
-    if isinstance(kind, kinds.Reference):
-        yield f"because {kind.reason}"
-        return
-    for field in fields(kind):
-        value = getattr(kind, field.name)
-        if isinstance(value, Geometry):
-            usual = {"kernel": None, "stride": 1, "dilation": 1, "before": 0, "after": 0}
-            for name, size in usual.items():
-                if set(map(str, getattr(value, name))) != {str(size)}:
-                    yield f"{name}={list(getattr(value, name))}"
-        elif isinstance(value, kinds.Function):
-            if value is not field.default:
-                parameters = f"({value.a:g}, {value.b:g})" if value.a or value.b else ""
-                yield f"then {value.name}{parameters}" if field.name == "activation" else parameters
-        elif (
-            not isinstance(value, Graph)
-            and str(value) not in kind.name.split("_")
-            and (field.default is MISSING or value != field.default)
-        ):
-            yield f"{field.name}={list(value) if isinstance(value, tuple) else value}"
+    def _settings(self, kind: kinds.Kind) -> Iterator[str]:
+        """Those that are not as usual."""
+        for field in fields(kind):
+            value = getattr(kind, field.name)
+            if isinstance(value, Geometry):
+                usual = {"kernel": None, "stride": 1, "dilation": 1, "before": 0, "after": 0}
+                for name, size in usual.items():
+                    if set(map(str, getattr(value, name))) != {str(size)}:
+                        yield f"{name}={self._sizes(getattr(value, name))}"
+            elif isinstance(value, kinds.Function):
+                if value is not field.default:
+                    given = f"({value.a:g}, {value.b:g})" if value.a or value.b else ""
+                    yield f"then {value.name}{given}" if field.name == "activation" else given
+            elif (
+                not isinstance(value, Graph)
+                and str(value) not in kind.name.split("_")
+                and (field.default is MISSING or value != field.default)
+            ):
+                yield f"{field.name}={list(value) if isinstance(value, tuple) else value}"

@@ -1,6 +1,5 @@
 """The back ends by name."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from interpreter.executor import Program
 from netdef.errors import InputError, NetbrewError, listing
 from netdef.tensors import Blob
 from predictor.profiling import Layer
+from predictor.runtime.cores import usable_cores
 from predictor.runtime.reference import Reference
 
 BACKENDS = ("auto", "reference", "numpy", "native")
@@ -45,8 +45,7 @@ def installed_backends() -> list[str]:
 def chosen_threads(threads: int | None) -> int:
     """By default, as many as there are cores that this process may use."""
     if threads is None:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        return usable_cores()
     if threads not in range(1, MOST_THREADS + 1):
         raise InputError(f"threads should be from 1 to {MOST_THREADS}, but is {threads!r}")
     return int(threads)

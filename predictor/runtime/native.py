@@ -88,6 +88,13 @@ class NativeExecutable:
             self._idle.append(session)
         return self._without_winograd.run(inputs, run)
 
+    def kernel_names(self) -> dict[Node, list[str]]:
+        found = defaultdict(list)
+        for call in self.program.plan.calls:
+            for node in *call.earlier, call.node:
+                found[node].append(call.kernel)
+        return found
+
     @cached_property
     def _without_winograd(self) -> "NativeExecutable":
         return NativeExecutable(self._graph, self.compiler, self._options._replace(winograd=False))

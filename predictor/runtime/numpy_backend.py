@@ -39,6 +39,9 @@ class NumpyExecutable:
             run.observations.note_symbols(self.graph.scope, evaluation.symbols)
         return [np.array(output, order="C") for output in outputs]
 
+    def kernel_names(self) -> dict[Node, list[str]]:
+        return {}
+
 
 def _prepared(graph: Graph) -> _Region:
     values = [*(x for node in graph.nodes for x in node.inputs), *graph.outputs]

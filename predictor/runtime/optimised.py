@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -69,8 +68,12 @@ class Optimised:
     def run(
         self, feeds: Mapping[str, Blob], wanted: tuple[str, ...], layers: list[Layer] | None = None
     ) -> list[Blob]:
+        timings: list[Timing] | None = None if layers is None else []
         try:
-            return self._run(self._cache(feeds, wanted), feeds, wanted, layers)
+            results = self._run(self._cache(feeds, wanted), feeds, wanted, timings)
+            if layers is not None:
+                layers += layers_of(timings or ())
+            return results
         except Exception as error:
             if isinstance(error, Refused) and error.step in self._program.steps and error.__cause__:
                 raise error.__cause__ from error.__cause__.__cause__
@@ -81,12 +84,14 @@ class Optimised:
         warnings.warn(message, FallbackWarning, stacklevel=3)
         return results
 
-    def graph_for(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> Traced:
-        """What a call like this one runs, once a run has shown what the rules cannot tell."""
+    def printed(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> str:
+        """The graph that this call runs. It is run, since that shows what the rules cannot tell."""
+        from predictor.ir.printing import printed
+
         cache = self._cache(feeds, wanted)
-        with suppress(Refused):
-            self._run(cache, feeds, wanted, [])
-        return cache.graphs[0].traced if cache.graphs else self._trace(cache, feeds, wanted)
+        self._run(cache, feeds, wanted, [])
+        traced, executable = cache.graphs[0]
+        return printed(traced.graph, executable.kernel_names())
 
     def _cache(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> _Cache:
         """A graph takes as given the sizes of weights, and any size of zero."""
@@ -109,7 +114,7 @@ class Optimised:
         cache: _Cache,
         feeds: Mapping[str, Blob],
         wanted: tuple[str, ...],
-        layers: list[Layer] | None,
+        timings: list[Timing] | None,
     ) -> list[Blob]:
         observations, candidates, attempts = cache.observations, cache.graphs, 0
         while candidates or attempts < _MOST_ATTEMPTS:
@@ -123,18 +128,17 @@ class Optimised:
             if not cache.graphs or cache.graphs[0] is not compiled:
                 cache.put_first(compiled)
             version = observations.version
-            timings: list[Timing] | None = None if layers is None else []
+            if timings:
+                timings.clear()
             try:
                 results = self._results(compiled, feeds, wanted, observations, timings)
             except OtherSizes as other:
                 observations.note_symbols(compiled.traced.graph.scope, other.symbols)
                 cache.learn_since(version)
                 continue
-            if cache.learn_since(version) and layers is not None:  # a profile is of what lasts
+            if cache.learn_since(version) and timings is not None:  # a profile is of what lasts
                 candidates, attempts = (), 0
                 continue
-            if layers is not None:
-                layers += layers_of(timings or ())
             return results
         raise RuntimeError("its sizes change in ways that no graph holds")
 

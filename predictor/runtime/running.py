@@ -48,6 +48,9 @@ class Executable(Protocol):
         The inputs have the graph's types, and any strides. They are never written to.
         """
 
+    def kernel_names(self) -> dict[Node, list[str]]:
+        """The C kernels that may do each node's work."""
+
 
 def run_on_host(node: Node, arrays: Sequence[Tensor], run: Run) -> list[Tensor]:
     """The outputs of a `Reference` or a `Spill`. The arrays may change afterwards."""

@@ -141,7 +141,7 @@ def test_a_changed_weight_is_traced_to_its_layer(bundled, backend, weight, layer
 
 @pytest.mark.parametrize("faulty", ["Relu", "AveragePool", "Softmax"])
 def test_a_back_ends_fault_is_traced_to_its_layer(bundled, monkeypatch, faulty):
-    def with_a_faulty_kernel(model, backend):
+    def with_a_faulty_kernel(model, backend, **_):
         model = Model(model.init, model.predict_net)
         for op in model.predict_net.op:
             if backend == "numpy" and op.type == faulty:

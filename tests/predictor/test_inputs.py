@@ -8,7 +8,7 @@ from netbrew import InputError, brew
 from netdef.arguments import make_operator
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
-from tests.support.nets import BACKENDS
+from tests.support.nets import BACKENDS, model_of, normal, op
 from tests.support.single import f32, ramp
 
 ZERO = np.zeros((1, 1), np.float32)
@@ -124,3 +124,12 @@ def test_a_wrong_input_gets_the_shape_needed_and_the_likely_cause(backend, input
 def test_the_size_that_an_fc_needs_is_found(side):
     with pytest.raises(InputError, match=rf"a shape like \[1, 3, {side}, {side}\]"):
         classifier("reference", side).run([ramp(1, 3, 20, 20)])
+
+
+def test_an_index_out_of_range_is_not_blamed_on_a_shape(backend):
+    ops = [op("SparseLengthsSum", "table ids lengths", "y")]
+    filled = {"table": normal(5, 3), "ids": np.zeros(4, np.int32), "lengths": np.int32([4])}
+    model = model_of(ops, filled, inputs=["lengths", "ids", "table"])
+    with pytest.raises(netbrew.OperatorError, match="the index 9 is outside 0 to 4") as refusal:
+        netbrew.Predictor(model, backend=backend).run([np.int32([1, 1]), np.int32([0, 9])])
+    assert "shape" not in str(refusal.value)

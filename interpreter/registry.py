@@ -13,13 +13,15 @@ Effect: TypeAlias = Literal["random", "state", "reads files", "writes files"]
 Layer: TypeAlias = Literal["convolution", "transposed convolution", "dense", "scaling", "lookup"]
 
 ANY_TYPE: None = None
+NO_TYPE = ()
 NUMBERS = ("float32", "float64", "int32", "int64")
 
 # Importing every family takes longer than most models' first run, and most need only these.
 _USUAL_FAMILIES = (
     *("activations", "conv", "pool", "fills", "reshaping", "joining", "linear", "arithmetic"),
     *("channel_scaling", "normalization", "selection", "reductions", "images", "tiling"),
-    "patterns",
+    *("patterns", "onnx.shapes", "onnx.slicing", "onnx.elementwise", "onnx.gathering"),
+    *("onnx.reductions", "control"),
 )
 
 
@@ -43,7 +45,7 @@ class Operator(NamedTuple):
     terms: Callable[..., int] | None = None
     """If it is no layer: how many products each result sums, given the inputs and arguments."""
     caffe2_types: tuple[str, ...] | None = ("float32",)
-    """Those of its first input with which the real Caffe2 surely runs it."""
+    """Those of its first input with which the real Caffe2 surely runs it: none, if it lacks it."""
     on_cudnn: bool = False
     """Whether Caffe2's builders ask for cuDNN as its engine."""
 

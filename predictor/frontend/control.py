@@ -11,7 +11,8 @@ from netdef.limits import limits
 from predictor.frontend.regions import Blobs, branch, loop
 from predictor.frontend.tracer import UNTYPED, Tracer
 from predictor.frontend.translation import NoKernel, need
-from predictor.ir.graph import BOOL, INT32, INT64, INTEGERS, Value
+from predictor.ir import kinds
+from predictor.ir.graph import BOOL, INT32, INT64, INTEGERS, Graph, Node, Value
 from predictor.ir.writer import Writer
 
 if TYPE_CHECKING:
@@ -89,10 +90,17 @@ def _while(tracer: Tracer, step: Step) -> None:
     tracer.blobs.update(dict.fromkeys(written) | last)
 
 
+def _leaves_a_blob(node: Node) -> bool:
+    if isinstance(node.kind, kinds.Reference):
+        return not {*node.kind.writes}.issuperset(writes(node.kind.step.op))
+    return isinstance(node.kind, kinds.Spill)
+
+
 def _run_privately(inner: Tracer, program: Program, results: Sequence[str]) -> list[Value]:
     """For a net whose blobs are its own, and so must stay out of the run's environment."""
     inner.run(program.steps, results)
-    need(all(inner.blobs.values()), "its net writes a blob whose type is not known beforehand")
+    nodes = Graph(inner.trace.scope, nodes=inner.nodes).all_nodes()
+    need(not any(map(_leaves_a_blob, nodes)), "its net writes a blob of a type that is not known")
     return [_typed(inner, name) for name in results]
 
 

@@ -24,7 +24,8 @@ def _quotient(a: int, b: int) -> int:
 
 
 _COMPARISONS = frozenset({"EQ", "NE", "LT", "LE", "GT", "GE"})
-_OF_TWO: dict[str, Callable[[int, int], int]] = {"Div": _quotient, "Max": maximum, "Min": minimum}
+_OF_TWO: dict[str, Callable[[int, int], int]] = {"Div": _quotient, **dict.fromkeys(("Max", "Maximum"), maximum), **dict.fromkeys(("Min", "Minimum"), minimum)}
+_CHOICES = ("Where", "Select")
 
 
 def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob] | None:
@@ -48,7 +49,7 @@ def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob]
         isinstance(size, Size) and size.newest >= first_late for x in arrays for size in x.flat
     )
     dtype, keywords = inputs[data[0]].dtype, step.keywords(Environment())
-    keeps_type = step.operator.moves or step.operator.keeps_type or kind == "Where"
+    keeps_type = step.operator.moves or step.operator.keeps_type or kind in _CHOICES
     try:
         if kind == "Cast" and target_type(keywords["to"]).name in ("int32", "int64"):
             results, dtype = arrays, target_type(keywords["to"])
@@ -67,7 +68,7 @@ def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob]
 
 def _data_of(step: Step, inputs: Sequence[Any]) -> list[int]:
     """The positions of the inputs that are computed with, and are not settings."""
-    if step.op.type == "Where":
+    if step.op.type in _CHOICES:
         return [1, 2]
     has_settings = step.operator.moves and step.operator.keeps_type != "all"
     return [0] if has_settings else [*range(len(inputs))]

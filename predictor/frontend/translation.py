@@ -22,7 +22,7 @@ Result: TypeAlias = Value | list[Value]
 Translation = TypeVar("Translation", bound=Callable[..., Result])
 
 MOST_AXES = 8
-_FAMILIES = ("cells", "elementwise", "images", "layers", "moving", "reductions", "stylizer")
+_FAMILIES = "cells elementwise images layers moving onnx reductions stylizer".split()
 
 
 class NoKernel(Exception):

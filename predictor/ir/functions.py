@@ -55,6 +55,7 @@ _PLAIN: dict[str, Callable[[Tensor], Any]] = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
     "identity": lambda x: x,
+    "round": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sign": lambda x: (x > 0).astype(np.float32) - (x < 0),
     "erf": _erf,

@@ -198,6 +198,15 @@ class TopK(Kind):
 
 
 @dataclass(eq=False, repr=False)
+class CumSum(Kind):
+    """x, which may be integers: the running sum along the axis."""
+
+    axis: int
+    exclusive: bool
+    reverse: bool
+
+
+@dataclass(eq=False, repr=False)
 class Softmax(Kind):
     axis: int
 

@@ -17,6 +17,9 @@ ENTRY(conv, nb_conv)
 ENTRY(copy, nb_map)
 ENTRY(select, nb_map)
 
+#include "cum_sum.c"
+ENTRY(cum_sum, nb_cum_sum)
+
 #include "depthwise.c"
 ENTRY(pack_depthwise, nb_filter)
 ENTRY(depthwise, nb_conv)

@@ -48,9 +48,14 @@ INLINE vec mish(vec x) {
     return x * (n / (n + 2.0f));
 }
 
+INLINE vec round_to_even(vec x) {
+    vec size = magnitude(x);
+    return choose(size < 0x1p23f, with_sign_of(size + 0x1p23f - 0x1p23f, x), x);
+}
+
 INLINE vec round_down(vec x) {
-    vec size = magnitude(x), nearest = with_sign_of(size + 0x1p23f - 0x1p23f, x);
-    return choose(size < 0x1p23f, choose(nearest > x, nearest - 1.0f, nearest), x);
+    vec nearest = round_to_even(x);
+    return choose(nearest > x, nearest - 1.0f, nearest);
 }
 
 OUTLINE vec by_lanes(float (*function)(float), vec x) {
@@ -97,6 +102,7 @@ OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, 
         FUNCTION(NB_NEGATIVE, -x)
         FUNCTION(NB_SIGN, __builtin_convertvector((x < 0) - (x > 0), vec))
         FUNCTION(NB_FLOOR, round_down(x))
+        FUNCTION(NB_ROUND, round_to_even(x))
         FUNCTION(NB_CEIL, -round_down(-x))
         FUNCTION(NB_REPLACE_NAN, choose(x == x, x, a))
         FUNCTION(NB_SQUARE, x * x)

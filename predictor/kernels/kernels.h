@@ -52,7 +52,7 @@ enum {
 enum {
     NB_IDENTITY, NB_CLAMP, NB_LEAKY_RELU, NB_ELU, NB_THRESHOLD, NB_HARD_SIGMOID, NB_HARD_SWISH,
     NB_SIGMOID, NB_TANH, NB_SILU, NB_GELU, NB_GELU_TANH, NB_SOFTPLUS, NB_SOFTSIGN, NB_MISH,
-    NB_ABS, NB_NEGATIVE, NB_SIGN, NB_FLOOR, NB_CEIL, NB_REPLACE_NAN,
+    NB_ABS, NB_NEGATIVE, NB_SIGN, NB_FLOOR, NB_ROUND, NB_CEIL, NB_REPLACE_NAN,
     NB_SQUARE, NB_SQRT, NB_RSQRT, NB_RECIPROCAL, NB_CBRT, NB_POWER, NB_EXP, NB_LOG, NB_LOG1P, NB_ERF,
     NB_SIN, NB_COS, NB_TAN, NB_ASIN, NB_ACOS, NB_ATAN, NB_SINH, NB_COSH
 };
@@ -168,6 +168,11 @@ typedef struct {
     idx outer_step, step;
     idx type, operation;
 } nb_lines;
+
+typedef struct {
+    nb_lines lines;
+    idx exclusive, reverse;
+} nb_cum_sum;
 
 typedef struct {
     nb_lines lines;

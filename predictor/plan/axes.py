@@ -56,6 +56,14 @@ def rank(b: Builder, x: View, kind: kinds.ArgReduce | kinds.TopK) -> None:
         b.emit("arg_reduce", parameters, [places, x], b.parts(x.size))
 
 
+def cum_sum(b: Builder, x: View, kind: kinds.CumSum) -> None:
+    x = _around(b, x, [kind.axis])
+    y = b.dense_result().reshaped(*x.shape)
+    require(y.dtype == x.dtype and x.dtype in (FLOAT32, INT32, INT64), "a running sum's types")
+    parameters = {"lines": _lines(y, x), "exclusive": kind.exclusive, "reverse": kind.reverse}
+    b.emit("cum_sum", parameters, [y, x], b.parts(y.size))
+
+
 def softmax(b: Builder, x: View, axis: int) -> None:
     x = _around(b, x, [axis])
     y = b.dense_result().reshaped(*x.shape)

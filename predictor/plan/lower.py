@@ -62,6 +62,8 @@ def _lower_node(b: Builder, node: Node) -> None:
             axes.reduce(b, x, kind)
         case kinds.ArgReduce() | kinds.TopK():
             axes.rank(b, x, kind)
+        case kinds.CumSum():
+            axes.cum_sum(b, x, kind)
         case kinds.Softmax(axis):
             axes.softmax(b, x, axis)
         case kinds.LayerNorm():

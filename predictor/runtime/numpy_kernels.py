@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from interpreter.ops.onnx.reductions import running
 from interpreter.axes import check_indices
 from interpreter.ops import embeddings, selection
 from interpreter.ops.normalization import standardise
@@ -104,6 +105,8 @@ def _computed(kind: kinds.Kind, number: Callable[[int], int], x: Tensor, *others
             return x
         case kinds.ArgReduce(function, axis):
             return getattr(np, f"arg{function}")(x, axis, keepdims=True)
+        case kinds.CumSum(axis, exclusive, reverse):
+            return running(np.add, x, axis, exclusive, reverse)
         case kinds.Softmax(axis):
             return _softmax(x, axis)
         case kinds.LayerNorm(epsilon, centred):

@@ -13,13 +13,13 @@ _KINDS = ("Sum", "Mean", "Min", "Max", "L1", "L2")
 _AT_AN_END = [f"Reduce{end}{kind}" for end in ("Front", "Back") for kind in ("Sum", "Mean", "Max")]
 
 
-def _reduced(e: Emitter, kind: Any, x: Value, axes: Sequence[int]) -> Value:
+def reduced(e: Emitter, kind: Any, x: Value, axes: Sequence[int]) -> Value:
     """The axes stay, with a size of one."""
     need(x.dtype == FLOAT32 or kind in ("sum", "min", "max"), f"it has no kernel for {x.dtype}")
     if kind == "l1":
-        return _reduced(e, "sum", e.unary("abs", x), axes)
+        return reduced(e, "sum", e.unary("abs", x), axes)
     if kind == "l2":
-        return e.unary("sqrt", _reduced(e, "sum", e.unary("square", x), axes))
+        return e.unary("sqrt", reduced(e, "sum", e.unary("square", x), axes))
     need(all(x.shape[axis] for axis in axes), "an input is empty")
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     return e.node(kinds.Reduce(kind, tuple(axes)), x, shape=shape) if axes else x
@@ -32,7 +32,7 @@ def _axes(e: Emitter, x: Value) -> Sequence[int]:
 @translates(*(f"Reduce{kind}" for kind in _KINDS), types=_TYPES)
 def _along_axes(e: Emitter, x: Value) -> Result:
     kind = e.operator.removeprefix("Reduce").lower()
-    return e.reshaped(_reduced(e, kind, x, _axes(e, x)), e.shape)
+    return e.reshaped(reduced(e, kind, x, _axes(e, x)), e.shape)
 
 
 @translates(*_AT_AN_END, types=_TYPES)
@@ -41,25 +41,25 @@ def _at_an_end(e: Emitter, x: Value, lengths: Value | None = None) -> Result:
     count, name = e["num_reduce_dim"], e.operator.removeprefix("Reduce")
     axes = range(count) if name.startswith("Front") else range(x.rank - count, x.rank)
     kind = name.removeprefix("Front").removeprefix("Back").lower()
-    return e.reshaped(_reduced(e, kind, x, axes), e.shape)
+    return e.reshaped(reduced(e, kind, x, axes), e.shape)
 
 
 @translates("SumElements", "SumElementsInt", types=_TYPES)
 def _of_all(e: Emitter, x: Value) -> Result:
-    return e.reshaped(_reduced(e, "mean" if e["average"] else "sum", x, range(x.rank)), ())
+    return e.reshaped(reduced(e, "mean" if e["average"] else "sum", x, range(x.rank)), ())
 
 
 @translates("Moments")
 def _moments(e: Emitter, x: Value) -> Result:
-    mean = _reduced(e, "mean", x, _axes(e, x))
-    variance = _reduced(e, "mean", e.unary("square", e.binary("sub", x, mean)), _axes(e, x))
+    mean = reduced(e, "mean", x, _axes(e, x))
+    variance = reduced(e, "mean", e.unary("square", e.binary("sub", x, mean)), _axes(e, x))
     return [e.reshaped(mean, e.shape), e.reshaped(variance, e.shape)]
 
 
 @translates("Normalize")
 def _normalize(e: Emitter, x: Value) -> Result:
     need(-x.rank <= e["axis"] < x.rank, "it has no such axis")
-    norm = _reduced(e, "l2", x, [e["axis"] % x.rank])
+    norm = reduced(e, "l2", x, [e["axis"] % x.rank])
     return e.binary("div", x, e.binary("max", norm, 1e-12))
 
 

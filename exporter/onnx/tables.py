@@ -7,18 +7,12 @@ from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-from exporter.onnx.library import native
 from exporter.onnx.types import NeedsShape, Unsupported
 from netdef.errors import OperatorError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-ONNX_ERRORS = (
-    native.checker.ValidationError,
-    native.shape_inference.InferenceError,
-    native.defs.SchemaError,
-)
-FAILURES = (Unsupported, OperatorError, ValueError, LookupError, TypeError, *ONNX_ERRORS)
+FAILURES = (Unsupported, OperatorError, ValueError, LookupError, TypeError, ArithmeticError)
 """What a translation raises for an operator that it does not take, or that is wrongly set up."""
 
 _PORTS = ("Input", "Output")
@@ -55,28 +49,31 @@ class Refusals:
 
     def __init__(self) -> None:
         self.errors: list[Exception] = []
-        self._places: dict[tuple[str, str], list[str]] = {}
+        self._places: dict[tuple[str, str], list[tuple[str, str]]] = {}
 
-    def add(self, kind: str, place: str, error: Exception) -> None:
+    def add(self, kind: str, place: str, error: Exception, name: str = "") -> None:
+        """`place` is what the operator writes, and `name` its own."""
         self.errors.append(error)
         reason = str(error).strip().partition("\n")[0]
-        self._places.setdefault((kind, reason), []).append(place)
+        self._places.setdefault((kind, reason), []).append((name, place))
 
     def want_shapes(self) -> bool:
         """Whether knowing more of the inputs might lift them all."""
         return all(isinstance(error, NeedsShape) for error in self.errors)
 
-    def check(self, headline: str, advice_on_shapes: str) -> None:
-        if not self.errors:
-            return
-        lines = [f"{headline}:"]
-        for (kind, reason), (first, *others) in self._places.items():
+    def lines(self) -> list[str]:
+        lines = []
+        for (kind, reason), ((name, first), *others) in self._places.items():
             more = f" and {len(others)} more" if others else ""
             place = f"{first!r}{more}" if kind in _PORTS else f"(writing {first!r}{more})"
-            lines.append(f"  {kind} {place}: {reason}")
-        if any(isinstance(error, NeedsShape) for error in self.errors):
-            lines.append(advice_on_shapes)
-        raise OperatorError("\n".join(lines))
+            lines.append(f"  {kind} {f'{name!r} ' if name else ''}{place}: {reason}")
+        return lines
+
+    def check(self, headline: str, advice: str) -> None:
+        """The advice is for when more shapes would help."""
+        if self.errors:
+            helps = advice and any(isinstance(error, NeedsShape) for error in self.errors)
+            raise OperatorError("\n".join([f"{headline}:", *self.lines(), *[advice] * bool(helps)]))
 
 
 def require(condition: object, what: str) -> None:

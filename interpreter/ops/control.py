@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 
 from interpreter.executor import UNWRITTEN, Context, Environment, Program
-from interpreter.registry import operator, operators
+from interpreter.registry import ANY_TYPE, operator, operators
 from interpreter.schema import Ints, IntTensor, Strings
 from netdef.dataflow import free_blobs, operators_for, written_blobs
 from netdef.errors import listing
@@ -43,7 +43,7 @@ def _scoped(context: Context, blobs: MutableMapping[str, Blob]) -> Environment:
     return replace(context.environment, blobs=ChainMap(blobs, context.environment.blobs))
 
 
-@operator(effect="state")
+@operator(effect="state", caffe2_types=ANY_TYPE)
 def If(
     condition: Tensor,
     *used: Blob,
@@ -89,7 +89,7 @@ def is_unchanging(name: str, ops: Sequence[OperatorDef]) -> bool:
     return written_blobs(ops).keys().isdisjoint(free_blobs(causes))
 
 
-@operator(effect="state")
+@operator(effect="state", caffe2_types=ANY_TYPE)
 def ONNXWhile(
     max_trip_count: IntTensor,
     condition: Tensor,

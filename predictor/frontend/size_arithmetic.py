@@ -24,7 +24,11 @@ def _quotient(a: int, b: int) -> int:
 
 
 _COMPARISONS = frozenset({"EQ", "NE", "LT", "LE", "GT", "GE"})
-_OF_TWO: dict[str, Callable[[int, int], int]] = {"Div": _quotient, **dict.fromkeys(("Max", "Maximum"), maximum), **dict.fromkeys(("Min", "Minimum"), minimum)}
+_OF_TWO: dict[str, Callable[[int, int], int]] = {
+    "Div": _quotient,
+    **dict.fromkeys(("Max", "Maximum"), maximum),
+    **dict.fromkeys(("Min", "Minimum"), minimum),
+}
 _CHOICES = ("Where", "Select")
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from interpreter.ops.onnx.reductions import running
 from interpreter.axes import check_indices
 from interpreter.ops import embeddings, selection
 from interpreter.ops.normalization import standardise
+from interpreter.ops.onnx.reductions import running
 from interpreter.window import Geometry
 from netdef.tensors import Shape, Tensor
 from predictor.ir import kinds

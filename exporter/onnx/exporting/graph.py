@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper
 
-from exporter.onnx.types import Dim, Typed, dims_of, dtype_of, infer_types
+from exporter.onnx.inference import dims_of, infer_types
+from exporter.onnx.types import Dim, Typed, dtype_of
 
 OPSET = 21
 IR_VERSION = 10

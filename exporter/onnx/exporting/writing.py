@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from exporter.onnx.exporting.graph import Graph, Node, Value
+from exporter.onnx.inference import type_proto
 from exporter.onnx.types import Names, code_of
 from netdef import wire
 from netdef.errors import LimitError
@@ -109,7 +110,7 @@ class GraphWriter:
         return helper.make_node(node.kind, inputs, outputs, outputs[0], **attributes)
 
     def _info(self, value: Value) -> onnx.ValueInfoProto:
-        return helper.make_value_info(self._name(value), value.type_proto())
+        return helper.make_value_info(self._name(value), type_proto(value.dtype, value.shape))
 
     def _name(self, value: Value) -> str:
         name = self._names.of(value, value.source.kind if value.source else "constant")

@@ -7,6 +7,8 @@ from numpy.typing import DTypeLike
 
 from exporter.onnx.importing.graph import (
     Value,
+    binary,
+    broadcast_dims,
     call,
     calls,
     constant,
@@ -14,6 +16,7 @@ from exporter.onnx.importing.graph import (
     shaped,
     unary,
 )
+from exporter.onnx.importing.sizes import as_dims
 from exporter.onnx.types import Unsupported
 from interpreter.axes import axis_index
 from netdef.tensors import code_of
@@ -47,13 +50,14 @@ def size(x: Value, axis: int) -> Value:
     """The size of one axis, as a vector of one element."""
     if (fixed := x.size(axis)) is not None:
         return integers([fixed])
-    return shaped(call("Shape", x, gives=np.int64, axes=[axis_index(axis, x.rank)]), (1,))
+    axis = axis_index(axis, x.rank) if axis < 0 else axis
+    return shaped(call("Shape", x, gives=np.int64, axes=[axis]), (1,))
 
 
 def reshape(x: Value, shape: Sequence[int] | Value) -> Value:
     """As in Caffe2: 0 keeps an axis as it is, and -1 is whatever is left."""
     if isinstance(shape, Value) and (shape.array is None or not shape.array.size):
-        return calls([x.dtype, np.int64], "Reshape", x, shape)[0]
+        return shaped(calls([x.dtype, np.int64], "Reshape", x, shape)[0], as_dims(shape))
     sizes = shape.items() if isinstance(shape, Value) else list(shape)
     if not sizes:
         return shaped(squeeze(reshape(x, [1]), 0), ())
@@ -73,7 +77,10 @@ def unsqueeze(x: Value, *axes: int) -> Value:
 
 
 def squeeze(x: Value, *axes: int) -> Value:
-    return call("Squeeze", x, dims=sorted(axes)) if axes else x
+    if not axes:
+        return x
+    y = call("Squeeze", x, dims=sorted(axes))
+    return shaped(y, x.shape and tuple(size for i, size in enumerate(x.shape) if i not in axes))
 
 
 def transpose(x: Value, *axes: int) -> Value:
@@ -81,7 +88,7 @@ def transpose(x: Value, *axes: int) -> Value:
         return x
     if x.array is not None:
         return constant(x.array.transpose(axes), name=x.name and f"{x.name}_transposed")
-    y = call("Transpose", _as_number(x), axes=axes)
+    y = call("Transpose", as_number(x), axes=axes)
     return cast(shaped(y, x.shape and tuple(x.dims[axis] for axis in axes)), x.dtype)
 
 
@@ -92,7 +99,14 @@ def swap_with_last(x: Value, axis: int, rank: int) -> Value:
 
 
 def concat(xs: Sequence[Value], axis: int) -> Value:
-    return xs[0] if len(xs) == 1 else calls([xs[0].dtype, np.int32], "Concat", *xs, axis=axis)[0]
+    if len(xs) == 1:
+        return xs[0]
+    y = calls([xs[0].dtype, np.int32], "Concat", *xs, axis=axis)[0]
+    if any(x.shape is None for x in xs):
+        return y
+    axis = axis_index(axis, xs[0].rank)
+    lengths = [size for x in xs if isinstance(size := x.dims[axis], int)]
+    return resized(y, xs[0], axis, sum(lengths) if len(lengths) == len(xs) else None)
 
 
 def cut(x: Value, axis: int, start: int, end: int) -> Value:
@@ -111,9 +125,32 @@ def pick(x: Value, axis: int, indices: Value) -> Value:
     return resized(call("Gather", x, indices, axis=axis), x, axis, indices.size(0))
 
 
+def take(x: Value, axis: int, index: Value | int) -> Value:
+    """x at one place along an axis, which goes."""
+    y = call("Gather", x, integers(index) if isinstance(index, int) else index, axis=axis)
+    return shaped(y, x.shape and (*x.shape[:axis], *x.shape[axis + 1 :]))
+
+
+def flip(x: Value, axis: int) -> Value:
+    settings = -1, np.iinfo(np.int64).min, axis, -1
+    return unary("StridedSlice", x, *(integers([setting]) for setting in settings))
+
+
+def split(x: Value, count: int, axis: int) -> list[Value]:
+    """Into equal parts."""
+    return [resized(y, x, axis) for y in calls([x.dtype] * count, "Split", x, axis=axis)]
+
+
 def resized(y: Value, x: Value, axis: int, length: int | None = None) -> Value:
     """y, now known to be like x except along one axis."""
-    return shaped(y, (*x.dims[:axis], length, *x.dims[axis + 1 :]))
+    return shaped(y, x.shape and (*x.shape[:axis], length, *x.shape[axis + 1 :]))
+
+
+def from_start(indices: Value, length: Value) -> Value:
+    """Indices that may count from the end, counted from the start."""
+    if indices.array is not None and indices.array.min(initial=0) >= 0:
+        return indices
+    return indices + cast(indices < 0, indices.dtype) * cast(reshape(length, []), indices.dtype)
 
 
 def arange(stop: Value, step: int = 1) -> Value:
@@ -129,10 +166,14 @@ def along(vector: Value, axis: int, rank: int) -> Value:
 def expand(x: Value, shape: Value) -> Value:
     if shape.size(0) == 0:
         return x
-    return cast(call("Expand", _as_number(x), shape), x.dtype)
+    if shape.array is not None and shape.array.all():
+        y = cast(call("Expand", as_number(x), shape), x.dtype)
+    else:
+        y = call("BroadcastTo", x, shape)
+    return shaped(y, broadcast_dims(x.shape, as_dims(shape)))
 
 
-def broadcast(*xs: Value) -> list[Value]:
+def alike(*xs: Value) -> list[Value]:
     """The values at one shape, for those of Caffe2's operators that do not broadcast."""
     if all(x.shape == xs[0].shape and x.shape is not None and None not in x.shape for x in xs):
         return list(xs)
@@ -145,17 +186,17 @@ def broadcast(*xs: Value) -> list[Value]:
 
 
 def where(condition: Value, a: Value, b: Value) -> Value:
-    a, b, condition = broadcast(a, b, condition)
-    return shaped(call("Where", condition, a, b, gives=a.dtype), a.shape)
+    y = call("Select", condition, a, b, gives=a.dtype)
+    return shaped(y, broadcast_dims(condition.shape, a.shape, b.shape))
 
 
 def maximum(a: Value, b: Value) -> Value:
-    return unary("Max", *broadcast(a, b)) if a.dtype == np.float32 else where(a < b, b, a)
+    return binary("Maximum", a, b)
 
 
 def minimum(a: Value, b: Value) -> Value:
-    return unary("Min", *broadcast(a, b)) if a.dtype == np.float32 else where(a > b, b, a)
+    return binary("Minimum", a, b)
 
 
-def _as_number(x: Value) -> Value:
+def as_number(x: Value) -> Value:
     return cast(x, np.int32) if x.dtype == np.bool_ else x

@@ -3,6 +3,8 @@
 An operator whose inputs are all constants is run at once, and gives constants.
 """
 
+import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,15 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from exporter.onnx.types import Dims, NeedsShape, Typed, Unsupported
+from exporter.onnx.types import Dim, Dims, NeedsShape, Typed, Unsupported
 from interpreter.executor import Environment, Step
 from interpreter.registry import ANY_TYPE, operators
 from netdef.arguments import make_operator
+from netdef.errors import OperatorError
+from netdef.extras import PREFIX
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 _COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
+_MAKE_SEQUENCES = ("SequenceConstruct", "SplitToSequence")
 _serials = count()
+TYPES = f"{PREFIX}types"
+"""An argument of the operators that Caffe2 cannot run as they are: their inputs' types, as JSON."""
 
 
 class NeedsValues(NeedsShape):
@@ -49,6 +56,16 @@ class Value(Typed):
     """Whether a translation has asked for its fixed sizes."""
     was_half: bool = False
     """Whether it comes from float16, which is computed as float32 and not rounded on the way."""
+    default: Tensor | None = None
+    """If it is a weight that the caller may replace."""
+    readers: int = 0
+    """How many of the model's nodes read it."""
+    is_sequence: bool = False
+    """Whether it is a list of tensors. Its type and shape are then what they have in common."""
+    members: "list[Value] | None" = None
+    """Those tensors, if it is known which they are."""
+    is_vacant: bool = False
+    """Whether it is a sequence in which no tensor has been seen."""
 
     __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swap=True)
     __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swap=True)
@@ -57,6 +74,10 @@ class Value(Typed):
     __lt__, __le__ = _arithmetic("LT"), _arithmetic("LE")
     __gt__, __ge__ = _arithmetic("GT"), _arithmetic("GE")
     __and__, __or__ = _arithmetic("And"), _arithmetic("Or")
+
+    @property
+    def is_weight(self) -> bool:
+        return self.array is not None or self.default is not None
 
     def size(self, axis: int) -> int | None:
         self.is_measured |= super().size(axis) is not None
@@ -95,6 +116,27 @@ class Call:
     inputs: tuple[Value, ...]
     outputs: list[Value]
     serial: int = field(default_factory=_serials.__next__)
+    bodies: "dict[str, Body]" = field(default_factory=dict)
+    """Its arguments that are nets."""
+
+
+@dataclass(eq=False)
+class Body:
+    """A net inside an operator: the calls that are made after it is, and that its outputs need."""
+
+    inputs: list[Value] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    serial: int = field(default_factory=_serials.__next__)
+
+    def calls(self) -> list[Call]:
+        return calls_for(self.outputs, self.serial)
+
+    def captured(self) -> list[Value]:
+        """What it reads from outside."""
+        calls = self.calls()
+        own = {*self.inputs, *(value for each in calls for value in each.outputs)}
+        read = [*(value for each in calls for value in each.inputs), *self.outputs]
+        return [value for value in read if value not in own]
 
 
 def constant(values: ArrayLike, dtype: DTypeLike | None = None, name: str = "") -> Value:
@@ -108,25 +150,45 @@ def integers(values: ArrayLike) -> Value:
 
 def call(kind: str, *inputs: Value, gives: DTypeLike | None = None, **arguments: Any) -> Value:
     """The output of a new operator. It has the first input's type, unless it `gives` another."""
-    return calls([gives or inputs[0].dtype], kind, *inputs, **arguments)[0]
+    return calls([inputs[0].dtype if gives is None else gives], kind, *inputs, **arguments)[0]
 
 
 def calls(gives: Sequence[DTypeLike], kind: str, *inputs: Value, **arguments: Any) -> list[Value]:
     """The outputs of a new operator that `gives` several, of these types."""
-    types = operators()[kind].caffe2_types
-    if types is not ANY_TYPE and inputs[0].dtype.name not in types:
-        raise Unsupported(f"Caffe2's {kind} does not take {inputs[0].dtype}")
-    names = [value.name or "input" for value in inputs]
-    op = make_operator(kind, names, ["output"] * len(gives), **arguments)
+    operator = operators()[kind]
+    for x, parameter in zip(inputs, operator.schema.inputs, strict=False):
+        if parameter.elements and x.dtype.char not in parameter.elements.accepted:
+            raise Unsupported(f"it is not supported for {x.dtype}")
+    op = make_operator(kind, ["input"] * len(inputs), ["output"] * len(gives), **arguments)
     arrays = [value.array for value in inputs if value.array is not None]
-    if len(arrays) == len(inputs):
-        with np.errstate(all="ignore"):
-            return [constant(result) for result in Step(op).compute(arrays, Environment())]
+    if len(arrays) == len(inputs) and not operator.effect and kind not in _MAKE_SEQUENCES:
+        return list(map(constant, _computed(op, arrays)))
     outputs = [Value(np.dtype(dtype)) for dtype in gives]
     source = Call(op, inputs, outputs)
     for output in outputs:
         output.source = source
+    types = operator.caffe2_types
+    if types is not ANY_TYPE and inputs and inputs[0].dtype.name not in types:
+        beyond_caffe2(outputs[0])
     return outputs
+
+
+def _computed(op: OperatorDef, arrays: list[Tensor]) -> list[Tensor]:
+    try:
+        with np.errstate(all="ignore"):
+            return Step(op).compute(arrays, Environment())
+    except (
+        OperatorError
+    ) as error:  # the user's file has no such operator, so only the reason counts
+        raise ValueError(str(error.__cause__)) from None
+
+
+def beyond_caffe2(value: Value) -> Value:
+    """Mark the operator that computes a value as one that the real Caffe2 cannot run."""
+    if value.source:
+        types = [(x.dtype.name, x.shape) for x in value.source.inputs]
+        value.source.op.arg.add(name=TYPES, s=json.dumps(types).encode())
+    return value
 
 
 def unary(kind: str, x: Value, *others: Value, **arguments: Any) -> Value:
@@ -134,10 +196,10 @@ def unary(kind: str, x: Value, *others: Value, **arguments: Any) -> Value:
     return shaped(call(kind, x, *others, **arguments), x.shape)
 
 
-def binary(kind: str, a: Value, b: Value) -> Value:
+def binary(kind: str, a: Value, b: Value, **arguments: Any) -> Value:
     """An operator that broadcasts as numpy does."""
-    result = call(kind, a, b, gives=np.bool_ if kind in _COMPARISONS else None)
-    return shaped(result, broadcast_dims(a, b))
+    result = call(kind, a, b, gives=np.bool_ if kind in _COMPARISONS else None, **arguments)
+    return shaped(result, broadcast_dims(a.shape, b.shape))
 
 
 def shaped(value: Value, shape: Dims | None) -> Value:
@@ -147,21 +209,25 @@ def shaped(value: Value, shape: Dims | None) -> Value:
     return value
 
 
-def broadcast_dims(a: Value, b: Value) -> Dims | None:
-    if a.shape is None or b.shape is None:
+def broadcast_dims(*shapes: Dims | None) -> Dims | None:
+    if None in shapes:
         return None
-    rank = max(a.rank, b.rank)
-    pairs = zip(*((1,) * (rank - x.rank) + x.dims for x in (a, b)), strict=True)
-    return tuple(i if j in (1, i) else j if i == 1 else None for i, j in pairs)
+    known = [shape or () for shape in shapes]
+    rank = max(map(len, known))
+    dims: list[Dim] = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in known), strict=True):
+        others = {*sizes} - {1} or {1}
+        dims.append(others.pop() if len(others) == 1 else None)
+    return tuple(dims)
 
 
-def calls_for(values: Iterable[Value]) -> list[Call]:
+def calls_for(values: Iterable[Value], after: float = -math.inf) -> list[Call]:
     """The operators on which `values` depend, in an order in which they can run."""
-    found: set[Call] = set()
+    found: dict[Call, None] = {}
     pending = list(values)
     while pending:
         source = pending.pop().source
-        if source and source not in found:
-            found.add(source)
+        if source and source not in found and source.serial > after:
+            found[source] = None
             pending += source.inputs
     return sorted(found, key=lambda source: source.serial)

@@ -87,12 +87,14 @@ def _lift(file: BinaryIO, where: wire.Field) -> tuple[proto.TensorProto, Tensor]
 def caffe2_dtype(code: int) -> np.dtype[Any]:
     if code not in _CAFFE2_TYPES:
         names = {number: name for name, number in proto.TensorProto.DataType.items()}
-        raise Unsupported(f"Caffe2 has no tensors of {names.get(code, str(code)).lower()}")
+        raise Unsupported(f"netbrew has no tensors of {names.get(code, str(code)).lower()}")
     return dtype_of(code)
 
 
-def read_tensor(tensor: proto.TensorProto, source: Path | None) -> Tensor:
+def read_tensor(tensor: proto.TensorProto | proto.SparseTensorProto, source: Path | None) -> Tensor:
     """`source` is the model's file, if it came from one."""
+    if isinstance(tensor, proto.SparseTensorProto):
+        return _read_sparse(tensor, source)
     dtype = caffe2_dtype(tensor.data_type)
     try:
         shape = check_size(tensor.dims, dtype)
@@ -103,10 +105,24 @@ def read_tensor(tensor: proto.TensorProto, source: Path | None) -> Tensor:
         raise FormatError(f"the tensor {tensor.name!r} cannot be read: {error}") from None
 
 
+def _read_sparse(tensor: proto.SparseTensorProto, source: Path | None) -> Tensor:
+    """An index is a place among all the elements, or a row of coordinates."""
+    values, indices = read_tensor(tensor.values, source), read_tensor(tensor.indices, source)
+    try:
+        dense = np.zeros(check_size(tensor.dims, values.dtype), values.dtype)
+        shape = dense.shape if indices.ndim == 2 else (dense.size,)
+        dense.flat[np.ravel_multi_index(tuple(np.atleast_2d(indices.T)), shape)] = values.reshape(
+            len(indices)
+        )
+    except (ValueError, TypeError) as error:
+        raise FormatError(f"the tensor {tensor.values.name!r} cannot be read: {error}") from None
+    return dense
+
+
 def attributes_of(node: proto.NodeProto, source: Path | None) -> Iterator[tuple[str, Any]]:
     for attribute in node.attribute:
         value = value_of(attribute)
-        if isinstance(value, proto.TensorProto):
+        if isinstance(value, proto.TensorProto | proto.SparseTensorProto):
             value = read_tensor(value, source)
         yield attribute.name, value.decode(errors="replace") if isinstance(value, bytes) else value
 

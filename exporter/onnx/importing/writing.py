@@ -3,13 +3,15 @@
 import numpy as np
 
 from exporter.onnx.importing.graph import Call, Value, call, calls_for
+from exporter.onnx.importing.nets import NetWriter, direct_reads
 from exporter.onnx.importing.translate import Translation
 from exporter.onnx.metadata import restore_extras
-from exporter.onnx.types import Names
+from exporter.onnx.types import Names, NeedsShape
 from exporter.shrinking.forms import LEAST_VALUES, compacted, precision_of
 from exporter.shrinking.storing import init_net_of
 from netdef import extras
 from netdef.arguments import make_operator
+from netdef.errors import listing
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.tensors import Shape, Tensor
@@ -18,28 +20,21 @@ from predictor.signature import is_single_zero
 
 def write_nets(translation: Translation, source: str) -> tuple[InitNet, NetDef]:
     """The nets, unless anything was refused. `source` names the ONNX model in that message."""
-    translation.refusals.check(
-        f"{source} cannot be imported",
-        "Export it to ONNX again with fixed sizes and with constant folding.",
-    )
+    translation.refusals.check(f"{source} cannot be imported", _advice(translation))
     inputs = list(translation.inputs.values())
     outputs = _own_blobs(translation.outputs, inputs)
-    if translation.relies_on_sizes():
-        inputs = [value if value in outputs else _guarded(value) for value in inputs]
-    names = Names()
+    has_sizes, returned = translation.relies_on_sizes(), set(outputs)
+    checked = [_checked(value, has_sizes, value in returned) for value in inputs]
+    calls = calls_for([*outputs, *(value for _, value in checked)])
+    _hide_folded_weights(calls)
+    writer = NetWriter(Names())
     net = NetDef(
         name=translation.model.graph.name or None,
-        external_input=[names.of(value, "input") for value in inputs],
-        external_output=[names.of(value, "output") for value in outputs],
+        external_input=[writer.names.of(value, "input") for value, _ in checked],
+        external_output=[writer.names.of(value, "output") for value in outputs],
     )
-    weights: dict[str, Tensor] = {}
-    for source_call in calls_for([*outputs, *_idle_readers(inputs, outputs)]):
-        op = net.op.add(type=source_call.op.type, arg=source_call.op.arg)
-        for value in source_call.inputs:
-            op.input.append(names.of(value, "constant"))
-            if value.array is not None:
-                weights[op.input[-1]] = value.array
-        op.output.extend(names.of(value, op.type) for value in source_call.outputs)
+    writer.write(calls, net)
+    weights = writer.weights
     net.external_input.extend(weights)
     _describe_inputs(net, translation)
     # Otherwise a single zero that comes before the other weights would pass for an input.
@@ -57,39 +52,54 @@ def _init_net(weights: dict[str, Tensor], net: NetDef) -> InitNet:
     return init_net_of({**weights, **small}, InitNet(NetDef(name=name)))
 
 
+def _advice(translation: Translation) -> str:
+    """For what needs sizes. Nothing helps if they are fixed already, or if values are needed."""
+    needs_sizes = any(type(error) is NeedsShape for error in translation.refusals.errors)
+    varying = [name for name, value in translation.inputs.items() if not value.is_fixed()]
+    if needs_sizes and varying:
+        return f"Export it to ONNX again with a fixed shape for {listing(varying, 3)}."
+    return ""
+
+
 def _own_blobs(outputs: dict[str, Value], inputs: list[Value]) -> list[Value]:
     """For each output, a value of that name which is nothing else."""
-    blobs: list[Value] = []
+    blobs: dict[Value, None] = {}
+    given = set(inputs)
     for name, value in outputs.items():
-        is_that_input = value in inputs and value.name == name
+        is_that_input = value in given and value.name == name
         if not is_that_input and (value.source is None or value in blobs):
             alias = Value(value.dtype)
-            alias.source = Call(make_operator("Alias", [], []), (value,), [alias])
+            copy = "SequenceCopy" if value.is_sequence else "Alias"
+            alias.source = Call(make_operator(copy, [], []), (value,), [alias])
             value = alias
         value.name = name
-        blobs.append(value)
-    return blobs
+        blobs[value] = None
+    return list(blobs)
 
 
-def _guarded(value: Value) -> Value:
-    """A new input that leads to `value` only if it has the sizes that `value` is known to have.
+def _checked(value: Value, has_sizes: bool, is_output: bool) -> tuple[Value, Value]:
+    """The blob for an input, and the result of checking that against what the file declares.
 
-    A Split into one part changes nothing, and fails unless that part is the whole axis.
+    Even one that is not used is read, or to Caffe2 later inputs would take its place.
     """
-    name = value.name
-    fixed = [(axis, size) for axis, size in enumerate(value.shape or ()) if isinstance(size, int)]
-    for step, (axis, size) in enumerate(reversed(fixed), 1):
-        earlier = Value(value.dtype, name=name)
-        check = make_operator("Split", [], [], axis=axis, split=[size])
-        value.source, value.name = Call(check, (earlier,), [value], serial=-step), f"{name}_checked"
-        value = earlier
-    return value
+    if value.shape is None:
+        return value, call("Shape", value, gives=np.int64)
+    shape = [size if has_sizes and isinstance(size, int) else -1 for size in value.shape]
+    given = value if is_output else Value(value.dtype, value.shape, name=value.name)
+    result = call("CheckShape", given, shape=shape)
+    if not is_output:  # then all that reads the input reads the result
+        assert result.source
+        value.source, result = result.source, value
+        value.source.outputs, value.source.serial = [value], -1
+    result.name = f"{given.name}_checked"
+    return given, result
 
 
-def _idle_readers(inputs: list[Value], outputs: list[Value]) -> list[Value]:
-    """To Caffe2, a blob that nothing reads is no input, and later inputs would take its place."""
-    read = {*outputs, *(value for each in calls_for(outputs) for value in each.inputs)}
-    return [call("Shape", value, gives=np.int64) for value in inputs if value not in read]
+def _hide_folded_weights(calls: list[Call]) -> None:
+    """A caller may replace any weight by name, but not one that has gone into other constants."""
+    for value, reads in direct_reads(calls).items():
+        if value.array is not None and reads < value.readers:
+            value.name = f"{value.name}_fixed"
 
 
 def _describe_inputs(net: NetDef, translation: Translation) -> None:

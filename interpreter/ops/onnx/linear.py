@@ -65,7 +65,9 @@ def Einsum(*xs: Tensor, equation: str) -> Tensor:
         head, _, tail = term.partition("...")
         sizes.update(zip(head, x.shape, strict=False))
         sizes.update(zip(tail[::-1], x.shape[::-1], strict=False))
-    kept = re.findall(r"\w", result) if "->" in equation else [i for i in sizes if terms.count(i) == 1]
+    kept = (
+        re.findall(r"\w", result) if "->" in equation else [i for i in sizes if terms.count(i) == 1]
+    )
     check_size([sizes.get(letter, 1) for letter in kept], xs[0].dtype)
     return np.asarray(np.einsum(equation, *xs, optimize=True), xs[0].dtype)
 

@@ -45,7 +45,9 @@ def reduced_axes(rank: int, axes: list[int], noop_with_empty_axes: bool) -> Shap
     return tuple(sorted({axis_index(axis, rank) for axis in chosen}))
 
 
-def _reduced_shape(x: Tensor, axes: Tensor, *, keepdims: bool, noop_with_empty_axes: bool) -> Tensor:
+def _reduced_shape(
+    x: Tensor, axes: Tensor, *, keepdims: bool, noop_with_empty_axes: bool
+) -> Tensor:
     gone = reduced_axes(x.ndim, items(axes), noop_with_empty_axes)
     kept = [1 if i in gone else size for i, size in enumerate(x.shape) if keepdims or i not in gone]
     return phantom(kept, x.dtype)

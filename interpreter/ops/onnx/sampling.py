@@ -63,7 +63,9 @@ def GridSample(
         taps = [(_folded_in(pixel, size, padding_mode, align_corners), w) for pixel, w in taps]
         inside = [(pixel >= 0) & (pixel < size) for pixel, _ in taps]
         pairs = zip(taps, inside, strict=True)
-        axes.append([(np.where(ok, p, 0).astype(np.intp), np.where(ok, w, 0)) for (p, w), ok in pairs])
+        axes.append(
+            [(np.where(ok, p, 0).astype(np.intp), np.where(ok, w, 0)) for (p, w), ok in pairs]
+        )
     images, batch = np.moveaxis(x, 1, -1), np.indices(grid.shape[:-1], sparse=True)[0]
     y = np.zeros((shape[0], *shape[2:], shape[1]), np.result_type(x, grid))
     for corner in product(*axes):

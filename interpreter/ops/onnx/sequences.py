@@ -84,3 +84,9 @@ def ConcatFromSequence(sequence: Blob, *, axis: int, new_axis: bool = False) -> 
         raise ValueError("its sequence is empty")
     check_size([sum(x.size for x in sequence)], sequence[0].dtype)
     return np.stack(sequence, axis) if new_axis else np.concatenate(sequence, axis)
+
+
+@operator(caffe2_types=NO_TYPE)
+def SequenceCopy(sequence: Blob) -> Sequence:
+    """The same sequence."""
+    return (_members(sequence),)

@@ -31,7 +31,9 @@ def CheckShape(x: Tensor, *, shape: Ints = ()) -> Tensor:
 @operator(shape=by_views, moves=True, caffe2_types=NO_TYPE)
 def ReshapeTo(x: Tensor, *, shape: Ints) -> Tensor:
     """Reshape, but 0 keeps a size even in an empty tensor."""
-    return x.reshape([old if new == 0 else new for new, old in zip_longest(shape, x.shape)][: len(shape)])
+    return x.reshape(
+        [old if new == 0 else new for new, old in zip_longest(shape, x.shape)][: len(shape)]
+    )
 
 
 def _broadcast_shape(x: Tensor, shape: Tensor) -> Tensor:

@@ -71,7 +71,11 @@ def _taps(sweeps: list[Sweep]) -> Iterator[tuple[slice, ...]]:
     check_limit("iterations", math.prod(s.kernel for s in sweeps), "the elements of a window")
     for offsets in np.ndindex(*(s.kernel for s in sweeps)):
         firsts = [(offset * s.dilation, s) for offset, s in zip(offsets, sweeps, strict=True)]
-        yield slice(None), slice(None), *(slice(i, i + s.steps * s.stride, s.stride) for i, s in firsts)
+        yield (
+            slice(None),
+            slice(None),
+            *(slice(i, i + s.steps * s.stride, s.stride) for i, s in firsts),
+        )
 
 
 def _padded(x: Tensor, sweeps: list[Sweep], fill: float, beyond: float) -> Tensor:
@@ -96,7 +100,9 @@ def MaxPoolWithIndices(
     sweeps = sliding.over(x.shape[2:], kernel_shape)
     places = np.arange(x.size).reshape(x.shape)
     if storage_order:  # by columns
-        places = places.reshape(*x.shape[:2], *x.shape[:1:-1]).transpose(0, 1, *range(x.ndim - 1, 1, -1))
+        places = places.reshape(*x.shape[:2], *x.shape[:1:-1]).transpose(
+            0, 1, *range(x.ndim - 1, 1, -1)
+        )
     pixels, places = _padded(x, sweeps, 0, 0), _padded(places, sweeps, -1, -1)
     y, found = np.zeros(shape, x.dtype), np.full(shape, -1, np.int64)
     for tap in _taps(sweeps):
@@ -135,4 +141,6 @@ def Fold(x: Tensor, image: IntTensor, block: IntTensor, *, sliding: Sliding) -> 
     y = _padded(np.zeros(shape, x.dtype), sweeps, 0, 0)
     for i, tap in enumerate(_taps(sweeps)):
         y[tap] += columns[:, :, i]
-    return y[(..., *(slice(s.before, s.before + n) for s, n in zip(sweeps, shape[2:], strict=True)))]
+    return y[
+        (..., *(slice(s.before, s.before + n) for s, n in zip(sweeps, shape[2:], strict=True)))
+    ]

@@ -90,7 +90,9 @@ def _pad(e: Emitter, x: Value, pads: Value, value: Value, axes: Value | None = N
             need(mode != "reflect", f"it has no kernel for {x.dtype}")
             places = e.node(kinds.Range(-before, 1), shape=shape[axis : axis + 1], dtype=INT64)
             inside = e.binary("min", e.binary("max", places, 0), e.sizes(size - 1))
-            x = _picked(e, x, axis, e.binary("mod", places, e.sizes(size)) if mode == "wrap" else inside)
+            x = _picked(
+                e, x, axis, e.binary("mod", places, e.sizes(size)) if mode == "wrap" else inside
+            )
         else:
             need(mode != "reflect" or (before < size and after < size), "it reflects twice")
             starts = tuple(before if i == axis else 0 for i in range(x.rank))
@@ -132,7 +134,9 @@ def _gather_slices(e: Emitter, x: Value, indices: Value) -> Result:
     need(depth, "an input is empty")
     places = [_own_places(e, indices.shape, i) for i in range(batch)]
     for i in range(depth):
-        places.append(_coordinates(e, x.shape[batch + i], e.sliced(indices, indices.rank - 1, i, 1)))
+        places.append(
+            _coordinates(e, x.shape[batch + i], e.sliced(indices, indices.rank - 1, i, 1))
+        )
     return _at(e, x, places)
 
 
@@ -185,7 +189,9 @@ def _extreme_k(e: Emitter, x: Value, count: Value) -> Result:
         return e.unary("negative", x) if x.dtype == FLOAT32 else e.binary("xor", x, -1)
 
     values, places = (Value(e.shape, dtype, name=e.name) for dtype in (x.dtype, INT64))
-    e.nodes.append(Node(kinds.TopK(axis_index(e["axis"], x.rank)), [keys(x)], [values, places], e.steps))
+    e.nodes.append(
+        Node(kinds.TopK(axis_index(e["axis"], x.rank)), [keys(x)], [values, places], e.steps)
+    )
     return [keys(values), places]
 
 

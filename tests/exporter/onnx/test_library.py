@@ -9,7 +9,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from exporter.onnx.importing.reading import read_model, read_tensor, value_of
-from exporter.onnx.types import Typed, code_of, infer_types
+from exporter.onnx.inference import infer_types
+from exporter.onnx.types import Typed, code_of
 from netdef.errors import FormatError
 
 DTYPES = ["bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"]

@@ -1,6 +1,7 @@
 """Activations."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from exporter.onnx.importing.arrays import (
     arange,
     cast,
     reshape,
+    shape_of,
     size,
     swap_with_last,
     where,
 )
 from exporter.onnx.importing.graph import Value, binary, call, shaped, unary
 from exporter.onnx.importing.ops.arithmetic import Clip
-from exporter.onnx.importing.ops.reductions import log_sum_exp
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
@@ -69,7 +70,8 @@ def Elu(x: Value, *, alpha: float = 1.0) -> Value:
 
 @imports
 def Celu(x: Value, *, alpha: float = 1.0) -> Value:
-    require(alpha > 0, "an alpha that is not positive")
+    if alpha < 0:
+        return where(x > 0, x, unary("Expm1", x / alpha) * alpha)
     return Elu(x / alpha) * alpha
 
 
@@ -99,7 +101,9 @@ def Shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
 
 
 @imports
-def PRelu(x: Value, slope: Value) -> Value:
+def PRelu(x: Value, slope: Value, *, opset: int) -> Value:
+    if opset < 7 and slope.rank == 1 < x.rank:  # one for each channel, as in Caffe2
+        slope = along(slope, 1, x.rank)
     if x.shape and x.rank > 1 and slope.is_fixed():
         batch, channels, *rest = (1,) * (x.rank - slope.rank) + slope.fixed()
         if math.prod([batch, *rest]) == 1:
@@ -117,25 +121,40 @@ def Softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
     return swap_with_last(unary("Softmax", swap_with_last(x, axis, x.rank), axis=-1), axis, x.rank)
 
 
+def _along_one_axis(
+    function: Callable[[Value, int], Value], x: Value, axis: int | None, opset: int
+) -> Value:
+    """Before opset 13, all the axes from `axis` on counted as one."""
+    axis = (1 if opset < 13 else -1) if axis is None else axis
+    if opset >= 13 or axis_index(axis, x.rank) == x.rank - 1:
+        return function(x, axis)
+    rows = shaped(call("Flatten", x, axis=axis_index(axis, x.rank)), (None, None))
+    return shaped(reshape(function(rows, 1), shape_of(x)), x.shape)
+
+
 @imports
 def LogSoftmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    first = axis_index((1 if opset < 13 else -1) if axis is None else axis, x.rank)
-    axes = list(range(first, x.rank)) if opset < 13 else [first]
-    shifted = shaped(x - call("ReduceMax", x, axes=axes, keepdims=1), x.shape)
-    return shifted - log_sum_exp(shifted, axes, keep=1)
+    return _along_one_axis(lambda x, axis: unary("LogSoftmax", x, axis=axis), x, axis, opset)
 
 
 @imports
 def Hardmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    axis = axis_index((1 if opset < 13 else -1) if axis is None else axis, x.rank)
-    require(opset >= 13 or axis == x.rank - 1, "a maximum over several axes")
-    best = call("ArgMax", x, gives=np.int64, axis=axis, keepdims=1)
-    return cast(binary("EQ", best, along(arange(size(x, axis)), axis, x.rank)), x.dtype)
+    def marked(x: Value, axis: int) -> Value:
+        best = call("ArgMax", x, gives=np.int64, axis=axis_index(axis, x.rank), keepdims=1)
+        return cast(binary("EQ", best, along(arange(size(x, axis)), axis, x.rank)), x.dtype)
+
+    return _along_one_axis(marked, x, axis, opset)
 
 
 @imports
 def Dropout(
-    x: Value, ratio: Value | None = None, training: Value | None = None, *, seed: int = 0
+    x: Value,
+    ratio: Value | None = None,
+    training: Value | None = None,
+    *,
+    is_test: int = 0,
+    seed: int = 0,
 ) -> list[Value]:
+    """Before opset 7 it trained by default, but as in ONNX Runtime it never does."""
     require(not (training and training.item()) or (ratio and ratio.item() == 0), "training")
     return [x, unary("ConstantFill", x, gives=np.bool_, value=1, dtype=code_of(np.bool_))]

@@ -4,16 +4,19 @@ from functools import partial, reduce
 
 import numpy as np
 
-from exporter.onnx.importing.arrays import broadcast, cast, maximum, minimum, where
+from exporter.onnx.importing.arrays import alike, cast, maximum, minimum, unsqueeze, where
 from exporter.onnx.importing.graph import Value, binary, call, shaped, unary
 from exporter.onnx.importing.reading import caffe2_dtype
-from exporter.onnx.importing.table import imports
-from exporter.onnx.tables import require
+from exporter.onnx.importing.table import imports, imports_unchecked
+from exporter.onnx.library import proto
+from interpreter.axes import axis_index
 from netdef.arguments import arguments_of
+from netdef.tensors import code_of
 
 _UNARY = (
     *("Acos", "Asin", "Atan", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"),
     *("Ceil", "Erf", "Exp", "Floor", "Log1p", "Not", "Reciprocal", "Sign", "Sqrt"),
+    *("Acosh", "Asinh", "Atanh", "Expm1", "Round"),
 )
 _BINARY = {
     **{name: name for name in ("Sub", "Mul", "Div", "And", "Or", "Xor")},
@@ -30,14 +33,26 @@ def _unary(kind: str, x: Value) -> Value:
     return unary(kind, x)
 
 
+def _aligned(a: Value, b: Value, axis: int | None, broadcast: int) -> Value:
+    """Before opset 7, b lay along a's axes from `axis` on."""
+    if not broadcast or axis is None or b.shape in ((), (1,)):
+        return b
+    return unsqueeze(b, *range(b.rank, a.rank - axis_index(axis, a.rank)))
+
+
+def _binary(kind: str, a: Value, b: Value, *, axis: int | None = None, broadcast: int = 0) -> Value:
+    return binary(kind, a, _aligned(a, b, axis, broadcast))
+
+
 for name in _UNARY:
     imports.named(name)(partial(_unary, name))
 for name, kind in _BINARY.items():
-    imports.named(name)(partial(binary, kind))
+    imports.named(name)(partial(_binary, kind))
 
 
 @imports
-def Add(a: Value, b: Value) -> Value:
+def Add(a: Value, b: Value, *, axis: int | None = None, broadcast: int = 0) -> Value:
+    b = _aligned(a, b, axis, broadcast)
     return _as_bias(a, b) or _as_bias(b, a) or a + b
 
 
@@ -67,20 +82,31 @@ def BitwiseNot(x: Value) -> Value:
 
 
 @imports
-def Pow(x: Value, exponent: Value) -> Value:
+def Pow(x: Value, exponent: Value, *, axis: int | None = None, broadcast: int = 0) -> Value:
+    exponent = _aligned(x, exponent, axis, broadcast)
     if exponent.array is not None and exponent.shape in ((), (1,)) and x.shape:
         if exponent.item() == 2:
             return x * x
         if x.dtype == np.float32:
             return unary("Pow", x, exponent=float(exponent.item()))
-    return binary("Pow", *broadcast(x, cast(exponent, x.dtype)))
+    real = x if x.dtype.kind == "f" else cast(x, np.float64)
+    return cast(binary("Pow", *alike(real, cast(exponent, real.dtype))), x.dtype)
 
 
 @imports
 def Mod(a: Value, b: Value, *, fmod: int = 0) -> Value:
-    require(a.dtype.kind == "i", "the remainder of floats")
-    rest = a - a / b * b  # Caffe2's division rounds towards zero, as fmod's does
-    return rest if fmod else rest + b * cast(unary("Sign", rest) * unary("Sign", b) < 0, b.dtype)
+    return binary("Remainder", a, b, fmod=fmod)
+
+
+@imports
+def BitShift(a: Value, b: Value, *, direction: str) -> Value:
+    return binary("BitShift", a, b, direction=direction)
+
+
+@imports_unchecked
+def BitCast(x: Value, *, to: int) -> Value:
+    x, dtype = cast(x, np.float16) if x.was_half else x, caffe2_dtype(to)
+    return unary("BitCast", x, gives=dtype, to=code_of(dtype))
 
 
 @imports
@@ -115,13 +141,6 @@ def Clip(x: Value, min: Value | None = None, max: Value | None = None) -> Value:
 
 
 @imports
-def Round(x: Value) -> Value:
-    below = unary("Floor", x)
-    is_odd = unary("Floor", below * 0.5) * 2 < below
-    return below + cast((x - below > 0.5) | ((x - below >= 0.5) & is_odd), x.dtype)
-
-
-@imports
 def IsNaN(x: Value) -> Value:
     return binary("NE", x, x)
 
@@ -138,9 +157,9 @@ def Where(condition: Value, a: Value, b: Value) -> Value:
 
 
 @imports
-def Cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
+def Cast(x: Value, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Value:
     """The other attributes concern 8-bit floats alone."""
-    dtype = caffe2_dtype(to)
+    dtype = caffe2_dtype(proto.TensorProto.DataType.Value(to) if isinstance(to, str) else to)
     return cast(x, np.float32 if x.was_half and dtype == np.float16 else dtype)
 
 

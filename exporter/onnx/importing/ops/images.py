@@ -1,83 +1,69 @@
 """Padding, resizing and rearranging images."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from exporter.onnx.importing.arrays import (
+    cast,
     concat,
-    cut,
-    expand,
-    pick,
     reshape,
-    resized,
     size,
     transpose,
 )
-from exporter.onnx.importing.graph import Value, call, integers
+from exporter.onnx.importing.graph import Value, call, integers, shaped
 from exporter.onnx.importing.table import imports
-from exporter.onnx.tables import require
-from interpreter.axes import axis_index
-from netdef.limits import check_size
+from interpreter.ops.onnx.slicing import borders
 
 
 @imports
 def Pad(
     x: Value,
-    pads: Value,
+    pads: Value | None = None,
     value: Value | None = None,
     axes: Value | None = None,
     *,
     mode: str = "constant",
+    paddings: Sequence[int] = (),  # as opset 1 calls them
 ) -> Value:
-    places = [axis_index(axis, x.rank) for axis in axes.items()] if axes else range(x.rank)
-    before, after = pads.known().reshape(2, -1).tolist()
-    return pad(x, dict(zip(places, zip(before, after, strict=True), strict=True)), mode, value)
+    pads, value = pads or integers(paddings), cast(value, x.dtype) if value else x.like(0)
+    settings = pads, value, *filter(None, [axes])
+    if x.shape is None or any(each.array is None for each in (pads, axes or pads)):
+        return shaped(call("Pad", x, *settings, mode=mode), x.shape and (None,) * x.rank)
+    amounts = borders(x.rank, pads.items(), axes.items() if axes else None)
+    if not any(map(any, amounts)):
+        return x
+    is_image = x.rank == 4 and x.dtype == np.float32 and amounts[:2] == [(0, 0)] * 2
+    if is_image and mode != "wrap" and value.array is not None and _fits(x, amounts, mode):
+        (top, bottom), (left, right) = amounts[2:]
+        y = call(
+            "PadImage", x, pads=[top, left, bottom, right], mode=mode, value=float(value.item())
+        )
+    else:
+        y = call("Pad", x, *settings, mode=mode)
+    return shaped(
+        y, tuple(None if any(ends) else n for n, ends in zip(x.shape, amounts, strict=True))
+    )
 
 
-def pad(
-    x: Value,
-    pads: Mapping[int, tuple[int, int]],
-    mode: str = "constant",
-    value: Value | None = None,
-) -> Value:
-    """`pads` has the amounts before and after each axis. A negative one crops."""
-    pads = {axis: amounts for axis, amounts in pads.items() if any(amounts)}
-    value = value or x.like(0)
-    is_image = x.rank == 4 and x.dtype == np.float32 and {*pads} <= {2, 3}
-    if pads and is_image and mode != "wrap" and value.array is not None and _fits(x, pads, mode):
-        (top, bottom), (left, right) = pads.get(2, (0, 0)), pads.get(3, (0, 0))
-        sides = [top, left, bottom, right]
-        return call("PadImage", x, pads=sides, mode=mode, value=float(value.item()))
-    for axis, (before, after) in pads.items():
-        crop, amounts = (max(-before, 0), min(after, 0) - 1), (max(before, 0), max(after, 0))
-        if mode == "constant":  # a crop may then reach into the border
-            x = cut(_pad_axis(x, axis, amounts, mode, value), axis, *crop)
-        else:
-            x = _pad_axis(cut(x, axis, *crop), axis, amounts, mode, value)
-    return x
-
-
-def _fits(x: Value, pads: Mapping[int, tuple[int, int]], mode: str) -> bool:
+def _fits(x: Value, amounts: list[tuple[int, int]], mode: str) -> bool:
     """PadImage does not crop, nor reflect more than once."""
-    room = {axis: x.size(axis) if mode == "reflect" else None for axis in pads}
-    return all(0 <= n < (room[axis] or math.inf) for axis in pads for n in pads[axis])
+    room = {axis: x.size(axis) if mode == "reflect" else None for axis in (2, 3)}
+    return all(0 <= n < (room[axis] or math.inf) for axis in room for n in amounts[axis])
 
 
-def _pad_axis(x: Value, axis: int, amounts: tuple[int, int], mode: str, value: Value) -> Value:
-    def border(amount: int) -> list[Value]:
-        shape = concat([integers([amount]) if i == axis else size(x, i) for i in range(x.rank)], 0)
-        return [expand(reshape(value, [1]), shape)] if amount else []
-
-    length = x.size(axis)
-    if mode == "constant":
-        joined = concat([*border(amounts[0]), x, *border(amounts[1])], axis)
-        return resized(joined, x, axis, length and length + sum(amounts))
-    require(mode in ("edge", "reflect", "wrap"), f"the mode {mode!r}")
-    [length] = x.fixed(slice(axis, axis + 1))
-    check_size([length + sum(amounts)])
-    return pick(x, axis, integers(np.pad(np.arange(length), amounts, mode)))  # type: ignore[call-overload]
+@imports
+def Col2Im(
+    x: Value,
+    image: Value,
+    block: Value,
+    *,
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Value:
+    return call("Fold", x, image, block, dilations=dilations, pads=pads, strides=strides)
 
 
 @imports

@@ -5,11 +5,10 @@ from functools import reduce
 
 import numpy as np
 
-from exporter.onnx.importing.arrays import concat, reshape, size, swap_with_last, transpose
+from exporter.onnx.importing.arrays import cast, concat, reshape, size, swap_with_last, transpose
 from exporter.onnx.importing.graph import Value, call, integers
 from exporter.onnx.importing.ops.arithmetic import Add
 from exporter.onnx.importing.table import imports
-from exporter.onnx.tables import require
 
 
 @imports
@@ -20,6 +19,7 @@ def Gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
+    broadcast: int = 1,  # which later opsets always do
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
@@ -27,7 +27,11 @@ def Gemm(
         a = swap_with_last(a, -2, a.rank)
     b = b if alpha == 1 else b * alpha
     if transB:
-        y = _layer(a, b) if b.array is not None else MatMul(a, transpose(b, 1, 0))
+        y = (
+            _layer(a, b)
+            if b.is_weight and b.is_fixed() and b.dtype.kind == "f"
+            else MatMul(a, transpose(b, 1, 0))
+        )
     else:
         y = MatMul(a, b)
     return Add(y, c if beta == 1 else c * beta) if c and beta else y
@@ -35,8 +39,10 @@ def Gemm(
 
 @imports
 def MatMul(a: Value, b: Value) -> Value:
-    if b.array is not None and b.rank == 2:
+    if b.array is not None and b.rank == 2 and b.dtype.kind == "f":
         return _layer(a, transpose(b, 1, 0))
+    if a.dtype.kind != "f":
+        return cast(MatMul(cast(a, np.float64), cast(b, np.float64)), a.dtype)
     y = call("BatchMatMul", a, b, broadcast=1)
     return reshape(y, []) if a.shape and b.shape and a.rank == b.rank == 1 else y
 
@@ -47,13 +53,20 @@ def _layer(x: Value, weight: Value) -> Value:
 
 
 @imports
-def Einsum(a: Value, b: Value, *, equation: str) -> Value:
-    """A product of two tensors, as attention is often written."""
+def Det(x: Value) -> Value:
+    return call("Det", x)
+
+
+@imports
+def Einsum(*xs: Value, equation: str) -> Value:
+    """A product of two tensors, as attention is often written, becomes one of matrices."""
     found = re.fullmatch(r"(\w*),(\w*)->(\w*)", equation.replace(" ", ""))
     left, right, result = found.groups() if found else ("", "", "")
     is_product = all((left + right + result).count(letter) > 1 for letter in left + right)
     is_plain = all(len({*letters}) == len(letters) for letters in (left, right, result))
-    require(found and is_product and is_plain, f"the equation {equation!r}")
+    if not (found and is_product and is_plain and result and all(x.shape for x in xs)):
+        return call("Einsum", *xs, equation=equation)
+    a, b = xs
     batch = [letter for letter in result if letter in left and letter in right]
     rows, columns = ([i for i in result if i not in other] for other in (right, left))
     summed = [letter for letter in left if letter not in result]

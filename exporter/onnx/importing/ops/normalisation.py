@@ -4,8 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exporter.onnx.importing.arrays import reshape, unsqueeze
-from exporter.onnx.importing.graph import Value, call, calls, unary
+from exporter.onnx.importing.arrays import (
+    concat,
+    expand,
+    reshape,
+    shape_of,
+    size,
+    squeeze,
+    unsqueeze,
+)
+from exporter.onnx.importing.graph import Value, call, calls, integers, unary
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
@@ -20,12 +28,26 @@ def BatchNormalization(
     variance: Value,
     *,
     epsilon: float = 1e-5,
+    is_test: int = 0,  # as in ONNX Runtime, it trains only by training_mode
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
 ) -> list[Value]:
     """Nets that standardise their weights do it in training mode."""
-    require(spatial, "spatial=0")
+    if not spatial and x.rank > 2 and scale.rank > 1:  # each element has numbers of its own
+        return [(x - mean) * (scale / unary("Sqrt", variance + epsilon)) + bias]
+    if x.shape and x.rank == 1:
+        columns = BatchNormalization(
+            unsqueeze(x, 1),
+            scale,
+            bias,
+            mean,
+            variance,
+            epsilon=epsilon,
+            momentum=momentum,
+            training_mode=training_mode,
+        )
+        return [squeeze(columns[0], 1), *columns[1:]]
     learnt = []
     if training_mode:
         running, (mean, variance) = (mean, variance), _moments(x, [0, *range(2, x.rank)])
@@ -51,7 +73,9 @@ def GroupNormalization(
     stash_type: int = 1,
     opset: int,
 ) -> Value:
-    require(opset >= 21, "its form before opset 21")
+    if opset < 21:  # they had one number for each group
+        shape = concat([integers([1]), size(x, 1) / num_groups], 0)
+        scale, bias = (reshape(expand(unsqueeze(each, 1), shape), [-1]) for each in (scale, bias))
     return unary("GroupNorm", x, scale, bias, group=num_groups, epsilon=epsilon, is_test=1)
 
 
@@ -85,9 +109,19 @@ def RMSNormalization(
 
 
 @imports
-def MeanVarianceNormalization(x: Value, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
-    mean, variance = _moments(x, axes)
-    return (x - mean) / (unary("Sqrt", variance) + 1e-9)
+def MeanVarianceNormalization(
+    x: Value,
+    *,
+    across_channels: int = 0,
+    axes: Sequence[int] = (0, 2, 3),
+    epsilon: float = 1e-9,
+    normalize_variance: int = 1,
+    opset: int,
+) -> Value:
+    """The first and the last attribute are from before opset 9, when it was experimental."""
+    axes = (0, 1, 2, 3) if across_channels and opset < 9 else axes
+    mean, variance = _moments(x, [axis_index(axis, x.rank) for axis in axes])
+    return (x - mean) / (unary("Sqrt", variance) + epsilon) if normalize_variance else x - mean
 
 
 def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
@@ -107,5 +141,8 @@ def LpNormalization(x: Value, *, axis: int = -1, p: int = 2) -> Value:
 def LRN(
     x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
-    require(size % 2 and x.rank == 4, "an even size, or an input that is not an image,")
-    return unary("LRN", x, size=size, alpha=alpha, beta=beta, bias=bias)
+    if size % 2 and x.rank == 4:
+        return unary("LRN", x, size=size, alpha=alpha, beta=beta, bias=bias)
+    window = {"kernel_shape": [size, 1], "pads": [(size - 1) // 2, 0, size // 2, 0]}
+    sums = call("SumPool", unsqueeze(reshape(x * x, [0, 0, -1]), 1), **window)
+    return x / unary("Pow", reshape(sums, shape_of(x)) * (alpha / size) + bias, exponent=beta)

@@ -4,7 +4,6 @@ import numpy as np
 
 from exporter.onnx.importing.arrays import along, cast
 from exporter.onnx.importing.graph import Value, unary
-from exporter.onnx.importing.ops.arithmetic import Round
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 
@@ -22,7 +21,7 @@ def QuantizeLinear(
     gives: np.dtype[np.integer],
 ) -> Value:
     require(not block_size, "quantisation by blocks")
-    steps = Round(cast(x, np.float32) / _spread(scale, x, axis))
+    steps = unary("Round", cast(x, np.float32) / _spread(scale, x, axis))
     steps = steps + _spread(zero_point, x, axis) if zero_point else steps
     return unary("Clip", steps, min=float(np.iinfo(gives).min), max=float(np.iinfo(gives).max))
 

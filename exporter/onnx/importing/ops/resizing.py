@@ -15,6 +15,7 @@ from exporter.onnx.importing.arrays import (
     minimum,
     pick,
     size,
+    take,
     where,
 )
 from exporter.onnx.importing.graph import Value, call, constant, integers, shaped, unary
@@ -22,6 +23,9 @@ from exporter.onnx.importing.sizes import elements
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
+
+Changes = dict[int, tuple[Value, Value]]
+"""The scale and the new length of each axis that may change."""
 
 # Where in the input the outputs i lie, given the scale and the lengths n before and m after.
 _CENTRES: dict[str, Callable[[Value, Value, Value, Value], Value]] = {
@@ -32,17 +36,30 @@ _CENTRES: dict[str, Callable[[Value, Value, Value, Value], Value]] = {
     "tf_half_pixel_for_nn": lambda i, scale, n, m: (i + 0.5) / scale,
     "align_corners": lambda i, scale, n, m: i * (n - 1) / maximum(m - 1, m.like(1)),
 }
-_ROUNDINGS: dict[str, Callable[[Value], Value]] = {
-    "floor": lambda centres: unary("Floor", centres),
-    "ceil": lambda centres: unary("Ceil", centres),
-    "round_prefer_floor": lambda centres: unary("Ceil", centres - 0.5),
-    "round_prefer_ceil": lambda centres: unary("Floor", centres + 0.5),
+_ROUNDINGS: dict[str, Callable[[Value, Value], Value]] = {
+    "older": lambda at, scale: where(scale < 1, unary("Ceil", at), unary("Floor", at)),
+    "floor": lambda centres, _: unary("Floor", centres),
+    "ceil": lambda centres, _: unary("Ceil", centres),
+    "round_prefer_floor": lambda centres, _: unary("Ceil", centres - 0.5),
+    "round_prefer_ceil": lambda centres, _: unary("Floor", centres + 0.5),
 }
-_REPEATS = {("asymmetric", "floor"), ("half_pixel", "round_prefer_floor")}
+_CROP = "tf_crop_and_resize"
+_REPEATS = {("asymmetric", "older"), ("asymmetric", "floor"), ("half_pixel", "round_prefer_floor")}
 
 
 @imports
-def Upsample(x: Value, scales: Value, *, mode: str = "nearest") -> Value:
+def Upsample(
+    x: Value,
+    scales: Value | None = None,
+    *,
+    height_scale: float = 1.0,  # these two come before opset 7
+    mode: str = "nearest",
+    width_scale: float = 1.0,
+) -> Value:
+    scales, mode = (
+        scales or constant([1, 1, height_scale, width_scale], np.float32),
+        mode.removeprefix("bi"),
+    )
     older = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return Resize(x, None, scales, mode=mode, opset=11, **older)  # type: ignore[arg-type]
 
@@ -59,20 +76,23 @@ def Resize(
     coordinate_transformation_mode: str = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
-    extrapolation_value: float = 0.0,  # concerns tf_crop_and_resize alone, as does roi
+    extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
     opset: int,
 ) -> Value:
     if opset < 11 and roi:
-        require(mode != "nearest" or min(roi.items()) >= 1, "shrinking before opset 11")
-        return Upsample(x, roi, mode=mode)
+        roi, scales, coordinate_transformation_mode, nearest_mode = None, roi, "asymmetric", "older"
     grid = coordinate_transformation_mode
-    require(grid in _CENTRES, f"the transformation {grid!r}")
-    require(keep_aspect_ratio_policy == "stretch", "keeping the aspect ratio")
-    require(mode == "nearest" or x.dtype.kind == "f", "interpolating integers")
-    changes = _changes(x, [axis_index(axis, x.rank) for axis in axes], scales, sizes)
+    require(grid in _CENTRES or (grid == _CROP and roi), f"the transformation {grid!r}")
+    require(mode in ("nearest", "linear", "cubic"), f"the mode {mode!r}")
+    x = x if mode == "nearest" or x.dtype.kind == "f" else cast(x, np.float32)
+    axes = [axis_index(axis, x.rank) for axis in axes] or range(x.rank)
+    if sizes and sizes.size(0) != 0:
+        changes = _to_sizes(x, axes, sizes, keep_aspect_ratio_policy, grid == _CROP)
+    else:
+        changes = _by_scales(x, axes, scales or constant([]), grid == _CROP)
     factors = {axis: s.item() for axis, (s, _) in changes.items() if s.array is not None}
     is_image = x.rank == 4 and x.dtype == np.float32 and {*changes} <= {2, 3}
     is_whole = {*changes} == {axis for axis, scale in factors.items() if scale.is_integer()}
@@ -81,34 +101,58 @@ def Resize(
         return call("ResizeNearest", x, height_scale=height, width_scale=width)
     for axis, (scale, count) in changes.items():
         length, outputs = _length(x, axis), cast(arange(count), np.float32)
-        centres = _CENTRES[grid](outputs, scale, length, cast(count, np.float32))
+        if roi and grid == _CROP:
+            ends = (take(roi, 0, axes.index(axis) + i * len(axes)) for i in (0, 1))
+            centres = _in_crop(outputs, length, cast(count, np.float32), *ends)
+        else:
+            centres = _CENTRES[grid](outputs, scale, length, cast(count, np.float32))
         if mode == "nearest":
-            x = _rows(x, axis, _ROUNDINGS[nearest_mode](centres))
-            continue
-        spread = max(1 / scale.item(), 1) if antialias else 1
-        taps = _taps(centres, spread, cubic_coeff_a if mode == "cubic" else None)
-        if exclude_outside:
-            taps = [(at, w * cast((at >= 0) & (at < length), w.dtype)) for at, w in taps]
-        x = _blend(x, axis, taps)
+            x = _rows(x, axis, _ROUNDINGS[nearest_mode](centres, scale))
+        else:
+            spread = max(1 / scale.item(), 1) if antialias else 1
+            taps = _taps(centres, spread, cubic_coeff_a if mode == "cubic" else None)
+            if exclude_outside:
+                taps = [(at, w * cast((at >= 0) & (at < length), w.dtype)) for at, w in taps]
+            x = _blend(x, axis, taps)
+        if grid == _CROP:
+            is_inside = along((centres >= 0) & (centres <= length - 1), axis, x.rank)
+            x = where(is_inside, x, x.like(extrapolation_value))
     return x
 
 
-def _changes(
-    x: Value, axes: Sequence[int], scales: Value | None, sizes: Value | None
-) -> dict[int, tuple[Value, Value]]:
-    """The scale and the new length of each axis that may change."""
-    axes = axes or range(x.rank)
-    if sizes is None:
-        pairs = zip(axes, scales.items() if scales else [], strict=True)
-        changed = {axis: constant([scale], np.float32) for axis, scale in pairs if scale != 1}
-        return {axis: (s, cast(_length(x, axis) * s, np.int64)) for axis, s in changed.items()}
+def _in_crop(i: Value, n: Value, m: Value, start: Value, end: Value) -> Value:
+    start, end = cast(start, np.float32), cast(end, np.float32)
+    spaced = start * (n - 1) + i * (end - start) * (n - 1) / maximum(m - 1, m.like(1))
+    return where(m > 1, spaced, (start + end) * (n - 1) / 2)
+
+
+def _by_scales(x: Value, axes: Sequence[int], scales: Value, all_change: bool) -> Changes:
+    if scales.size(0) not in (None, len(axes)):
+        raise ValueError(f"it needs {len(axes)} scales or sizes")
+    changes = {}
+    for i, axis in enumerate(axes):
+        scale = cut(shaped(scales, (len(axes),)), 0, i, i + 1)
+        if all_change or scale.array is None or scale.item() != 1:
+            changes[axis] = scale, cast(_length(x, axis) * scale, np.int64)
+    return changes
+
+
+def _to_sizes(
+    x: Value, axes: Sequence[int], sizes: Value, policy: str, all_change: bool
+) -> Changes:
     changes, known = {}, elements(sizes)
     for i, axis in enumerate(axes):
         wanted = None if known is None else known[i]
-        if wanted is None or wanted != x.dims[axis]:
+        if wanted is None or wanted != x.dims[axis] or all_change or policy != "stretch":
             count = integers([wanted]) if isinstance(wanted, int) else cut(sizes, 0, i, i + 1)
             changes[axis] = cast(count, np.float32) / _length(x, axis), count
-    return changes
+        else:
+            x.size(axis)  # it stays as it is only at the size that was declared
+    if policy == "stretch":
+        return changes
+    require(policy in ("not_larger", "not_smaller"), f"the policy {policy!r}")
+    scale = reduce(minimum if policy == "not_larger" else maximum, (s for s, _ in changes.values()))
+    return {axis: (scale, cast(_length(x, axis) * scale + 0.5, np.int64)) for axis in axes}
 
 
 def _length(x: Value, axis: int) -> Value:

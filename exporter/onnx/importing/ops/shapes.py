@@ -1,5 +1,6 @@
 """Constants, shapes, and new views of a tensor."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,25 +14,29 @@ from exporter.onnx.importing.arrays import (
     squeeze,
     transpose,
     unsqueeze,
+    where,
 )
 from exporter.onnx.importing.graph import Value, call, constant, integers, shaped, unary
+from exporter.onnx.importing.ops.slicing import Slice
 from exporter.onnx.importing.sizes import as_dims
-from exporter.onnx.importing.table import imports
+from exporter.onnx.importing.table import imports, imports_unchecked
+from interpreter.axes import axis_index
 from netdef.limits import check_size
 from netdef.tensors import Tensor, code_of
 
 
-@imports
+@imports_unchecked
 def Constant(
     *,
+    sparse_value: Tensor | None = None,
     value: Tensor | None = None,
     value_float: float | None = None,
     value_floats: Sequence[float] | None = None,
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
 ) -> Value:
-    if value is not None:
-        return constant(value)
+    if (array := sparse_value if value is None else value) is not None:
+        return constant(array)
     floats = value_floats if value_float is None else value_float
     if floats is not None:
         return constant(floats, np.float32)
@@ -51,20 +56,22 @@ def ConstantOfShape(shape: Value, *, value: Tensor | None = None) -> Value:
 @imports
 def Range(start: Value, limit: Value, delta: Value) -> Value:
     if delta.array is not None and delta.item() > 0:
-        return call("Range", start, limit, delta)
+        return shaped(call("Range", start, limit, delta), (None,))
     sign = unary("Sign", delta)  # counting down, Caffe2 can leave the last integer out
-    return call("Range", start * sign, limit * sign, delta * sign) * sign
+    return shaped(call("Range", start * sign, limit * sign, delta * sign) * sign, (None,))
 
 
-@imports
+@imports_unchecked
 def Identity(x: Value) -> Value:
+    x.readers -= 1
     return x
 
 
 @imports
 def Shape(x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    if x.shape is None and (start, end) == (0, None):
-        return shape_of(x)
+    if x.shape is None:
+        bounds = integers([start]), integers([2**62 if end is None else end])
+        return shape_of(x) if (start, end) == (0, None) else Slice(shape_of(x), *bounds)
     axes = range(x.rank)[start:end]
     if x.is_fixed(slice(start, end)):
         return integers(x.fixed(slice(start, end)))
@@ -82,10 +89,11 @@ def Size(x: Value) -> Value:
 @imports
 def Reshape(x: Value, shape: Value, *, allowzero: int = 0) -> Value:
     if shape.array is None:
-        # With allowzero, a size that is 0 at run time makes Caffe2 fail, or comes from x itself.
-        return shaped(reshape(x, shape), as_dims(shape))
+        return reshape(x, shape)
     if allowzero and 0 in shape.items():
         return constant(np.zeros(shape.items(), x.dtype))
+    if 0 in shape.items() and not (x.is_fixed() and all(x.dims)):
+        return shaped(call("ReshapeTo", x, shape=shape.items()), as_dims(shape))
     return reshape(x, shape)
 
 
@@ -94,15 +102,32 @@ def Flatten(x: Value, *, axis: int = 1) -> Value:
     return call("Flatten", x, axis=axis + x.rank if axis < 0 else axis)
 
 
+def _are_known(axes: Value, x: Value) -> bool:
+    """Whether they can be counted from the start."""
+    return axes.array is not None and (x.shape is not None or axes.array.min(initial=0) >= 0)
+
+
+def _with_more_axes(y: Value, x: Value, axes: Value, sign: int) -> Value:
+    if x.shape is None or not axes.is_fixed():
+        return y
+    return shaped(y, (None,) * (x.rank + sign * math.prod(axes.fixed())))
+
+
 @imports
 def Squeeze(x: Value, axes: Value | None = None) -> Value:
-    if axes is None:
+    if axes is None and x.is_fixed():
         return squeeze(x, *(axis for axis, size in enumerate(x.fixed()) if size == 1))
+    if axes is None:
+        return call("SqueezeAxes", x)
+    if not _are_known(axes, x):
+        return _with_more_axes(call("SqueezeAxes", x, axes), x, axes, -1)
     return squeeze(x, *(axis + x.rank if axis < 0 else axis for axis in axes.items()))
 
 
 @imports
 def Unsqueeze(x: Value, axes: Value) -> Value:
+    if not _are_known(axes, x):
+        return _with_more_axes(call("UnsqueezeAxes", x, axes), x, axes, 1)
     places = axes.items()
     return unsqueeze(x, *(axis + x.rank + len(places) if axis < 0 else axis for axis in places))
 
@@ -118,9 +143,12 @@ def Expand(x: Value, shape: Value) -> Value:
 
 
 @imports
-def Tile(x: Value, repeats: Value) -> Value:
+def Tile(x: Value, repeats: Value, axis: Value | None = None) -> Value:
     """Broadcasting along a new axis before each old one repeats a tensor of any type."""
-    ones = integers(np.ones((x.rank, 1)))
-    pairs = reshape(concat([unsqueeze(repeats, 1), ones], 1), [2 * x.rank])
-    tiles = expand(unsqueeze(x, *range(0, 2 * x.rank, 2)), pairs)
-    return shaped(reshape(tiles, shape_of(x) * repeats), (None,) * x.rank)
+    if axis:  # before opset 6, one axis was repeated
+        is_repeated = constant(np.arange(x.rank) == axis_index(int(axis.item()), x.rank))
+        repeats = where(is_repeated, cast(repeats, np.int64), integers(1))
+    rank = repeats.fixed()[0] if x.shape is None else x.rank
+    pairs = reshape(concat([unsqueeze(repeats, 1), integers(np.ones((rank, 1)))], 1), [2 * rank])
+    tiles = expand(unsqueeze(x, *range(0, 2 * rank, 2)), pairs)
+    return shaped(reshape(tiles, shape_of(x) * repeats), (None,) * rank)

@@ -1,104 +1,108 @@
-"""netbrew, ONNX Runtime and OpenVINO behind one interface: fp32, and with no telemetry.
+"""netbrew and its peers behind one interface: fp32, and with no telemetry.
 
-Each function imports its engine and returns a loader, so that loading can be timed apart from
-importing. A loader takes a model's folder, an input shape and a number of threads,
-and returns `run(x)`.
+Each function imports its engine and loads a model. It returns `run(feeds)`, for the outputs.
 """
 
 import json
 import os
 import re
 import sys
-import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-Run = Callable[[np.ndarray], np.ndarray]
-Loader = Callable[[Path, tuple[int, ...], int], Run]
-
-SCRATCH = Path(tempfile.gettempdir(), "netbrew-peers")
+Feeds = dict[str, np.ndarray]
+Run = Callable[[Feeds], Sequence[np.ndarray]]
 
 
-def onnx_file(folder: Path) -> Path:
-    return SCRATCH / f"{folder.name}.onnx"
+class Subject(NamedTuple):
+    """A model, as each engine takes it."""
+
+    source: str
+    """What netbrew loads."""
+    onnx: str
+    shapes: dict[str, tuple[int, ...]]
+    """Those of the inputs that never change, for which a peer may then specialise."""
 
 
-def netbrew(backend: str = "native") -> Loader:
+def netbrew(subject: Subject, threads: int, backend: str = "native") -> Run:
     from netbrew import Predictor
 
-    def load(folder: Path, shape: tuple[int, ...], threads: int) -> Run:
-        predictor = Predictor(folder, backend=backend, threads=threads)
-        return lambda x: predictor.run([x])[0]
-
-    return load
+    return Predictor(subject.source, backend=backend, threads=threads).run
 
 
-def onnx_sessions() -> Callable[[Path, int, int], Any]:
-    """Returns what opens an ONNX file, given a batch size and a number of threads."""
+def onnx_runtime(subject: Subject, threads: int) -> Run:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-
-    def open_session(path: Path, batch: int, threads: int) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        options.add_free_dimension_override_by_name("batch", batch)
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-    return open_session
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    for shape in subject.shapes.values():
+        options.add_free_dimension_override_by_name("batch", shape[0] if shape else 1)
+    session = onnxruntime.InferenceSession(subject.onnx, options, ["CPUExecutionProvider"])
+    return partial(session.run, None)
 
 
-def onnx_runtime() -> Loader:
-    open_session = onnx_sessions()
-
-    def load(folder: Path, shape: tuple[int, ...], threads: int) -> Run:
-        session = open_session(onnx_file(folder), shape[0], threads)
-        name = session.get_inputs()[0].name
-        return lambda x: session.run(None, {name: x})[0]
-
-    return load
-
-
-def openvino() -> Loader:
+def openvino(subject: Subject, threads: int) -> Run:
     # Importing OpenVINO imports its converter, which reports home. It does without both.
     sys.modules.update(dict.fromkeys(["openvino.tools.ovc", "openvino_telemetry"]))
     from openvino import Core
 
-    def load(folder: Path, shape: tuple[int, ...], threads: int) -> Run:
-        core = Core()
-        model = core.read_model(onnx_file(folder))
-        model.reshape(list(shape))
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_CPU_PINNING": False,  # it would pin this thread, which all engines share
-        }
-        request = core.compile_model(model, "CPU", settings).create_infer_request()
-        return lambda x: request.infer([x], share_inputs=True)[0]
+    core = Core()
+    model = core.read_model(subject.onnx)
+    if subject.shapes:
+        model.reshape({name: list(shape) for name, shape in subject.shapes.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # it would pin this thread, which all engines share
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda feeds: request.infer(feeds, share_inputs=True).to_tuple()
 
-    return load
+
+def ncnn(subject: Subject, threads: int) -> Run:
+    """For one input, at batch 1."""
+    import subprocess
+    from importlib.util import find_spec
+
+    import ncnn
+
+    [(name, shape)], onnx = subject.shapes.items(), Path(subject.onnx)
+    pnnx = Path(find_spec("pnnx").origin).with_name("pnnx")  # importing it would need PyTorch
+    command = [pnnx, onnx.name, f"inputshape={json.dumps(shape, separators=',:')}", "fp16=0"]
+    subprocess.run(command, cwd=onnx.parent, check=True, capture_output=True)
+    net = ncnn.Net()
+    net.opt.num_threads = threads
+    for narrower in "fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage":
+        setattr(net.opt, f"use_{narrower}", False)
+    net.load_param(str(onnx.with_suffix(".ncnn.param")))
+    net.load_model(str(onnx.with_suffix(".ncnn.bin")))
+
+    def run(feeds: Feeds) -> list[np.ndarray]:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(feeds[name][0]))
+            return [np.array(extractor.extract("out0")[1])]
+
+    return run
 
 
 PEERS = {"ONNX Runtime": onnx_runtime, "OpenVINO": openvino}
-ENGINES = {"native": netbrew, "numpy": lambda: netbrew("numpy"), **PEERS}
+ENGINES = {"native": netbrew, "numpy": partial(netbrew, backend="numpy"), **PEERS, "ncnn": ncnn}
 
 
-def first_answer(engine: str, folder: Path) -> tuple[float, float, list[float]]:
-    """Seconds from the files to an answer, this process's peak megabytes, and the answer."""
-    load, x = ENGINES[engine](), np.load(folder / "input.npy")[:1]
-    start = time.perf_counter()
-    answer = load(folder, x.shape, 1)(x)
-    seconds = time.perf_counter() - start
+def peak_megabytes() -> float:
     [peak] = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return seconds, int(peak) / 1024, answer.tolist()
+    return int(peak) / 1024
 
 
-if __name__ == "__main__":  # in a process of its own, which imports just one engine
-    print(json.dumps(first_answer(sys.argv[1], Path(sys.argv[2]))))
+if __name__ == "__main__":  # a process that imports one engine, and gives one answer
+    engine, subject, feeds, answer = sys.argv[1:]
+    np.save(answer, ENGINES[engine](Subject(*json.loads(subject)), 1)(dict(np.load(feeds)))[0])
+    print(peak_megabytes())

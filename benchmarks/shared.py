@@ -1,4 +1,4 @@
-"""The model zoo and the real Caffe2, both from ../shared."""
+"""The model zoo, today's ONNX models and the real Caffe2, all from ../shared."""
 
 import fcntl
 import json
@@ -43,13 +43,37 @@ def model_folder(name: str) -> Path:
     return _kept(name, _write_lenet) if name == "lenet" else zoo_folder(name)
 
 
-def _kept(name: str, write: Callable[[Path], None]) -> Path:
+def modern_group(*groups: str) -> list[str]:
+    """The names of those ONNX models in ../shared/modern."""
+    listed = json.loads((SHARED / "modern" / "models.json").read_text())
+    return [name for name, model in listed.items() if model["group"] in groups]
+
+
+def modern_file(name: str) -> Path:
+    def write(folder: Path) -> None:
+        command = [sys.executable, str(SHARED / "modern" / "write.py"), str(folder), name]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    return _kept(f"modern-{name}", write, last=f"{name}.npz") / f"{name}.onnx"
+
+
+def modern_calls(name: str) -> list[dict[str, np.ndarray]]:
+    """The inputs of each of its calls: one, or many of different sizes."""
+    calls: dict[int, dict[str, np.ndarray]] = {}
+    with np.load(modern_file(name).with_suffix(".npz")) as arrays:
+        for key, array in arrays.items():
+            number, _, blob = key.partition("/")
+            calls.setdefault(int(number), {})[blob] = array
+    return [calls[number] for number in sorted(calls)]
+
+
+def _kept(name: str, write: Callable[[Path], None], last: str = "inputs.json") -> Path:
     """A folder that is written once, by whichever process asks first, and kept for later runs."""
     folder = Path(tempfile.gettempdir(), "netbrew-zoo", name)
     folder.parent.mkdir(exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "inputs.json").exists():
+        if not (folder / last).exists():
             write(folder)
     return folder
 

@@ -18,6 +18,7 @@ from pathlib import Path
 import netbrew
 from benchmarks.shared import inputs_in, model_folder
 from exporter.c.lowering import lower_model
+from predictor.plan.builder import Options
 from predictor.plan.steps import Plan
 
 MODELS = ("squeezenet", "mobilenet_v2", "resnet50")
@@ -32,10 +33,10 @@ def code_bytes(folder: Path) -> int:
 def live_bytes(plan: Plan) -> int:
     """Of the buffers that one step writes and a later one reads. Scratch memory is not a value."""
     uses: dict[object, list[int]] = {buffer: [] for buffer in plan.offsets}
-    for index, step in enumerate(plan.steps):
+    for index, step in enumerate(plan.calls):
         for view in filter(None, step.operands):
             uses.get(view.buffer, []).append(index)
-    changes = [0] * (len(plan.steps) + 1)
+    changes = [0] * (len(plan.calls) + 1)
     for buffer in plan.offsets:
         first, last = uses[buffer][0], uses[buffer][-1]
         if first < last:
@@ -69,7 +70,7 @@ def row(name: str, folder: Path) -> str:
     turns = [(demo_seconds(folder), native_seconds(predictor, inputs)) for _ in range(ROUNDS)]
     demo, native = map(min, zip(*turns, strict=True))
     arena = json.loads((folder / "model.json").read_bytes())["arena_bytes"]
-    live = live_bytes(lower_model(model, shapes, threads=1).plan)
+    live = live_bytes(lower_model(model, shapes, Options(1)).plan)
     return (
         f"| {name} | {1000 * demo:.2f} ms | {demo / native:.2f}× "
         f"| {code_bytes(folder) / 1e3:.1f} kB | {arena / 1e6:.2f} MB "

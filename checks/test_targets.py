@@ -81,7 +81,7 @@ def test_the_zoo_as_make_builds_it(exported, zoo, name, compiler):
     assert all(symbol.startswith("model_") for symbol, kind in kinds.items() if kind in "TR")
     assert not {"malloc", "calloc", "realloc", "pthread_create"} & set(kinds)
     if name == "squeezenet":
-        assert code_bytes(folder) < 100_000
+        assert code_bytes(folder) < 115_000
 
 
 @pytest.mark.parametrize("target", CROSS)

@@ -68,7 +68,8 @@ def catalog(calls: Calls, files: Sequence[str]) -> dict[str, str]:
     """What goes into the template of variant.h."""
     entries = (f"    kernels[{i}] = {name}_kernel;" for i, name in enumerate(kernels_of(calls)))
     structures = [call.parameters for call in calls.running]
-    structures += [each["conv"] for each in structures if "conv" in each]
+    for outer in structures:  # which grows, until it has those at every depth
+        structures += [inner for inner in outer.values() if isinstance(inner, Mapping)]
     functions = {each["activation"]["name"] for each in structures if "activation" in each}
     operations = {each["operation"] for each in structures if "operation" in each}
     return {
@@ -86,22 +87,24 @@ def _bits(constants: set[str]) -> str:
 def plan(calls: Calls) -> dict[str, str]:
     """What goes into the template of plan.h. Calls with the same parameters share them."""
     fields: dict[tuple[str, str], str] = {}
+    operands: list[str] = []
 
     def row(call: Call) -> str:
         field = fields.setdefault((call.structure, initialiser(call.parameters)), f"n{len(fields)}")
-        blocks, offsets = zip(*(place or ("ABSENT", 0) for place in call.operands), strict=True)
-        where = f"{{{', '.join(blocks)}}}, {initialiser(offsets)}"
+        given = [(position, *place) for position, place in enumerate(call.operands) if place]
+        operands.append("   " + "".join(" {{{}, {}, {}}},".format(*each) for each in given))
         refuses = int(call.origin is not None and call.origin.failure == "refused")
-        return (
-            f"    {{{call.kernel}_, {refuses}, {call.parts}, AT({field}), {where}}},{_origin(call)}"
-        )
+        numbers = f"{refuses}, {len(given)}, {call.parts}"
+        return f"    {{{call.kernel}_, {numbers}, AT({field})}},{_origin(call)}"
 
     lists = {"packing": [*map(row, calls.packing)], "running": [*map(row, calls.running)]}
+    lists["operands"] = operands
     lists["fields"] = [f"    {structure} {field};" for (structure, _), field in fields.items()]
     lists["parameters"] = [f"    .{field} = {text}," for (_, text), field in fields.items()]
     magic, version, size, checksum, identity = calls.weights.header
     return {name: "\n".join(lines) for name, lines in lists.items()} | {
         "alignment": str(ALIGNMENT),
+        "packing_operands": str(sum(bool(p) for call in calls.packing for p in call.operands)),
         "kernels": "".join(f"{name}_, " for name in kernels_of(calls)),
         "header": f"{initialiser(tuple(magic))}, {version}, {size}u, {checksum}u,\n"
         f"    {initialiser(tuple(identity))}",

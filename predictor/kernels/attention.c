@@ -1,4 +1,5 @@
-/* Attention for a panel of queries and a block of keys at a time, so that the scores stay in the cache.
+/* Attention for a panel of queries and a block of keys at a time, so that the scores stay in the
+ * cache.
  *
  * Lanes are queries. Keys and values are then read where they lie, and a softmax needs no sum
  * across lanes. It is taken against the largest score so far, and what came before is scaled down
@@ -19,7 +20,8 @@ typedef struct {
     idx row_step, step, depth;
 } panel_product;
 
-INLINE void product_tile(const panel_product *p, idx first, idx count, const int rows, const int vectors) {
+INLINE void product_tile(const panel_product *p, idx first, idx count, const int rows,
+                         const int vectors) {
     const idx width = vectors * LANES;
     const float *a[ROWS], *w = p->panel;
     float *y[ROWS];
@@ -51,7 +53,8 @@ OUTLINE void multiply_panel(const panel_product *p, idx rows, idx vectors) {
     }
 }
 
-static void mask_scores(const nb_attention *a, float *scores, const uint8_t *mask, idx keys, idx queries) {
+static void mask_scores(const nb_attention *a, float *scores, const uint8_t *mask, idx keys,
+                        idx queries) {
     const idx width = whole_vectors(queries);
     for (idx k = 0; k < keys; k++, scores += width, mask += a->mask.column_step) {
         if (!a->mask.row_step && (*mask != 0) == a->mask_keeps) continue;
@@ -60,9 +63,11 @@ static void mask_scores(const nb_attention *a, float *scores, const uint8_t *mas
     }
 }
 
-static void add_bias(const nb_attention *a, float *scores, const float *bias, idx keys, idx queries, float *spare) {
+static void add_bias(const nb_attention *a, float *scores, const float *bias, idx keys, idx queries,
+                     float *spare) {
     const idx width = whole_vectors(queries);
-    if (a->bias.row_step) gather_panel(spare, bias, a->bias.row_step, a->bias.column_step, queries, keys, NULL);
+    if (a->bias.row_step)
+        gather_panel(spare, bias, a->bias.row_step, a->bias.column_step, queries, keys, NULL);
     for (idx k = 0; k < keys; k++)
         for (idx at = k * width; at < (k + 1) * width; at += LANES) {
             vec term = a->bias.row_step ? load(spare + at) : splat(bias[k * a->bias.column_step]);
@@ -75,7 +80,8 @@ static vec weigh(float *scores, idx keys, idx width, vec *peak, vec *total) {
     vec peaks[4] = {*peak, *peak, *peak, *peak}, sum = {0};
     idx k = 0;
     for (; k + 4 <= keys; k += 4) {
-        UNROLL for (int i = 0; i < 4; i++) peaks[i] = at_least(peaks[i], load(scores + (k + i) * width));
+        UNROLL for (int i = 0; i < 4; i++)
+            peaks[i] = at_least(peaks[i], load(scores + (k + i) * width));
     }
     for (; k < keys; k++) peaks[0] = at_least(peaks[0], load(scores + k * width));
     vec largest = at_least(at_least(peaks[0], peaks[1]), at_least(peaks[2], peaks[3]));
@@ -107,9 +113,10 @@ KERNEL(attention) {
 #define OPERAND(type, position, name) \
     ((type *)call->operands[position] + matrix_at(&a->name, a->stack, number))
         const float *keys = OPERAND(float, 2, keys), *values = OPERAND(float, 3, values);
-        gather_panel(panel, OPERAND(float, 1, queries) + first * a->queries.row_step, a->queries.row_step,
-                     a->queries.column_step, queries, a->depth, NULL);
-        for (idx i = 0; i < a->depth * width; i += LANES) store(panel + i, load(panel + i) * a->scale);
+        gather_panel(panel, OPERAND(float, 1, queries) + first * a->queries.row_step,
+                     a->queries.row_step, a->queries.column_step, queries, a->depth, NULL);
+        for (idx i = 0; i < a->depth * width; i += LANES)
+            store(panel + i, load(panel + i) * a->scale);
 
         vec peaks[VECTORS], totals[VECTORS] = {{0}}, factors[VECTORS];
         for (int v = 0; v < VECTORS; v++) peaks[v] = splat(-FLT_MAX);
@@ -119,13 +126,19 @@ KERNEL(attention) {
                                             a->keys.column_step, a->keys.row_step, a->depth},
                            count, vectors);
             if (call->operands[4])
-                mask_scores(a, scores, OPERAND(uint8_t, 4, mask) + first * a->mask.row_step + key * a->mask.column_step,
+                mask_scores(a, scores,
+                            OPERAND(uint8_t, 4, mask) + first * a->mask.row_step +
+                                key * a->mask.column_step,
                             count, queries);
             if (call->operands[5])
-                add_bias(a, scores, OPERAND(float, 5, bias) + first * a->bias.row_step + key * a->bias.column_step,
+                add_bias(a, scores,
+                         OPERAND(float, 5, bias) + first * a->bias.row_step +
+                             key * a->bias.column_step,
                          count, queries, scores + NB_KEY_BLOCK * PANEL);
-            for (idx v = 0; v < vectors; v++) factors[v] = weigh(scores + v * LANES, count, width, peaks + v, totals + v);
-            multiply_panel(&(panel_product){sums, key ? factors : NULL, values + key * a->values.row_step, scores,
+            for (idx v = 0; v < vectors; v++)
+                factors[v] = weigh(scores + v * LANES, count, width, peaks + v, totals + v);
+            multiply_panel(&(panel_product){sums, key ? factors : NULL,
+                                            values + key * a->values.row_step, scores,
                                             a->values.column_step, a->values.row_step, count},
                            a->width, vectors);
         }
@@ -136,7 +149,8 @@ KERNEL(attention) {
             for (idx at = v * LANES; at < a->width * width; at += width)
                 store(sums + at, choose(is_kept, load(sums + at) * scale, splat(0)));
         }
-        transpose(OPERAND(float, 0, y) + first * a->y.row_step, a->y.row_step, sums, width, queries, a->width);
+        transpose(OPERAND(float, 0, y) + first * a->y.row_step, a->y.row_step, sums, width, queries,
+                  a->width);
 #undef OPERAND
     }
 }

@@ -1,5 +1,6 @@
 /* A depthwise convolution with the one before it, the 1 x 1 after it, or both, a row at a time.
- * The wide images between them never exist: only the few rows in use do, and those stay in the cache. */
+ * The wide images between them never exist: only the few rows in use do, and those stay in the
+ * cache. */
 #pragma once
 
 #include "conv.c"
@@ -21,7 +22,8 @@ OUTLINE void bottleneck(const nb_call *call, line_kernel *kernel) {
     nb_conv expand = b->expand, project = b->project;
     expand.y.batch = expand.y.height = project.y.batch = project.y.height = project.x.height = 1;
     nb_call before = {&expand, {NULL, NULL, operands[EXPAND], operands[EXPAND + 1]}, 0, 1, NULL};
-    nb_call after = {&project, {NULL, middle, operands[PROJECT], operands[PROJECT + 1]}, 0, 1, NULL};
+    nb_call after = {
+        &project, {NULL, middle, operands[PROJECT], operands[PROJECT + 1]}, 0, 1, NULL};
     depthwise_line l = {.c = d, .weights = operands[DEPTHWISE], .bias = operands[DEPTHWISE + 1]};
 
     span lines = share(call, d->y.batch * d->y.height);

@@ -10,7 +10,8 @@
 enum { WEIGHT_BLOCK = 32 * 1024, PIXEL_BLOCK = 128 * 1024 };
 enum { SHORTEST_PIECE = 128 }; /* inputs that are worth a pass over the results */
 
-/* Operands: packed [group][panel][row][column][input][output], weights, scale per output or NULL. */
+/* Operands: packed [group][panel][row][column][input][output], weights, scale per output
+ * or NULL. */
 KERNEL(pack_conv) {
     const nb_filter *f = call->parameters;
     const float *weights = call->operands[1], *scales = call->operands[2];
@@ -24,10 +25,12 @@ KERNEL(pack_conv) {
         packed += (group * whole_vectors(f->outputs) + output) * taps * f->inputs;
         for (idx input = 0; input < f->inputs; input += PACKED_AT_ONCE)
             for (idx tap = 0; tap < taps; tap++) {
-                idx from = group * f->group_step + output * f->output_step + tap / f->width * f->row_step +
-                           tap % f->width * f->column_step + input * f->input_step;
-                gather_panel(packed + (tap * f->inputs + input) * whole_vectors(outputs), weights + from,
-                             f->output_step, f->input_step, outputs, min(PACKED_AT_ONCE, f->inputs - input),
+                idx from = group * f->group_step + output * f->output_step +
+                           tap / f->width * f->row_step + tap % f->width * f->column_step +
+                           input * f->input_step;
+                gather_panel(packed + (tap * f->inputs + input) * whole_vectors(outputs),
+                             weights + from, f->output_step, f->input_step, outputs,
+                             min(PACKED_AT_ONCE, f->inputs - input),
                              scales ? scales + group * f->outputs + output : NULL);
             }
     }
@@ -76,7 +79,8 @@ OUTLINE void gate_strip(const pass *a, strip *s, const idx *images) {
         float *row = a->scratch + min(i, s->count - 1) * a->c->x.channels;
         const float *gate = a->gate + images[min(i, s->count - 1)] * a->c->gate_step;
         for (idx k = 0; i < s->count && k < count; k += LANES)
-            store_some(row + k, load_some(s->x[i] + k, count - k) * load_some(gate + k, count - k), count - k);
+            store_some(row + k, load_some(s->x[i] + k, count - k) * load_some(gate + k, count - k),
+                       count - k);
         s->x[i] = row;
     }
 }
@@ -84,7 +88,8 @@ OUTLINE void gate_strip(const pass *a, strip *s, const idx *images) {
 /* The columns of a band that the pass has in one line of output. */
 INLINE span columns_in(const pass *a, idx line, span columns) {
     idx start = line * a->c->y.width;
-    return (span){max(columns.begin, a->pixels.begin - start), min(columns.end, a->pixels.end - start)};
+    return (span){max(columns.begin, a->pixels.begin - start),
+                  min(columns.end, a->pixels.end - start)};
 }
 
 /* Walks the pass's pixels in a rectangle of each image. */
@@ -104,13 +109,16 @@ OUTLINE void next_line(const pass *a, cursor *c) {
     } while (c->left_in_line <= 0 && c->line * a->c->y.width < a->pixels.end);
 }
 
-INLINE idx offset_in(const nb_image *image, position at) { return pixel_at(image, at.n, at.y, at.x); }
+INLINE idx offset_in(const nb_image *image, position at) {
+    return pixel_at(image, at.n, at.y, at.x);
+}
 
 /* x is read from the rectangle's first taps on. */
 OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
     const nb_conv *c = a->c;
     const idx line = a->pixels.begin / c->y.width;
-    const cursor first = {down, across, line - 1, {line / c->y.height, line % c->y.height - 1, 0}, 0};
+    const cursor first = {
+        down, across, line - 1, {line / c->y.height, line % c->y.height - 1, 0}, 0};
     idx left = 0;
     for (cursor all = first; next_line(a, &all), all.left_in_line > 0;) left += all.left_in_line;
 
@@ -124,7 +132,9 @@ OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
     const idx y_step = c->y.pixel_step, residual_step = a->residual_image->pixel_step;
     a->product.range = is_last ? bounds_of(&c->activation) : UNBOUNDED;
 
-    strip s = {.x_ahead = ROWS * windows.pixel_step, .y_ahead = ROWS * y_step, .residual_ahead = ROWS * residual_step};
+    strip s = {.x_ahead = ROWS * windows.pixel_step,
+               .y_ahead = ROWS * y_step,
+               .residual_ahead = ROWS * residual_step};
     for (cursor now = first; left > 0; left -= s.count + s.more * ROWS) {
         struct {
             position at;
@@ -140,10 +150,13 @@ OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
             for (idx k = 0; k < run->count; k++, i++) {
                 s.x[i] = a->x + (x + k * windows.pixel_step);
                 s.y[i] = a->y + y + k * y_step + a->columns.begin;
-                s.residual[i] = a->residual ? a->residual + residual + k * residual_step + a->columns.begin : NULL;
+                s.residual[i] = a->residual
+                                    ? a->residual + residual + k * residual_step + a->columns.begin
+                                    : NULL;
                 images[i] = now.at.n;
             }
-            if (run->count == ROWS && !a->gate) s.more = strips_to_follow(&a->product, left, now.left_in_line);
+            if (run->count == ROWS && !a->gate)
+                s.more = strips_to_follow(&a->product, left, now.left_in_line);
             run->count += s.more * ROWS;
             now.at.x += run->count, now.left_in_line -= run->count;
         }
@@ -168,7 +181,8 @@ static void conv_whole(pass *a, idx inputs) {
         down = band_from(&a->down, down.outputs.end);
         for (band across = {0}; across.outputs.end < c->y.width;) {
             across = band_from(&a->across, across.outputs.end);
-            idx rows = down.taps.end - down.taps.begin, columns = across.taps.end - across.taps.begin;
+            idx rows = down.taps.end - down.taps.begin,
+                columns = across.taps.end - across.taps.begin;
             int is_empty = rows <= 0 || columns <= 0;
             /* Where taps are adjacent a row of them is one run, which matters with few channels. */
             p->runs_per_row = is_empty || tap_step == inputs ? 1 : columns;
@@ -176,7 +190,8 @@ static void conv_whole(pass *a, idx inputs) {
             p->runs = is_empty ? 1 : rows * p->runs_per_row;
             p->gap = tap_step - inputs;
             p->row_gap = c->window.dilation_y * c->x.row_step - (columns - 1) * tap_step - inputs;
-            p->first_weight = is_empty ? 0 : (down.taps.begin * c->window.width + across.taps.begin) * inputs;
+            p->first_weight =
+                is_empty ? 0 : (down.taps.begin * c->window.width + across.taps.begin) * inputs;
             p->weight_gap = (c->window.width - columns) * inputs;
             conv_rectangle(a, down, across, 1);
         }
@@ -188,22 +203,26 @@ static void conv_in_pieces(pass *a, idx inputs) {
     const nb_conv *c = a->c;
     const band all_down = {{0, c->y.height}, {0, 0}}, all_across = {{0, c->y.width}, {0, 0}};
     const idx piece = ceil_div(inputs, ceil_div(inputs * PANEL, WEIGHT_BLOCK));
-    const idx taps = c->window.height * c->window.width, width = panel_width(a->columns.end - a->columns.begin);
+    const idx taps = c->window.height * c->window.width,
+              width = panel_width(a->columns.end - a->columns.begin);
     const float *x = a->x, *gate = a->gate;
     product *p = &a->product;
     for (idx tap = 0; tap < taps; tap++) {
         idx i = tap / c->window.width, j = tap % c->window.width;
-        band down = {outputs_meeting(&a->down, i), {i, i + 1}}, across = {outputs_meeting(&a->across, j), {j, j + 1}};
+        band down = {outputs_meeting(&a->down, i), {i, i + 1}},
+             across = {outputs_meeting(&a->across, j), {j, j + 1}};
         int is_everywhere = down.outputs.end - down.outputs.begin == c->y.height &&
                             across.outputs.end - across.outputs.begin == c->y.width;
-        /* A piece of no inputs starts or ends the sums of the pixels that the tap does not reach. */
+        /* A piece of no inputs starts or ends the sums of the pixels that the tap does
+         * not reach. */
         idx first = tap == 0 && !is_everywhere ? -piece : 0;
         idx end = ceil_div(inputs, piece) * piece + (tap == taps - 1 && !is_everywhere ? piece : 0);
         for (idx k = first; k < end; k += piece) {
             p->depth = k < 0 ? 0 : max(0, min(piece, inputs - k));
             p->first_weight = p->depth ? tap * inputs + k : 0;
             a->x = x + (p->depth ? k : 0), a->gate = gate && p->depth ? gate + k : NULL;
-            fetch_ahead(p, a->weights + (p->first_weight + p->depth) * width, a->pixels.end - a->pixels.begin);
+            fetch_ahead(p, a->weights + (p->first_weight + p->depth) * width,
+                        a->pixels.end - a->pixels.begin);
             conv_rectangle(a, p->depth ? down : all_down, p->depth ? across : all_across,
                            tap == taps - 1 && k + piece == end);
             a->bias = NULL, a->residual = a->y, a->residual_image = &c->y;
@@ -217,7 +236,8 @@ KERNEL(conv) {
     const nb_conv *c = call->parameters;
     const nb_window *window = &c->window;
     const idx inputs = c->x.channels / c->groups, outputs = c->y.channels / c->groups;
-    const idx depth = window->height * window->width * inputs, group_panels = ceil_div(outputs, PANEL);
+    const idx depth = window->height * window->width * inputs,
+              group_panels = ceil_div(outputs, PANEL);
     span pixels = {0, c->y.batch * c->y.height * c->y.width};
     span panels = {0, c->groups * group_panels};
 
@@ -234,10 +254,13 @@ KERNEL(conv) {
             const float *weights = call->operands[2];
             pass a = {
                 .c = c,
-                .down = {c->x.height, c->y.height, window->height, window->stride_y, window->dilation_y, window->pad_top},
-                .across = {c->x.width, c->y.width, window->width, window->stride_x, window->dilation_x, window->pad_left},
+                .down = {c->x.height, c->y.height, window->height, window->stride_y,
+                         window->dilation_y, window->pad_top},
+                .across = {c->x.width, c->y.width, window->width, window->stride_x,
+                           window->dilation_x, window->pad_left},
                 .pixels = {pixel, min(pixel + block_pixels, pixels.end)},
-                .columns = {group * outputs + first * PANEL, group * outputs + min((first + count) * PANEL, outputs)},
+                .columns = {group * outputs + first * PANEL,
+                            group * outputs + min((first + count) * PANEL, outputs)},
                 .y = call->operands[0],
                 .x = (const float *)call->operands[1] + group * inputs,
                 .weights = weights + (group * whole_vectors(outputs) + first * PANEL) * depth,
@@ -245,14 +268,18 @@ KERNEL(conv) {
                 .residual = c->residual_last ? NULL : call->operands[4],
                 .residual_image = &c->residual,
                 .gate = call->operands[7],
-                .epilogue = {&c->activation, call->operands[5], c->residual_last ? call->operands[4] : NULL},
-                .product = {.runs = 1, .panel_depth = depth, .next_results = ROWS * c->y.pixel_step * sizeof(float)},
+                .epilogue = {&c->activation, call->operands[5],
+                             c->residual_last ? call->operands[4] : NULL},
+                .product = {.runs = 1,
+                            .panel_depth = depth,
+                            .next_results = ROWS * c->y.pixel_step * sizeof(float)},
             };
             if (a.gate) a.scratch = (float *)call->operands[6] + call->part * ROWS * c->x.channels;
             if (depth * PANEL > WEIGHT_BLOCK && inputs >= SHORTEST_PIECE) {
                 conv_in_pieces(&a, inputs);
             } else {
-                fetch_ahead(&a.product, a.weights + count * depth * PANEL, a.pixels.end - a.pixels.begin);
+                fetch_ahead(&a.product, a.weights + count * depth * PANEL,
+                            a.pixels.end - a.pixels.begin);
                 conv_whole(&a, inputs);
             }
         }

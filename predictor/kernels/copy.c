@@ -40,7 +40,8 @@ KERNEL(select) {
     const char *conditions = call->operands[1], *yes = call->operands[2], *no = call->operands[3];
     EACH_PIECE(&loop, PTRDIFF_MAX) {
         for (idx i = 0; i < count; i++) {
-            const char *either[] = {no + (c + i * loop.c[0]) * size, yes + (b + i * loop.b[0]) * size};
+            const char *either[] = {no + (c + i * loop.c[0]) * size,
+                                    yes + (b + i * loop.b[0]) * size};
             const char *chosen = either[conditions[a + i * loop.a[0]] != 0];
             char *result = results + (y + i * loop.y[0]) * size;
             if (size == 4) memcpy(result, chosen, 4);

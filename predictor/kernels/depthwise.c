@@ -22,16 +22,20 @@ KERNEL(pack_depthwise) {
 }
 
 /* `vectors` vectors of channels of one output, from the taps that lie inside the image. */
-INLINE void depthwise_pixel(const nb_conv *c, float *y, const float *x, const float *w, const float *bias,
-                            idx rows, idx columns, idx lanes, const int vectors) {
+INLINE void depthwise_pixel(const nb_conv *c, float *y, const float *x, const float *w,
+                            const float *bias, idx rows, idx columns, idx lanes,
+                            const int vectors) {
     vec sums[4];
-    UNROLL for (int v = 0; v < vectors; v++) sums[v] = bias ? load_some(bias + v * LANES, lanes) : splat(0);
+    UNROLL for (int v = 0; v < vectors; v++)
+        sums[v] = bias ? load_some(bias + v * LANES, lanes) : splat(0);
     for (idx i = 0; i < rows; i++)
         for (idx j = 0; j < columns; j++) {
-            const float *input = x + pixel_at(&c->x, 0, i * c->window.dilation_y, j * c->window.dilation_x);
+            const float *input =
+                x + pixel_at(&c->x, 0, i * c->window.dilation_y, j * c->window.dilation_x);
             const float *tap = w + (i * c->window.width + j) * c->groups;
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[v] = mul_add(load_some(input + v * LANES, lanes), load_some(tap + v * LANES, lanes), sums[v]);
+                sums[v] = mul_add(load_some(input + v * LANES, lanes),
+                                  load_some(tap + v * LANES, lanes), sums[v]);
         }
     UNROLL for (int v = 0; v < vectors; v++)
         store_some(y + v * LANES, clamp(sums[v], bounds_of(&c->activation)), lanes);
@@ -53,13 +57,16 @@ KERNEL(depthwise) {
         float *y = (float *)call->operands[0] + pixel_at(&c.y, at.n, at.y, at.x);
         const float *x = call->operands[1], *w = call->operands[2];
         if (rows > 0 && columns > 0) {
-            x += pixel_at(&c.x, at.n, top + down.begin * c.window.dilation_y, left + across.begin * c.window.dilation_x);
+            x += pixel_at(&c.x, at.n, top + down.begin * c.window.dilation_y,
+                          left + across.begin * c.window.dilation_x);
             w += (down.begin * c.window.width + across.begin) * c.groups;
         }
         for (; k + 4 * LANES <= c.groups; k += 4 * LANES)
-            depthwise_pixel(&c, y + k, x + k, w + k, bias ? bias + k : NULL, rows, columns, LANES, 4);
+            depthwise_pixel(&c, y + k, x + k, w + k, bias ? bias + k : NULL, rows, columns, LANES,
+                            4);
         for (; k < c.groups; k += LANES)
-            depthwise_pixel(&c, y + k, x + k, w + k, bias ? bias + k : NULL, rows, columns, c.groups - k, 1);
+            depthwise_pixel(&c, y + k, x + k, w + k, bias ? bias + k : NULL, rows, columns,
+                            c.groups - k, 1);
         if (has_more(&e)) finish_rows(&e, y, 0, 0, 0, 1, (span){0, c.groups});
     }
 }
@@ -92,7 +99,8 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
         UNROLL for (int k = open - 1; k > 0; k--) sums[k] = sums[k - 1];
         sums[0] = load(bias);
         UNROLL for (int j = 0; j < stride; j++, column++) {
-            if (stride > 1) __builtin_prefetch((const void *)(s->next_rows += 2 * sizeof(vec)), 0, 2);
+            if (stride > 1)
+                __builtin_prefetch((const void *)(s->next_rows += 2 * sizeof(vec)), 0, 2);
             if (__builtin_expect((size_t)column >= (size_t)s->columns, 0)) continue;
             UNROLL for (int i = 0; i < side; i++) {
                 vec input = load(rows[i]);
@@ -167,8 +175,10 @@ HELPER void aim_at(depthwise_line *l, const float *image, idx row) {
 OUTLINE void by_lines(const nb_call *call, line_kernel *kernel) {
     const nb_conv *c = call->parameters;
     const float *x = call->operands[1];
-    depthwise_line l = {
-        .c = c, .weights = call->operands[2], .bias = call->operands[3], .slopes = call->operands[5]};
+    depthwise_line l = {.c = c,
+                        .weights = call->operands[2],
+                        .bias = call->operands[3],
+                        .slopes = call->operands[5]};
     span lines = share(call, c->y.batch * c->y.height);
     for (idx line = lines.begin; line < lines.end; line++) {
         idx n = line / c->y.height, row = line % c->y.height;

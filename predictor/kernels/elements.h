@@ -5,9 +5,9 @@
 #include "vector.h"
 
 INLINE idx bytes_of(idx type) {
-    static const char bytes[] = {[NB_BOOL] = 1,   [NB_INT8] = 1,    [NB_UINT8] = 1,   [NB_INT16] = 2,
-                                 [NB_UINT16] = 2, [NB_FLOAT16] = 2, [NB_INT32] = 4,   [NB_FLOAT32] = 4,
-                                 [NB_INT64] = 8,  [NB_FLOAT64] = 8};
+    static const char bytes[] = {
+        [NB_BOOL] = 1,    [NB_INT8] = 1,  [NB_UINT8] = 1,   [NB_INT16] = 2, [NB_UINT16] = 2,
+        [NB_FLOAT16] = 2, [NB_INT32] = 4, [NB_FLOAT32] = 4, [NB_INT64] = 8, [NB_FLOAT64] = 8};
     return bytes[type];
 }
 
@@ -53,7 +53,8 @@ INLINE int64_t index_at(const void *indices, idx type, idx i) {
 }
 
 HELPER float from_half(uint32_t half) {
-    uint32_t size = half & 0x7fff, bits = (size << 13) + ((size < 0x7c00 ? 127 - 15 : 255 - 31) << 23);
+    uint32_t size = half & 0x7fff,
+             bits = (size << 13) + ((size < 0x7c00 ? 127 - 15 : 255 - 31) << 23);
     if (size < 0x400) memcpy(&bits, &(float){size * 0x1p-24f}, sizeof bits);
     bits |= half >> 15 << 31;
     float single;

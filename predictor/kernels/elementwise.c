@@ -4,11 +4,6 @@
 #include "functions.h"
 #include "loop.h"
 
-/* A bit for each operation to compile. An exported model has only its own. */
-#ifndef NB_OPERATIONS
-#define NB_OPERATIONS (~0ull)
-#endif
-
 OUTLINE void copy_floats(float *y, idx y_step, const float *x, idx x_step, idx count) {
     for (idx i = 0; i < count; i++) y[i * y_step] = x[i * x_step];
 }
@@ -88,7 +83,8 @@ KERNEL(arithmetic) {
                 stream in[3];
                 for (int k = 0; k < 3; k++) {
                     const float *x = call->operands[call->operands[k + 1] ? k + 1 : 1];
-                    in[k] = (stream){x + starts[k] + row * steps[k][1] + i * steps[k][0], steps[k][0], steps[k][1]};
+                    in[k] = (stream){x + starts[k] + row * steps[k][1] + i * steps[k][0],
+                                     steps[k][0], steps[k][1]};
                     if (in[k].step == 0 || in[k].step == 1) continue;
                     copy_floats(buffers[k], 1, in[k].first, in[k].step, count);
                     in[k] = (stream){buffers[k], 1, 0};

@@ -14,7 +14,8 @@ INLINE vec polynomial(vec x, const float *coefficients, const int count) {
 #define POLYNOMIAL(x, ...) \
     polynomial(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
 
-/* Adding this to a small float rounds it, and leaves its power of two's exponent in the lowest bits. */
+/* Adding this to a small float rounds it, and leaves its power of two's exponent in the lowest
+ * bits. */
 #define ROUNDER (0x1.8p23f + 127)
 INLINE vec power_of_two(vec rounded) { return (vec)((uvec)rounded << 23); }
 
@@ -28,7 +29,8 @@ INLINE vec reduced_exponent(vec x, vec *rounded) {
 /* For x from -88, where it has become 0, to 89, where it has become infinite. */
 INLINE vec bounded_exponential(vec x) {
     vec rounded, r = reduced_exponent(x, &rounded);
-    return POLYNOMIAL(r, 0.0082903159f, 0.0418979293f, 0.166676362f, 0.499991495f, 0.999999707f, 1) *
+    return POLYNOMIAL(r, 0.0082903159f, 0.0418979293f, 0.166676362f, 0.499991495f, 0.999999707f,
+                      1) *
            power_of_two(rounded);
 }
 
@@ -38,7 +40,8 @@ INLINE vec decay(vec x) { return bounded_exponential(at_least(x, splat(-88))); }
 /* 2^x for x from -127, where it is 0, to 0. */
 INLINE vec binary_decay(vec x) {
     vec rounded = x + ROUNDER, r = x - (rounded - ROUNDER);
-    return POLYNOMIAL(r, 0.00132647291f, 0.00967151264f, 0.0555073374f, 0.240222421f, 0.693146978f, 1) *
+    return POLYNOMIAL(r, 0.00132647291f, 0.00967151264f, 0.0555073374f, 0.240222421f, 0.693146978f,
+                      1) *
            power_of_two(rounded);
 }
 
@@ -51,7 +54,8 @@ INLINE vec series_minus_one(vec r) {
 HELPER vec exponential(vec x) {
     vec rounded, r = reduced_exponent(clamp(x, (bounds){-104, 89}), &rounded);
     vec half = mul_add(rounded - ROUNDER, splat(0.5f), splat(ROUNDER));
-    return (series_minus_one(r) + 1.0f) * power_of_two(half) * power_of_two(rounded - half + ROUNDER);
+    return (series_minus_one(r) + 1.0f) * power_of_two(half) *
+           power_of_two(rounded - half + ROUNDER);
 }
 
 /* e^x - 1 for x up to 88, which keeps its digits near zero. */
@@ -61,7 +65,8 @@ HELPER vec exponential_minus_one(vec x) {
     return mul_add(series_minus_one(r), scale, scale - 1.0f);
 }
 
-/* x is 2^n m with m near 1, and ln m is twice the inverse hyperbolic tangent of (m - 1) / (m + 1). */
+/* x is 2^n m with m near 1, and ln m is twice the inverse hyperbolic tangent of (m - 1) / (m
+ * + 1). */
 HELPER vec logarithm(vec x) {
     ivec tiny = x < 0x1p-126f;
     uvec bits = (uvec)choose(tiny, x * 0x1p24f, x);

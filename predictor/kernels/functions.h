@@ -4,11 +4,6 @@
 
 #include "exp.h"
 
-/* A bit for each function to compile. An exported model has only its own. */
-#ifndef NB_FUNCTIONS
-#define NB_FUNCTIONS (~0ull)
-#endif
-
 INLINE vec magnitude(vec x) { return (vec)((uvec)x << 1 >> 1); }
 INLINE vec with_sign_of(vec size, vec x) { return (vec)((uvec)size | (uvec)x >> 31 << 31); }
 INLINE vec leaky(vec x, vec slope) { return choose(x < 0, x * slope, x); }
@@ -22,10 +17,12 @@ INLINE vec hyperbolic_tangent(vec x) {
     return e / (e + 2.0f);
 }
 
-/* The normal distribution's mass beyond x >= 0, within 2e-7: its logarithm is nearly a polynomial. */
+/* The normal distribution's mass beyond x >= 0, within 2e-7: its logarithm is nearly
+ * a polynomial. */
 INLINE vec normal_tail(vec x) {
     return binary_decay(POLYNOMIAL(at_most(x, splat(13.23f)), 2.5356824e-5f, -7.01044371e-4f,
-                                   7.85613029e-3f, -0.0530667349f, -0.459022648f, -1.15112447f, -1));
+                                   7.85613029e-3f, -0.0530667349f, -0.459022648f, -1.15112447f,
+                                   -1));
 }
 
 INLINE vec gelu(vec x) {
@@ -73,8 +70,8 @@ OUTLINE vec power(vec x, vec exponent) {
         break;
 
 /* On rows of `count` adjacent floats. y may be xs. */
-OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, idx x_step, idx rows,
-                   idx count) {
+OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, idx x_step,
+                   idx rows, idx count) {
     const vec a = splat(f->a), b = splat(f->b);
     if (y_step == count && x_step == count) count *= rows, rows = 1;
     switch (f->name) {
@@ -120,7 +117,8 @@ OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, 
     }
 }
 
-/* A clamp is applied while the sums are in registers. The rest follows while they are in the cache. */
+/* A clamp is applied while the sums are in registers. The rest follows while they are in
+ * the cache. */
 typedef struct {
     const nb_function *activation;
     const float *slopes;   /* in the activation's place, or NULL */
@@ -131,15 +129,18 @@ INLINE bounds bounds_of(const nb_function *f) {
     return f->name == NB_CLAMP ? (bounds){f->a, f->b} : UNBOUNDED;
 }
 
-INLINE int has_more(const epilogue *e) { return e->activation->name > NB_CLAMP || e->slopes || e->residual; }
+INLINE int has_more(const epilogue *e) {
+    return e->activation->name > NB_CLAMP || e->slopes || e->residual;
+}
 
 /* On rows of the channels in `columns`. y and the residual point at the first row's channel 0. */
-OUTLINE void finish_rows(const epilogue *e, float *y, idx y_step, idx residual_at, idx residual_step,
-                         idx rows, span columns) {
+OUTLINE void finish_rows(const epilogue *e, float *y, idx y_step, idx residual_at,
+                         idx residual_step, idx rows, span columns) {
     if (e->activation->name > NB_CLAMP)
         apply(e->activation, y + columns.begin, y_step, y + columns.begin, y_step, rows,
               columns.end - columns.begin);
-    for (; (e->slopes || e->residual) && rows > 0; rows--, y += y_step, residual_at += residual_step)
+    for (; (e->slopes || e->residual) && rows > 0;
+         rows--, y += y_step, residual_at += residual_step)
         for (idx c = columns.begin; c < columns.end; c += LANES) {
             vec v = load_some(y + c, columns.end - c);
             if (e->slopes) v = leaky(v, load_some(e->slopes + c, columns.end - c));

@@ -18,7 +18,8 @@ KERNEL(gather) {
             *call->failed = 1;
             return;
         }
-        const char *x = (const char *)call->operands[1] + (outer * l.outer_step + index * l.step) * size;
+        const char *x =
+            (const char *)call->operands[1] + (outer * l.outer_step + index * l.step) * size;
         if (bytes == 4) memcpy(y, x, 4);
         else memcpy(y, x, bytes);
         if (++i == l.count) i = 0, outer++;
@@ -33,7 +34,8 @@ KERNEL(bags) {
     const int32_t *lengths = call->operands[3];
     span mine = share(call, b.bags);
     idx next = 0, bag = 0;
-    for (; bag < b.bags && lengths[bag] >= 0 && lengths[bag] <= b.count - next; next += lengths[bag++]) {
+    for (; bag < b.bags && lengths[bag] >= 0 && lengths[bag] <= b.count - next;
+         next += lengths[bag++]) {
         if (bag < mine.begin || bag >= mine.end) continue;
         float *y = (float *)call->operands[0] + bag * b.width;
         memset(y, 0, b.width * sizeof *y);

@@ -78,8 +78,8 @@ INLINE void multiply_step(vec sums[ROWS][VECTORS], const strip *s, idx k, const 
     EACH_SUM(rows, vectors) sums[i][j] = add_product(sums[i][j], splat(s->x[i][k]), weights[j]);
 }
 
-INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, idx k, const float *w,
-                          const int rows, const int vectors) {
+INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, idx k,
+                          const float *w, const int rows, const int vectors) {
     const idx width = vectors * LANES;
     uintptr_t next = p->next_weights;
     for (idx runs = p->runs, in_row = p->runs_per_row;;) {
@@ -143,7 +143,8 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
         starts[j] = bias ? load_some(bias + column + j * LANES, columns - j * LANES) : splat(0);
     for (idx n = 0; n <= (rows == ROWS ? s->more : 0); n++) {
         EACH_SUM(rows, vectors) sums[i][j] = starts[j];
-        multiply_runs(sums, p, s, n * s->x_ahead, w + p->first_weight * vectors * LANES, rows, vectors);
+        multiply_runs(sums, p, s, n * s->x_ahead, w + p->first_weight * vectors * LANES, rows,
+                      vectors);
 
         idx y_at = column + n * s->y_ahead, residual_at = column + n * s->residual_ahead;
         if (HAS_MASKS || columns >= vectors * LANES) {
@@ -159,8 +160,10 @@ INLINE void multiply_tile(product *p, const strip *s, const float *w, const floa
 OUTLINE void multiply(product *p, const strip *s, const float *w, const float *bias, idx columns) {
     for (idx column = 0; column < columns; column += PANEL, w += p->panel_depth * PANEL) {
         idx left = columns - column, vectors = panel_width(left) / LANES;
-        if (vectors == VECTORS && s->count == 1) multiply_tile(p, s, w, bias, column, left, 1, VECTORS);
-        else if (vectors == VECTORS && s->count <= 4) multiply_tile(p, s, w, bias, column, left, 4, VECTORS);
+        if (vectors == VECTORS && s->count == 1)
+            multiply_tile(p, s, w, bias, column, left, 1, VECTORS);
+        else if (vectors == VECTORS && s->count <= 4)
+            multiply_tile(p, s, w, bias, column, left, 4, VECTORS);
         else if (vectors == VECTORS) multiply_tile(p, s, w, bias, column, left, ROWS, VECTORS);
         else if (vectors == 1) multiply_tile(p, s, w, bias, column, left, ROWS, 1);
         else if (vectors == 2) multiply_tile(p, s, w, bias, column, left, ROWS, 2);
@@ -170,10 +173,11 @@ OUTLINE void multiply(product *p, const strip *s, const float *w, const float *b
 
 /* `inputs` rows of a panel, from a matrix with any steps. Each output is multiplied by its scale,
  * if there are scales, and zeros fill the last vector. */
-OUTLINE void gather_panel(float *panel, const float *w, idx output_step, idx input_step, idx outputs,
-                          idx inputs, const float *scales) {
+OUTLINE void gather_panel(float *panel, const float *w, idx output_step, idx input_step,
+                          idx outputs, idx inputs, const float *scales) {
     const idx width = whole_vectors(outputs);
-    for (idx i = 0; outputs < width && i < inputs; i++) store(panel + (i + 1) * width - LANES, splat(0));
+    for (idx i = 0; outputs < width && i < inputs; i++)
+        store(panel + (i + 1) * width - LANES, splat(0));
     if (input_step == 1) {
         transpose(panel, width, w, output_step, inputs, outputs);
     } else if (output_step == 1) {
@@ -182,11 +186,13 @@ OUTLINE void gather_panel(float *panel, const float *w, idx output_step, idx inp
                 store(panel + i * width + j, load_some(w + i * input_step + j, outputs - j));
     } else {
         for (idx j = 0; j < outputs; j++)
-            for (idx i = 0; i < inputs; i++) panel[i * width + j] = w[j * output_step + i * input_step];
+            for (idx i = 0; i < inputs; i++)
+                panel[i * width + j] = w[j * output_step + i * input_step];
     }
     for (idx j = 0; scales && j < outputs; j += LANES) {
         const vec scale = load_some(scales + j, outputs - j);
-        for (float *p = panel + j; p < panel + inputs * width; p += width) store(p, load(p) * scale);
+        for (float *p = panel + j; p < panel + inputs * width; p += width)
+            store(p, load(p) * scale);
     }
 }
 

@@ -48,7 +48,8 @@ KERNEL(pack_int8_conv) {
                  tap / f->width * f->row_step + tap % f->width * f->column_step +
                  k % f->inputs * f->input_step;
             for (idx j = 0; j < count; j++)
-                packed[(k / 2 * INT8_PANEL + j) * 2 + k % 2] = w[j * f->output_step] - f->zero_point;
+                packed[(k / 2 * INT8_PANEL + j) * 2 + k % 2] =
+                    w[j * f->output_step] - f->zero_point;
         }
     }
 }
@@ -77,14 +78,16 @@ static void widen_window(int16_t *out, const nb_int8_conv *c, const uint8_t *x, 
         }
 }
 
-OUTLINE void int8_tile(uvec result[ROWS][INT8_VECTORS], const int16_t *x, const uint32_t *w, idx pairs) {
+OUTLINE void int8_tile(uvec result[ROWS][INT8_VECTORS], const int16_t *x, const uint32_t *w,
+                       idx pairs) {
     uvec sums[ROWS][INT8_VECTORS] = {{{0}}};
     for (idx k = 0; k < pairs; k++, w += INT8_PANEL) {
         UNROLL for (int i = 0; i < ROWS; i++) {
             int32_t pair;
             memcpy(&pair, x + (i * pairs + k) * 2, sizeof pair);
             UNROLL for (int j = 0; j < INT8_VECTORS; j++)
-                sums[i][j] += (uvec)dot_pairs((ivec){0} + pair, (ivec)load_words(w + j * LANES, LANES));
+                sums[i][j] +=
+                    (uvec)dot_pairs((ivec){0} + pair, (ivec)load_words(w + j * LANES, LANES));
         }
     }
     UNROLL for (int i = 0; i < ROWS; i++) {
@@ -109,7 +112,8 @@ KERNEL(int8_conv) {
             idx rows = min(ROWS, pixels.end - pixel);
             uint8_t *y[ROWS];
             for (idx i = 0; i < rows; i++, advance(&at, &c.y, 1)) {
-                y[i] = (uint8_t *)call->operands[0] + pixel_at(&c.y, at.n, at.y, at.x) + group * outputs;
+                y[i] = (uint8_t *)call->operands[0] + pixel_at(&c.y, at.n, at.y, at.x) +
+                       group * outputs;
                 widen_window(windows + i * pairs * 2, &c, x + at.n * c.x.batch_step, at.y, at.x);
             }
             const uint32_t *w = call->operands[2];
@@ -120,7 +124,8 @@ KERNEL(int8_conv) {
                 for (idx j = 0, k = first; j < INT8_VECTORS && k < outputs; j++, k += LANES) {
                     uvec offset = load_words(bias + k, outputs - k);
                     for (idx i = 0; i < rows; i++)
-                        store_requantized(y[i] + k, sums[i][j] + offset, &c.requantize, outputs - k);
+                        store_requantized(y[i] + k, sums[i][j] + offset, &c.requantize,
+                                          outputs - k);
                 }
             }
         }
@@ -153,7 +158,8 @@ INLINE void int8_depthwise_pixel(const nb_call *call, const nb_int8_conv *c, pos
     span columns = taps_inside(left, c->window.width, c->window.dilation_x, c->x.width);
 
     uvec sums[4];
-    UNROLL for (int v = 0; v < vectors; v++) sums[v] = load_words(bias + channel + v * LANES, lanes);
+    UNROLL for (int v = 0; v < vectors; v++)
+        sums[v] = load_words(bias + channel + v * LANES, lanes);
     for (idx i = rows.begin; i < rows.end; i++)
         for (idx j = columns.begin; j < columns.end; j++) {
             const uint8_t *pixel = x + pixel_at(&c->x, at.n, top + i * c->window.dilation_y,

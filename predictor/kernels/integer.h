@@ -34,7 +34,8 @@ INLINE uvec load_bytes(const uint8_t *p, idx count) {
 /* The lanes are within 0..255. */
 INLINE void store_bytes(uint8_t *p, ivec v, idx count) {
 #if defined(NB_AVX2)
-    __m128i low = _mm256_castsi256_si128((__m256i)v), high = _mm256_extracti128_si256((__m256i)v, 1);
+    __m128i low = _mm256_castsi256_si128((__m256i)v),
+            high = _mm256_extracti128_si256((__m256i)v, 1);
     __m128i halves = _mm_packs_epi32(low, high), bytes = _mm_packus_epi16(halves, halves);
 #else
     typedef uint8_t narrow __attribute__((vector_size(LANES)));

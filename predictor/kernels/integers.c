@@ -119,7 +119,8 @@ KERNEL(range) {
     span mine = share(call, r->count);
     for (idx first = mine.begin; first < mine.end; first += CHUNK) {
         idx count = min(CHUNK, mine.end - first);
-        for (idx i = 0; i < count; i++) whole[i] = (int64_t)((uint64_t)(first + i) * r->step + r->start);
+        for (idx i = 0; i < count; i++)
+            whole[i] = (int64_t)((uint64_t)(first + i) * r->step + r->start);
         write_integers(call->operands[0], r->type, first, 1, whole, count);
     }
 }

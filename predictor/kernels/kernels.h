@@ -51,10 +51,10 @@ enum {
 /* Functions of one float. predictor/ir/functions.py says what each means. */
 enum {
     NB_IDENTITY, NB_CLAMP, NB_LEAKY_RELU, NB_ELU, NB_THRESHOLD, NB_HARD_SIGMOID, NB_HARD_SWISH,
-    NB_SIGMOID, NB_TANH, NB_SILU, NB_GELU, NB_GELU_TANH, NB_SOFTPLUS, NB_SOFTSIGN, NB_MISH,
-    NB_ABS, NB_NEGATIVE, NB_SIGN, NB_FLOOR, NB_CEIL, NB_REPLACE_NAN,
-    NB_SQUARE, NB_SQRT, NB_RSQRT, NB_RECIPROCAL, NB_CBRT, NB_POWER, NB_EXP, NB_LOG, NB_LOG1P, NB_ERF,
-    NB_SIN, NB_COS, NB_TAN, NB_ASIN, NB_ACOS, NB_ATAN, NB_SINH, NB_COSH
+    NB_SIGMOID, NB_TANH, NB_SILU, NB_GELU, NB_GELU_TANH, NB_SOFTPLUS, NB_SOFTSIGN, NB_MISH, NB_ABS,
+    NB_NEGATIVE, NB_SIGN, NB_FLOOR, NB_CEIL, NB_REPLACE_NAN, NB_SQUARE, NB_SQRT, NB_RSQRT,
+    NB_RECIPROCAL, NB_CBRT, NB_POWER, NB_EXP, NB_LOG, NB_LOG1P, NB_ERF, NB_SIN, NB_COS, NB_TAN,
+    NB_ASIN, NB_ACOS, NB_ATAN, NB_SINH, NB_COSH
 };
 
 /* Operations on several numbers. */
@@ -98,7 +98,8 @@ typedef struct {
     idx y[NB_MAX_RANK], a[NB_MAX_RANK], b[NB_MAX_RANK], c[NB_MAX_RANK];
 } nb_loop;
 
-/* How integer sums become bytes: times multiplier / 2^(31 + shift), plus zero_point, in low..255. */
+/* How integer sums become bytes: times multiplier / 2^(31 + shift), plus zero_point,
+ * in low..255. */
 typedef struct {
     idx multiplier, shift, zero_point, low;
 } nb_requantize;

@@ -41,12 +41,13 @@ HELPER walk walk_begin(const nb_call *call, const nb_loop *loop) {
 
 /* Goes through a loop in pieces of at most `most` elements of one run: y, a, b and c are their
  * offsets, and `count` their length. */
-#define EACH_PIECE(loop, most)                                                                   \
-    for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop))                          \
-        for (idx row = 0; row < w.rows; row++)                                                   \
-            for (idx done = 0, y = w.y + row * (loop)->y[1], a = w.a + row * (loop)->a[1],       \
-                     b = w.b + row * (loop)->b[1], c = w.c + row * (loop)->c[1], count;          \
-                 (count = min(most, w.count - done)) > 0; done += count, y += count * (loop)->y[0], \
-                     a += count * (loop)->a[0], b += count * (loop)->b[0], c += count * (loop)->c[0])
+#define EACH_PIECE(loop, most)                                                                     \
+    for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop))                            \
+        for (idx row = 0; row < w.rows; row++)                                                     \
+            for (idx done = 0, y = w.y + row * (loop)->y[1], a = w.a + row * (loop)->a[1],         \
+                     b = w.b + row * (loop)->b[1], c = w.c + row * (loop)->c[1], count;            \
+                 (count = min(most, w.count - done)) > 0;                                          \
+                 done += count, y += count * (loop)->y[0], a += count * (loop)->a[0],              \
+                     b += count * (loop)->b[0], c += count * (loop)->c[0])
 
 #endif

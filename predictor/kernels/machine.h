@@ -89,7 +89,8 @@ static inline int nb_invoke(const nb_machine *m, idx number, nb_dispatch *dispat
         memcpy(parameters + p->field, &m->registers[p->source], sizeof(idx));
     for (int k = 0; k < NB_MAX_OPERANDS; k++) /* an empty block may be NULL */
         if (i->blocks[k] >= 0)
-            call.operands[k] = (void *)((uintptr_t)m->blocks[i->blocks[k]] + m->registers[i->offsets[k]]);
+            call.operands[k] =
+                (void *)((uintptr_t)m->blocks[i->blocks[k]] + m->registers[i->offsets[k]]);
     int pauses = dispatch(context, number, m->variant[i->kernel].kernel, &call);
     return failed ? i->failure : pauses ? NB_PAUSED : NB_DONE;
 }

@@ -18,7 +18,8 @@ KERNEL(matmul) {
     product p = {.depth = m->depth, .runs = 1, .range = UNBOUNDED};
     strip s = {0};
     for (idx item = items.begin; item < items.end; item++) {
-        idx number = item / panels, first = item % panels * PANEL, columns = min(PANEL, m->columns - first);
+        idx number = item / panels, first = item % panels * PANEL,
+            columns = min(PANEL, m->columns - first);
         float *y = (float *)call->operands[0] + matrix_at(&m->y, m->stack, number) + first;
         const float *a = (const float *)call->operands[1] + matrix_at(&m->a, m->stack, number);
         const float *b = (const float *)call->operands[2] + matrix_at(&m->b, m->stack, number);
@@ -58,7 +59,8 @@ INLINE void dot_tile(const nb_call *call, float *y, const float *a, const float 
         UNROLL for (int i = 0; i < rows; i++) sums[i][j] = splat(0);
     }
     idx k = 0, step = m->a.row_step;
-    for (; k + LANES <= m->depth; k += LANES) dot_step(sums, a + row * step, step, w, k, LANES, rows, columns);
+    for (; k + LANES <= m->depth; k += LANES)
+        dot_step(sums, a + row * step, step, w, k, LANES, rows, columns);
     if (k < m->depth) dot_step(sums, a + row * step, step, w, k, m->depth - k, rows, columns);
 
     UNROLL for (int i = 0; i < rows; i++) {
@@ -66,7 +68,8 @@ INLINE void dot_tile(const nb_call *call, float *y, const float *a, const float 
     }
     for (idx i = row; i < row + rows; i++)
         for (idx j = column; j < min(column + columns, m->columns); j++) {
-            float sum = sum_lanes(spilled[i - row][j - column]) * (scale ? scale[j] : 1) + (bias ? bias[j] : 0);
+            float sum = sum_lanes(spilled[i - row][j - column]) * (scale ? scale[j] : 1) +
+                        (bias ? bias[j] : 0);
             if (residual) sum += residual[i * m->residual_step + j];
             y[i * m->y.row_step + j] = clamp(splat(sum), bounds_of(&m->activation))[0];
         }
@@ -76,13 +79,15 @@ INLINE void dot_tile(const nb_call *call, float *y, const float *a, const float 
  * Operands: y, a, b, and for a dense layer bias, residual, slopes and scale, or NULL. */
 KERNEL(dot_products) {
     const nb_matmul *m = call->parameters;
-    const epilogue e = {&m->activation, call->operands[5], m->residual_last ? call->operands[4] : NULL};
+    const epilogue e = {&m->activation, call->operands[5],
+                        m->residual_last ? call->operands[4] : NULL};
     const idx across = ceil_div(m->columns, DOT_COLUMNS);
     span mine = share(call, matrices_in(m->stack) * across);
     for (idx block = mine.begin, end; block < mine.end; block = end) {
         idx number = block / across;
         end = min(mine.end, (number + 1) * across);
-        span columns = {block % across * DOT_COLUMNS, min((end - number * across) * DOT_COLUMNS, m->columns)};
+        span columns = {block % across * DOT_COLUMNS,
+                        min((end - number * across) * DOT_COLUMNS, m->columns)};
         float *y = (float *)call->operands[0] + matrix_at(&m->y, m->stack, number);
         const float *a = (const float *)call->operands[1] + matrix_at(&m->a, m->stack, number);
         const float *b = (const float *)call->operands[2] + matrix_at(&m->b, m->stack, number);

@@ -25,7 +25,8 @@ KERNEL(layer_norm) {
     }
 }
 
-/* For some channels: the mean over the pixels of x - centres, or of its square, averaged by group. */
+/* For some channels: the mean over the pixels of x - centres, or of its square, averaged
+ * by group. */
 INLINE void group_means(float *means, const float *x, const nb_group_norm *n, span channels,
                         const float *centres, const int squared) {
     const idx pixels = n->x.width, size = n->x.channels / n->groups;
@@ -73,8 +74,10 @@ KERNEL(group_norm) {
             for (idx i = first; i < first + pixels; i++)
                 for (idx c = channels.begin; c < channels.end; c += LANES) {
                     idx lanes = channels.end - c;
-                    vec offset = load_some(x + i * n->x.pixel_step + c, lanes) - load_some(means + c, lanes);
-                    vec v = mul_add(offset, load_some(factors + c, lanes), load_some(biases + c, lanes));
+                    vec offset =
+                        load_some(x + i * n->x.pixel_step + c, lanes) - load_some(means + c, lanes);
+                    vec v = mul_add(offset, load_some(factors + c, lanes),
+                                    load_some(biases + c, lanes));
                     store_some(y + i * n->y.pixel_step + c, v, lanes);
                 }
             float *done = y + first * n->y.pixel_step + channels.begin;

@@ -4,7 +4,8 @@
 #include "elements.h"
 
 /* Integers that are in the order of some elements. NaN gets the key `nan`. */
-static void read_keys(int64_t *keys, const void *x, const nb_lines *l, idx at, idx count, int64_t nan) {
+static void read_keys(int64_t *keys, const void *x, const nb_lines *l, idx at, idx count,
+                      int64_t nan) {
     if (l->type != NB_FLOAT32) {
         read_integers(keys, x, l->type, at, l->step, count);
         return;
@@ -47,17 +48,20 @@ typedef struct {
 
 static int64_t key_in(const heap *h, idx slot) {
     int64_t key;
-    read_keys(&key, h->x, h->lines, h->at + h->places[slot * h->lines->inner] * h->lines->step, 1, INT64_MAX);
+    read_keys(&key, h->x, h->lines, h->at + h->places[slot * h->lines->inner] * h->lines->step, 1,
+              INT64_MAX);
     return key;
 }
 
 static int is_worse(const heap *h, idx a, idx b) {
     int64_t first = key_in(h, a), second = key_in(h, b);
-    return first != second ? first < second : h->places[a * h->lines->inner] > h->places[b * h->lines->inner];
+    return first != second ? first < second
+                           : h->places[a * h->lines->inner] > h->places[b * h->lines->inner];
 }
 
 static void exchange(const heap *h, idx a, idx b) {
-    int64_t *first = h->places + a * h->lines->inner, *second = h->places + b * h->lines->inner, kept = *first;
+    int64_t *first = h->places + a * h->lines->inner, *second = h->places + b * h->lines->inner,
+            kept = *first;
     *first = *second, *second = kept;
 }
 
@@ -76,7 +80,8 @@ KERNEL(top_k) {
     span mine = share(call, l->outer * l->inner);
     for (idx line = mine.begin; line < mine.end; line++) {
         idx outer = line / l->inner, inner = line % l->inner, to = outer * k * l->inner + inner;
-        heap h = {l, call->operands[1], outer * l->outer_step + inner, (int64_t *)call->operands[0] + to};
+        heap h = {l, call->operands[1], outer * l->outer_step + inner,
+                  (int64_t *)call->operands[0] + to};
         for (idx i = 0; i < k; i++) h.places[i * l->inner] = i;
         for (idx i = k / 2; i-- > 0;) sift_down(&h, i, k);
 

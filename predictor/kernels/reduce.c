@@ -7,8 +7,9 @@
 enum { COLUMN_VECTORS = 4 };
 
 /* The sums, or the largest of sign * x, of `vectors` vectors of adjacent lines. */
-INLINE void reduce_columns(float *y, const float *x, const nb_lines *l, idx lanes, const int vectors) {
-    const int sums = l->operation == NB_ADD || l->operation == NB_MEAN;
+INLINE void reduce_columns(float *y, const float *x, const nb_lines *l, idx lanes,
+                           const int vectors) {
+    const int sums = !IS(l->operation, NB_MAX) && !IS(l->operation, NB_MIN);
     const float sign = l->operation == NB_MIN ? -1 : 1;
     vec totals[COLUMN_VECTORS], lost[COLUMN_VECTORS] = {{0}};
     UNROLL for (int v = 0; v < vectors; v++) totals[v] = splat(sums ? 0 : -INFINITY);
@@ -20,7 +21,8 @@ INLINE void reduce_columns(float *y, const float *x, const nb_lines *l, idx lane
         for (idx end = min(i + SHORT_SUM, l->length); i < end; i++, x += l->step) {
             UNROLL for (int v = 0; v < vectors; v++) lost[v] += load_some(x + v * LANES, lanes);
         }
-        UNROLL for (int v = 0; v < vectors; v++) { /* what a total cannot take starts the next sum */
+        UNROLL for (int v = 0; v < vectors;
+                    v++) { /* what a total cannot take starts the next sum */
             vec total = totals[v] + lost[v], rest = lost[v] - (total - totals[v]);
             lost[v] = choose(total - total == 0, rest, splat(0)), totals[v] = total;
         }
@@ -39,9 +41,10 @@ KERNEL(reduce) {
         float *y = (float *)call->operands[0] + outer * l->inner;
         const float *x = (const float *)call->operands[1] + outer * l->outer_step;
         if (l->inner == 1 && l->step == 1) {
-            if (l->operation == NB_MAX) *y = row_peak(x, l->length, 1);
-            else if (l->operation == NB_MIN) *y = -row_peak(x, l->length, -1);
-            else *y = row_sum(x, l->length, 0, 0) / (l->operation == NB_MEAN ? (float)l->length : 1);
+            if (IS(l->operation, NB_MAX)) *y = row_peak(x, l->length, 1);
+            else if (IS(l->operation, NB_MIN)) *y = -row_peak(x, l->length, -1);
+            else
+                *y = row_sum(x, l->length, 0, 0) / (l->operation == NB_MEAN ? (float)l->length : 1);
         } else if (c + wide <= l->inner) {
             reduce_columns(y + c, x + c, l, LANES, COLUMN_VECTORS);
         } else {
@@ -55,7 +58,8 @@ static void softmax_of_row(float *y, const float *x, idx count) {
     for (idx c = 0; c < count; c += LANES)
         store_some(y + c, decay(at_most(load_some(x + c, count - c) - peak, splat(0))), count - c);
     float scale = 1 / row_sum(y, count, 0, 0);
-    for (idx c = 0; c < count; c += LANES) store_some(y + c, load_some(y + c, count - c) * scale, count - c);
+    for (idx c = 0; c < count; c += LANES)
+        store_some(y + c, load_some(y + c, count - c) * scale, count - c);
 }
 
 static void softmax_of_columns(float *y, const float *x, const nb_lines *l, idx lanes) {
@@ -67,7 +71,8 @@ static void softmax_of_columns(float *y, const float *x, const nb_lines *l, idx 
         total += weight;
     }
     vec scale = 1.0f / total;
-    for (idx i = 0; i < l->length; i++, y += l->inner) store_some(y, load_some(y, lanes) * scale, lanes);
+    for (idx i = 0; i < l->length; i++, y += l->inner)
+        store_some(y, load_some(y, lanes) * scale, lanes);
 }
 
 /* Operands: y, x. */

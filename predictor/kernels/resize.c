@@ -1,4 +1,5 @@
-/* Resizing an image by tables of taps: first between its rows, then along the row that this gives. */
+/* Resizing an image by tables of taps: first between its rows, then along the row that
+ * this gives. */
 #pragma once
 
 #include "vector.h"
@@ -20,19 +21,22 @@ static int is_inside(table t, idx size) {
 INLINE void blend(float *y, const float *x, idx step, idx count, table t, idx output) {
     const float *first = x + t.indices[output] * step;
     if (!t.weights) {
-        for (idx c = 0; c < count; c += LANES) store_some(y + c, load_some(first + c, count - c), count - c);
+        for (idx c = 0; c < count; c += LANES)
+            store_some(y + c, load_some(first + c, count - c), count - c);
     } else if (t.taps == 2) {
         const float *second = x + t.indices[t.outputs + output] * step;
         const vec a = splat(t.weights[output]), b = splat(t.weights[t.outputs + output]);
         for (idx c = 0; c < count; c += LANES) {
-            vec sum = mul_add(load_some(second + c, count - c), b, load_some(first + c, count - c) * a);
+            vec sum =
+                mul_add(load_some(second + c, count - c), b, load_some(first + c, count - c) * a);
             store_some(y + c, sum, count - c);
         }
     } else {
         for (idx c = 0; c < count; c += LANES) {
             vec sum = {0};
             for (idx tap = output; tap < t.taps * t.outputs; tap += t.outputs)
-                sum = mul_add(load_some(x + t.indices[tap] * step + c, count - c), splat(t.weights[tap]), sum);
+                sum = mul_add(load_some(x + t.indices[tap] * step + c, count - c),
+                              splat(t.weights[tap]), sum);
             store_some(y + c, sum, count - c);
         }
     }

@@ -16,7 +16,7 @@ static const double PATIENCE_SECONDS = 200e-6;
 static const double SLICE_SECONDS = 0.05;
 
 typedef struct {
-    _Atomic pid_t user; /* the process in which a run has the team; a fork's parent does not count */
+    _Atomic pid_t user; /* the process in which a run has the team; never a fork's parent */
     pid_t home;         /* the process in which the workers live */
     idx wanted, started;
     pthread_mutex_t lock;

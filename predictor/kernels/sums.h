@@ -31,7 +31,8 @@ INLINE float row_sum(const float *x, idx count, float centre, const int squared)
 HELPER float row_peak(const float *x, idx count, float sign) {
     vec peaks = splat(-INFINITY);
     for (idx c = 0; c < count; c += LANES)
-        peaks = choose(lanes_below(count - c), larger(peaks, load_some(x + c, count - c) * sign), peaks);
+        peaks = choose(lanes_below(count - c), larger(peaks, load_some(x + c, count - c) * sign),
+                       peaks);
     float peak = peaks[0];
     for (int lane = 1; lane < LANES; lane++)
         if (peaks[lane] > peak || peaks[lane] != peaks[lane]) peak = peaks[lane];

@@ -32,6 +32,13 @@
 #define LANES 4
 #endif
 
+/* A bit for each function and operation to compile. An exported model has only its own. */
+#ifndef NB_FUNCTIONS
+#define NB_FUNCTIONS (~0ull)
+#define NB_OPERATIONS (~0ull)
+#endif
+#define IS(operation, name) (NB_OPERATIONS >> name & 1 && (operation) == name)
+
 /* INLINE functions are templates: each caller's constant arguments make a version of its own. */
 #define INLINE static inline __attribute__((always_inline, unused))
 #define HELPER static inline __attribute__((unused))
@@ -39,7 +46,8 @@
 #define KERNEL(name) static __attribute__((unused)) void name##_kernel(const nb_call *call)
 
 /* Arrays of vectors stay in registers only if the loops over them are unrolled. Without "full",
- * Clang would unroll a template by some guess before it knows the count, and be three times slower. */
+ * Clang would unroll a template by some guess before it knows the count, and be three
+ * times slower. */
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
@@ -108,13 +116,24 @@ INLINE void store(float *p, vec v) { memcpy(p, &v, sizeof v); }
 #ifdef NB_AVX512
 enum { HAS_MASKS = 1 };
 INLINE __mmask16 first_lanes(idx count) { return (__mmask16)((1 << count) - 1); }
-INLINE vec load_masked(const float *p, idx count) { return _mm512_maskz_loadu_ps(first_lanes(count), p); }
-INLINE void store_masked(float *p, vec v, idx count) { _mm512_mask_storeu_ps(p, first_lanes(count), v); }
+INLINE vec load_masked(const float *p, idx count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), p);
+}
+INLINE void store_masked(float *p, vec v, idx count) {
+    _mm512_mask_storeu_ps(p, first_lanes(count), v);
+}
 #else
 enum { HAS_MASKS = 0 };
 INLINE vec load_masked(const float *p, idx count) { return (void)count, load(p); }
 INLINE void store_masked(float *p, vec v, idx count) { (void)count, store(p, v); }
 #endif
+
+OUTLINE vec load_few(const float *p, idx count) {
+    vec v = {0};
+    UNROLL for (int i = 0; i < LANES - 1; i++)
+        if (i < count) v[i] = p[i];
+    return v;
+}
 
 /* Reads no more than `count` floats; the other lanes are zero. */
 INLINE vec load_some(const float *p, idx count) {
@@ -124,10 +143,7 @@ INLINE vec load_some(const float *p, idx count) {
 #elif defined(NB_AVX2)
     return _mm256_maskload_ps(p, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
 #else
-    vec v = {0};
-    UNROLL for (int i = 0; i < LANES - 1; i++)
-        if (i < count) v[i] = p[i];
-    return v;
+    return load_few(p, count);
 #endif
 }
 

@@ -108,12 +108,13 @@ KERNEL(pack_winograd) {
             for (idx y = 0; y < f->height; y++)
                 for (idx x = 0; x < f->width; x++) {
                     idx tap = y * f->row_step + x * f->column_step + input * f->input_step;
-                    gather_panel(taps[y][x], weights + tap + output * f->output_step, f->output_step,
-                                 f->input_step, min(PANEL, f->outputs - output), inputs,
-                                 scale ? scale + output : NULL);
+                    gather_panel(taps[y][x], weights + tap + output * f->output_step,
+                                 f->output_step, f->input_step, min(PANEL, f->outputs - output),
+                                 inputs, scale ? scale + output : NULL);
                 }
             transform_filters(packed + output * f->inputs + input * width,
-                              whole_vectors(f->outputs) * f->inputs, taps, inputs * width, f, matrix);
+                              whole_vectors(f->outputs) * f->inputs, taps, inputs * width, f,
+                              matrix);
         }
 }
 
@@ -145,9 +146,11 @@ INLINE void transform_input(const nb_winograd *w, const float *x, position at, f
                 UNROLL for (int j = 0; j < points; j++)
                     line[j] = load(x + row + j * image.pixel_step);
             } else {
-                UNROLL for (int j = 0; j < points; j++)
-                    if (j >= columns.begin && j < columns.end)
-                        line[j] = load_some(x + (row + j * image.pixel_step), image.channels - c);
+                vec some[MAX_POINTS];
+                UNROLL for (int j = 0; j < points; j++) some[j] = splat(0);
+                for (idx j = columns.begin; j < columns.end; j++)
+                    some[j] = load_some(x + (row + j * image.pixel_step), image.channels - c);
+                UNROLL for (int j = 0; j < points; j++) line[j] = some[j];
             }
             input_transform(half[i], line, points);
         }
@@ -166,7 +169,8 @@ INLINE void transform_output(const nb_call *call, const float *in, position at, 
     const nb_conv conv = w->conv;
     const idx plane = w->y_plane;
     float *y = (float *)call->operands[0] + pixel_at(&conv.y, at.n, at.y, at.x);
-    const float *bias = call->operands[3], *residual = conv.residual_last ? NULL : call->operands[4];
+    const float *bias = call->operands[3],
+                *residual = conv.residual_last ? NULL : call->operands[4];
     const bounds range = bounds_of(&conv.activation);
     vec spread = {0}; /* becomes NaN if an input of the tile is not finite */
     idx rows = min(side, conv.y.height - at.y), columns = min(side, conv.y.width - at.x);
@@ -179,7 +183,9 @@ INLINE void transform_output(const nb_call *call, const float *in, position at, 
                 line[i] = load(in + (i * points + j) * plane + c);
             output_transform(half[j], line, points, side);
         }
-        spread += (half[0][0] + half[0][side - 1] + half[points - 1][0] + half[points - 1][side - 1]) * 0.0f;
+        spread +=
+            (half[0][0] + half[0][side - 1] + half[points - 1][0] + half[points - 1][side - 1]) *
+            0.0f;
         vec offset = bias ? load_some(bias + c, count) : splat(0);
         for (idx i = 0; i < rows; i++) {
             UNROLL for (int j = 0; j < points; j++) line[j] = half[j][i];
@@ -197,10 +203,12 @@ INLINE void transform_output(const nb_call *call, const float *in, position at, 
     }
     if (sum_lanes(spread) != 0) *call->failed = 1;
 
-    const epilogue e = {&conv.activation, call->operands[5], conv.residual_last ? call->operands[4] : NULL};
+    const epilogue e = {&conv.activation, call->operands[5],
+                        conv.residual_last ? call->operands[4] : NULL};
     for (idx i = 0; has_more(&e) && i < rows; i++)
-        finish_rows(&e, y + i * conv.y.row_step, conv.y.pixel_step, pixel_at(&conv.residual, at.n, at.y + i, at.x),
-                    conv.residual.pixel_step, columns, outputs);
+        finish_rows(&e, y + i * conv.y.row_step, conv.y.pixel_step,
+                    pixel_at(&conv.residual, at.n, at.y + i, at.x), conv.residual.pixel_step,
+                    columns, outputs);
 }
 
 /* At each point: the block's transformed tiles times that point's weights. */

@@ -11,6 +11,7 @@ from exporter.shrinking.forms import Int8Weight
 from netdef import extras
 from netdef.arguments import make_operator
 from netdef.tensors import Int8Tensor
+from predictor.plan import bottlenecks
 from tests.support.nets import assert_close, model_of, normal, op
 from tests.support.standalone import (
     attempt,
@@ -31,6 +32,16 @@ def exported(model, folder, inputs, *flags, **options):
     expected = netbrew.Predictor(model, backend="reference").run(inputs)
     assert_close(through_demo(folder, inputs.values()), expected)
     return folder
+
+
+def test_layers_that_run_as_one_keep_their_own_activations(tmp_path, monkeypatch):
+    monkeypatch.setattr(bottlenecks, "CACHED", 0)
+    ops = [op("Conv", "x e", "y", kernel=1), op("Tanh", "y", "y")]
+    ops += [op("Conv", "y d", "y", kernel=3, group=16), op("Swish", "y", "y")]
+    ops += [op("Conv", "y p", "y", kernel=1), op("Sigmoid", "y", "y")]
+    weights = {"e": normal(16, 4, 1, 1), "d": normal(16, 1, 3, 3), "p": normal(4, 16, 1, 1)}
+    exported(model_of(ops, weights), tmp_path, {"x": normal(1, 4, 7, 7)})
+    assert (tmp_path / "src" / "kernels" / "bottleneck.c").exists()
 
 
 FLOATS, BYTES = normal(2, 3), np.arange(6, dtype=np.uint8).reshape(2, 3) * 50

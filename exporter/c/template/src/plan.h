@@ -1,6 +1,7 @@
 /* The model: the header of its weights file, and its calls of kernels. */
 
 enum { ALIGNMENT = @alignment@ };
+enum { PACKING_OPERANDS = @packing_operands@ };
 enum { @kernels@KERNELS };
 
 static const header expected = {
@@ -22,4 +23,9 @@ static const planned_call packing[] = {
 static const planned_call running[] = {
 @running@
     {.parts = 0},
+};
+
+/* A line for each of those calls. */
+static const operand operands[] = {
+@operands@
 };

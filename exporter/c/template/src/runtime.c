@@ -15,7 +15,6 @@ _Static_assert(MODEL_WEIGHTS_BYTES <= PTRDIFF_MAX && MODEL_PACKED_BYTES <= PTRDI
 
 /* The blocks of memory that operands lie in. */
 enum {
-    ABSENT,
     WEIGHTS,
     PACKED,
     ARENA,
@@ -26,12 +25,17 @@ enum {
 
 /* It has no pointer in it, which would have to be written when the program is loaded. */
 typedef struct {
-    uint8_t kernel, refuses; /* whether the run stops if the kernel fails */
-    uint16_t parts;          /* a list ends with no parts */
-    uint32_t parameters;     /* bytes from the start of `parameters` */
-    uint16_t blocks[NB_MAX_OPERANDS];
-    uint32_t offsets[NB_MAX_OPERANDS];
+    uint8_t kernel;
+    unsigned refuses : 1;  /* whether the run stops if the kernel fails */
+    unsigned operands : 7; /* how many it takes from their list */
+    uint16_t parts;        /* a list ends with no parts */
+    uint32_t parameters;   /* bytes from the start of `parameters` */
 } planned_call;
+
+typedef struct {
+    uint16_t position, block;
+    uint32_t offset;
+} operand;
 
 /* How a weights file starts. */
 typedef struct {
@@ -77,15 +81,17 @@ static void run_part(void *argument, int part) {
     j->kernel(&call);
 }
 
-static model_status run_calls(job *j, const planned_call *call, const model_threads *threads) {
+static model_status run_calls(job *j, const planned_call *call, const operand *next,
+                              const model_threads *threads) {
     int most = threads && threads->count > 1 ? threads->count : 1;
     for (; call->parts; call++) {
         volatile int failed = 0;
         int parts = call->parts < most ? call->parts : most;
         j->kernel = j->kernels[call->kernel];
-        j->call = (nb_call){(const char *)&parameters + call->parameters, {NULL}, 0, parts, &failed};
-        for (int i = 0; i < NB_MAX_OPERANDS; i++)
-            if (call->blocks[i] != ABSENT) j->call.operands[i] = j->blocks[call->blocks[i]] + call->offsets[i];
+        j->call =
+            (nb_call){(const char *)&parameters + call->parameters, {NULL}, 0, parts, &failed};
+        for (int i = 0; i < call->operands; i++, next++)
+            j->call.operands[next->position] = j->blocks[next->block] + next->offset;
         if (parts > 1) threads->run(threads->context, run_part, j, parts);
         else run_part(j, 0);
         if (failed && call->refuses) return MODEL_BAD_INPUT;
@@ -137,7 +143,7 @@ model_status model_init(void *packed, const void *weights, size_t weights_bytes,
     stamp done = {.level = best_level()};
     job j = {.blocks = {[WEIGHTS] = (char *)weights, [PACKED] = aligned(packed)}};
     choose_kernels(&j, done.level);
-    run_calls(&j, packing, threads);
+    run_calls(&j, packing, operands, threads);
     memcpy(done.identity, expected.identity, sizeof done.identity);
     memcpy(aligned(packed), &done, sizeof done);
     return MODEL_OK;
@@ -154,7 +160,7 @@ model_status model_run(const void *packed, void *arena, const void *const inputs
     for (int i = 0; i < MODEL_INPUT_COUNT; i++) j.blocks[INPUT + i] = (char *)inputs[i];
     for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) j.blocks[OUTPUT + i] = outputs[i];
     choose_kernels(&j, done.level);
-    return run_calls(&j, running, threads);
+    return run_calls(&j, running, operands + PACKING_OPERANDS, threads);
 }
 
 const char *model_explain(model_status status) {

@@ -131,3 +131,14 @@ def test_without_winograd_a_huge_input_spoils_only_its_own_windows(backend):
         y[..., 20:23, 20:23] = expected[..., 20:23, 20:23]
         errors[winograd] = np.abs(y - expected).max()
     assert errors[False] < 1e-4 < errors[True] < 1e9 * 1e-4
+
+
+@pytest.mark.parametrize("side", [3, 5])
+def test_winograds_error_is_what_the_docs_say(backend, side):
+    weight = normal(64, 64, side, side)
+    model = model_of([op("Conv", "x w", kernel=side)], {"w": weight})
+    noise = normal(1, 64, 40, 40, seed=1)
+    for x in noise, np.where(noise[:, :1] > 1.5, -1e9, noise), np.sign(noise[:, [0] * 64]) * 1.37:
+        [y], [exact] = (Predictor(model, backend=b).run([x]) for b in (backend, "reference"))
+        errors = np.abs(y - exact).max(axis=(0, 2, 3))
+        assert (errors < 1e-6 * np.abs(x).max() * np.abs(weight).sum(axis=(1, 2, 3))).all()

@@ -16,12 +16,14 @@ import predictor.predictor
 from exporter import split
 from exporter.baking import bake
 from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
+from exporter.for_caffe2 import net_for_caffe2
 from interpreter.workspace import HasProto
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
 from netdef.files import PathLike, read_unreplaced
 from netdef.formats.folders import is_onnx, onnx_in
 from netdef.formats.nets import NetSource
+from netdef.formats.pair import write_pair
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor
 from predictor.signature import signature_of
@@ -45,10 +47,13 @@ class Model(netdef.model.Model):
         return super().load(source, second)
 
     def save(self, folder: PathLike) -> None:
-        """Write init_net.pb and predict_net.pb. A failure leaves what was there."""
+        """Write init_net.pb and predict_net.pb. A failure leaves what was there.
+
+        Operators that Caffe2 never had are written in its own. If one cannot be, this warns.
+        """
         if is_onnx(Path(folder)):
             raise InputError(f"{folder} would be a folder of Caffe2's files: use export_onnx")
-        super().save(folder)
+        write_pair(Path(folder), self.init, net_for_caffe2(self))
 
     @property
     def labels(self) -> list[str] | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from netdef import extras, soundness
+from netdef import extras, originals, soundness
 from netdef.errors import FormatError, listing
 from netdef.files import PathLike, head_of, snapshot
 from netdef.formats import foreign
@@ -47,6 +47,7 @@ class Model:
         stored = not isinstance(predict_net, NetDef | InitNet)
         soundness.check_pair(self.init, predict, stored, unused)
         self.predict_net: NetDef = predict.to_proto()
+        originals.restore(self.predict_net)
         if init_path and init_path.is_file() and self.missing_weights():
             foreign.check_download(head_of(init_path), str(init_path))
         path = init_path or predict_path

@@ -45,6 +45,7 @@ def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype
     return {
         **stored,
         **{n: d.dtype for n, d in demands.items() if d.dtype is not ANY_INTEGER or n not in exact},
+        **{name: dtype for name, dtype in stored.items() if dtype == np.float64},
         **{name: w.dtype for name, w in weights.items() if isinstance(w, np.ndarray)},
     }
 

@@ -68,6 +68,9 @@ class Names:
         self._taken = set(taken)
         self._clashes: Counter[str] = Counter()
 
+    def give(self, value: Typed, name: str) -> None:
+        self._given[value] = name
+
     def of(self, value: Typed, default: str) -> str:
         if value not in self._given:
             name = stem = value.name or default

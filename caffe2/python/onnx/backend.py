@@ -8,6 +8,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from caffe2.python.onnx.workspace import Workspace
+from exporter.for_caffe2 import net_for_caffe2
 from exporter.onnx.importing.running import Runner
 from exporter.onnx.importing.single import model_of_node
 from exporter.onnx.importing.translate import Translation
@@ -100,8 +101,8 @@ class Caffe2Backend(Backend):
         cls, model: onnx.ModelProto, device: str = "CPU", opset_version: int | None = None
     ) -> tuple[NetDef, NetDef]:
         """The init net and the predict net. The opset is the one that the model states."""
-        init, predict_net = write_nets(Translation(model), "the ONNX model")
-        return init.to_proto(), predict_net
+        translated = Model(*write_nets(Translation(model), "the ONNX model"))
+        return translated.init_net, net_for_caffe2(translated)
 
 
 def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:

@@ -13,20 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from exporter.for_caffe2 import TYPES
 from exporter.onnx.types import Dim, Dims, NeedsShape, Typed, Unsupported
 from interpreter.executor import Environment, Step
 from interpreter.registry import ANY_TYPE, operators
 from netdef.arguments import make_operator
 from netdef.errors import OperatorError
-from netdef.extras import PREFIX
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 _COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 _MAKE_SEQUENCES = ("SequenceConstruct", "SplitToSequence")
 _serials = count()
-TYPES = f"{PREFIX}types"
-"""An argument of the operators that Caffe2 cannot run as they are: their inputs' types, as JSON."""
 
 
 class NeedsValues(NeedsShape):

@@ -21,7 +21,7 @@ class NetWriter:
             op = net.op.add(type=call.op.type, arg=call.op.arg)
             if call.op.HasField("device_option"):
                 op.device_option.CopyFrom(call.op.device_option)
-            op.input.extend(map(self._read, call.inputs))
+            op.input.extend(map(self.read, call.inputs))
             op.output.extend(self.names.of(value, op.type) for value in call.outputs)
             for name, body in call.bodies.items():
                 inner = op.arg.add(name=name).n
@@ -37,9 +37,9 @@ class NetWriter:
         self.write(body.calls(), net)
         for value, result in zip(body.outputs, results, strict=True):
             copy = "SequenceCopy" if value.is_sequence else "Copy"
-            net.op.add(type=copy, input=[self._read(value)], output=[result])
+            net.op.add(type=copy, input=[self.read(value)], output=[result])
 
-    def _read(self, value: Value) -> str:
+    def read(self, value: Value) -> str:
         name = self.names.of(value, "constant")
         if (array := value.default if value.array is None else value.array) is not None:
             self.weights[name] = array

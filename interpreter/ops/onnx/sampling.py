@@ -47,11 +47,13 @@ def GridSample(
     mode: Literal["linear", "nearest", "cubic"] = "linear",
     padding_mode: Padding = "zeros",
     align_corners: bool = False,
+    in_pixels: bool = False,
 ) -> Tensor:
-    """Sample images at points whose coordinates, the last axis first, run from -1 to 1."""
+    """Sample images at points, the last axis first, whose coordinates are pixels or -1 to 1."""
     shape, axes = _sampled_shape(x, grid).shape, []
     for size, points in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         at = (points + 1) / 2 * (size - 1) if align_corners else ((points + 1) * size - 1) / 2
+        at = points if in_pixels else at
         if mode != "cubic":
             at = _folded_in(at, size, padding_mode, align_corners)
         if mode == "nearest":

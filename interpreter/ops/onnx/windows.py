@@ -123,7 +123,9 @@ def SumPool(
     """The sum, or the mean, of the elements under each window."""
     sweeps = sliding.over(x.shape[2:], kernel_shape)
     pixels = _padded(x, sweeps, 0, 0)
-    counted = _padded(np.ones_like(x[:1, :1]), sweeps, count_include_pad, 0)
+    # What a last step overhangs does not count, except that in ONNX's own tests of dilation it does.
+    overhang = count_include_pad and any(sweep.dilation > 1 for sweep in sweeps)
+    counted = _padded(np.ones_like(x[:1, :1]), sweeps, count_include_pad, overhang)
     sums, counts = (sum(each[tap] for tap in _taps(sweeps)) for each in (pixels, counted))
     return np.asarray(sums / counts if average else sums, x.dtype)
 

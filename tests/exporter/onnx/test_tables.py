@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
+from exporter.onnx.importing.inlining import DEFINED_BY_ONNX
 
 from exporter.onnx.exporting.table import exports
-from exporter.onnx.importing.inlining import DEFINED_BY_ONNX
 from exporter.onnx.importing.table import imports
 
 PAGE = Path(__file__).parents[3] / "docs" / "onnx.md"

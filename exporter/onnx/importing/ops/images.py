@@ -92,3 +92,8 @@ def _sizes(x: Value) -> list[Value]:
 
 def _batch_of(x: Value, *sizes: Value) -> Value:
     return reshape(x, concat([integers([0]), *sizes], 0))
+
+
+@imports
+def ImageDecoder(encoded: Value, *, pixel_format: str = "RGB") -> Value:
+    return call("ImageDecoder", cast(encoded, np.uint8), pixel_format=pixel_format)

@@ -64,9 +64,10 @@ def DeformConv(
         firsts = integers(places * (dilations[i] if dilations else 1) - (pads[i] if pads else 0))
         steps = arange(result[i]) * (strides[i] if strides else 1)
         centres = cast(along(firsts, 1, 2 + rank) + along(steps, 2 + i, 2 + rank), x.dtype)
-        at = (2 * (centres + take(offsets, 2, i)) + 1) / cast(image[i], x.dtype) - 1
+        at = centres + take(offsets, 2, i)
         coordinates.append(arranged(at, groups, -1, *result[1:], 1))
-    samples = GridSample(arranged(x, groups, -1, *image), concat(coordinates[::-1], rank + 1))
+    grid = concat(coordinates[::-1], rank + 1)
+    samples = call("GridSample", arranged(x, groups, -1, *image), grid, in_pixels=1)
     samples = arranged(samples, groups, -1, taps, *result)
     samples = samples * arranged(mask, groups, 1, taps, *result) if mask else samples
     filters = reshape(weight, [0, -1, *[1] * rank])

@@ -53,12 +53,17 @@ def ConstantOfShape(shape: Value, *, value: Tensor | None = None) -> Value:
     return shaped(call("ConstantFill", shape, gives=number.dtype, **arguments), as_dims(shape))
 
 
-@imports
-def Range(start: Value, limit: Value, delta: Value) -> Value:
+@imports_unchecked
+def Range(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    """As in ONNX Runtime, a vector of one will do for a number."""
+    wide = np.promote_types(start.dtype, np.int32) if start.dtype.kind == "i" else start.dtype
+    bounds = [cast(x if x.shape == () else reshape(x, []), wide) for x in (start, limit, delta)]
     if delta.array is not None and delta.item() > 0:
-        return shaped(call("Range", start, limit, delta), (None,))
-    sign = unary("Sign", delta)  # counting down, Caffe2 can leave the last integer out
-    return shaped(call("Range", start * sign, limit * sign, delta * sign) * sign, (None,))
+        y = call("Range", *bounds)
+    else:
+        sign = unary("Sign", bounds[2])  # counting down, Caffe2 can leave the last integer out
+        y = call("Range", *(bound * sign for bound in bounds)) * sign
+    return cast(shaped(y, (None,)), start.dtype)
 
 
 @imports_unchecked

@@ -1,0 +1,1 @@
+"""Forms, by family. `../table.py` says how to write one."""

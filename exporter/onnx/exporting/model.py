@@ -7,9 +7,11 @@ from onnx import helper
 
 from exporter.onnx.exporting.graph import IR_VERSION, OPSET, Graph, Quantised, Value, node
 from exporter.onnx.exporting.inputs import BATCH, blobs_taken_as, declared_shape, implied_shapes
-from exporter.onnx.exporting.table import Blobs
+from exporter.onnx.exporting.table import Blobs, exports
 from exporter.onnx.exporting.translate import Translation, as_constant, named, read
 from exporter.onnx.exporting.writing import Document, GraphWriter
+from exporter.onnx.forms.lowering import lowered
+from exporter.onnx.forms.table import forms
 from exporter.onnx.metadata import store_extras
 from exporter.onnx.tables import Refusals
 from exporter.onnx.types import Dims, NeedsShape, Unsupported
@@ -17,7 +19,7 @@ from netdef import extras
 from netdef.dataflow import free_blobs, operators_for
 from netdef.errors import InputError, listing
 from netdef.model import Model
-from netdef.proto import NetDef
+from netdef.proto import NetDef, OperatorDef
 from predictor.signature import Signature, main_outputs, signature_of
 
 _IM_INFO: Dims = (BATCH, 3)
@@ -37,7 +39,8 @@ def convert(
         blobs[value.name] = value
         if value.shape is None:
             translation.refusals.add("Input", value.name, NeedsShape("its shape is not known"))
-    translation.add(operators_for(net.op, signature.outputs), blobs)
+    spelled, _ = lowered(net, signature.weights, _has_only_a_form)
+    translation.add(operators_for(spelled.op, signature.outputs), blobs)
     graph.outputs = _outputs(signature.outputs, blobs, translation.refusals)
     translation.refusals.check("the model cannot be written as ONNX", _ADVICE)
 
@@ -53,6 +56,10 @@ def convert(
         extras.set_json(carried, "by_products", by_products)
     store_extras(carried, outline)
     return Document(outline, writer.initialisers)
+
+
+def _has_only_a_form(op: OperatorDef) -> bool:
+    return op.type in forms.entries and op.type not in exports.entries
 
 
 def _inputs(

@@ -14,6 +14,7 @@ import numpy as np
 from exporter.onnx.exporting.graph import Quantised, Value
 from exporter.onnx.tables import Table, cached_signature, require
 from interpreter.executor import Step
+from interpreter.registry import names_of, traits_of
 from netdef.proto import NetDef
 from netdef.tensors import Int8Tensor
 
@@ -36,9 +37,16 @@ class Context:
         return len(self.step.outputs)
 
 
+def translation_for(kind: str) -> Callable[..., Any] | None:
+    """An operator's own, or that of one that is the same function under another name."""
+    twins = [kind, *names_of(traits_of(kind).function)]
+    return next((exports.entries[name] for name in twins if name in exports.entries), None)
+
+
 def apply(context: Context, inputs: Sequence[Any]) -> list[Value | Quantised]:
     step = context.step
-    translation = exports.entries[step.op.type]
+    translation = translation_for(step.op.type)
+    assert translation
     named = cached_signature(translation).parameters
     for keyword in step.operator.schema.keywords:
         if keyword.name not in named and keyword.name in step.arguments:

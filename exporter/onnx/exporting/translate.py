@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from exporter.onnx.exporting.graph import Quantised, Value, constant
-from exporter.onnx.exporting.table import Blobs, Context, apply, exports
+from exporter.onnx.exporting.table import Blobs, Context, apply, translation_for
 from exporter.onnx.tables import FAILURES, Refusals
 from exporter.onnx.types import Unsupported
 from interpreter.executor import Environment, Step
@@ -48,7 +48,7 @@ class Translation:
         if not step.operator.effect and all(array is not None for array in arrays):
             with np.errstate(all="ignore"):
                 results = [as_constant(blob) for blob in step.compute(arrays, Environment())]
-        elif op.type in exports.entries:
+        elif translation_for(op.type):
             results = apply(Context(step, blobs, self._add_net), inputs)
         else:
             raise Unsupported("it has no translation to ONNX")

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from exporter.onnx.exporting.arrays import (
-    arange,
     cast,
     concat,
     cut,
     expand,
     reshape,
+    scalar,
     size,
     squeeze,
+    take,
     unsqueeze,
 )
-from exporter.onnx.exporting.graph import Graph, Node, Value, node, nodes
+from exporter.onnx.exporting.graph import Graph, Node, Value, constant, node, nodes
 from exporter.onnx.exporting.table import Context, exports
 from exporter.onnx.tables import require
 from interpreter.executor import Program
@@ -67,8 +68,51 @@ def _leaving(value: Value) -> Value:
 
 
 @exports
+def ONNXWhile(
+    trips: Value,
+    condition: Value,
+    *inputs: Value,
+    context: Context,
+    body: Program,
+    has_trip_count: bool,
+    has_cond: bool,
+    num_loop_carried_deps: int,
+) -> list[Value]:
+    initial = inputs if num_loop_carried_deps < 0 else inputs[:num_loop_carried_deps]
+    net, carried = body.net, [_either(x, x, "") for x in initial]
+    while True:  # until what is carried comes out as it went in
+        graph, number, going = Graph(), Value(np.dtype(np.int64), ()), Value(np.dtype(np.bool_), ())
+        graph.inputs = [number, going, *carried]
+        given = dict(zip(net.external_input, [number, unsqueeze(going, 0), *carried], strict=False))
+        context.translate(net, blobs := ChainMap[str, Any](given, context.blobs))
+        results: list[Value] = [blobs[name] for name in net.external_output[1:]]
+        wider = [_either(x, y, "") for x, y in zip(carried, results, strict=False)]
+        if [x.shape for x in wider] == [x.shape for x in carried]:
+            break
+        carried = wider
+    again = blobs.get(net.external_output[0], going) if has_cond else going
+    rows = results[len(carried) :]
+    require(all(x.rank == 0 or x.size(0) for x in rows), "a row whose first size varies")
+    rows = [squeeze(x, 0) if x.dims[:1] == (1,) else x for x in rows]
+    graph.outputs = list(map(_leaving, [_truth(again), *results[: len(carried)], *rows]))
+    outputs = [*wider, *(Value(x.dtype, (None, *x.dims)) for x in rows)]
+    count = reshape(cast(trips, np.int64), []) if has_trip_count else None
+    Node(
+        "Loop",
+        [count, _truth(condition) if has_cond else constant(True), *initial],
+        {"body": graph},
+        outputs,
+    )
+    return outputs
+
+
+def _truth(condition: Value) -> Value:
+    return reshape(cast(condition, np.bool_), [])
+
+
+@exports
 def RecurrentNetwork(*inputs: Value, context: Context, recurrence: Recurrence) -> list[Value]:
-    """A Scan, whose body takes the states, the step's number, and a row of each sequence."""
+    """A Loop, which carries the states. OpenVINO does not take a Scan that reads weights."""
     steps, batch = size(inputs[0], 0), size(inputs[0], 1)
     firsts = {name: inputs[position] for name, position in recurrence.states.items()}
     require(
@@ -78,22 +122,21 @@ def RecurrentNetwork(*inputs: Value, context: Context, recurrence: Recurrence) -
     )
     firsts = {name: expand(x, [1, batch, size(x, -1)]) for name, x in firsts.items()}
     links = [link for link in recurrence.reads if link.outer not in firsts]
-    sequences = [cast(arange(steps), np.int32)]
-    sequences += [cut(context.blobs[k.outer], 0, k.offset, steps + k.offset) for k in links]
-
-    body = Graph()
+    body, number = Graph(), Value(np.dtype(np.int64), ())
     states = {name: Value(first.dtype, first.shape) for name, first in firsts.items()}
-    rows = [Value(x.dtype, x.dims[1:]) for x in sequences]
-    inner = [recurrence.timestep, *(link.inner for link in links)]
-    given = {name: unsqueeze(row, 0) for name, row in zip(inner, rows, strict=True)}
-    updated = _step(context, recurrence, states, given)
-    body.inputs = [*states.values(), *rows]
-    body.outputs = [*map(_leaving, updated), *(squeeze(state, 0) for state in updated)]
+    now = unsqueeze(number, 0)
+    given = {k.inner: take(context.blobs[k.outer], now + k.offset) for k in links}
+    updated = _step(
+        context, recurrence, states, {recurrence.timestep: cast(now, np.int32), **given}
+    )
+    body.inputs = [number, going := Value(np.dtype(np.bool_), ()), *states.values()]
+    body.outputs = [*map(_leaving, [going, *updated]), *(squeeze(state, 0) for state in updated)]
 
     lasts = [Value(x.dtype, x.shape) for x in firsts.values()]
     scans = [Value(x.dtype, (inputs[0].dims[0], *x.dims[1:])) for x in firsts.values()]
-    attributes = {"body": body, "num_scan_inputs": len(sequences)}
-    Node("Scan", [*firsts.values(), *sequences], attributes, [*lasts, *scans])
+    Node(
+        "Loop", [scalar(steps), constant(True), *firsts.values()], {"body": body}, [*lasts, *scans]
+    )
     histories = dict(zip(firsts, zip(firsts.values(), scans, lasts, strict=True), strict=True))
     aliases = [recurrence.results.get(name, (name, 0)) for name in context.step.outputs[:-1]]
     return [_rows_from(row, *histories[source]) for source, row in aliases]

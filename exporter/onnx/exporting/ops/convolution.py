@@ -67,7 +67,8 @@ def _slide(
     kind: str, x: Value, window: Window, kernel: Shape | None, *weights: Value, **attributes: Any
 ) -> Value:
     attributes |= _placed(x, window, kernel)
-    if attributes.get("count_include_pad") and "ceil_mode" in attributes:
+    rounds_up = window.legacy_pad is LegacyPad.CAFFE and not x.is_fixed(_IMAGE)
+    if attributes.get("count_include_pad") and rounds_up and max(attributes["strides"]) > 1:
         raise NeedsShape("its padding, which counts, depends on the size of the image")
     pads = attributes["pads"] or ()
     if min(pads, default=0) < 0:  # legacy_pad=SAME crops where the stride skips pixels
@@ -90,7 +91,9 @@ def _placed(x: Value, window: Window, kernel: Shape | None) -> dict[str, Any]:
     if window.legacy_pad is LegacyPad.SAME and overlaps and {*geometry.dilation} == {1}:
         return {**_attributes(geometry), "pads": None, "auto_pad": "SAME_UPPER"}
     if window.legacy_pad is LegacyPad.CAFFE and overlaps and kernel is None:
-        return {**_attributes(replace(geometry, after=geometry.before)), "ceil_mode": 1}
+        # Runtimes disagree about ceil_mode. These pads round up at any size.
+        axes = zip(geometry.before, geometry.kernel, geometry.stride, strict=True)
+        return _attributes(replace(geometry, after=tuple(min(p + s, k) - 1 for p, k, s in axes)))
     raise NeedsShape("its padding depends on the size of the image")
 
 

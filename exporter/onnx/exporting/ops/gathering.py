@@ -27,7 +27,12 @@ from interpreter.axes import axis_index
 
 @exports.named("Gather", "BatchGather")
 def Gather(
-    data: Value, indices: Value, *, axis: int = 1, match_outer: bool, wrap_indices: bool = True
+    data: Value,
+    indices: Value,
+    *,
+    axis: int = 1,
+    match_outer: bool,
+    wrap_indices: bool | None = True,
 ) -> Value:
     """ONNX always lets a negative index count from the end."""
     if not match_outer:

@@ -9,6 +9,7 @@ from exporter.onnx.exporting.arrays import (
     cast,
     channels_first,
     concat,
+    full,
     in_order,
     product,
     reshape,
@@ -22,6 +23,7 @@ from exporter.onnx.exporting.arrays import (
 )
 from exporter.onnx.exporting.graph import Value, constant, node
 from exporter.onnx.exporting.table import Context, exports
+from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 from interpreter.ops.fills import Extent
 from interpreter.ops.reshaping import IDENTITIES
@@ -188,3 +190,26 @@ def NumpyTile(x: Value, repeats: Value) -> Value:
     y = node("Tile", x, cast(repeats, np.int64))
     y.shape = y.shape or (None,) * x.rank
     return y
+
+
+@exports
+def CopyOnDeviceLike(x: Value, like: Value) -> Value:
+    return x
+
+
+@exports
+def GaussianFill(like: Value | None = None, *, extent: Extent, mean: float, std: float) -> Value:
+    return node("RandomNormalLike", _zeros(like, extent), mean=mean, scale=std)
+
+
+@exports
+def UniformFill(
+    like: Value | None = None, *bounds: Value, extent: Extent, min: float, max: float
+) -> Value:
+    require(not bounds and min <= max, "a range that is empty, or is an input,")
+    return node("RandomUniformLike", _zeros(like, extent), low=min, high=max)
+
+
+def _zeros(like: Value | None, extent: Extent) -> Value:
+    zero = constant(0, np.float32)
+    return _shaped_by(like, extent, "Expand", zero) if like else full(extent.of(None), 0)

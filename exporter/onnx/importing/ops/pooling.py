@@ -13,10 +13,8 @@ from exporter.onnx.importing.ops.images import Pad
 from exporter.onnx.importing.table import imports
 from exporter.onnx.tables import require
 from exporter.onnx.types import Unsupported
-from interpreter.window import LegacyPad
 
 Sizes = Sequence[int]
-_IMAGE = slice(2, None)
 
 
 @imports
@@ -33,16 +31,13 @@ def MaxPool(x: Value, *, outputs: int, **attributes: Any) -> list[Value]:
 def AveragePool(x: Value, *, count_include_pad: int = 0, **attributes: Any) -> Value:
     with suppress(Unsupported):
         window = _caffe2_window(x, **attributes)
-        if not attributes.get("ceil_mode"):
-            return call("AveragePool", x, count_include_pad=count_include_pad, **window)
         given = _caffe2_window(x, **{**attributes, "ceil_mode": 0})
-        if not count_include_pad or not any(given.get("pads", [1])):
-            return call("AveragePool", x, **window)
+        if window == given or not count_include_pad:
+            return call("AveragePool", x, count_include_pad=count_include_pad, **window)
         # These pads count towards the mean, and those that rounding up adds do not.
-        require("pads" in given, "padding that depends on the image")
-        extra = [all - own for all, own in zip(_ceiling_pads(x, given), given["pads"], strict=True)]
-        x = Pad(x, integers(given["pads"]), None, integers(range(2, x.rank)))
-        return call("AveragePool", x, **{**given, "pads": extra})
+        extra = [all - own for all, own in zip(window["pads"], given["pads"], strict=True)]
+        x = Pad(x, integers(given["pads"]), None, integers(range(2, 2 + len(extra) // 2)))
+        return call("AveragePool", x, **{**window, "pads": extra})
     return call("SumPool", x, average=1, count_include_pad=count_include_pad, **attributes)
 
 
@@ -110,26 +105,13 @@ def _caffe2_window(
     require(max(dilations, default=1) == 1, "pooling with dilation")
     window = window_for(x, kernel_shape, strides, (), pads, auto_pad)
     del window["dilations"]
-    return _rounded_up(x, window) if ceil_mode else window
+    if ceil_mode and not auto_pad.startswith("SAME"):
+        window["pads"] = _rounded_up(window["pads"], kernel_shape, window["strides"])
+    return window
 
 
-def _rounded_up(x: Value, window: dict[str, Any]) -> dict[str, Any]:
-    """The window with a last, partial step."""
-    if "pads" not in window:
-        return window
-    rank, pads = len(window["kernels"]), window["pads"]
-    overlaps = all(k >= s for k, s in zip(window["kernels"], window["strides"], strict=True))
-    if not x.is_fixed(_IMAGE) and overlaps and pads[:rank] == pads[rank:]:
-        return {**window, "legacy_pad": LegacyPad.CAFFE}
-    return {**window, "pads": _ceiling_pads(x, window)}
-
-
-def _ceiling_pads(x: Value, window: dict[str, Any]) -> list[int]:
-    rank, pads = len(window["kernels"]), list(window["pads"])
-    for axis, length in enumerate(x.fixed(_IMAGE)):
-        kernel, stride = window["kernels"][axis], window["strides"][axis]
-        before, after = pads[axis::rank]
-        last = -((kernel - length - before - after) // stride) * stride
-        if last < length + before:  # a window may not start in the padding
-            pads[rank + axis] = max(last + kernel - length - before, after)
-    return pads
+def _rounded_up(pads: Sizes, kernel: Sizes, strides: Sizes) -> list[int]:
+    """Pads that add any last, partial step at every size, unless it would start in the padding."""
+    rank = len(kernel)
+    axes = zip(pads[rank:], kernel, strides, strict=True)
+    return [*pads[:rank], *(max(min(pad + s, k) - 1, pad) for pad, k, s in axes)]

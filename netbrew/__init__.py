@@ -11,12 +11,20 @@ from netbrew import _hiding  # noqa: F401
 
 # isort: split
 from netbrew._naming import place_in as _place_in
-from netdef.errors import FormatError, InputError, LimitError, NetbrewError, OperatorError
+from netdef.errors import (
+    FallbackWarning,
+    FormatError,
+    InputError,
+    LimitError,
+    NetbrewError,
+    OperatorError,
+)
 from netdef.limits import limits
 from netdef.tensors import Tensor
 
 __all__ = [
     "BlobReference",
+    "FallbackWarning",
     "FormatError",
     "InflatableArg",
     "InputError",
@@ -46,6 +54,7 @@ __all__ = [
     "shrink",
 ]
 __version__ = "0.1.0"
+_place_in(__name__, (FallbackWarning,))
 _place_in(__name__, (FormatError, InputError, LimitError, NetbrewError, OperatorError))
 
 # The other names are imported on first use, so that a program waits only for the parts it needs.

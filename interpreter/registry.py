@@ -21,7 +21,7 @@ _USUAL_FAMILIES = (
     *("activations", "conv", "pool", "fills", "reshaping", "joining", "linear", "arithmetic"),
     *("channel_scaling", "normalization", "selection", "reductions", "images", "tiling"),
     *("patterns", "onnx.shapes", "onnx.slicing", "onnx.elementwise", "onnx.gathering"),
-    *("onnx.reductions", "control"),
+    *("onnx.reductions", "onnx.quantised", "control"),
 )
 
 

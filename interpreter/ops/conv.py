@@ -32,7 +32,7 @@ def conv_geometry(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group:
     return geometry
 
 
-def _conv_shape(
+def conv_shape(
     x: Tensor, w: Tensor, b: Tensor | None = None, *, window: Window, group: int, order: Order
 ) -> Tensor:
     x, w = _as_channels_first(x, w, order)
@@ -41,7 +41,7 @@ def _conv_shape(
 
 
 @operator(
-    "Conv", "Conv1D", "Conv2D", "Conv3D", shape=_conv_shape, layer="convolution", on_cudnn=True
+    "Conv", "Conv1D", "Conv2D", "Conv3D", shape=conv_shape, layer="convolution", on_cudnn=True
 )
 def Conv(
     x: FloatTensor,
@@ -82,7 +82,7 @@ def ConvGradient(
     return [in_order(dw, order), *([] if no_bias else [channel_sums(dy)]), in_order(dx, order)]
 
 
-@operator(shape=_conv_shape, layer="convolution")
+@operator(shape=conv_shape, layer="convolution")
 def ConvRelu(
     x: FloatTensor,
     w: FloatTensor,

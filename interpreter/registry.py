@@ -40,6 +40,8 @@ class Operator(NamedTuple):
     """What it is, if it has weights: a lookup's first input, or any other's later ones."""
     moves: bool = False
     """Whether it only moves its first input's elements. Then it keeps their type, and is free."""
+    unpacks: bool = False
+    """Whether it widens weights, so that the optimiser had better not run it beforehand."""
     keeps_type: Literal["first", "all"] | None = None
     """Which of its inputs have the type of its result."""
     terms: Callable[..., int] | None = None

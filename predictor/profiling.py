@@ -52,9 +52,7 @@ def layers_of(timings: Iterable[Timing]) -> list[Layer]:
 def flops(node: "Node", number: Callable[[int], int]) -> int:
     """The multiplications and additions of a node's products. `number` gives a size's value."""
     name = node.kind.name
-    if name == "Reference" and node.steps[0].op.type.startswith("Int8"):
-        name = node.steps[0].op.type.removeprefix("Int8").removesuffix("Relu")
-    if name not in ("Conv", "ConvTranspose", "Dense", "FC", "MatMul", "Attention"):
+    if name not in ("Conv", "ConvTranspose", "Dense", "MatMul", "Attention"):
         return 0
     y, x, other = ([*map(number, v.shape)] for v in (node.output, *node.inputs[:2]))
     if name == "Attention":

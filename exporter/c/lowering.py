@@ -25,7 +25,6 @@ from predictor.ir import kinds
 from predictor.ir.graph import Node, Value
 from predictor.passes.pipeline import optimise
 from predictor.plan.builder import Options
-from predictor.plan.int8 import LOWERINGS
 from predictor.plan.lower import lower
 from predictor.plan.steps import Host, Plan
 from predictor.signature import Signature, main_outputs, signature_of
@@ -127,7 +126,7 @@ def _without_kernels(signature: Signature) -> list[OperatorDef]:
             constants.update(op.output)
             continue
         constants.difference_update(op.output)
-        if not has_translation(Step(op)) and op.type not in LOWERINGS:
+        if not has_translation(Step(op)):
             lacking.append(op)
     return unknown + lacking
 

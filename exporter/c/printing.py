@@ -46,7 +46,7 @@ def ports(prefix: str, role: str, tensors: Sequence[tuple[str, Value]]) -> Itera
         own = f"{prefix}_{role}_{index}"
         facts = {"NAME": quoted(name), "SHAPE": initialiser(value.shape), "SIZE": f"{value.size}u"}
         if value.quantisation:
-            scale, zero_point = map(initialiser, value.quantisation)
+            scale, zero_point = map(initialiser, value.quantisation[:2])
             facts |= {"SCALE": scale, "ZERO_POINT": zero_point}
         yield from (f"#define {own.upper()}_{fact} {text}" for fact, text in facts.items())
         yield f"typedef {_TYPES.get(value.dtype.name, f'{value.dtype.name}_t')} {own}_type;"

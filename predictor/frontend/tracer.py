@@ -106,7 +106,7 @@ class Tracer:
         for value in inputs[step.operator.weights] if step.operator.layer != "lookup" else ():
             value.shape = tuple(map(fixed, value.shape))
         is_pure = is_built_in(step) and not step.operator.effect and len(read) == len(inputs)
-        if is_pure and (known := self._known_results(step, inputs)):
+        if is_pure and not step.operator.unpacks and (known := self._known_results(step, inputs)):
             self._assign(step, [self._known(step, blob) for blob in known])
             return
 

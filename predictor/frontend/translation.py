@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from interpreter.executor import Step
 from interpreter.symbolic.sizes import hint
@@ -22,7 +23,10 @@ Result: TypeAlias = Value | list[Value]
 Translation = TypeVar("Translation", bound=Callable[..., Result])
 
 MOST_AXES = 8
-_FAMILIES = "cells elementwise images layers moving onnx reductions stylizer".split()
+_FAMILIES = (
+    *("layers", "elementwise", "images", "moving", "reductions", "onnx"),
+    *("quantised", "int8", "cells", "stylizer"),
+)
 
 
 class NoKernel(Exception):
@@ -62,12 +66,15 @@ class Emitter(Writer):
             raise NoKernel(f"its input {setting.name!r} is not a constant")
         return list(elements.ravel().tolist())
 
-    def on_channels_last(self, kind: Kind, x: Value, *others: Value | None) -> Value:
+    def on_channels_last(
+        self, kind: Kind, x: Value, *others: Value | None, dtype: DTypeLike | None = None
+    ) -> Value:
         """Add a node that takes channels on the last axis, whatever the step's order."""
         if self.arguments.get("order") == "NHWC":
-            return self.node(kind, x, *others, shape=self.shape)
+            return self.node(kind, x, *others, shape=self.shape, dtype=dtype)
         there, back = (0, *range(2, x.rank), 1), (0, x.rank - 1, *range(1, x.rank - 1))
-        y = self.node(kind, self.transposed(x, there), *others, shape=permuted(self.shape, there))
+        image, shape = self.transposed(x, there), permuted(self.shape, there)
+        y = self.node(kind, image, *others, shape=shape, dtype=dtype)
         return self.transposed(y, back)
 
     def per_channel(self, values: Value, rank: int) -> Value:
@@ -80,18 +87,22 @@ class _Entry(NamedTuple):
     function: Callable[..., Result]
     types: Collection[np.dtype[Any]]
     takes_empty: bool
+    quantised: bool
 
 
 _TABLE: dict[str, _Entry] = {}
 
 
 def translates(
-    *names: str, types: Collection[np.dtype[Any]] = (FLOAT32,), takes_empty: bool = False
+    *names: str,
+    types: Collection[np.dtype[Any]] = (FLOAT32,),
+    takes_empty: bool = False,
+    quantised: bool = False,
 ) -> Callable[[Translation], Translation]:
-    """`types` are those that the first input may have. `takes_empty` is about any input."""
+    """`types` and `quantised` are about the first input, and `takes_empty` is about any."""
 
     def register(function: Translation) -> Translation:
-        _TABLE.update(dict.fromkeys(names, _Entry(function, types, takes_empty)))
+        _TABLE.update(dict.fromkeys(names, _Entry(function, types, takes_empty, quantised)))
         return function
 
     return register
@@ -103,8 +114,8 @@ def is_built_in(step: Step) -> bool:
 
 
 def has_translation(step: Step) -> bool:
-    if not _TABLE.keys() >= {"Conv", "Relu", step.op.type}:
-        for family in _FAMILIES:
+    for family in _FAMILIES:  # the usual ones first, and no more than it takes
+        if step.op.type not in _TABLE:
             import_module(f"predictor.frontend.ops.{family}")
     return step.op.type in _TABLE and is_built_in(step)
 
@@ -118,9 +129,12 @@ def translate(
 ) -> tuple[list[Value], list[Node]]:
     """The first outputs, and the nodes that make them. Raises NoKernel."""
     need(has_translation(step) and outputs, "it has no kernel")
-    function, types, takes_empty = _TABLE[step.op.type]
+    function, types, takes_empty, quantised = _TABLE[step.op.type]
     for x in inputs[:1]:
-        need(x.dtype in types and not x.quantisation, f"it has no kernel for {x.dtype}")
+        need(
+            x.dtype in types and bool(x.quantisation) == quantised,
+            f"it has no kernel for {x.dtype}",
+        )
     need(all(x.rank <= MOST_AXES for x in inputs + outputs), f"it has over {MOST_AXES} axes")
     for size in [] if takes_empty else [size for x in inputs for size in x.shape]:
         # A kernel does nothing if its output is empty, so it is enough that both are so together.

@@ -16,7 +16,7 @@ from predictor.ir.functions import BINARY, apply
 SIMPLE = (
     *(kinds.Unary, kinds.Binary, kinds.Affine, kinds.Where, kinds.Cast, kinds.Range, kinds.Sizes),
     *(kinds.Gather, kinds.Pad, kinds.Concat, kinds.Slice, kinds.Transpose, kinds.Reshape),
-    kinds.Expand,
+    *(kinds.Expand, kinds.Table),
 )
 
 
@@ -43,6 +43,8 @@ def evaluate(
             y = np.where(*operands)
         case kinds.Cast():
             y = x.astype(dtype)
+        case kinds.Table(levels):
+            y = np.frombuffer(levels, dtype).take(x.view(np.uint8))
         case kinds.Gather(axis, wraps):
             [indices] = others
             check_indices(indices, x.shape[axis], least=-x.shape[axis] if wraps else 0)

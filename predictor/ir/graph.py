@@ -18,14 +18,23 @@ if TYPE_CHECKING:
 
 FLOAT32, INT32, INT64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)
 UINT8, BOOL = np.dtype(np.uint8), np.dtype(np.bool_)
+BYTES = (UINT8, np.dtype(np.int8))
 INTEGERS = tuple(map(np.dtype, ("bool", "int8", "uint8", "int16", "uint16", "int32", "int64")))
 NUMBERS = (*INTEGERS, FLOAT32, np.dtype(np.float16), np.dtype(np.float64))
 """The types that a value can have. Any other blob stays in the run's environment."""
 
 
 class Quantisation(NamedTuple):
-    scale: float
-    zero_point: int
+    """Integers with this type stand for `scale * (integer - zero_point)`."""
+
+    scale: Any
+    zero_point: Any
+    axis: int | None = None
+    """Of a constant that has a tuple of each, with one for each place along this axis."""
+
+    def unsigned(self, dtype: np.dtype[Any]) -> "Quantisation":
+        """The same grid, once bytes of that type have become uint8."""
+        return self if dtype == UINT8 else self._replace(zero_point=self.zero_point + 128)
 
 
 @dataclass(eq=False, slots=True)
@@ -49,7 +58,7 @@ class Value:
 
     def as_blob(self, array: Tensor) -> Blob:
         """This value's array, as operators take it."""
-        return Int8Tensor(array, *self.quantisation) if self.quantisation else array
+        return Int8Tensor(array, *self.quantisation[:2]) if self.quantisation else array
 
 
 def constant(array: Tensor) -> Value:

@@ -2,6 +2,10 @@
 
 Values are float32 unless it says otherwise. An image has its channels last: [batch, ..., channels].
 A node whose output turns out to be empty does nothing.
+
+A quantised value is uint8, unless it is a constant. A node that moves elements keeps their type.
+`Linear`, `Pool`, and the `Binary`s add and mul may work on the numbers that such values stand for.
+Then a clamp is the only activation that a quantised result can have.
 """
 
 from dataclasses import dataclass, field
@@ -68,14 +72,22 @@ class LinearOperands(NamedTuple):
     """One number for each input channel of each image."""
     slopes: Value | None = None
     """In place of the activation: a PRelu, with one slope for each output channel."""
+    zero_point: Value | None = None
+    """One uint8, for a quantised x whose own is known only in the run."""
 
 
 @dataclass(eq=False, repr=False)
 class Linear(Activated):
-    """`LinearOperands`."""
+    """`LinearOperands`. x and a constant weight may be quantised.
+
+    The output may then be int32, which is the bare sums. Or it may be quantised too: the only other
+    operand is then a constant int32 bias, in steps of the sums.
+    """
 
     residual_last: bool = field(default=False, kw_only=True)
     """Whether the residual is added after the activation instead."""
+    as_qnnpack: bool = field(default=False, kw_only=True)
+    """Whether a quantised result is worked out in fixed point, which rounds twice."""
 
 
 @dataclass(eq=False, repr=False)
@@ -157,6 +169,23 @@ class Cast(Kind):
     """From any type to the output's, as C does it."""
 
 
+@dataclass(eq=False, repr=False)
+class Quantize(Kind):
+    """x; then, if the output's type does not say them, one scale and one uint8 zero point."""
+
+
+@dataclass(eq=False, repr=False)
+class Dequantize(Kind):
+    """A quantised x."""
+
+
+@dataclass(eq=False, repr=False)
+class Table(Kind):
+    """Bytes of any type. Each becomes the one of these 256 that its bits number."""
+
+    levels: bytes
+
+
 # ---- Along axes ----
 
 
@@ -168,6 +197,8 @@ class Pool(Kind):
     geometry: Geometry
     count_padding: bool = False
     """Whether a mean divides by the kernel's size, and not by the number of pixels under it."""
+    as_qnnpack: bool = False
+    """Whether the halves of a quantised mean go away from zero."""
 
 
 @dataclass(eq=False, repr=False)

@@ -44,8 +44,6 @@ class _Printer:
         kernels = ", ".join(dict.fromkeys(self._kernels.get(node, ())))
         if not isinstance(node.kind, kinds.Reference):
             call = " ".join([f"{node.kind.name}({operands})", *self._settings(node.kind)])
-        elif kernels:
-            call = f"{node.kind.step.op.type}({operands})"
         else:
             call = f"Reference({operands}) because {node.kind.reason}"
         origin = "+".join(step.op.type for step in node.steps)
@@ -63,7 +61,10 @@ class _Printer:
         return f"{value.constant.ravel()[0]:g}" if value.constant.size == 1 else self._type(value)
 
     def _type(self, value: Value) -> str:
-        grid = " at {:g} from {}".format(*value.quantisation) if value.quantisation else ""
+        grid = ""
+        if value.quantisation:
+            scale, zero_point, axis = value.quantisation
+            grid = f" at {scale:g} from {zero_point}" if axis is None else f" by axis {axis}"
         return f"{value.dtype}{self._sizes(value.shape)}{grid}"
 
     def _sizes(self, sizes: Iterable[int]) -> str:
@@ -88,7 +89,7 @@ class _Printer:
                     given = f"({value.a:g}, {value.b:g})" if value.a or value.b else ""
                     yield f"then {value.name}{given}" if field.name == "activation" else given
             elif (
-                not isinstance(value, Graph)
+                not isinstance(value, Graph | bytes)
                 and str(value) not in kind.name.split("_")
                 and (field.default is MISSING or value != field.default)
             ):

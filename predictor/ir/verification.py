@@ -8,7 +8,7 @@ import numpy as np
 from interpreter.symbolic.sizes import Size, hint
 from predictor.ir import kinds
 from predictor.ir.functions import BINARY, COMPARISONS, UNARY
-from predictor.ir.graph import BOOL, FLOAT32, INT64, NUMBERS, Graph, Node, Value
+from predictor.ir.graph import BOOL, FLOAT32, INT64, NUMBERS, UINT8, Graph, Node, Value
 from predictor.ir.printing import printed
 
 
@@ -68,8 +68,14 @@ def _expectations(node: Node) -> Iterator[object]:
     if not node.outputs or kind.regions or isinstance(kind, kinds.Reference):
         return
     y, dtype, x = _shape(node.output), node.output.dtype, next(iter(shapes), ())
+    grid, is_quantised = node.output.quantisation, any(x.quantisation for x in node.inputs[:1])
     if isinstance(kind, kinds.Activated) and kind.activation != kinds.IDENTITY:
-        yield dtype == FLOAT32 and kind.activation.name in UNARY
+        yield kind.activation.name in (["clamp"] if grid else UNARY if dtype == FLOAT32 else [])
+    yield not grid or (dtype == UINT8 and grid.axis is None)
+    if isinstance(kind, kinds.Reshape | kinds.Transpose | kinds.Slice | kinds.Gather):
+        yield grid == node.inputs[0].quantisation
+    if isinstance(kind, kinds.Quantize | kinds.Dequantize | kinds.Table):
+        yield x == y and is_quantised >= isinstance(kind, kinds.Dequantize)
     if isinstance(
         kind, kinds.Unary | kinds.Binary | kinds.Affine | kinds.Where | kinds.Cast | kinds.Expand
     ):
@@ -83,13 +89,13 @@ def _expectations(node: Node) -> Iterator[object]:
         | kinds.LayerNorm
         | kinds.GroupNorm,
     ):
-        yield {dtype, *types} == {FLOAT32}
+        yield {dtype, *types} == {FLOAT32} or (is_quantised and isinstance(kind, kinds.Linear))
     if isinstance(kind, kinds.Softmax | kinds.LayerNorm | kinds.GroupNorm | kinds.LRN):
         yield x == y and all(shape == y[-1:] for shape in shapes[1:])
 
     match kind:
         case kinds.Linear():
-            _, weight, scale, bias, residual, _, slopes = kinds.LinearOperands(*node.operands)  # type: ignore[arg-type]
+            _, weight, scale, bias, residual, _, slopes, _ = kinds.LinearOperands(*node.operands)  # type: ignore[arg-type]
             groups, filters = getattr(kind, "group", 1), _shape(weight)
             channels = (filters[1] * groups, filters[0])[
                 :: -1 if isinstance(kind, kinds.ConvTranspose) else 1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -16,9 +16,11 @@ from netdef.tensors import Shape, Tensor
 from predictor.ir import kinds
 from predictor.ir.evaluation import SIMPLE, evaluate
 from predictor.ir.functions import COMPARISONS
-from predictor.ir.graph import BOOL, INT64, Node, Value, constant
+from predictor.ir.graph import BOOL, INT64, Node, Quantisation, Value, constant
 from predictor.ir.kinds import Function, Kind
 from predictor.ir.sharing import shared
+
+_SAME_BYTES = np.arange(256, dtype=np.uint8)
 
 
 def permuted(items: Sequence[int], axes: Sequence[int]) -> Shape:
@@ -39,13 +41,15 @@ class Writer:
         *operands: Value | None,
         shape: Sequence[int] | None = None,
         dtype: DTypeLike | None = None,
+        grid: Quantisation | None = None,
     ) -> Value:
         """A new node's output: by default like its first operand, and if possible a constant."""
         like = operands[0] if operands else None
         if shape is None or dtype is None:
             assert like
-            shape, dtype = like.shape if shape is None else shape, dtype or like.dtype
-        output = Value(tuple(map(simplified, shape)), np.dtype(dtype), name=self.name)
+            shape = like.shape if shape is None else shape
+            dtype, grid = (like.dtype, like.quantisation) if dtype is None else (dtype, grid)
+        output = Value(tuple(map(simplified, shape)), np.dtype(dtype), None, grid, self.name)
         arrays = [value and value.constant for value in operands]
         if all(array is not None for array in arrays):
             output.constant = _folded(kind, output, arrays)
@@ -83,6 +87,23 @@ class Writer:
 
     def cast(self, x: Value, dtype: DTypeLike) -> Value:
         return x if x.dtype == dtype else self.node(kinds.Cast(), x, dtype=dtype)
+
+    def looked_up(
+        self, x: Value, table: Tensor, dtype: DTypeLike, grid: Quantisation | None = None
+    ) -> Value:
+        levels = table.tobytes()
+        if levels == _SAME_BYTES.tobytes() and x.dtype == dtype:
+            if x.quantisation == grid:
+                return x
+            if x.constant is not None:
+                return replace(x, quantisation=grid)
+        return self.node(kinds.Table(levels), x, dtype=dtype, grid=grid)
+
+    def retyped(self, x: Value, dtype: DTypeLike, grid: Quantisation | None = None) -> Value:
+        """The same bytes with another type. From signed to unsigned, they rise by 128."""
+        return self.looked_up(
+            x, _SAME_BYTES if x.dtype == dtype else _SAME_BYTES ^ 128, dtype, grid
+        )
 
     # Moving elements
 
@@ -123,6 +144,8 @@ def _scalar(number: float, sign: float, dtype: np.dtype[Any]) -> Tensor:
 
 def _folded(kind: Kind, output: Value, arrays: list[Any]) -> Tensor | None:
     fields = [field if isinstance(field, tuple) else [field] for field in vars(kind).values()]
+    if output.quantisation and isinstance(kind, kinds.Binary):
+        return None
     if not isinstance(kind, SIMPLE) or any(map(is_symbolic, [output.shape, *fields])):
         return None
     try:

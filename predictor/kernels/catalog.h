@@ -39,12 +39,28 @@ ENTRY(compare, nb_map)
 ENTRY(gather, nb_gather)
 ENTRY(bags, nb_bags)
 
-#include "int8.c"
+#include "int8_conv.c"
 ENTRY(pack_int8_conv, nb_filter)
 ENTRY(int8_conv, nb_int8_conv)
-ENTRY(pack_int8_depthwise, nb_filter)
-ENTRY(int8_depthwise, nb_int8_conv)
-ENTRY(int8_sum, nb_int8_sum)
+
+#include "int8_depthwise.c"
+ENTRY(int8_depthwise_3_1, nb_int8_conv)
+ENTRY(int8_depthwise_3_2, nb_int8_conv)
+ENTRY(int8_depthwise_5_1, nb_int8_conv)
+ENTRY(int8_depthwise_5_2, nb_int8_conv)
+ENTRY(int8_depthwise_7_1, nb_int8_conv)
+ENTRY(int8_depthwise_7_2, nb_int8_conv)
+
+#include "int8_elementwise.c"
+ENTRY(quantize, nb_int8_map)
+ENTRY(dequantize, nb_int8_map)
+ENTRY(look_up, nb_int8_map)
+ENTRY(int8_add, nb_int8_map)
+ENTRY(int8_mul, nb_int8_map)
+
+#include "int8_pool.c"
+ENTRY(int8_max_pool, nb_int8_pool)
+ENTRY(int8_mean_pool, nb_int8_pool)
 
 #include "integers.c"
 ENTRY(convert, nb_map)

@@ -8,15 +8,19 @@ extern const nb_entry NB_PUBLIC(baseline)[];
 extern const nb_entry NB_PUBLIC(avx2)[], NB_PUBLIC(avx512)[];
 #endif
 
-const nb_entry *NB_PUBLIC(variant)(int rank, const char **name) {
-    int level = -rank;
+static const nb_entry *table_of(int level) {
 #ifdef NB_X86_VARIANTS
-    level += x86_level();
-    if (level > 0) {
-        *name = level == 2 ? "avx512" : "avx2";
-        return level == 2 ? NB_PUBLIC(avx512) : NB_PUBLIC(avx2);
-    }
+    if (level > 0) return level == 2 ? NB_PUBLIC(avx512) : NB_PUBLIC(avx2);
 #endif
-    *name = "baseline";
-    return level == 0 ? NB_PUBLIC(baseline) : NULL;
+    return (void)level, NB_PUBLIC(baseline);
+}
+
+const nb_entry *NB_PUBLIC(variant)(int rank, const char **name, int *has_dot) {
+    static const char names[][2][12] = {
+        {"baseline", "sdot"}, {"avx2", "avx_vnni"}, {"avx512", "avx512_vnni"}};
+    const nb_processor processor = this_processor();
+    for (int level = processor.level; level >= 0; level--)
+        for (*has_dot = processor.dots >> level & 1; *has_dot >= 0; --*has_dot)
+            if (rank-- == 0) return *name = names[level][*has_dot], table_of(level);
+    return NULL;
 }

@@ -20,6 +20,7 @@ enum { NB_MAX_OPERANDS = 10, NB_MAX_RANK = 8, NB_STACK_RANK = 3 };
 
 /* Packed weights and scratch memory are sized by these, and so suit every variant. */
 enum { NB_WIDEST_VECTOR = 16, NB_WIDEST_PANEL = 64, NB_STRIP = 6, NB_KEY_BLOCK = 96 };
+enum { NB_INT8_BLOCK = 96 };
 
 /* One part of a step. Parts write different elements, so they may run at once and in any order. */
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     void *operands[NB_MAX_OPERANDS]; /* the result comes first; an absent one is NULL */
     idx part, parts;
     volatile int *failed; /* set by a kernel that meets data it cannot take, such as a bad index */
+    int has_dot;          /* whether the processor has the variant's instruction in dot.h */
 } nb_call;
 
 typedef void nb_kernel(const nb_call *call);
@@ -38,7 +40,7 @@ typedef struct {
 } nb_entry;
 
 /* The variants that this processor runs, from the fastest (rank 0) on; NULL after the last. */
-const nb_entry *NB_PUBLIC(variant)(int rank, const char **name);
+const nb_entry *NB_PUBLIC(variant)(int rank, const char **name, int *has_dot);
 
 /* ---- Parts of parameters ---- */
 
@@ -98,10 +100,10 @@ typedef struct {
     idx y[NB_MAX_RANK], a[NB_MAX_RANK], b[NB_MAX_RANK], c[NB_MAX_RANK];
 } nb_loop;
 
-/* How integer sums become bytes: times multiplier / 2^(31 + shift), plus zero_point,
- * in low..255. */
+/* The levels of a quantised result. Steps from its zero point that are worked out in fixed point
+ * are times multiplier / 2^(31 + shift). */
 typedef struct {
-    idx multiplier, shift, zero_point, low;
+    idx multiplier, shift, zero_point, low, high;
 } nb_requantize;
 
 /* ---- Parameters ---- */
@@ -111,7 +113,6 @@ typedef struct {
     idx groups, outputs, height, width, inputs;
     idx group_step, output_step, row_step, column_step, input_step;
     idx points;     /* Winograd only: the side of a transformed tile */
-    idx zero_point; /* int8 only */
 } nb_filter;
 
 typedef struct {
@@ -217,15 +218,27 @@ typedef struct {
 } nb_range;
 
 typedef struct {
-    nb_image y, x;
-    nb_window window;
-    idx groups, x_zero_point, scratch_step;
+    nb_conv conv;
     nb_requantize requantize;
+    idx type; /* of the result */
+    idx x_zero_point, largest_weight;
+    idx has_shifts;   /* whether some weights' zero point is not their centre */
+    idx is_pointwise; /* whether each window is one pixel of the image */
+    idx block, pitch; /* how many pixels are gathered at a time, and the step between them */
 } nb_int8_conv;
 
 typedef struct {
-    idx size, a_multiplier, b_multiplier, offset;
-    nb_requantize requantize; /* its multiplier is not used */
-} nb_int8_sum;
+    nb_loop loop;
+    nb_requantize requantize;
+    idx a_zero_point, b_zero_point, a_multiplier, b_multiplier;
+    float scale;
+} nb_int8_map;
+
+typedef struct {
+    nb_pool pool;
+    nb_requantize requantize;
+    idx x_zero_point, halves_away;
+    float x_scale, y_scale;
+} nb_int8_pool;
 
 #endif

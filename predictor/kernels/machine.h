@@ -51,6 +51,7 @@ typedef struct {
 
 typedef struct {
     const nb_entry *variant;
+    idx has_dot;
     const nb_instruction *instructions;
     const nb_invocation *invocations;
     const nb_patch *patches;
@@ -81,7 +82,7 @@ static inline int nb_invoke(const nb_machine *m, idx number, nb_dispatch *dispat
     const nb_invocation *i = &m->invocations[number];
     _Alignas(idx) char parameters[NB_MAX_PARAMETER_BYTES];
     volatile int failed = 0;
-    nb_call call = {parameters, {NULL}, 0, m->registers[i->parts], &failed};
+    nb_call call = {parameters, {NULL}, 0, m->registers[i->parts], &failed, (int)m->has_dot};
     if (call.parts <= 0) return NB_DONE;
 
     memcpy(parameters, m->parameters + i->parameters, i->bytes);

@@ -7,7 +7,7 @@ import numpy as np
 from interpreter.symbolic.sizes import same, surely
 from predictor.ir import kinds
 from predictor.ir.functions import UNARY
-from predictor.ir.graph import Node, Value
+from predictor.ir.graph import FLOAT32, Node, Value
 from predictor.ir.kinds import IDENTITY, Linear, LinearOperands
 from predictor.passes.patterns import constant, op, value
 from predictor.passes.rewriting import Rewriter, Rules
@@ -26,11 +26,12 @@ def _operands(layer: Node) -> LinearOperands:
 def _is_plain(node: Node) -> bool:
     """Whether its result is still a linear function of its product."""
     has_slopes = isinstance(node.kind, Linear) and _operands(node).slopes
-    return getattr(node.kind, "activation", None) == IDENTITY and not has_slopes
+    is_float = node.output.dtype == FLOAT32
+    return getattr(node.kind, "activation", None) == IDENTITY and is_float and not has_slopes
 
 
 def _per_channel(w: Rewriter, values: Value, node: Node) -> Value | None:
-    """A constant as a vector with one number for each of a node's output channels."""
+    """Values as a vector with one number for each of a node's output channels."""
     *pixels, channels = node.output.shape or (1,)
     fits = same(values.shape[:-1], [1] * len(pixels)) and isinstance(channels, int)
     if not fits or not same(node.output.shape, w.root.output.shape):
@@ -76,12 +77,24 @@ def _affine(w: Rewriter, layer: Node, scale: Value | None, bias: Value | None) -
         own_bias = own_bias and w.binary("mul", own_bias, scale)
     if bias:
         own_bias = w.binary("add", own_bias, bias) if own_bias else bias
-    for vector in filter(None, (own_scale, own_bias)):
+    for vector in filter(None, (scale and own_scale, own_bias)):
         # A sum of infinite products is NaN, where the product of the sum is not.
         if vector.constant is None or not np.isfinite(vector.constant).all():
             return None
     operands[at : at + 2] = own_scale, own_bias
     return w.like(layer, *operands)
+
+
+@fuse.on(op(_LINEAR, name="layer") * value("scale"))
+def _scale_of_sums(w: Rewriter, layer: Node, scale: Value) -> Value | None:
+    """An integer layer scales its sums anyway, so the scale need not be known beforehand."""
+    given = _operands(layer)
+    if not (given.x.quantisation and _is_plain(layer) and _is_plain(w.root)):
+        return None
+    if given.scale or given.bias or given.residual or scale is layer.output:
+        return None
+    vector = _per_channel(w, scale, layer)
+    return vector and w.like(layer, *given._replace(scale=vector))
 
 
 # ---- Residuals and activations ----

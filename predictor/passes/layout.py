@@ -16,6 +16,7 @@ from predictor.ir.graph import Graph, Node, Value
 from predictor.ir.writer import Writer, permuted
 
 _ELEMENTWISE = (kinds.Unary, kinds.Binary, kinds.Affine, kinds.Where, kinds.Cast)
+_CONVERSIONS = (kinds.Quantize, kinds.Dequantize, kinds.Table)
 
 
 class _Transposed(NamedTuple):
@@ -72,10 +73,9 @@ def settle_layout(graph: Graph) -> Graph:
                     x and (turned(x, back, w) if x in data else as_it_was(x, w))
                     for x in node.operands
                 ]
-                shape = permuted(node.output.shape, back)
-                moved = _Transposed(
-                    w.node(other, *operands, shape=shape, dtype=node.output.dtype), axes
-                )
+                y, shape = node.output, permuted(node.output.shape, back)
+                base = w.node(other, *operands, shape=shape, dtype=y.dtype, grid=y.quantisation)
+                moved = _Transposed(base, axes)
             else:
                 moved = None
             if moved:
@@ -121,7 +121,7 @@ def _for_base(kind: kinds.Kind, axes: Shape) -> kinds.Kind | None:
             return replace(kind, starts=permuted(starts, _inverse(axes)))
         case kinds.Pad(before):
             return replace(kind, before=permuted(before, _inverse(axes)))
-    return kind if isinstance(kind, (*_ELEMENTWISE, kinds.Expand)) else None
+    return kind if isinstance(kind, (*_ELEMENTWISE, *_CONVERSIONS, kinds.Expand)) else None
 
 
 def _reshaped(w: Writer, x: _Transposed, shape: Shape) -> _Transposed | None:

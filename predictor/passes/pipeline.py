@@ -1,5 +1,6 @@
 """The passes, in their order. Each is a function from a graph to a graph."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,7 @@ PASSES = (
     recognise_norms,
     fuse,
 )
+_CONVERSIONS = (kinds.Quantize, kinds.Dequantize, kinds.Table)
 VERIFIES = False
 """Whether the graph is checked after each pass, as it is in the tests."""
 
@@ -43,13 +45,21 @@ def optimise(graph: Graph) -> Graph:
             case kinds.Loop(body):
                 node.kind = replace(node.kind, body=_in_region(body))
     with np.errstate(all="ignore"):
-        for transform in PASSES:
+        for transform in _passes_for(graph):
             graph = remove_dead(transform(graph))
             if VERIFIES:
                 from predictor.ir.verification import verify
 
                 verify(graph, after=transform.__name__)
     return graph
+
+
+def _passes_for(graph: Graph) -> Sequence[Callable[[Graph], Graph]]:
+    if not any(isinstance(node.kind, _CONVERSIONS) for node in graph.nodes):
+        return PASSES
+    from predictor.passes.quantised import gather_conversions, use_integers, widen_the_rest
+
+    return gather_conversions, *PASSES, use_integers, widen_the_rest
 
 
 def _in_region(graph: Graph) -> Graph:

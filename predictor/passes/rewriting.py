@@ -25,7 +25,8 @@ class Rewriter(Writer):
     def like(self, node: Node, *operands: Value | None, **changes: Any) -> Value:
         """A node in the root's place, of another node's kind, with some of its fields changed."""
         kind, y = replace(node.kind, **changes), self.root.output
-        return self.node(kind, *operands or node.operands, shape=y.shape, dtype=y.dtype)
+        given = operands or node.operands
+        return self.node(kind, *given, shape=y.shape, dtype=y.dtype, grid=y.quantisation)
 
 
 class Rules:

@@ -1,6 +1,7 @@
 """Convolutions: which kernel suits a shape, and how the weights are packed for it."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +35,8 @@ class Layer(NamedTuple):
     slopes: View | None = None
     activation: Function = IDENTITY
     residual_last: bool = False
+    kernel: "Callable[[Builder, View, View, Layer, Sweep], None] | None" = None
+    """What adds its steps, if its operands are not floats."""
 
     def filter(self) -> Parameters:
         sizes = "groups outputs height width inputs"
@@ -101,14 +104,14 @@ def _convolve_video(b: Builder, y: View, x: View, layer: Layer, g: Geometry) -> 
 
 def convolve(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
     layer.check(y, x, sweep)
-    floats = y, x, layer.weight, layer.residual, layer.gate
+    floats = layer.residual, layer.gate, *(() if layer.kernel else (y, x, layer.weight))
     require(all(view.dtype == FLOAT32 for view in floats if view), "an operand is not float32")
     x = elementwise.with_adjacent_channels(b, x)
     if layer.residual:
         residual = elementwise.with_adjacent_channels(b, layer.residual.broadcast(y.shape))
         layer = layer._replace(residual=residual)
-    if is_depthwise(layer.weight):
-        _depthwise(b, y, x, layer, sweep)
+    if layer.kernel or is_depthwise(layer.weight):
+        (layer.kernel or _depthwise)(b, y, x, layer, sweep)
         return
 
     groups, outputs, *taps = layer.weight.shape
@@ -125,7 +128,7 @@ def convolve(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
     best()
 
 
-def _parameters(y: View, x: View, layer: Layer, sweep: Sweep) -> Parameters:
+def conv_parameters(y: View, x: View, layer: Layer, sweep: Sweep) -> Parameters:
     return {
         "y": image_parameters(y),
         "x": image_parameters(x),
@@ -142,7 +145,7 @@ def _direct(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
     size = groups * round_up(outputs, WIDEST_VECTOR) * math.prod(taps)
     packed = b.pack("pack_conv", layer.filter(), size, layer.weight, layer.scale)
     parts = b.parts(y.size * math.prod(taps) // MACS_PER_CYCLE)
-    parameters, scratch, gate = _parameters(y, x, layer, sweep), None, layer.gate
+    parameters, scratch, gate = conv_parameters(y, x, layer, sweep), None, layer.gate
     if gate:
         require(groups == 1 and same(sweep.kernel + sweep.before, (1, 1, 0, 0)), "a gate's window")
         gate = elementwise.as_rows(b, gate).broadcast((x.shape[0], x.shape[3]))
@@ -174,7 +177,7 @@ def _depthwise(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None
     parts = b.parts(y.size * math.prod(sweep.kernel) // 8)
     b.emit(
         kernel,
-        _parameters(y, x, layer, sweep),
+        conv_parameters(y, x, layer, sweep),
         [y, x, packed, layer.bias, None, layer.slopes],
         parts,
     )
@@ -210,7 +213,7 @@ def _winograd(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep, points: 
     x_plane, y_plane = (block * pitch // 32 * 32 + 16 for pitch in (x_pitch, y_pitch))
     scratch = b.temporary([parts, points**2, x_plane + y_plane])
     parameters = {
-        "conv": _parameters(y, x, layer, sweep),
+        "conv": conv_parameters(y, x, layer, sweep),
         "points": points,
         "block": block,
         "x_pitch": x_pitch,

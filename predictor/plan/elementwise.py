@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -21,14 +22,18 @@ RUN = 64
 """How many pixels of few channels are taken as one row."""
 
 
-def loop_over(y: View, inputs: Sequence[View], turns: bool) -> Parameters:
+def loop_over(
+    y: View, inputs: Sequence[View], order: Literal["as they are", "long first", "turned"]
+) -> Parameters:
     """An nb_loop over y, and inputs that broadcast to it."""
     views = [y, *(view.broadcast(y.shape) for view in inputs)]
     axes = merge_axes(y.shape, [view.strides for view in views])[::-1] or [(1, (1,) * len(views))]
     require(len(axes) <= constant("max_rank"), "a loop has too many axes")
     # A copy turns blocks over, if the axis along which it reads is next to the one it writes.
     adjacent = [i for i, (_, steps) in enumerate(axes) if surely(steps[-1] == 1)]
-    if turns and adjacent and adjacent[0]:
+    if order == "as they are":
+        pass
+    elif order == "turned" and adjacent and adjacent[0]:
         axes.insert(1, axes.pop(adjacent[0]))
     elif len(axes) > 1 and surely(axes[0][0] < SHORT_RUN) and hint(axes[0][0]) < hint(axes[1][0]):
         axes[:2] = axes[1], axes[0]  # each run has a price, so a long strided one is cheaper
@@ -43,7 +48,8 @@ def loop_over(y: View, inputs: Sequence[View], turns: bool) -> Parameters:
 def _emit(
     b: Builder, kernel: str, y: View, /, *inputs: View, cost: int = 1, **more: object
 ) -> None:
-    parameters = {"loop": loop_over(y, inputs, kernel == "copy" and y.dtype.itemsize == 4), **more}
+    turns = kernel == "copy" and y.dtype.itemsize == 4
+    parameters = {"loop": loop_over(y, inputs, "turned" if turns else "long first"), **more}
     b.emit(kernel, parameters, [y, *inputs], b.parts(y.size * cost // 4))
 
 
@@ -128,6 +134,13 @@ def reshape(b: Builder, x: View, shape: Sequence[int]) -> View:
 
 def with_adjacent_channels(b: Builder, x: View) -> View:
     return x if x.has_adjacent_channels else compact(b, x)
+
+
+def along_rows(b: Builder, x: View, y: View) -> View:
+    """x, with its elements adjacent or all the same along y's last axis of more than one."""
+    steps = zip(y.shape, x.broadcast(y.shape).strides, strict=True)
+    *_, step = 0, *(step for size, step in steps if not surely(size == 1))
+    return x if surely(step == 0) or surely(step == 1) else compact(b, x)
 
 
 def as_rows(b: Builder, x: View) -> View:

@@ -1,180 +1,208 @@
-"""Quantised operators. The graph leaves them as the net has them, which is NHWC already."""
+"""Steps on quantised values."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from interpreter.executor import Step
-from interpreter.ops.int8.grid import Grid
-from interpreter.symbolic.sizes import round_up
-from predictor.frontend.ops.layers import is_dense_transposed
-from predictor.frontend.translation import is_built_in
-from predictor.ir.graph import UINT8, Quantisation, Value
-from predictor.plan import elementwise, transposed
+from interpreter.symbolic.sizes import minimum, round_up, same, surely
+from netdef.tensors import Tensor
+from predictor.ir import kinds, quantised
+from predictor.ir.graph import FLOAT32, INT32, UINT8, Quantisation, Value
+from predictor.ir.quantised import grid_of
+from predictor.ir.sharing import shared
+from predictor.plan import convolution, elementwise, windows
 from predictor.plan.builder import Builder
-from predictor.plan.convolution import STRIP, WIDEST_VECTOR, Layer, is_depthwise, split_groups
+from predictor.plan.catalog import constant
+from predictor.plan.convolution import STRIP, WIDEST_VECTOR, Layer
 from predictor.plan.steps import Parameters
 from predictor.plan.views import View, require
-from predictor.plan.windows import Sweep, image_parameters
+from predictor.plan.windows import Sweep
 
-LARGEST_SUM = 2**31 - 1
-
-
-class _Product:
-    """What the convolutions that make up one operator have in common."""
-
-    def __init__(self, b: Builder, arguments: dict[str, Any], relu: bool = False) -> None:
-        self.b, self.grid, self.relu = b, arguments["grid"], relu
-        x, w, *bias = b.node.inputs
-        self.x, self.weight = b.view(x), b.view(w)
-        self.bias = bias[0].constant if bias else np.zeros(b.node.output.shape[-1], np.int32)
-        self.x_grid, self.weight_grid = _grid_of(x), _grid_of(w)
-
-    def is_possible(self) -> bool:
-        """Whether the weights are known, and QNNPACK's 32-bit arithmetic holds."""
-        if self.weight.buffer.constant is None or self.bias is None or len(self.weight.shape) > 4:
-            return False
-        terms = self.weight.size // self.bias.size
-        largest = terms * 255**2 + int(np.abs(self.bias, dtype=np.int64).max())
-        return largest <= LARGEST_SUM and 2**-32 <= self.ratio < 1
-
-    @property
-    def ratio(self) -> float:
-        return _ratio(self.grid, self.x_grid.scale, self.weight_grid.scale)
-
-    def convolve(self, y: View, x: View, weight: View, sweep: Sweep) -> None:
-        b, x = self.b, elementwise.with_adjacent_channels(self.b, x)
-        assert self.bias is not None
-        f = Layer(weight, bias=elementwise.with_adjacent_channels(b, b.constant(self.bias.ravel())))
-        f.check(y, x, sweep)
-        require(y.dtype == x.dtype == weight.dtype == UINT8, "an operand is not uint8")
-        groups, outputs, height, width, inputs = weight.shape
-        pairs = math.ceil(height * width * inputs / 2)
-        parts = b.parts(y.size * (pairs // 16 + 1))
-        mantissa, exponent = math.frexp(self.ratio)
-        parameters: Parameters = {
-            "y": image_parameters(y),
-            "x": image_parameters(x),
-            "window": sweep.parameters(),
-            "groups": groups,
-            "x_zero_point": self.x_grid.zero_point,
-            "scratch_step": round_up(STRIP * pairs, 16),
-            "requantize": _requantize(self.grid, self.relu, -exponent, round(mantissa * 2**31)),
-        }
-        packing = {**f.filter(), "zero_point": self.weight_grid.zero_point}
-        if is_depthwise(weight):
-            packed = b.pack("pack_int8_depthwise", packing, weight.size, weight)
-            b.emit("int8_depthwise", parameters, [y, x, packed, f.bias], parts)
-        else:
-            size = groups * round_up(outputs, 2 * WIDEST_VECTOR) * pairs
-            packed = b.pack("pack_int8_conv", packing, size, weight)
-            scratch = b.temporary([parts, round_up(STRIP * pairs, 16)], np.int32)
-            b.emit("int8_conv", parameters, [y, x, packed, f.bias, scratch], parts)
+_LINE = 4 * WIDEST_VECTOR  # bytes
+_GATHERED = 1 << 18  # bytes of windows that stay in the level 2 cache
+_MACS_PER_CYCLE = 48
 
 
-def _conv(b: Builder, arguments: dict[str, Any], relu: bool = False) -> bool:
-    layer = _Product(b, arguments, relu)
-    if len(layer.x.shape) != 4 or not layer.is_possible():
-        return False
-    sweep = Sweep.of(arguments["window"].on(layer.x.shape[1:3], layer.weight.shape[1:3]))
-    if not sweep.is_modest:
-        return False
-    layer.convolve(b.result(), layer.x, split_groups(layer.weight, arguments["group"]), sweep)
-    return True
+def _levels(b: Builder, shift: int = 0, multiplier: int = 0) -> Parameters:
+    """The nb_requantize of the node's result."""
+    grid = grid_of(b.node.output)
+    low, high = quantised.level_range(b.node.kind, grid)
+    fixed_point = {"multiplier": multiplier, "shift": shift}
+    return {**fixed_point, "zero_point": grid.zero_point, "low": low, "high": high}
 
 
-def _conv_transpose(b: Builder, arguments: dict[str, Any]) -> bool:
-    layer = _Product(b, arguments)
-    if len(layer.x.shape) != 4 or not layer.is_possible():
-        return False
-    x, kernel = layer.x, layer.weight.shape[1:3]
-    geometry = arguments["window"].transposed_on(x.shape[1:3], kernel, arguments["adj"].sizes)
-    if not (is_dense_transposed(geometry) and Sweep.of(geometry).is_modest):
-        return False
-    weight = split_groups(layer.weight, arguments["group"]).transposed(0, 4, 2, 3, 1)
-    for y, taps, sweep in transposed.split(b.result(), weight, geometry):
-        layer.convolve(y, x, taps, sweep)
-    return True
+# ---- Products ----
 
 
-def _fully_connected(b: Builder, arguments: dict[str, Any]) -> bool:
-    layer = _Product(b, arguments)
-    if not layer.is_possible():
-        return False
-    rows, outputs = b.node.output.shape
-    inputs = layer.weight.size // outputs
-    x = elementwise.reshape(b, layer.x, (1, 1, rows, inputs))
-    weight = layer.weight.reshaped(1, outputs, 1, 1, inputs)
-    layer.convolve(b.result().reshaped(1, 1, rows, outputs), x, weight, Sweep())
-    return True
+@dataclass(frozen=True)
+class _Centring:
+    """For each output: its weights' zero point, and what they lose to fit a signed byte."""
+
+    zero_points: Tensor
+    centres: Tensor
+    largest: int
 
 
-def _sum(b: Builder, arguments: dict[str, Any], relu: bool = False) -> bool:
-    grid, grids = arguments["grid"], list(map(_grid_of, b.node.inputs))
-    ratios = [_ratio(grid, own.scale) for own in grids]
-    shift = 22 - math.frexp(max(ratios))[1]
-    if len(ratios) != 2 or not all(ratios) or not 0 <= shift <= 31:
-        return False
-    first, second = (round(ratio * 2**shift) for ratio in ratios)
-    y, xs = b.dense_result(), [b.view(value) for value in b.node.inputs]
-    for view in y, *xs:
-        require(
-            view.shape == y.shape and view.is_dense and view.dtype == UINT8, "not adjacent bytes"
-        )
-    parameters: Parameters = {
-        "size": y.size,
-        "a_multiplier": first,
-        "b_multiplier": second,
-        "offset": -(first * grids[0].zero_point + second * grids[1].zero_point),
-        "requantize": _requantize(grid, relu, shift),
+def _centring(weight: Tensor, grid: Quantisation, outputs: int) -> _Centring:
+    zero_points = np.broadcast_to(np.array(grid.zero_point, INT32), outputs).copy()
+    for centres in zero_points, np.full(outputs, 128 if weight.dtype == UINT8 else 0, INT32):
+        low, high = int(weight.min()) - centres.max(), int(weight.max()) - centres.min()
+        if low >= -128 and high <= 127:
+            break
+    return _Centring(zero_points, centres, int(max(-low, high)))
+
+
+def layer_of(b: Builder, kind: kinds.Linear, given: kinds.LinearOperands, layer: Layer) -> Layer:
+    """The same layer, with the kernels for quantised operands."""
+    y, weight = b.node.output, given.weight
+    grids, outputs = (grid_of(given.x), grid_of(weight)), y.shape[-1]
+    y_scale = y.quantisation.scale if y.quantisation else 1
+    factors = shared(quantised.multipliers, *grids, y_scale, outputs)
+    scales = b.constant(factors)
+    if given.scale and given.scale.constant is not None:
+        scales = b.constant(shared(np.multiply, factors, given.scale.constant))
+    elif layer.scale and (factors == 1).all():
+        scales = layer.scale
+    elif layer.scale:
+        elementwise.binary(b, "mul", product := b.temporary([outputs]), scales, layer.scale)
+        scales = product
+    parameters: Parameters = {"type": y.dtype.name, "x_zero_point": grids[0].zero_point}
+    if y.quantisation:
+        mantissa, exponent = math.frexp(factors[0]) if kind.as_qnnpack else (0, 0)
+        levels = _levels(b, -exponent, round(mantissa * 2**31))
+        parameters = {**parameters, "requantize": levels}
+        layer = layer._replace(activation=kinds.IDENTITY)
+    is_own = quantised.is_depthwise(kind, weight) and y.quantisation and given.bias
+    if is_own and given.bias and given.bias.constant is not None:
+        largest = quantised.largest_sum(weight, outputs) + np.abs(given.bias.constant).max().item()
+        if quantised.slides(kind, largest):
+            return layer._replace(scale=scales, kernel=partial(_depthwise, given, parameters))
+    return layer._replace(scale=scales, kernel=partial(_convolve, given, parameters))
+
+
+def _convolve(
+    given: kinds.LinearOperands,
+    own: Parameters,
+    b: Builder,
+    y: View,
+    x: View,
+    layer: Layer,
+    sweep: Sweep,
+) -> None:
+    require(x.dtype == UINT8 and layer.weight.dtype.itemsize == 1, "an operand is not bytes")
+    groups, outputs, *taps = layer.weight.shape
+    depth = math.prod(taps)
+    centring = shared(_centring, given.weight.constant, grid_of(given.weight), groups * outputs)
+    size = groups * round_up(outputs, WIDEST_VECTOR) * (2 + -(-depth // 4))
+    vectors = map(b.constant, (centring.zero_points, centring.centres))
+    packed = b.pack("pack_int8_conv", layer.filter(), size, layer.weight, *vectors)
+
+    # A row has room to be widened, and is an odd number of cache lines.
+    pitch, pixels = 2 * round_up(depth, _LINE) + _LINE, math.prod(y.shape[:3])
+    block = minimum(pixels, constant("int8_block"), max(_GATHERED // depth // STRIP, 2) * STRIP)
+    parts = b.parts(y.size * (depth // _MACS_PER_CYCLE + 1) // 2)
+    reach = [(count - 1) * step for count, step in zip(y.shape[1:3], sweep.stride, strict=True)]
+    is_inside = all(surely(last < size) for last, size in zip(reach, x.shape[1:3], strict=True))
+    parameters = {
+        **own,
+        "conv": convolution.conv_parameters(y, x, layer, sweep),
+        "largest_weight": centring.largest,
+        "has_shifts": bool((centring.centres != centring.zero_points).any()),
+        "is_pointwise": is_inside and same(sweep.kernel + sweep.before, (1, 1, 0, 0)),
+        "block": block,
+        "pitch": pitch,
     }
-    b.emit("int8_sum", parameters, [y, *xs], b.parts(y.size))
-    return True
+    offsets, bias = (layer.bias, None) if y.dtype == UINT8 else (None, layer.bias)
+    scratch, zero_point = b.temporary([parts, block, pitch], UINT8), b.optional(given.zero_point)
+    operands = [y, x, packed, offsets, layer.residual, layer.slopes, scratch, layer.scale, bias]
+    b.emit("int8_conv", parameters, [*operands, zero_point], parts)
 
 
-def _grid_of(value: Value) -> Quantisation:
-    assert value.quantisation
-    return value.quantisation
+def _depthwise(
+    given: kinds.LinearOperands,
+    own: Parameters,
+    b: Builder,
+    y: View,
+    x: View,
+    layer: Layer,
+    sweep: Sweep,
+) -> None:
+    assert given.bias
+    require(
+        y.dtype == x.dtype == UINT8 and x.shape[3] >= WIDEST_VECTOR, "a depthwise layer's types"
+    )
+    steps = shared(quantised.centred, given.weight.constant, grid_of(given.weight))
+    filters = b.constant(steps).transposed(0, 2, 3, 1)
+    floats = Layer(convolution.split_groups(filters, x.shape[3]))
+    packed = b.pack("pack_depthwise", floats.filter(), steps.size, floats.weight, None)
+    offsets = b.constant(shared(np.asarray, given.bias.constant, FLOAT32))
+    (side, _), (stride, _), pitch = sweep.kernel, sweep.stride, round_up(x.shape[3], WIDEST_VECTOR)
+    parts, rows = b.parts(y.size * side * side // 8), (side - 1) * sweep.dilation[0] + 1
+    scratch = b.temporary([parts, y.shape[2] + rows * x.shape[2], pitch])
+    parameters = {**own, "conv": convolution.conv_parameters(y, x, layer, sweep), "pitch": pitch}
+    operands = [y, x, packed, offsets, layer.scale, scratch]
+    b.emit(f"int8_depthwise_{side}_{stride}", parameters, operands, parts)
 
 
-def _ratio(grid: Grid, *scales: float) -> float:
-    """Zero for scales that the operator refuses: it is then left to say so."""
-    try:
-        return grid.ratio(*scales)
-    except ValueError:
-        return 0
+# ---- Element by element ----
 
 
-def _requantize(grid: Grid, relu: bool, shift: int, multiplier: int = 0) -> Parameters:
-    return {
-        "multiplier": multiplier,
-        "shift": shift,
-        "zero_point": grid.zero_point,
-        "low": grid.zero_point if relu else 0,
+def _map(b: Builder, kernel: str, xs: list[View], *more: View, **parameters: object) -> None:
+    y = b.dense_result()
+    xs = [elementwise.along_rows(b, x, y) for x in xs]
+    loop = elementwise.loop_over(y, xs, "as they are")
+    b.emit(kernel, {"loop": loop, **parameters}, [y, *xs, *more], b.parts(y.size // 3))
+
+
+def quantize(b: Builder, x: View, *grid: View) -> None:
+    if known := b.node.output.quantisation:
+        grid = b.scalar(known.scale), b.scalar(known.zero_point, UINT8)
+    require([v.dtype for v in (x, *grid)] == [FLOAT32, FLOAT32, UINT8], "Quantize's types")
+    _map(b, "quantize", [x], *grid)
+
+
+def dequantize(b: Builder, x: Value) -> None:
+    scale, zero_point, axis = grid_of(x)
+    require(x.dtype == UINT8 and axis is None, "Dequantize's type")
+    _map(b, "dequantize", [b.view(x)], a_zero_point=zero_point, scale=scale)
+
+
+def look_up(b: Builder, x: View, table: bytes) -> None:
+    y = b.node.output
+    require(x.dtype.itemsize == y.dtype.itemsize == 1 and len(table) == 256, "a table's types")
+    if table == quantised.LEVELS.tobytes() and x.dtype == y.dtype:
+        b.bind(y, x)
+    else:
+        _map(b, "look_up", [x], b.constant(np.frombuffer(table, UINT8)))
+
+
+def arithmetic(b: Builder, name: str, *xs: Value) -> None:
+    require(all(x.dtype == UINT8 for x in xs), "an operand is not uint8")
+    (first, second), y = map(grid_of, xs), grid_of(b.node.output)
+    parameters: dict[str, object] = {"requantize": _levels(b)}
+    if name == "add":
+        terms, shift = quantised.fixed_point_terms([first.scale, second.scale], y)
+        parameters = dict(zip(("a_multiplier", "b_multiplier"), terms, strict=True))
+        parameters["requantize"] = _levels(b, shift)
+    else:
+        parameters["scale"] = quantised.multipliers(first, second, y.scale, 1).item()
+    zero_points = {"a_zero_point": first.zero_point, "b_zero_point": second.zero_point}
+    _map(b, f"int8_{name}", list(map(b.view, xs)), **zero_points, **parameters)
+
+
+def pool(b: Builder, x: Value, kind: kinds.Pool) -> None:
+    y, image = windows.as_image(b.result()), windows.as_image(b.view(x))
+    image, sweep = elementwise.with_adjacent_channels(b, image), Sweep.of(kind.geometry)
+    require(y.dtype == image.dtype == UINT8 and x.rank <= 4, "an operand is not an image of bytes")
+    parameters = {
+        "pool": windows.pool_parameters(y, image, kind, sweep),
+        "requantize": _levels(b),
+        "x_zero_point": grid_of(x).zero_point,
+        "halves_away": kind.as_qnnpack,
+        "x_scale": grid_of(x).scale,
+        "y_scale": grid_of(b.node.output).scale,
     }
-
-
-def lower(b: Builder, step: Step) -> bool:
-    """Whether it has added the operator's steps. If not, it has added nothing."""
-    is_typed = (
-        len(b.node.outputs) == 1 and len(b.node.inputs) == len(step.inputs) and not b.node.measures
-    )
-    is_empty = any(isinstance(size, int) and not size for x in b.node.inputs for size in x.shape)
-    lowering = (
-        LOWERINGS.get(step.op.type) if is_built_in(step) and is_typed and not is_empty else None
-    )
-    return lowering is not None and lowering(b, step.arguments)
-
-
-LOWERINGS: dict[str, Callable[[Builder, dict[str, Any]], bool]] = {
-    "Int8Conv": _conv,
-    "Int8ConvRelu": lambda b, arguments: _conv(b, arguments, relu=True),
-    "Int8ConvTranspose": _conv_transpose,
-    "Int8FC": _fully_connected,
-    "Int8Sum": _sum,
-    "Int8Add": _sum,
-    "Int8SumRelu": lambda b, arguments: _sum(b, arguments, relu=True),
-    "Int8AddRelu": lambda b, arguments: _sum(b, arguments, relu=True),
-}
+    parts = b.parts(y.size * math.prod(sweep.kernel) // 16)
+    b.emit(f"int8_{kind.function}_pool", parameters, [y, image], parts)

@@ -36,6 +36,8 @@ def _lower_graph(b: Builder, graph: Graph, inputs: Sequence[View] = ()) -> list[
 def _lower_node(b: Builder, node: Node) -> None:
     operands: list[Any] = list(map(b.optional, node.operands))
     x, *others = operands or [None]
+    if node.inputs and _lowered_in_integers(b, node, operands):
+        return
     match kind := node.kind:
         case kinds.Linear():
             _linear(b, kind, kinds.LinearOperands(*node.operands))  # type: ignore[arg-type]
@@ -118,11 +120,37 @@ def _lower_node(b: Builder, node: Node) -> None:
             raise PlanningError(f"no step does the work of a {kind.name}")
 
 
+def _lowered_in_integers(b: Builder, node: Node, operands: list[Any]) -> bool:
+    x = node.inputs[0]
+    if not (x.quantisation or isinstance(node.kind, kinds.Quantize | kinds.Table)):
+        return False
+    from predictor.plan import int8
+
+    match node.kind:
+        case kinds.Quantize():
+            int8.quantize(b, *operands)
+        case kinds.Dequantize():
+            int8.dequantize(b, x)
+        case kinds.Table(levels):
+            int8.look_up(b, operands[0], levels)
+        case kinds.Binary(name):
+            int8.arithmetic(b, name, *node.inputs)
+        case kinds.Pool():
+            int8.pool(b, x, node.kind)
+        case _:
+            return False
+    return True
+
+
 def _linear(b: Builder, kind: kinds.Linear, given: kinds.LinearOperands) -> None:
     x, weight, residual, gate = map(b.optional, (given.x, given.weight, given.residual, given.gate))
     scale, bias, slopes = (_vector(b, v) for v in (given.scale, given.bias, given.slopes))
     assert x and weight
     layer = Layer(weight, scale, bias, residual, gate, slopes, kind.activation, kind.residual_last)
+    if given.x.quantisation:
+        from predictor.plan import int8
+
+        layer = int8.layer_of(b, kind, given, layer)
     keeps_residual = kind.residual_last or len(x.shape) == 5 or follows_depthwise(b)
     y = b.result(over=None if keeps_residual else residual)
     match kind:
@@ -151,11 +179,6 @@ def _count(b: Builder, y: View, start: int, step: int = 0) -> None:
 
 
 def _on_the_host(b: Builder, node: Node, inputs: list[View]) -> None:
-    if isinstance(node.kind, kinds.Reference) and node.kind.step.op.type.startswith("Int8"):
-        from predictor.plan import int8
-
-        if int8.lower(b, node.kind.step):
-            return
     outputs = tuple(b.bind(value, whole_buffer("host", value)) for value in node.outputs)
     b.add(Host(node, tuple(inputs), outputs))
     b.admit([measure.symbol for measure in node.measures])

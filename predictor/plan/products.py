@@ -42,7 +42,7 @@ def dense(b: Builder, y: View, x: View, layer: Layer) -> None:
         operands = [matrix, a, weight, layer.bias, residual, layer.slopes, layer.scale]
         b.emit("dot_products", parameters, operands, b.parts(weight.size * (rows + 3) // 16))
 
-    if inputs < 64 or not weight.has_adjacent_channels:
+    if layer.kernel or inputs < 64 or not weight.has_adjacent_channels:
         packed()
     else:  # with few rows the time goes into reading the weights, so packing would gain nothing
         b.choose(rows - (16 if weight.size > HUGE_WEIGHT else 2), packed, as_they_lie)

@@ -85,16 +85,19 @@ def pool(b: Builder, y: View, x: View, kind: kinds.Pool) -> None:
 def _pool(b: Builder, y: View, x: View, kind: kinds.Pool, sweep: Sweep) -> None:
     x = elementwise.with_adjacent_channels(b, x)
     require(y.dtype == x.dtype == FLOAT32, "an operand is not float32")
+    parts = b.parts(y.size * math.prod(sweep.kernel) // 6)
+    b.emit(f"{kind.function}_pool", pool_parameters(y, x, kind, sweep), [y, x], parts)
+
+
+def pool_parameters(y: View, x: View, kind: kinds.Pool, sweep: Sweep) -> Parameters:
     require(y.shape[::3] == x.shape[::3], "pooling changes the batch or the channels")
     for axis in 0, 1:
         last = (y.shape[axis + 1] - 1) * sweep.stride[axis] - sweep.before[axis]
         touches = sweep.before[axis] < sweep.kernel[axis] and last < x.shape[axis + 1]
         require(touches, "a pooling window holds no pixel")
-    parameters = {
+    return {
         "y": image_parameters(y),
         "x": image_parameters(x),
         "window": sweep.parameters(),
         "count_padding": kind.count_padding,
     }
-    parts = b.parts(y.size * math.prod(sweep.kernel) // 6)
-    b.emit(f"{kind.function}_pool", parameters, [y, x], parts)

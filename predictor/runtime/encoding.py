@@ -29,6 +29,7 @@ class Tables:
         """An nb_machine that works on these arrays."""
         return structure("nb_machine")(
             variant=self.variant.address,
+            has_dot=self.variant.has_dot,
             instructions=self._instructions.buffer_info()[0],
             invocations=ctypes.addressof(self._invocations),
             patches=self._patches.buffer_info()[0],

@@ -20,8 +20,8 @@ class _Entry(ctypes.Structure):
 class Variant:
     """The kernels as compiled for one instruction set."""
 
-    def __init__(self, library: ctypes.CDLL, name: str, table: Any) -> None:
-        self.library, self.name = library, name
+    def __init__(self, library: ctypes.CDLL, name: str, table: Any, has_dot: int) -> None:
+        self.library, self.name, self.has_dot = library, name, has_dot
         self.address = ctypes.addressof(table.contents)
         names = takewhile(bool, (table[index].name for index in count()))
         self.kernels = {kernel.decode(): index for index, kernel in enumerate(names)}
@@ -40,14 +40,14 @@ def open_library(path: Path) -> list[Variant]:
     """The variants that this processor runs, the fastest first."""
     library = ctypes.CDLL(str(path))
     library.nb_variant.restype = POINTER(_Entry)
-    library.nb_variant.argtypes = (c_int, POINTER(c_char_p))
+    library.nb_variant.argtypes = (c_int, POINTER(c_char_p), POINTER(c_int))
     library.nb_team_new.restype, library.nb_team_new.argtypes = c_void_p, (c_ssize_t,)
     library.nb_team_free.restype, library.nb_team_free.argtypes = None, (c_void_p,)
     library.nb_run.restype, library.nb_run.argtypes = c_int, (c_void_p,) * 3
     found: list[Variant] = []
-    name = c_char_p()
-    while table := library.nb_variant(len(found), name):
-        found.append(Variant(library, (name.value or b"").decode(), table))
+    name, has_dot = c_char_p(), c_int()
+    while table := library.nb_variant(len(found), name, has_dot):
+        found.append(Variant(library, (name.value or b"").decode(), table, has_dot.value))
     return found
 
 

@@ -75,7 +75,7 @@ class Convolver:
         group, taps = self._group, self._form(_transposed_taps, self._group)
         (top, left), (height, width) = geometry.before, geometry.output
         canvas = np.add(geometry.before, geometry.output) + geometry.after
-        y = np.zeros((len(x), *canvas, group * taps.shape[-1]), np.float32)
+        y = np.zeros((len(x), *canvas, group * taps.shape[-1]), x.dtype)
         pixels = x.reshape(-1, group, taps.shape[-2]).swapaxes(0, 1)
         landings = _windows(y, geometry, x.shape[1:3])
         for i, j in np.ndindex(geometry.kernel):
@@ -88,7 +88,7 @@ def _im2col(x: Tensor, matrix: Tensor, geometry: Geometry, planar: bool) -> Tens
     """`planar` copies rows of pixels, which with few channels are longer runs than patches are."""
     depth, outputs = matrix.shape
     patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
-    y = np.empty((len(x), *geometry.output, outputs), np.float32)
+    y = np.empty((len(x), *geometry.output, outputs), x.dtype)
     for block in _blocks(y.shape, depth):
         if planar:
             rows = np.ascontiguousarray(patches[block].transpose(3, 4, 5, 0, 1, 2))
@@ -104,7 +104,7 @@ def _grouped(x: Tensor, matrix: Tensor, geometry: Geometry, group: int) -> Tenso
     patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
     patches = patches.reshape(*patches.shape[:5], group, -1)
     matrices = matrix.reshape(depth, group, -1).swapaxes(0, 1)
-    y = np.empty((len(x), *geometry.output, outputs), np.float32)
+    y = np.empty((len(x), *geometry.output, outputs), x.dtype)
     for block in _blocks(y.shape, depth):
         rows = np.moveaxis(patches[block], 5, 0).reshape(group, -1, depth)
         y[block] = (rows @ matrices).swapaxes(0, 1).reshape(y[block].shape)

@@ -20,6 +20,8 @@ from predictor.ir import kinds
 from predictor.ir.evaluation import SIMPLE, evaluate
 from predictor.ir.functions import BINARY, apply
 from predictor.ir.graph import Node
+from predictor.ir.quantised import centred, grid_of
+from predictor.runtime import numpy_quantised
 from predictor.runtime.numpy_conv import Convolver
 
 _SCORES_AT_ONCE = 1 << 20
@@ -37,6 +39,10 @@ class Kernels:
         kind, name = node.kind, node.kind.name.lower()
         if 0 in shape:
             return name, [np.empty(shape, y.dtype) for y in node.outputs]
+        if isinstance(kind, kinds.Quantize | kinds.Dequantize):
+            return name, [numpy_quantised.converted(node, *operands)]
+        if isinstance(kind, kinds.Binary | kinds.Pool) and node.output.quantisation:
+            return name, [_in_integers(node, number, *operands)]
         if isinstance(kind, SIMPLE):
             return name, [evaluate(kind, shape, node.output.dtype, *operands, number=number)]
         if isinstance(kind, kinds.TopK):
@@ -51,8 +57,32 @@ class Kernels:
         self, node: Node, kind: kinds.Linear, number: Callable[[int], int], *operands: Any
     ) -> tuple[str, Tensor]:
         filled: Sequence[Any] = kinds.LinearOperands(*operands)
-        x, weight, scale, bias, residual, gate, slopes = filled
-        x = x if gate is None else x * gate
+        x, weight, scale, bias, residual, gate, slopes, zero_point = filled
+        if node.inputs[0].quantisation:
+            factors = numpy_quantised.factors(node, x, weight, zero_point)
+            name, y = self._product(node, kind, number, *factors, None, winograd=False)
+            y = numpy_quantised.scaled_sums(node, y, bias)
+            if node.output.dtype != np.float32:
+                return name, y
+            y = y if scale is None else y * scale
+        else:
+            x = x if gate is None else x * gate
+            name, y = self._product(node, kind, number, x, weight, scale, winograd=self._winograd)
+        for term in bias, None if kind.residual_last else residual:
+            if term is not None:
+                y += term
+        y = _activated(kind, y) if slopes is None else BINARY["prelu"](y, slopes)
+        return name, y + residual if kind.residual_last else y
+
+    def _product(
+        self,
+        node: Node,
+        kind: kinds.Linear,
+        number: Callable[[int], int],
+        *operands: Any,
+        winograd: bool,
+    ) -> tuple[str, Tensor]:
+        x, weight, scale = operands
         if isinstance(kind, kinds.Conv | kinds.ConvTranspose):
             is_constant = node.inputs[1].constant is not None
             convolver = self._convolvers.get(node) or Convolver(
@@ -62,18 +92,29 @@ class Kernels:
                 self._convolvers[node] = convolver
             geometry = _evaluated(kind.geometry, number)
             if isinstance(kind, kinds.Conv):
-                name, y = convolver.convolve(x, geometry, self._winograd)
+                name, y = convolver.convolve(x, geometry, winograd)
             else:
                 name, y = "col2im", convolver.transposed(x, geometry)
         else:
             name, y = "gemm", (x.reshape(-1, x.shape[-1]) @ weight.T).reshape(*x.shape[:-1], -1)
             if scale is not None:
                 y *= scale
-        for term in bias, None if kind.residual_last else residual:
-            if term is not None:
-                y += term
-        y = _activated(kind, y) if slopes is None else BINARY["prelu"](y, slopes)
-        return name, y + residual if kind.residual_last else y
+        return name, y
+
+
+def _in_integers(node: Node, number: Callable[[int], int], x: Tensor, *others: Tensor) -> Tensor:
+    if not isinstance(node.kind, kinds.Pool):
+        return numpy_quantised.arithmetic(node, x, *others)
+    g = _evaluated(node.kind.geometry, number)
+    if node.kind.function == "max":
+        return _pool(np.maximum, 0, g, x)
+    sums = _pool(np.add, 0, g, centred(x, grid_of(node.inputs[0]), np.int64))
+    return numpy_quantised.mean(node, sums, _pixels_under(g, x, node.kind.count_padding))
+
+
+def _pixels_under(g: Geometry, x: Tensor, count_padding: bool) -> Any:
+    ones = np.ones((1, *x.shape[1:-1], 1), np.float32)
+    return math.prod(g.kernel) if count_padding else _pool(np.add, 0, g, ones)
 
 
 def _activated(kind: kinds.Activated, y: Tensor) -> Tensor:
@@ -83,7 +124,7 @@ def _activated(kind: kinds.Activated, y: Tensor) -> Tensor:
 
 
 def _evaluated(geometry: Geometry, number: Callable[[int], int]) -> Geometry:
-    sizes = {name: getattr(geometry, name) for name in ("before", "after", "output")}
+    sizes = {name: getattr(geometry, name) for name in ("kernel", "before", "after", "output")}
     return replace(geometry, **{name: tuple(map(number, sizes[name])) for name in sizes})
 
 
@@ -96,9 +137,8 @@ def _computed(kind: kinds.Kind, number: Callable[[int], int], x: Tensor, *others
         case kinds.Pool("max", geometry):
             return _pool(np.maximum, -math.inf, _evaluated(geometry, number), x)
         case kinds.Pool(_, geometry, count_padding):
-            g, ones = _evaluated(geometry, number), np.ones((1, *x.shape[1:-1], 1), np.float32)
-            counts = math.prod(g.kernel) if count_padding else _pool(np.add, 0, g, ones)
-            return _pool(np.add, 0, g, x) / counts
+            g = _evaluated(geometry, number)
+            return _pool(np.add, 0, g, x) / _pixels_under(g, x, count_padding)
         case kinds.Reduce(function, axes):
             for axis in axes:  # one at a time, since one long float32 sum would drift
                 x = getattr(np, function)(x, axis, keepdims=True)

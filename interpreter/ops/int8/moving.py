@@ -71,7 +71,7 @@ def Int8ChannelShuffle(
 def _concat_shape(
     *xs: Int8Tensor, axis: int | None, add_axis: bool, order: Order | None
 ) -> tuple[Int8Tensor, Tensor]:
-    rule, axis = shape_rule("Concat"), _concat_axis(axis, order)
+    rule, axis = shape_rule("Concat"), concat_axis(axis, order)
     joined, sizes = rule(*_on_one_grid(xs), axis=axis, add_axis=add_axis, order="NHWC")
     return with_levels(xs[0], joined), sizes
 
@@ -86,11 +86,11 @@ def Int8Concat(
 ) -> tuple[Int8Tensor, Tensor]:
     """Join tensors that share a grid, and give each one's size along the axis."""
     levels = _on_one_grid((x, *others))
-    joined, sizes = joining.Concat(*levels, axis=_concat_axis(axis, order), add_axis=add_axis)
+    joined, sizes = joining.Concat(*levels, axis=concat_axis(axis, order), add_axis=add_axis)
     return with_levels(x, joined), sizes
 
 
-def _concat_axis(axis: int | None, order: Order | None) -> int:
+def concat_axis(axis: int | None, order: Order | None) -> int:
     """By default the channels, or with no order the batch."""
     if axis is not None:
         return axis

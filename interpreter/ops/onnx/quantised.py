@@ -67,7 +67,7 @@ def _real_shape(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int) -> T
     return phantom(x.shape)
 
 
-@operator(shape=_real_shape, caffe2_types=NO_TYPE)
+@operator(shape=_real_shape, unpacks=True, caffe2_types=NO_TYPE)
 def DequantizeLinear(
     x: IntTensor, scale: FloatTensor, zero_point: IntTensor, *, axis: int = 1
 ) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from interpreter.symbolic.sizes import maximum
+from interpreter.window import Geometry
 from predictor.frontend.ops.layers import check_window, image_of
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
@@ -15,17 +16,22 @@ def _first_axis(e: Emitter) -> int:
     return 1 if e.arguments.get("order") == "NHWC" else 2
 
 
+def pool_window(e: Emitter, x: Value) -> Geometry:
+    check_window(g := e["window"].on(image := image_of(e, x)))
+    sweeps = zip(image, g.kernel, g.stride, g.before, g.output, strict=True)
+    for size, kernel, stride, before, count in sweeps:
+        has_pixels = before < kernel and (count - 1) * stride - before < size
+        need(has_pixels, "some window holds only padding")
+    return g
+
+
 @translates(*_POOLS)
 def _pool(e: Emitter, x: Value) -> Result:
     image, is_max = image_of(e, x), e.operator.startswith("Max")
     if e["window"].global_pooling:
         axes = tuple(range(_first_axis(e), _first_axis(e) + len(image)))
         return e.node(kinds.Reduce("max" if is_max else "mean", axes), x, shape=e.shape)
-    check_window(g := e["window"].on(image))
-    sweeps = zip(image, g.kernel, g.stride, g.before, g.output, strict=True)
-    for size, kernel, stride, before, count in sweeps:
-        has_pixels = before < kernel and (count - 1) * stride - before < size
-        need(has_pixels, "some window holds only padding")
+    g = pool_window(e, x)
     pool = kinds.Pool("max", g) if is_max else kinds.Pool("mean", g, e["count_include_pad"])
     return e.on_channels_last(pool, x)
 
@@ -87,7 +93,7 @@ def _upsample_bilinear(e: Emitter, x: Value, scales: Value | None = None) -> Res
 
 
 @translates("ChannelShuffle", types=NUMBERS)
-def _shuffle(e: Emitter, x: Value) -> Result:
+def shuffle(e: Emitter, x: Value) -> Result:
     axes = list(range(x.rank))
     last = axes if e["order"] == "NHWC" else [0, *axes[2:], 1]
     image = e.transposed(x, last)

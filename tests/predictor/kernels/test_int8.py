@@ -40,7 +40,16 @@ def test_convolution(seed):
     w = quantised(rng, group * outputs, *kernel, inputs)
     kind = "Int8ConvRelu" if seed % 2 else "Int8Conv"
     case = layer(rng, kind, x, w, group * outputs, group=group, order="NHWC", **window)
-    case.check("int8_depthwise" if depthwise else "int8_conv", tolerance=0)
+    case.check(tolerance=0)
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (7, 2)])
+def test_depthwise_convolution(side, stride):
+    rng = np.random.default_rng(side)
+    x, w = quantised(rng, 2, 9, 11, 37), quantised(rng, 37, side, side, 1)
+    window = {"kernel": side, "stride": stride, "pad": 1, "group": 37, "order": "NHWC"}
+    case = layer(rng, "Int8ConvRelu", x, w, 37, **window)
+    case.check(f"int8_depthwise_{side}_{stride}", tolerance=0)
 
 
 @pytest.mark.parametrize(("kernel", "stride", "pad"), [(2, 2, 0), (4, 2, 1), (3, 1, 1), (5, 3, 2)])
@@ -78,4 +87,32 @@ def test_sum(seed):
     shape = rng.integers(1, 30, 3)
     total = op(["Int8Sum", "Int8SumRelu"][seed % 2], "a b", Y_scale=0.07, Y_zero_point=120)
     feeds = {name: quantised(rng, *shape) for name in "ab"}
-    Case([total], feeds).check("int8_sum", tolerance=0)
+    Case([total], feeds).check("int8_add", tolerance=0)
+
+
+@pytest.mark.parametrize("relu", ["", "Relu"])
+@pytest.mark.parametrize(
+    "window", [{"kernel": 2}, {"kernel": 3, "stride": 2, "pad": 1}, {"global_pooling": 1}]
+)
+def test_pooling(window, relu):
+    x = quantised(np.random.default_rng(0), 2, 6, 7, 70)
+    grid = {"Y_scale": x.scale, "Y_zero_point": 100}  # so that many means are halves
+    for kind, kernel, more in ("Max", "int8_max_pool", {}), ("Average", "int8_mean_pool", grid):
+        pool = op(f"Int8{kind}Pool{relu}", "x", order="NHWC", **window, **more)
+        Case([pool], {"x": x}).check(kernel, tolerance=0)
+
+
+def test_conversions_tables_and_moves():
+    grid = {"Y_scale": 0.25, "Y_zero_point": 99}
+    ops = [
+        op("Int8Quantize", "x", "a", **grid),
+        op("Int8LeakyRelu", "a", "b", alpha=0.3, **grid),
+        op("Int8Concat", "a b", "c sizes", order="NHWC"),
+        op("Int8ChannelShuffle", "c", "c", group=2, order="NHWC"),
+        op("Int8Transpose", "c", "c", axes=[0, 3, 1, 2]),
+        op("Int8Flatten", "c", "c"),
+        op("Int8Sigmoid", "c", "c"),
+        op("Int8Dequantize", "c"),
+    ]
+    x = np.arange(-300, 330, dtype=np.float32).reshape(2, 3, 5, 21) / 8
+    Case(ops, {"x": x}).check("quantize", "look_up", "dequantize", tolerance=0)

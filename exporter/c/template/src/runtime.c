@@ -56,17 +56,12 @@ typedef struct {
     nb_kernel *kernels[KERNELS + 1], *kernel;
     char *blocks[BLOCKS];
     nb_call call;
+    int has_dot;
 } job;
 
-static int best_level(void) {
-#ifdef NB_X86_VARIANTS
-    return x86_level();
-#else
-    return 0;
-#endif
-}
-
-static void choose_kernels(job *j, int level) {
+static void choose_kernels(job *j, nb_processor processor) {
+    const int level = processor.level;
+    j->has_dot = processor.dots >> level & 1;
 #ifdef NB_X86_VARIANTS
     if (level == 2) model_avx512(j->kernels);
     if (level == 1) model_avx2(j->kernels);
@@ -88,8 +83,8 @@ static model_status run_calls(job *j, const planned_call *call, const operand *n
         volatile int failed = 0;
         int parts = call->parts < most ? call->parts : most;
         j->kernel = j->kernels[call->kernel];
-        j->call =
-            (nb_call){(const char *)&parameters + call->parameters, {NULL}, 0, parts, &failed};
+        const char *own = (const char *)&parameters + call->parameters;
+        j->call = (nb_call){own, {NULL}, 0, parts, &failed, j->has_dot};
         for (int i = 0; i < call->operands; i++, next++)
             j->call.operands[next->position] = j->blocks[next->block] + next->offset;
         if (parts > 1) threads->run(threads->context, run_part, j, parts);
@@ -128,7 +123,7 @@ static model_status check_weights(const char *file, size_t bytes) {
 /* The start of packed memory. */
 typedef struct {
     uint8_t identity[32];
-    int level;
+    nb_processor processor;
 } stamp;
 
 static char *aligned(const void *memory) {
@@ -140,9 +135,9 @@ model_status model_init(void *packed, const void *weights, size_t weights_bytes,
     model_status status = check_weights(weights, weights_bytes);
     if (status != MODEL_OK) return status;
 
-    stamp done = {.level = best_level()};
+    stamp done = {.processor = this_processor()};
     job j = {.blocks = {[WEIGHTS] = (char *)weights, [PACKED] = aligned(packed)}};
-    choose_kernels(&j, done.level);
+    choose_kernels(&j, done.processor);
     run_calls(&j, packing, operands, threads);
     memcpy(done.identity, expected.identity, sizeof done.identity);
     memcpy(aligned(packed), &done, sizeof done);
@@ -159,7 +154,7 @@ model_status model_run(const void *packed, void *arena, const void *const inputs
     job j = {.blocks = {[PACKED] = aligned(packed), [ARENA] = aligned(arena)}};
     for (int i = 0; i < MODEL_INPUT_COUNT; i++) j.blocks[INPUT + i] = (char *)inputs[i];
     for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) j.blocks[OUTPUT + i] = outputs[i];
-    choose_kernels(&j, done.level);
+    choose_kernels(&j, done.processor);
     return run_calls(&j, running, operands + PACKING_OPERANDS, threads);
 }
 

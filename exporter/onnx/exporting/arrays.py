@@ -107,6 +107,11 @@ def transpose(x: Value, *axes: int) -> Value:
         return x
     if x.array is not None:
         return constant(x.array.transpose(axes), name=x.name)
+    if x.source and x.source.kind == "DequantizeLinear":  # runtimes look for it beside the layer
+        (codes, *grid), axis = x.source.inputs, x.source.attributes.get("axis")
+        if codes and codes.array is not None:
+            axis = None if axis is None else axes.index(axis % x.rank)
+            return node("DequantizeLinear", transpose(codes, *axes), *grid, axis=axis)
     return node("Transpose", x, perm=list(axes))
 
 

@@ -45,7 +45,8 @@ class Translation:
         inputs = [read(blobs, name) for name in op.input]
         arrays = [_as_blob(value) for value in inputs]
         results: Sequence[Value | Quantised | str]
-        if not step.operator.effect and all(array is not None for array in arrays):
+        stays = step.operator.effect or op.type == "DequantizeLinear"  # which keeps weights small
+        if not stays and all(array is not None for array in arrays):
             with np.errstate(all="ignore"):
                 results = [as_constant(blob) for blob in step.compute(arrays, Environment())]
         elif translation_for(op.type):

@@ -15,10 +15,12 @@ from exporter.onnx.importing.graph import (
     integers,
     shaped,
     unary,
+    unfolded,
 )
 from exporter.onnx.importing.sizes import as_dims
 from exporter.onnx.types import Unsupported
 from interpreter.axes import axis_index
+from netdef.arguments import arguments_of
 from netdef.tensors import code_of
 
 
@@ -88,6 +90,10 @@ def transpose(x: Value, *axes: int) -> Value:
         return x
     if x.array is not None:
         return constant(x.array.transpose(axes), name=x.name and f"{x.name}_transposed")
+    if x.codes and x.source:
+        codes, axis = transpose(x.codes, *axes), arguments_of(x.source.op).get("axis")
+        axis = None if axis is None else axes.index(axis)
+        return unfolded("DequantizeLinear", codes, *x.source.inputs[1:], gives=x.dtype, axis=axis)
     y = call("Transpose", as_number(x), axes=axes)
     return cast(shaped(y, x.shape and tuple(x.dims[axis] for axis in axes)), x.dtype)
 

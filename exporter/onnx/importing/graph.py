@@ -75,7 +75,13 @@ class Value(Typed):
 
     @property
     def is_weight(self) -> bool:
-        return self.array is not None or self.default is not None
+        return self.array is not None or self.default is not None or self.codes is not None
+
+    @property
+    def codes(self) -> "Value | None":
+        """Its integers, if it is a constant that stays quantised."""
+        source = self.made_by("DequantizeLinear")
+        return source.inputs[0] if source and _arrays_of(source.inputs) else None
 
     def size(self, axis: int) -> int | None:
         self.is_measured |= super().size(axis) is not None
@@ -95,6 +101,8 @@ class Value(Typed):
 
     def known(self) -> Tensor:
         """The values, for a translation that cannot do without them."""
+        if self.codes and self.source:
+            return _computed(self.source.op, _arrays_of(self.source.inputs))[0]
         if self.array is None:
             raise NeedsValues(self)
         return self.array
@@ -169,6 +177,20 @@ def calls(gives: Sequence[DTypeLike], kind: str, *inputs: Value, **arguments: An
     if types is not ANY_TYPE and inputs and inputs[0].dtype.name not in types:
         beyond_caffe2(outputs[0])
     return outputs
+
+
+def unfolded(kind: str, x: Value, *others: Value, gives: DTypeLike, **arguments: Any) -> Value:
+    """As `unary`, but left for run time even if its inputs are constants."""
+    y = unary(kind, Value(x.dtype, x.shape), *others, gives=gives, **arguments)
+    assert y.source
+    y.source.inputs = x, *others
+    return y
+
+
+def _arrays_of(values: Sequence[Value]) -> list[Tensor]:
+    """None of them, unless all are constants."""
+    arrays = [value.array for value in values if value.array is not None]
+    return arrays if len(arrays) == len(values) else []
 
 
 def _computed(op: OperatorDef, arrays: list[Tensor]) -> list[Tensor]:

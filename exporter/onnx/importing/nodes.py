@@ -1,13 +1,14 @@
 """ONNX's nodes as values of a Caffe2 net, one at a time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from exporter.onnx.importing import functions
+from exporter.onnx.importing import functions, quantised
 from exporter.onnx.importing.arrays import cast
 from exporter.onnx.importing.graph import Value, constant, integers
 from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
@@ -23,12 +24,13 @@ from exporter.onnx.importing.table import (
 )
 from exporter.onnx.inference import dims_of, infer_types, schema_for
 from exporter.onnx.library import native, proto
-from exporter.onnx.tables import FAILURES, Refusals, require
+from exporter.onnx.tables import FAILURES, Refusals, cached_signature, require
 from exporter.onnx.types import Dims, Unsupported
 from netdef.limits import check_limit
 from netdef.tensors import Tensor
 
 NEWEST_OPSET = 29
+_STANDARD_OPSET = 13  # in which other domains' operators are explained
 _HINTS = ("consumed_inputs", "output_sequence")  # old attributes that change no result
 _UNTYPED = proto.TypeProto()
 
@@ -122,13 +124,15 @@ class Nodes:
             for name, value in attributes_of(node, self._source)
             if name not in _HINTS
         }
-        types, operands = {}, list(inputs)
+        types, operands, is_on_grid = {}, list(inputs), False
         if is_checked:
             given = {name: x for name, x in zip(node.input, inputs, strict=True) if x}
             require(not any(x.is_sequence for x in given.values()), "a sequence as its input")
             if schema_for(node.op_type, opset):
                 types = infer_types(_without_absent(node, given), opset, given)
-            operands = [value and _widened(value) for value in inputs]
+            operands = [value and quantised.widened(value, node.op_type) for value in inputs]
+            if is_on_grid := quantised.runs_on_a_grid(node.op_type, inputs, attributes):
+                operands = [value and quantised.as_real(value) for value in inputs]
             self.values += (x for x, y in zip(operands, inputs, strict=True) if x and x is not y)
         while operands and operands[-1] is None:
             operands.pop()
@@ -141,7 +145,10 @@ class Nodes:
             outputs=len(node.output),
             gives=caffe2_dtype(code) if code else None,
             op_type=node.op_type,
+            standard=partial(self._standard, translation, node, scope),
         )
+        if is_on_grid:
+            results[0] = quantised.as_bytes(results[0], caffe2_dtype(code))
         was_half = any(each.was_half for each in inputs if each)
         for i, (name, value) in enumerate(zip(node.output, results, strict=False)):
             value.was_half |= was_half
@@ -151,6 +158,25 @@ class Nodes:
                     value.sizes = partly_known(node.op_type, inputs, value)
                 results[i] = _settled(value)
         return results
+
+    def _standard(
+        self,
+        caller: Callable[..., Any],
+        node: proto.NodeProto,
+        scope: Scope,
+        kind: str,
+        *inputs: Value | None,
+        opset: int = _STANDARD_OPSET,
+    ) -> Value | None:
+        """One of ONNX's operators, with the node's attributes that `caller` does not name."""
+        names = [f"x{i}" if x else "" for i, x in enumerate(inputs)]
+        attributes = [
+            a for a in node.attribute if a.name not in cached_signature(caller).parameters
+        ]
+        inner = proto.NodeProto(op_type=kind, input=names, output=["y"], attribute=attributes)
+        self.values += filter(None, inputs)
+        scope = replace(scope, opsets={"": opset})
+        return self._translate(imports.entries[kind], inner, list(inputs), scope)[0]
 
     def _subgraph(self, graph: proto.GraphProto, outer: Scope) -> Subgraph:
         is_repeated = bool(outer.prefix)
@@ -237,11 +263,6 @@ def _without_absent(node: proto.NodeProto, given: Mapping[str, Value]) -> proto.
     return proto.NodeProto(
         op_type=node.op_type, input=names, output=node.output, attribute=node.attribute
     )
-
-
-def _widened(value: Value) -> Value:
-    """Caffe2 computes with no integers that are narrower than int32."""
-    return cast(value, np.int32) if value.dtype.kind in "iu" and value.dtype.itemsize < 4 else value
 
 
 def _typed(value: Value, inferred: proto.TypeProto) -> Value:

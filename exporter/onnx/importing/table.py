@@ -3,7 +3,8 @@
 A translation is a function with the operator's name. Its positional parameters are the inputs, and
 its keyword-only ones the attributes; any other attribute is refused. An attribute that later opsets
 made an input binds to the parameter of its name, and a graph comes as a `Subgraph`. Those that ask
-are also given `opset`, `outputs` (how many are named) and `gives` (the first output's type).
+are also given `opset`, `outputs` (how many are named) `gives` (the first output's type) and
+`standard`, which translates one of ONNX's operators with the attributes that they do not name.
 
 An operator with no translation, or whose translation raises `SpelledOut`, is imported as the nodes
 with which ONNX's schema defines it, if there are any.
@@ -21,7 +22,7 @@ from exporter.onnx.types import Unsupported
 from netdef.errors import listing
 
 imports = Table("exporter.onnx.importing.ops")
-"""ONNX's rules check these nodes and type their outputs. Narrow integers come as int32."""
+"""ONNX's rules check these nodes and type their outputs. Most get narrow integers as int32."""
 imports_unchecked = Table("exporter.onnx.importing.ops")
 """These get their inputs as they are, and say themselves what their outputs are like."""
 

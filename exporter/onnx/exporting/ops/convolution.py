@@ -21,7 +21,7 @@ LARGE = 1 << 20  # stands for the size of an image where that makes no differenc
 def Conv(x: Value, w: Value, *bias: Value, window: Window, group: int, order: Order) -> Value:
     x, w = channels_first(x, order), channels_first(w, order)
     kernel = w.fixed(_IMAGE) if w.is_fixed(_IMAGE) or not window.kernel else None
-    return in_order(_slide("Conv", x, window, kernel, w, *bias, group=group), order)
+    return in_order(slide("Conv", x, window, kernel, w, *bias, group=group), order)
 
 
 @exports
@@ -60,10 +60,10 @@ def AveragePool(x: Value, *, window: Window, order: Order, count_include_pad: bo
 def _pool(kind: str, x: Value, window: Window, **attributes: Any) -> Value:
     if window.global_pooling:
         return node("Global" + kind, x)
-    return _slide(kind, x, window, None, **attributes)
+    return slide(kind, x, window, None, **attributes)
 
 
-def _slide(
+def slide(
     kind: str, x: Value, window: Window, kernel: Shape | None, *weights: Value, **attributes: Any
 ) -> Value:
     attributes |= _placed(x, window, kernel)

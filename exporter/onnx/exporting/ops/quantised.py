@@ -1,7 +1,8 @@
-"""Int8 operators, each as its float one between DequantizeLinear and QuantizeLinear.
+"""ONNX's quantised operators as they are, and Caffe2's Int8 ones.
 
-Runtimes know that pattern, and compute it in integers. Their rounding is not QNNPACK's, so a
-result may differ from Caffe2's by a step.
+Each of the latter is its float one between DequantizeLinear and QuantizeLinear. Runtimes know that
+pattern, and compute it in integers. Their rounding is not QNNPACK's, so a result may differ from
+Caffe2's by a step.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,18 @@ from functools import partial, wraps
 
 import numpy as np
 
-from exporter.onnx.exporting.arrays import as_matrix, channels_first, clip, take, transpose
-from exporter.onnx.exporting.graph import Quantised, Value, node
+from exporter.onnx.exporting.arrays import (
+    Size,
+    as_matrix,
+    channels_first,
+    clip,
+    expand,
+    reshape,
+    size,
+    take,
+    transpose,
+)
+from exporter.onnx.exporting.graph import Quantised, Value, constant, node, nodes
 from exporter.onnx.exporting.ops import (
     activations,
     arithmetic,
@@ -22,7 +33,7 @@ from exporter.onnx.exporting.ops import (
     shapes,
     slicing,
 )
-from exporter.onnx.exporting.table import exports
+from exporter.onnx.exporting.table import Context, exports
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 from interpreter.ops.detection.regions import Bins
@@ -33,6 +44,38 @@ from interpreter.window import Adjustment, Window
 from netdef.limits import check_size
 
 _PROBABILITIES = Grid(1 / 256, 0)
+
+
+@exports.named("QuantizeLinear", "DequantizeLinear")
+def _conversion(x: Value, scale: Value, zero_point: Value, *, axis: int, context: Context) -> Value:
+    kind, grid = context.step.op.type, (scale, zero_point)
+    if all(each.shape in ((), (1,)) for each in grid):
+        return _in_any_layout(lambda x: node(kind, x, *(reshape(each, []) for each in grid)), x)
+    if scale.shape != zero_point.shape:  # ONNX does not broadcast them
+        scale, zero_point = (_repeated(each, size(x, axis)) for each in grid)
+    return node(kind, x, scale, zero_point, axis=axis)
+
+
+def _repeated(x: Value, length: Size) -> Value:
+    if x.array is not None and isinstance(length, int):
+        return constant(np.broadcast_to(x.array, length))
+    return expand(x, [length])
+
+
+@exports
+def DynamicQuantizeLinear(x: Value) -> list[Value]:
+    return nodes(3, "DynamicQuantizeLinear", x)
+
+
+@exports
+def MatMulInteger(a: Value, b: Value, a_zero: Value, b_zero: Value) -> Value:
+    return node("MatMulInteger", a, b, a_zero, b_zero)
+
+
+@exports
+def ConvInteger(x: Value, w: Value, *zero_points: Value, window: Window, group: int) -> Value:
+    kernel = w.fixed(slice(2, None))
+    return convolution.slide("ConvInteger", x, window, kernel, w, *zero_points, group=group)
 
 
 @exports

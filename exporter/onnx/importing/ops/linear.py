@@ -39,7 +39,7 @@ def Gemm(
 
 @imports
 def MatMul(a: Value, b: Value) -> Value:
-    if b.array is not None and b.rank == 2 and b.dtype.kind == "f":
+    if (b.array is not None or b.codes) and b.rank == 2 and b.dtype.kind == "f":
         return _layer(a, transpose(b, 1, 0))
     if a.dtype.kind != "f":
         return cast(MatMul(cast(a, np.float64), cast(b, np.float64)), a.dtype)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -126,6 +127,23 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
         flops=sum(layer.flops or 0 for layer in layers),
         unsupported=sorted({*unfilled, *unknown_operators(net)}),
         missing_weights=missing,
+    )
+
+
+def inspect_onnx(path: Path) -> Inspection:
+    """The file's own nodes, for one that cannot be imported."""
+    from exporter.onnx.importing.outline import outline_of
+    from exporter.onnx.importing.translate import translate_file
+
+    found = outline_of(translate_file(path))
+    inputs, outputs, weights = ([Port(*x) for x in side] for side in found[1:4])
+    layers = [
+        Layer(n.kind, n.inputs, [Port(*y) for y in n.outputs], n.parameters, None)
+        for n in found.nodes
+    ]
+    parameters = sum(layer.parameters for layer in layers)
+    return Inspection(
+        found.name, inputs, outputs, weights, layers, parameters, 0, found.refused, []
     )
 
 

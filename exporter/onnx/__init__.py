@@ -45,13 +45,10 @@ def comparison_report(model: Model, path: PathLike) -> str:
 def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:
     """An ONNX file as an init net and a predict net, or else a list of what cannot be imported."""
     require_onnx()
-    from exporter.onnx.importing.reading import read_model
-    from exporter.onnx.importing.translate import Translation
+    from exporter.onnx.importing.translate import translate_file
     from exporter.onnx.importing.writing import write_nets
 
-    path = Path(path)
-    model, weights = read_model(path)
-    return write_nets(Translation(model, path.absolute(), weights=weights), str(path))
+    return write_nets(translate_file(Path(path)), str(path))
 
 
 def require_onnx() -> None:

@@ -61,6 +61,9 @@ class Refusals:
         """Whether knowing more of the inputs might lift them all."""
         return all(isinstance(error, NeedsShape) for error in self.errors)
 
+    def kinds(self) -> list[str]:
+        return sorted({kind for kind, _ in self._places}.difference(_PORTS))
+
     def lines(self) -> list[str]:
         lines = []
         for (kind, reason), ((name, first), *others) in self._places.items():

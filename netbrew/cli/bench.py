@@ -9,7 +9,17 @@ from typing import Annotated, TypeVar
 import typer
 
 from netbrew.cli.inputs import InputFiles
-from netbrew.cli.options import ModelPath, NoWinograd, Shapes, Threads, parse_shapes, split_model
+from netbrew.cli.options import (
+    Dtypes,
+    ModelPath,
+    NoWinograd,
+    Shapes,
+    Threads,
+    parse_dtypes,
+    parse_shapes,
+    split_model,
+    with_dtypes,
+)
 from netbrew.cli.tables import print_table
 from netbrew.cli.trials import trial_inputs
 from netbrew.model import Model
@@ -27,6 +37,7 @@ def bench(
     model: ModelPath,
     inputs: InputFiles = None,
     shape: Shapes = None,
+    dtype: Dtypes = None,
     backend: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="reference, numpy or native. By default, each in turn."),
@@ -40,7 +51,7 @@ def bench(
     Inputs that are not given are the model's bundled ones, or else random.
     """
     files, inputs = split_model(model, inputs)
-    loaded = Model.load(*files)
+    loaded = with_dtypes(Model.load(*files), parse_dtypes(dtype))
     feeds = trial_inputs(loaded, inputs, parse_shapes(shape))
     rows = []
     for name in backend or installed_backends():

@@ -12,7 +12,15 @@ from exporter.shrinking.shrink import TOLERANCE
 from netbrew import preprocessing
 from netbrew.cli import shrinking
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.options import ModelFiles, NoWinograd, Shapes, parse_shapes
+from netbrew.cli.options import (
+    Dtypes,
+    ModelFiles,
+    NoWinograd,
+    Shapes,
+    parse_dtypes,
+    parse_shapes,
+    with_dtypes,
+)
 from netbrew.inspection import inspect_model
 from netbrew.model import Model
 from netdef import extras
@@ -36,6 +44,7 @@ def export(
         typer.Option(metavar="|".join(TARGETS), help="By default OUT's suffix, or else netdef."),
     ] = None,
     shape: Shapes = None,
+    dtype: Dtypes = None,
     bake: Annotated[
         bool,
         typer.Option(
@@ -70,7 +79,8 @@ def export(
     if len(model) == 1 and model[0].is_file() and out.is_file() and is_model_file(out):
         raise typer.BadParameter(f"it is missing, for {out} is a model's file", param_hint="OUT")
     precision = shrinking.checked_precision(weights, target, calibrate)
-    loaded = images.apply_to(Model.load(*model))
+    dtypes = parse_dtypes(dtype)
+    loaded = images.apply_to(with_dtypes(Model.load(*model), dtypes))
     if missing := explain_missing(loaded):
         warnings.warn(f"{missing.strip()}, so they become inputs", stacklevel=1)
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
@@ -79,7 +89,7 @@ def export(
     if precision:
         loaded = shrinking.shrink_and_report(loaded, precision, calibrate, tolerance)
     loaded = loaded.bake_preprocessing() if bake else loaded
-    TARGETS[target](loaded, out, **for_c)
+    TARGETS[target](loaded, out, **({"dtypes": dtypes} if target == "onnx" else for_c))
     print(f"Wrote {out}")
     if target == "onnx":
         print(onnx.comparison_report(loaded, out))

@@ -9,16 +9,25 @@ import typer
 
 from exporter.bundling import bundled_count, bundled_samples
 from netbrew import preprocessing
-from netbrew.cli.options import ModelFiles, NoWinograd, Shapes, parse_shapes
+from netbrew.cli.options import (
+    Dtypes,
+    ModelFiles,
+    NoWinograd,
+    Shapes,
+    parse_dtypes,
+    parse_shapes,
+    with_dtypes,
+)
 from netbrew.cli.tables import print_table
 from netbrew.cli.terminal import escaped, escaped_lines
 from netbrew.cli.trials import trial_inputs
 from netbrew.drawing import render
 from netbrew.drawing.inspected import model_diagram
-from netbrew.inspection import Inspection, inspect_model
+from netbrew.inspection import Inspection, inspect_model, inspect_onnx
 from netbrew.model import Model
 from netdef import extras
-from netdef.errors import listing
+from netdef.errors import OperatorError, listing
+from netdef.formats.folders import onnx_in
 from netdef.model import explain_missing
 from netdef.tensors import Shape, shape_of
 from predictor.predictor import printed_plan
@@ -28,6 +37,7 @@ from predictor.signature import signature_of
 def inspect(
     model: ModelFiles,
     shape: Shapes = None,
+    dtype: Dtypes = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead.")] = False,
     draw: Annotated[
         Path | None,
@@ -42,7 +52,13 @@ def inspect(
     """Show a model's inputs, outputs and layers, and any operators that netbrew lacks."""
     if plan and (as_json or draw):
         raise typer.BadParameter("it does not go with --json or --draw", param_hint="--plan")
-    loaded = Model.load(*model)
+    try:
+        loaded = with_dtypes(Model.load(*model), parse_dtypes(dtype))
+    except OperatorError as error:
+        if plan or draw or len(model) > 1 or not (file := onnx_in(model[0])):
+            raise
+        _print_refused(inspect_onnx(file), str(error), as_json)
+        return
     if plan:
         feeds = trial_inputs(loaded, [], parse_shapes(shape))
         print("", escaped_lines(printed_plan(loaded, feeds, not no_winograd)), sep="\n")
@@ -59,6 +75,23 @@ def inspect(
         _print_carried(loaded)
         if found.missing_weights:
             print(explain_missing(loaded).strip())
+
+
+def _print_refused(found: Inspection, refusal: str, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(asdict(found) | {"refusal": refusal}, indent=2))
+        return
+    _print_layers(found)
+    print(f"\n{escaped(found.name) or 'The graph'}: {len(found.layers):,} nodes, ", end="")
+    print(f"{found.parameters:,} parameters")
+    _print_ports(found)
+    print(escaped_lines(refusal))
+
+
+def _print_ports(found: Inspection) -> None:
+    for role, ports in (("input", found.inputs), ("output", found.outputs)):
+        for port in ports:
+            print(f"{role:<6} {escaped(port.name)}: {port}")
 
 
 def _bundled_shapes(model: Model) -> dict[str, Shape]:
@@ -93,9 +126,7 @@ def _print_totals(found: Inspection, shaped: set[str]) -> None:
     print(f"\n{escaped(found.name) or 'The net'}: {len(found.layers):,} operators, ", end="")
     print(f"{found.parameters:,} parameters, {found.flops:,} FLOPs", end="")
     print(f" (without {unknown:,} operators whose shapes are unknown or vary)" if unknown else "")
-    for role, ports in (("input", found.inputs), ("output", found.outputs)):
-        for port in ports:
-            print(f"{role:<6} {escaped(port.name)}: {port}")
+    _print_ports(found)
     if guessed := [p.name for p in found.inputs if p.shape is not None and p.name not in shaped]:
         print(f"The shape of {listing(guessed)} is a guess that fits; --shape gives another")
     if unshaped := [port.name for port in found.inputs if port.shape is None]:

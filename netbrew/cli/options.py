@@ -6,10 +6,14 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from netdef.errors import listing
+from netdef import extras
+from netdef.dataflow import free_blobs
+from netdef.errors import InputError, listing
 from netdef.formats.folders import in_order, is_other_file
+from netdef.model import AnyModel
 from netdef.tensors import Shape
 
+_DTYPES = "bool int8 uint8 int16 uint16 int32 int64 float16 float32 float64".split()
 _MODEL_HELP = "A model's folder, any one of its files, or its weights and its predict net."
 
 
@@ -46,6 +50,10 @@ Shapes: TypeAlias = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=1,3,224,224", help="An input's shape. May be repeated."),
 ]
+Dtypes: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--dtype", metavar="NAME=int32", help="An input's type. May be repeated."),
+]
 Backend: TypeAlias = Annotated[
     str, typer.Option(metavar="NAME", help="auto, native, numpy or reference.")
 ]
@@ -77,3 +85,25 @@ def parse_shapes(options: list[str] | None) -> dict[str, Shape]:
             )
         shapes[name] = tuple(map(int, re.findall(r"\d+", sizes)))
     return shapes
+
+
+def parse_dtypes(options: list[str] | None) -> dict[str, str]:
+    dtypes = {}
+    for option in options or ():
+        name, _, dtypes[name] = option.rpartition("=")
+        if not name or dtypes[name] not in _DTYPES:
+            raise typer.BadParameter(
+                f"{option!r} is not like ids=int32, with one of {', '.join(_DTYPES)}",
+                param_hint="--dtype",
+            )
+    return dtypes
+
+
+def with_dtypes(model: AnyModel, dtypes: dict[str, str]) -> AnyModel:
+    """The model, which now records these types for its inputs."""
+    if dtypes:
+        net = model.predict_net
+        if unknown := dtypes.keys() - {*free_blobs(net.op)}:
+            raise InputError(f"the model has no input {listing(sorted(unknown))}")
+        extras.set_input_dtypes(net, extras.input_dtypes(net) | dtypes)
+    return model

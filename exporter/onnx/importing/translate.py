@@ -9,7 +9,7 @@ import numpy as np
 from exporter.onnx.importing.arrays import cast
 from exporter.onnx.importing.graph import Value, constant
 from exporter.onnx.importing.nodes import Nodes
-from exporter.onnx.importing.reading import caffe2_dtype
+from exporter.onnx.importing.reading import caffe2_dtype, read_model
 from exporter.onnx.importing.scopes import Lost, Scope, opsets_of
 from exporter.onnx.inference import dims_of
 from exporter.onnx.library import proto
@@ -97,6 +97,11 @@ class Translation:
         value = self._nodes.output(info.name, self.scope)
         is_half = info.type.tensor_type.elem_type == proto.TensorProto.FLOAT16
         self.outputs[info.name] = cast(value, np.float16) if is_half else value
+
+
+def translate_file(path: Path) -> Translation:
+    model, weights = read_model(path)
+    return Translation(model, path.absolute(), weights=weights)
 
 
 def _own_dims(info: proto.ValueInfoProto) -> Dims | None:

@@ -76,7 +76,7 @@ def GridSample(
     return np.moveaxis(y, -1, 1).astype(x.dtype)
 
 
-@operator(shape=pooled_shape, caffe2_types=NO_TYPE)
+@operator(shape=lambda x, rois, *, bins: pooled_shape(x, rois, bins=bins), caffe2_types=NO_TYPE)
 def RoIAlignMax(x: FloatTensor, rois: FloatTensor, *, bins: Bins) -> Tensor:
     """In each bin of each region, the largest of the weighted pixels that RoIAlign would add."""
     y = np.zeros(pooled_shape(x, rois, bins=bins).shape, x.dtype)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import netbrew
 from exporter.onnx.comparison import compare
 from exporter.onnx.exporting import writing
-from exporter.onnx.types import dims_of
+from exporter.onnx.inference import dims_of
 from netbrew import brew, data
 from netbrew.cli.main import app
 from netdef.arguments import make_operator

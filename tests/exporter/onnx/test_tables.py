@@ -1,17 +1,19 @@
 from pathlib import Path
 
 import pytest
-from exporter.onnx.importing.inlining import DEFINED_BY_ONNX
 
 from exporter.onnx.exporting.table import exports
-from exporter.onnx.importing.table import imports
+from exporter.onnx.importing.table import imports, imports_unchecked
 
 PAGE = Path(__file__).parents[3] / "docs" / "onnx.md"
 
 
 @pytest.mark.parametrize(
     ("heading", "names"),
-    [("Exported", {*exports.entries}), ("Imported", {*imports.entries, "If", *DEFINED_BY_ONNX})],
+    [
+        ("Exported", {*exports.entries}),
+        ("Imported", {*imports.entries, *imports_unchecked.entries}),
+    ],
 )
 def test_the_manual_lists_every_operator(heading, names):
     section = PAGE.read_text("utf-8").split(f"### {heading}")[1].split("###")[0]

@@ -96,6 +96,13 @@ def _first_same(use: Use) -> Wants:
     return [use.wanted]
 
 
+def _checked(use: Use) -> Wants:
+    shape = list(map(int, use.arguments.get("shape", ())))
+    is_told = use.wanted and len(use.wanted) == len(shape)
+    others = use.wanted if use.wanted and is_told else (BATCH, *[None] * len(shape))
+    return [tuple(size if size >= 0 else other for size, other in zip(shape, others, strict=False))]
+
+
 def _images(use: Use) -> Wants:
     rank = len(use.arguments.get("kernels", (1, 1)))
     return [(BATCH, *[None] * (rank + 1))]
@@ -144,6 +151,7 @@ _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
     _images: ("AveragePool", "ChannelShuffle", "LRN", "MaxPool", "PadImage"),
     _looked_up: ("Gather",),
     _recurrent: ("RecurrentNetwork",),
+    _checked: ("CheckShape",),
     _joined: ("Concat",),
     _cut: ("Slice", "Split"),
     _filled: [name for name in operators() if name.endswith("Fill")],

@@ -14,7 +14,7 @@ from exporter.onnx.tables import FAILURES, Refusals, cached_signature, require
 from exporter.onnx.types import Names, Unsupported
 from interpreter.executor import Step
 from interpreter.registry import NO_TYPE, traits_of
-from netdef.dataflow import all_operators
+from netdef.dataflow import all_operators, free_blobs
 from netdef.fills import fill_operators
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob
@@ -60,6 +60,10 @@ class _Lowering:
             if old.HasField("n"):
                 del new.n.op[:]
                 new.n.op.extend(self.ops(old.n.op))
+                if declared := set(old.n.external_input):  # then Caffe2 wants them all
+                    new.n.external_input.extend(
+                        n for n in free_blobs(new.n.op) if n not in declared
+                    )
         return copy
 
     def _form(self, op: OperatorDef) -> Iterable[OperatorDef]:

@@ -32,6 +32,7 @@ class NetWriter:
         """A branch writes the `results` of its operator, and a loop's body declares its own."""
         if not results:
             net.external_input.extend(self.names.of(value, "carried") for value in body.inputs)
+            net.external_input.extend(map(self.read, dict.fromkeys(body.captured())))
             results = [self.names.of(Value(value.dtype), "next") for value in body.outputs]
             net.external_output.extend(results)
         self.write(body.calls(), net)

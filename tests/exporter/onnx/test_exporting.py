@@ -169,4 +169,4 @@ def test_the_comparison_sees_a_difference(model, path):
 def test_a_long_chain_goes_out_and_comes_back(path):
     chain = of(*[make_operator("Negative", ["x"], ["x"])] * 2000, make_operator("Abs", "x", "y"))
     netbrew.export_onnx(chain, path, shapes={"x": [1]})
-    assert len(netbrew.Model.load(path).predict_net.op) == 2001
+    assert len(netbrew.Model.load(path).predict_net.op) == 2002

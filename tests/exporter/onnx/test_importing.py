@@ -3,38 +3,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper, parser
 
 import netbrew
+from tests.support.onnx_models import RANDOM, agrees, normal
 from tests.support.onnx_runtime import assert_same, session
 
-RANDOM = np.random.default_rng(0)
 PYTORCH = sorted(Path(__file__).with_name("pytorch").glob("*.onnx"))
-
-
-def normal(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
-
-
-@pytest.fixture
-def write(tmp_path):
-    """Saves a graph that is given in ONNX's own text form."""
-
-    def write(text, opset=17, **weights):
-        model = parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> g {text}')
-        model.graph.initializer.extend(numpy_helper.from_array(w, n) for n, w in weights.items())
-        onnx.save(model, tmp_path / "model.onnx")
-        return tmp_path / "model.onnx"
-
-    return write
-
-
-def agrees(path, *inputs):
-    runtime = session(path)
-    named = {port.name: x for port, x in zip(runtime.get_inputs(), inputs, strict=True)}
-    model = netbrew.Model.load(path)
-    assert_same(netbrew.Predictor(model).run(inputs), runtime.run(None, named))
-    return [op.type for op in model.predict_net.op]
 
 
 @pytest.mark.parametrize("path", PYTORCH, ids=lambda path: path.stem)
@@ -110,7 +84,11 @@ def test_fixed_sizes_stay_known_beside_a_dynamic_batch(write):
 
 
 def test_a_net_that_relies_on_a_size_refuses_any_other(write):
-    path = write("(float[n, 4] x) => (y) { y = Gather <axis = 1> (x, last) }", last=np.int64([-1]))
+    path = write(
+        "(float[n, 4] x) => (y) { y = Slice(x, last, end, last) }",
+        last=np.int64([-1]),
+        end=np.int64([9]),
+    )
     agrees(path, normal(3, 4))
     for backend in ("reference", "auto"):
         with pytest.raises(netbrew.InputError, match=r"shape like \[1, 4\]"):
@@ -154,28 +132,40 @@ def test_narrow_integers_wrap_around(write):
     agrees(write("(uint8[2] x) => (y) { y = Mul(x, x) }"), np.uint8([15, 200]))
 
 
-def test_everything_that_cannot_be_imported_is_listed(write):
-    text = """(float[n, 1, h, w] x, int64[1] axes) => (e) {
-        a = Det(x)
+def test_everything_that_cannot_be_imported_is_listed_as_the_file_has_it(write):
+    text = """(float[n, 1, h, w] x, bool go) => (e, f, g, h) {
+        [first] a = StringNormalizer(x)
         b = com.example.Gelu(a)
         c = LeakyRelu <slope = 0.1> (b)
-        d = MaxPool <kernel_shape = [2, 2], dilations = [2, 2], ceil_mode = 1> (x)
-        e = ReduceSum(x, axes) }"""
+        [up] e = ConvTranspose <output_shape = [9, 9]> (x, w)
+        f = If(go) <then_branch = t () => (p) { [inner] p = com.example.Elu(x) },
+                    else_branch = e () => (p) { p = Relu(x) }>
+        [pick] g = GatherElements(w, far)
+        [loss] h = NegativeLogLikelihoodLoss(scores, labels) }"""
+    weights = {"w": normal(1, 1, 2, 2), "far": np.int64([[[[5]]]])}
     with pytest.raises(netbrew.OperatorError, match=r"model\.onnx cannot be imported") as error:
-        netbrew.Model.load(write(text))
-    assert str(error.value).splitlines()[1:-1] == [
-        "  Det (writing 'a'): netbrew does not import this operator",
+        netbrew.Model.load(write(text, scores=normal(1, 2), labels=np.int64([7]), **weights))
+    assert str(error.value).splitlines()[1:] == [
+        "  StringNormalizer 'first' (writing 'a'): netbrew does not import this operator",
         "  com.example.Gelu (writing 'b'): netbrew does not import this operator",
         "  LeakyRelu (writing 'c'): the attribute 'slope' is not supported",
-        "  MaxPool (writing 'd'): pooling with dilation is not supported",
-        "  ReduceSum (writing 'e'): its input 'axes' should be a constant",
+        "  ConvTranspose 'up' (writing 'e'): the size of its input is not known",
+        "  com.example.Elu 'inner' (writing 'p'): netbrew does not import this operator",
+        "  GatherElements 'pick' (writing 'g'): the index 5 is outside -1 to 0",
+        "  NegativeLogLikelihoodLoss 'loss' (writing 'h'): the index 7 is outside -2 to 1",
+        "Export it to ONNX again with a fixed shape for 'x'.",
     ]
 
 
-@pytest.mark.parametrize("opset", [6, 999])
-def test_forms_of_other_opsets_are_refused(write, opset):
-    with pytest.raises(netbrew.OperatorError, match=f"Add .* opset {opset} is not supported"):
-        netbrew.Model.load(write("(float[2] x) => (y) { y = Add(x, x) }", opset))
+def test_there_is_no_advice_where_fixed_sizes_would_not_help(write):
+    text = "(int64 n, float[k] x) => (y) { y = MelWeightMatrix(n, n, n, hertz, hertz) }"
+    with pytest.raises(netbrew.OperatorError, match=r"its input 'n' should be a constant$"):
+        netbrew.Model.load(write(text, hertz=np.float32(1)))
+
+
+def test_an_opset_that_is_yet_to_come_is_refused(write):
+    with pytest.raises(netbrew.OperatorError, match="Add .* opset 999 is not supported"):
+        netbrew.Model.load(write("(float[2] x) => (y) { y = Add(x, x) }", 999))
 
 
 @pytest.mark.parametrize("keep", [0, 0.5, 0.99])

@@ -36,7 +36,9 @@ for name, kind in _AS_THEY_ARE.items():
 
 @exports
 def CheckShape(x: Value, *, shape: Ints) -> Value:
-    """An ONNX file declares its inputs' shapes."""
+    """An ONNX file declares its inputs' shapes, so it is enough that these are the same."""
+    if shape and any(size not in (-1, own) for size, own in zip(shape, x.dims, strict=False)) or 0 < len(shape) != x.rank:
+        raise ValueError(f"the model is only for inputs of the shape {list(shape)}")
     return x if shape else reshape(x, [])
 
 
@@ -70,8 +72,8 @@ def StridedSlice(x: Value, *settings: Value) -> Value:
 
 
 @exports
-def Pad(x: Value, *settings: Value, mode: str) -> Value:
-    return _like(node("Pad", x, *settings, mode=mode), x)
+def Pad(x: Value, pads: Value, value: Value, axes: Value | None = None, *, mode: str) -> Value:
+    return _like(node("Pad", x, pads, value, axes and cast(axes, np.int64), mode=mode), x)
 
 
 @exports

@@ -29,6 +29,7 @@ _MOST_FACTORS = 64
 
 def _over(function: str, x: Value, axes: Ints) -> Value:
     """The axes stay, with a size of one."""
+    require(function == "Sum" or 0 not in x.dims, "a reduction of an empty tensor")
     y = cast(call("Reduce" + function, as_number(x), axes=axes, keepdims=1), x.dtype)
     return shaped(y, tuple(1 if i in axes else size for i, size in enumerate(x.dims)))
 

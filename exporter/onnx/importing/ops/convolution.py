@@ -13,6 +13,7 @@ from exporter.onnx.tables import require
 from exporter.onnx.types import NeedsShape
 from interpreter.window import LegacyPad
 from netdef.limits import check_size
+from netdef.tensors import Tensor
 
 Sizes = Sequence[int]
 _IMAGE = slice(2, None)
@@ -65,11 +66,13 @@ def ConvTranspose(
     strides: Sizes = (),
 ) -> Value:
     rank = weight.rank - 2
-    weight = _dilated(weight, dilations)
+    if weight.array is not None:
+        weight, dilations = _dilated(weight.array, dilations) or weight, ()
+    dilations = dilations or [1] * rank
     kernel, strides = weight.fixed(_IMAGE), strides or [1] * rank
     adj, pads = list(output_padding or [0] * rank), list(pads or [0] * 2 * rank)
     for axis in range(rank) if output_shape or auto_pad.startswith("SAME") else ():
-        excess = kernel[axis] + adj[axis] - strides[axis]
+        excess = (kernel[axis] - 1) * dilations[axis] + 1 + adj[axis] - strides[axis]
         if output_shape:
             excess += x.fixed(_IMAGE)[axis] * strides[axis] - output_shape[axis - rank]
         adj[axis] += max(-excess, 0)
@@ -77,10 +80,12 @@ def ConvTranspose(
     if rank == 1:  # Caffe2's takes images alone, so this is one of a single row
         x, weight = unsqueeze(x, 2), unsqueeze(weight, 2)
         kernel, strides, adj = (1, *kernel), [1, *strides], [0, *adj]
-        pads = [0, pads[0], 0, pads[1]]
+        pads, dilations = [0, pads[0], 0, pads[1]], [1, *dilations]
     window: dict[str, Any] = {"kernels": kernel, "strides": strides, "pads": pads, "adjs": adj}
+    window["dilations"] = dilations if max(dilations) > 1 else None
     y = call("ConvTranspose", x, weight, *bias, group=group, **window)
-    return squeeze(y, 2) if rank == 1 else y if rank == 2 else beyond_caffe2(y)
+    y = beyond_caffe2(y) if rank > 2 or window["dilations"] else y
+    return squeeze(y, 2) if rank == 1 else y
 
 
 def window_for(
@@ -107,11 +112,10 @@ def _halves(total: int, larger_last: bool) -> list[int]:
     return sorted([total // 2, total - total // 2], reverse=not larger_last)
 
 
-def _dilated(weight: Value, dilations: Sizes) -> Value:
+def _dilated(taps: Tensor, dilations: Sizes) -> Value | None:
     """A filter with its gaps written out, since Caffe2's ConvTranspose has no dilation."""
     if max(dilations, default=1) == 1:
-        return weight
-    taps = weight.known()
+        return None
     spans = [(k - 1) * d + 1 for k, d in zip(taps.shape[2:], dilations, strict=True)]
     spread = np.zeros(check_size([*taps.shape[:2], *spans]), taps.dtype)
     spread[tuple(slice(None, None, d) for d in (1, 1, *dilations))] = taps

@@ -3,6 +3,9 @@
 import json
 import re
 import runpy
+import subprocess
+import sys
+from itertools import product
 
 import numpy as np
 import onnx
@@ -30,9 +33,17 @@ del MANIFESTS["mask_rcnn2go_int8_exact"]
 REFUSED = "rotated|soft NMS|SortedSegmentRangeLogSumExp"
 OF_EMPTY_TENSORS = ("344e3d51", "f903cbf4", "756fa0c8")  # two of Reshape, and one of Gather
 
+FOR_OPENVINO = ("dlrm", "googlenet_legacy_pad", "lstm", "mask_rcnn2go_int8", "style_crayon")
+OPENVINO = """
+import sys
+sys.modules["openvino_telemetry"] = None
+import openvino
+openvino.Core().compile_model(sys.argv[1], "CPU")
+"""
+
 
 @pytest.mark.parametrize("name", MANIFESTS)
-def test_a_zoo_model_gives_its_answers(name, tmp_path):
+def test_a_zoo_model_gives_its_answers_out_and_back(name, tmp_path):
     folder, manifest, path = SHARED / "zoo" / name, MANIFESTS[name], tmp_path / "model.onnx"
     init_net, predict_net, inputs = ZOO["build"](folder, manifest)
     model = netbrew.Model.load(init_net, predict_net)
@@ -46,13 +57,16 @@ def test_a_zoo_model_gives_its_answers(name, tmp_path):
     assert {*types} == {*inputs}
     feeds = {n: x.astype(np.int64) if "int64" in types[n] else x for n, x in inputs.items()}
     results = dict(zip(blobs, runtime.run(blobs, feeds), strict=True))
+    again = dict(zip(blobs, netbrew.Predictor(path).run(inputs, blobs), strict=True))
+    if name in FOR_OPENVINO:
+        subprocess.run([sys.executable, "-c", OPENVINO, path], check=True)
     path.unlink()
     expected = np.load(folder / "expected.npz")
-    for spec in manifest["outputs"]:
+    for spec, found in product(manifest["outputs"], (results, again)):
         if "columns" in spec:
-            got = ZOO["detections"](*(results[blob] for blob in spec["columns"]))
+            got = ZOO["detections"](*(found[blob] for blob in spec["columns"]))
         else:
-            got = results[spec["blob"]]
+            got = found[spec["blob"]]
         assert ZOO["compare"](spec, got, expected[spec["key"]]) <= 1, spec["blob"]
 
 

@@ -8,9 +8,12 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 
 import netbrew
-from benchmarks.shared import ROOT
+from benchmarks.shared import ROOT, modern_calls, modern_file, modern_group
 from checks.test_real_caffe2 import caffe2_predicts
 from examples import timm_resnet
+from tests.exporter.onnx.test_operators_beyond_caffe2 import CONSTANTS, WITH_FORMS, X
+from tests.support.nets import BACKENDS
+from tests.support.onnx_models import saved
 from tests.support.onnx_runtime import assert_same, session
 
 PYTORCH = sorted((ROOT / "tests" / "exporter" / "onnx" / "pytorch").glob("*.onnx"))
@@ -64,3 +67,24 @@ def test_caffe2_runs_the_imported_resnet(oracle, resnet18, tmp_path):
 def test_caffe2_runs_what_pytorch_exports(oracle, path, tmp_path):
     tokens, images = RANDOM.integers(1, 50, (2, 9)), RANDOM.random((2, 3, 32, 32), np.float32)
     agrees_in_caffe2(oracle, path, tmp_path, tokens if "encoder" in path.name else images)
+
+
+def test_caffe2_runs_the_forms_of_operators_that_it_never_had_and_loops(oracle, tmp_path):
+    nodes = [text.replace("y = ", f"y{i} = ") for i, text in enumerate(WITH_FORMS)]
+    text = f"""(float[n, c, h, w] x) => ({", ".join(f"y{i}" for i in range(len(nodes)))}, z) {{
+        {" ".join(nodes)}
+        steps = Gather <axis = 1> (x, one)
+        peak = ReduceMax <keepdims = 0> (x)
+        go = Cast <to = 9> (peak)
+        z = If(go) <else_branch = e () => (p) {{ p = Neg(x) }}, then_branch = t () => (p) {{
+            p = GRU <hidden_size = 6, direction = "bidirectional"> (steps, gates, gates) }}> }}"""
+    path = saved(tmp_path, text, 23, gates=RANDOM.random((2, 18, 6), np.float32), **CONSTANTS)
+    agrees_in_caffe2(oracle, path, tmp_path / "saved", X)
+
+
+@pytest.mark.parametrize("name", modern_group("control"))
+def test_models_with_loops_branches_and_sizes_that_depend_on_the_data(name):
+    model, [feeds] = netbrew.Model.load(modern_file(name)), modern_calls(name)
+    wanted = session(modern_file(name)).run(None, feeds)
+    for backend in BACKENDS:
+        assert_same(netbrew.Predictor(model, backend=backend).run(feeds), wanted, 1e-3)

@@ -63,7 +63,7 @@ def infer_types(
         for name, value in inputs.items()
         if value.array is not None
         and value.array.size <= _SHAPE_SIZED
-        and (node.op_type, value.dtype) != ("Pad", np.int32)  # axes that its rule misreads
+        and (node.op_type, value.dtype.name) != ("Pad", "int32")  # axes that its rule misreads
     }
     types = {name: _written_type(value.dtype, value.shape) for name, value in inputs.items()}
     # Older releases of onnx have no rules for GreaterOrEqual and LessOrEqual.

@@ -13,7 +13,18 @@ from netdef.formats.folders import in_order, is_other_file
 from netdef.model import AnyModel
 from netdef.tensors import Shape
 
-_DTYPES = "bool int8 uint8 int16 uint16 int32 int64 float16 float32 float64".split()
+_DTYPES = [
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "int64",
+    "float16",
+    "float32",
+    "float64",
+]
 _MODEL_HELP = "A model's folder, any one of its files, or its weights and its predict net."
 
 

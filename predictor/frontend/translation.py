@@ -22,7 +22,7 @@ Result: TypeAlias = Value | list[Value]
 Translation = TypeVar("Translation", bound=Callable[..., Result])
 
 MOST_AXES = 8
-_FAMILIES = "cells elementwise images layers moving onnx reductions stylizer".split()
+_FAMILIES = ["cells", "elementwise", "images", "layers", "moving", "onnx", "reductions", "stylizer"]
 
 
 class NoKernel(Exception):

@@ -1,6 +1,8 @@
 """Small ONNX models, held to ONNX Runtime."""
 
 import numpy as np
+import onnx
+from onnx import numpy_helper, parser
 
 import netbrew
 from tests.support.onnx_runtime import assert_same, session
@@ -10,6 +12,15 @@ RANDOM = np.random.default_rng(0)
 
 def normal(*shape):
     return RANDOM.standard_normal(shape, np.float32)
+
+
+def saved(folder, text, opset=17, **weights):
+    """The file of a graph, and any functions after it, that are given in ONNX's own text form."""
+    opsets = f'["": {opset}, "own": 1]' if "own." in text else f'["": {opset}]'
+    model = parser.parse_model(f"<ir_version: 9, opset_import: {opsets}> g {text}")
+    model.graph.initializer.extend(numpy_helper.from_array(w, n) for n, w in weights.items())
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
 
 
 def agrees(path, *inputs):

@@ -63,4 +63,5 @@ def outline_of(translation: Translation) -> Outline:
 def _described(name: str, dims: Dims | None, code: int) -> Described:
     names = {number: name.lower() for name, number in proto.TensorProto.DataType.items() if number}
     dtype = {"float": "float32", "double": "float64"}.get(names.get(code, ""), names.get(code))
-    return name, dims and tuple(size if isinstance(size, int) else None for size in dims), dtype
+    sizes = tuple(size if isinstance(size, int) else None for size in dims or ())
+    return name, None if dims is None else sizes, dtype

@@ -43,7 +43,9 @@ def _elements_shape(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 
 def _along(x: Tensor, indices: Tensor, axis: int) -> Places:
-    places = list(np.indices(_elements_shape(x, indices, axis=axis).shape, sparse=True))
+    places: list[Tensor] = list(
+        np.indices(_elements_shape(x, indices, axis=axis).shape, sparse=True)
+    )
     places[axis] = _checked(indices, x.shape[axis])
     return tuple(places)
 

@@ -50,7 +50,7 @@ def Attention(
         scores[..., : bias.shape[-1]] += bias
         scores[..., bias.shape[-1] :] = -np.inf  # a short mask hides the last keys
     if is_causal:
-        scores[..., ~np.tri(*scores.shape[2:], dtype=bool)] = -np.inf
+        scores[..., np.tri(q.shape[2], k.shape[2]) == 0] = -np.inf
     peak = scores.max(-1, keepdims=True, initial=np.finfo(q.dtype).min)
     weights = np.exp(scores - peak)
     return np.asarray(weights / weights.sum(-1, keepdims=True).clip(1) @ v, q.dtype)
@@ -60,7 +60,7 @@ def Attention(
 def Einsum(*xs: Tensor, equation: str) -> Tensor:
     """Sums of products, in Einstein's notation."""
     terms, _, result = equation.replace(" ", "").partition("->")
-    sizes = {}
+    sizes: dict[str, int] = {}
     for term, x in zip(terms.split(","), xs, strict=True):
         head, _, tail = term.partition("...")
         sizes.update(zip(head, x.shape, strict=False))

@@ -1,6 +1,5 @@
 """Reading images between their pixels, and choosing among boxes."""
 
-import math
 from functools import reduce
 from itertools import product
 from typing import Any, Literal, TypeAlias
@@ -50,7 +49,8 @@ def GridSample(
     in_pixels: bool = False,
 ) -> Tensor:
     """Sample images at points, the last axis first, whose coordinates are pixels or -1 to 1."""
-    shape, axes = _sampled_shape(x, grid).shape, []
+    shape: Any = _sampled_shape(x, grid).shape
+    axes = []
     for size, points in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         at = (points + 1) / 2 * (size - 1) if align_corners else ((points + 1) * size - 1) / 2
         at = points if in_pixels else at
@@ -68,11 +68,11 @@ def GridSample(
         axes.append(
             [(np.where(ok, p, 0).astype(np.intp), np.where(ok, w, 0)) for (p, w), ok in pairs]
         )
-    images, batch = np.moveaxis(x, 1, -1), np.indices(grid.shape[:-1], sparse=True)[0]
+    images, batch = np.moveaxis(x, 1, -1), np.arange(len(x)).reshape(-1, *[1] * len(axes))
     y = np.zeros((shape[0], *shape[2:], shape[1]), np.result_type(x, grid))
     for corner in product(*axes):
         places, weights = zip(*corner, strict=True)
-        y += images[(batch, *places)] * math.prod(weights)[..., None]
+        y += images[(batch, *places)] * reduce(np.multiply, weights)[..., None]
     return np.moveaxis(y, -1, 1).astype(x.dtype)
 
 
@@ -112,7 +112,7 @@ def NonMaxSuppression(
     *,
     center_point_box: bool = False,
 ) -> Tensor:
-    """For each image and class, the best boxes that overlap no better one, as [image, class, box]."""
+    """In each image and class, the boxes that overlap no better one: [image, class, box]."""
     _chosen_shape(boxes, scores, count=int)
     a, b = boxes[..., :2], boxes[..., 2:]
     a, b = (a - b / 2, a + b / 2) if center_point_box else (a, b)

@@ -45,8 +45,8 @@ def StridedSlice(
 ) -> Tensor:
     """Slice as Python does, along several axes."""
     kept = spans(x.shape, *map(items, (starts, ends, axes, steps)))
-    tails = x[(*(slice(span.first, None, span.step) for span in kept), ...)]
-    return tails[(*(slice(span.length) for span in kept), ...)]
+    tails = x[tuple(slice(span.first, None, span.step) for span in kept)]
+    return np.asarray(tails[tuple(slice(span.length) for span in kept)])
 
 
 def borders(rank: int, pads: list[int], axes: list[int] | None) -> list[tuple[int, int]]:

@@ -123,7 +123,7 @@ def SumPool(
     """The sum, or the mean, of the elements under each window."""
     sweeps = sliding.over(x.shape[2:], kernel_shape)
     pixels = _padded(x, sweeps, 0, 0)
-    # What a last step overhangs does not count, except that in ONNX's own tests of dilation it does.
+    # What a last step overhangs does not count, except in ONNX's own tests of dilation.
     overhang = count_include_pad and any(sweep.dilation > 1 for sweep in sweeps)
     counted = _padded(np.ones_like(x[:1, :1]), sweeps, count_include_pad, overhang)
     sums, counts = (sum(each[tap] for tap in _taps(sweeps)) for each in (pixels, counted))
@@ -143,6 +143,5 @@ def Fold(x: Tensor, image: IntTensor, block: IntTensor, *, sliding: Sliding) -> 
     y = _padded(np.zeros(shape, x.dtype), sweeps, 0, 0)
     for i, tap in enumerate(_taps(sweeps)):
         y[tap] += columns[:, :, i]
-    return y[
-        (..., *(slice(s.before, s.before + n) for s, n in zip(sweeps, shape[2:], strict=True)))
-    ]
+    pairs = zip(sweeps, shape[2:], strict=True)
+    return y[(slice(None), slice(None), *(slice(s.before, s.before + n) for s, n in pairs))]

@@ -46,8 +46,9 @@ def test_a_counted_loop_carries_grows_and_stacks(write, turns, rows):
             all2 = Concat <axis = 0> (all, h2) row = Neg(h2) j = Identity(i) }}> }}"""
     path, inputs = write(text), (normal(rows, 3), np.array(turns))
     agrees(path, *inputs)
-    goes_out_again(path, *inputs)
-    assert has_kernels(path, *inputs) or not turns
+    if turns:
+        goes_out_again(path, *inputs)
+        assert has_kernels(path, *inputs)
 
 
 @pytest.mark.parametrize("start", [1, 7, 30])

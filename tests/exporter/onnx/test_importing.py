@@ -164,7 +164,7 @@ def test_there_is_no_advice_where_fixed_sizes_would_not_help(write):
 
 
 def test_an_opset_that_is_yet_to_come_is_refused(write):
-    with pytest.raises(netbrew.OperatorError, match="Add .* opset 999 is not supported"):
+    with pytest.raises(netbrew.OperatorError, match=r"Add .* opset 999 is not supported"):
         netbrew.Model.load(write("(float[2] x) => (y) { y = Add(x, x) }", 999))
 
 

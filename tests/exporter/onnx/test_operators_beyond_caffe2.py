@@ -144,6 +144,7 @@ def test_operands_that_are_known_only_at_run_time(write, nodes, settings):
         "y = RoiAlign <output_height = 2, output_width = 3> (x, regions, images)",
         "p = Relu(x) y = NonZero(p)",
         'y = Einsum <equation = "...ij->...j"> (x)',
+        "c = Unsqueeze(x, last) y = DFT <onesided = 1> (c)",
         "y = Mod <fmod = 1> (x, row)",
     ],
 )
@@ -151,7 +152,7 @@ def test_other_operators_need_no_sizes(write, nodes):
     regions, images = np.float32([[0, 1, 4, 3.5], [2, 2, 7, 4]]), np.int64([1, 0])
     given = {"w": normal(2, 3, 2, 2), "grid": normal(2, 4, 3, 2), "row": normal(6)}
     text = f"(float[n, c, h, width] x) => (y) {{ {nodes} }}"
-    path = write(text, 20, regions=regions, images=images, **given)
+    path = write(text, 20, last=np.int64([-1]), regions=regions, images=images, **given)
     agrees(path, X)
     goes_out_again(path, X)
 
@@ -205,8 +206,8 @@ def test_caffe2s_own_operators_as_detectron2_writes_them(write):
     own = "org.pytorch._caffe2"
     text = f"""(float[1, 1, 4, 4] x, float[n, 5] rois) => (y) {{
         data = {own}.AliasWithName <name = "data", is_backward = 0> (x)
-        fine, coarse, order = {own}.DistributeFpnProposals <roi_min_level = 2, roi_max_level = 3> (rois)
-        pooled = {own}.RoIAlign <pooled_h = 1, pooled_w = 2, sampling_ratio = 2, aligned = 1> (data, fine)
+        fine, coarse, order = {own}.DistributeFpnProposals <roi_max_level = 3> (rois)
+        pooled = {own}.RoIAlign <pooled_w = 2, sampling_ratio = 2, aligned = 1> (data, fine)
         sorted = {own}.BatchPermutation(pooled, order)
         y = Flatten <axis = -1> (sorted) }}"""
     inputs = [np.arange(16).reshape(1, 1, 4, 4), [[0, 0, 0, 4, 4]]]

@@ -62,7 +62,8 @@ def test_an_input_of_another_rank_is_refused(write, backend):
 
 
 def test_sizes_of_one_name_may_differ(write):
-    text = "(float[1, 1, n, n] x, float[1, 1, n, n] like) => (y) { s = Shape(like) y = Resize(x, , , s) }"
+    text = """(float[1, 1, n, n] x, float[1, 1, n, n] like) => (y) {
+        s = Shape(like) y = Resize(x, , , s) }"""
     agrees(write(text), normal(1, 1, 2, 3), normal(1, 1, 4, 6))
 
 
@@ -87,7 +88,7 @@ def test_a_sparse_initialiser(write, indices):
         "y = ReduceProd <axes = [1]> (x)",
         "p = Greater(x, row) y = Where(p, x, row)",
         "y = Max(x, row)",
-        "i = NonZero(x) y = Gather <axis = 1> (x, i)",
+        "i = NonZero(x) j = Sub(i, i) y = Gather <axis = 1> (x, j)",
         "k = Shape <start = 1, end = 2> (x) y, i = TopK <axis = 1> (x, k)",
         "y = Tile(x, twice)",
     ],

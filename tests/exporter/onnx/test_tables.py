@@ -18,4 +18,4 @@ PAGE = Path(__file__).parents[3] / "docs" / "onnx.md"
 def test_the_manual_lists_every_operator(heading, names):
     section = PAGE.read_text("utf-8").split(f"### {heading}")[1].split("###")[0]
     last_paragraph = section.strip().split("\n\n")[-1]
-    assert {name.strip() for name in last_paragraph.split(",")} == names
+    assert {name.strip().replace("\\", "") for name in last_paragraph.split(",")} == names

@@ -37,7 +37,8 @@ for name, kind in _AS_THEY_ARE.items():
 @exports
 def CheckShape(x: Value, *, shape: Ints) -> Value:
     """An ONNX file declares its inputs' shapes, so it is enough that these are the same."""
-    if shape and any(size not in (-1, own) for size, own in zip(shape, x.dims, strict=False)) or 0 < len(shape) != x.rank:
+    differs = any(size not in (-1, own) for size, own in zip(shape, x.dims, strict=False))
+    if shape and (differs or len(shape) != x.rank):
         raise ValueError(f"the model is only for inputs of the shape {list(shape)}")
     return x if shape else reshape(x, [])
 

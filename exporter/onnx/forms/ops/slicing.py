@@ -35,10 +35,10 @@ def _slice(x: Value, axis: int, start: Value, end: Value, step: int) -> Value:
     """Caffe2's Slice cuts one axis, has no steps, and does not forgive bounds that cross."""
     length = x.size(axis)
     if length is not None and start.array is not None and end.array is not None:
-        [(first, count, _)] = spans((length,), start.items(), end.items(), [0], [step])
-        if step == 1 and count:
-            return cut(x, axis, first, first + count)
-        return pick(x, axis, integers(first + step * np.arange(count)))
+        [span] = spans((length,), start.items(), end.items(), [0], [step])
+        if step == 1 and span.length:
+            return cut(x, axis, span.first, span.first + span.length)
+        return pick(x, axis, integers(span.first + step * np.arange(span.length)))
     whole, zero = size(x, axis), integers([0])
     lowest, highest = (zero, whole) if step > 0 else (integers([-1]), whole - 1)
     first = minimum(maximum(from_start(start, whole), zero), highest)

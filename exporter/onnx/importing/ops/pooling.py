@@ -24,7 +24,7 @@ def MaxPool(x: Value, *, outputs: int, **attributes: Any) -> list[Value]:
         with suppress(Unsupported):
             real = x if x.dtype.kind == "f" else cast(x, np.float32)
             return [call("MaxPool", real, **_caffe2_window(x, **attributes))]
-    return calls([x.dtype, np.int64][:outputs], "MaxPoolWithIndices", x, **attributes)
+    return calls([x.dtype, np.dtype(np.int64)][:outputs], "MaxPoolWithIndices", x, **attributes)
 
 
 @imports

@@ -28,7 +28,10 @@ from exporter.onnx.tables import cached_signature, require
 
 Function = Callable[[Value], Value]
 
-_ACTIVATIONS = "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus"
+_ACTIVATIONS = (
+    *("Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ThresholdedRelu", "ScaledTanh"),
+    *("HardSigmoid", "Elu", "Softsign", "Softplus"),
+)
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
@@ -205,7 +208,7 @@ def _sweep(
 
 def _functions(names: list[str], **numbers: list[float]) -> list[Function]:
     """Each takes the next alpha and the next beta, if it has a use for them."""
-    known = {name.lower(): imports.entries[name] for name in _ACTIVATIONS.split()}
+    known = {name.lower(): imports.entries[name] for name in _ACTIVATIONS}
     functions: list[Function] = []
     for name in names:
         require(name.lower() in known, f"the activation {name!r}")

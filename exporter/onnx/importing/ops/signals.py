@@ -54,7 +54,7 @@ def MelWeightMatrix(
     """Triangles whose corners are evenly spaced in mels, and then moved down to a bin."""
     rows, columns = check_size([dft_length.item() // 2 + 1, bands.item()], np.float64)
     ends = np.log1p(np.array([low.item(), high.item()]) / 700)
-    hertz = 700 * np.expm1(np.linspace(*ends, columns + 2, endpoint=False))
+    hertz = 700 * np.expm1(np.linspace(ends[0], ends[1], columns + 2, endpoint=False))
     corners, bins = (dft_length.item() + 1) * hertz // rate.item(), np.arange(rows)[:, None]
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]
     rising, falling = (bins - left) / (peak - left).clip(1), (right - bins) / (right - peak).clip(1)

@@ -44,8 +44,8 @@ def Slice(
         return shaped(y, x.shape and (None,) * x.rank)
     places = [axis_index(axis, x.rank) for axis in axes.items()]
     are_known = all(setting.array is not None for setting in (starts, ends, steps))
-    if are_known and steps.items() == [1] and (length := x.size(places[0])):
-        if kept := range(length)[starts.item() : ends.item()]:
-            return cut(x, places[0], kept.start, kept.stop)
+    length = x.size(places[0]) if are_known and steps.items() == [1] else None
+    if length and (kept := range(length)[starts.item() : ends.item()]):
+        return cut(x, places[0], kept.start, kept.stop)
     y = call("StridedSlice", x, starts, ends, axes, steps)
     return shaped(y, tuple(None if i in places else size for i, size in enumerate(x.shape)))

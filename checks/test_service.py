@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 
@@ -31,6 +32,7 @@ def bytes_left_by(work, turns):
             for turn in range(start, start + turns):
                 work(turn)
             gc.collect()
+            sys._clear_type_cache()  # Python keeps the last few thousand names that were looked up
             used.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()

@@ -25,7 +25,7 @@ proto:
 	$(PYTHON) -m venv build/protoc
 	build/protoc/bin/pip install --quiet grpcio-tools==1.62.3 mypy-protobuf==3.6.0
 	PATH=build/protoc/bin:$$PATH python -m grpc_tools.protoc -I. --python_out=. --mypy_out=. \
-		netdef/proto/*.proto
+		netdef/proto/*.proto exporter/caffe/caffe.proto
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -137,7 +137,7 @@ class _Result(NamedTuple):
 def _accounts(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Result]]:
     """What each operator gives. A detector is gone through twice, to see which sizes vary."""
     ops, blobs = signature.net.op, {**signature.weights, **given}
-    if any(_found_rows(op, blobs) for op in ops):
+    if any(_found_shapes(op, blobs, 1) for op in ops):
         with suppress(OperatorError):
             return [list(_results(ops, blobs, boxes)) for boxes in _TRIAL_COUNTS]
     return [list(_results(ops, blobs, None))]
@@ -154,7 +154,7 @@ def _results(
             outputs = infer_step(step := Step(op, position), inputs)
             cost = None if outputs is None else flops(step, inputs, outputs)
         if outputs is None and boxes:
-            outputs = [phantom((boxes, *row)) for row in _found_rows(op, blobs)]
+            outputs = list(map(phantom, _found_shapes(op, blobs, boxes)))
         names = [*op.output, *(name for name in writes(op) if name not in op.output)]
         results = list(zip_longest(names, (outputs or [])[: len(op.output)]))
         ports = [Port.of(*result) for result in results]
@@ -179,14 +179,16 @@ def _after_either_branch(
     return list(map(Port.agreed, *endings))
 
 
-def _found_rows(op: OperatorDef, blobs: Mapping[str, Blob]) -> list[Shape]:
-    """If an operator finds boxes: the shape of a row of each output that has one for each box."""
+def _found_shapes(op: OperatorDef, blobs: Mapping[str, Blob], boxes: int) -> list[Shape]:
+    """If an operator finds boxes: the shape of each output that has a row for each."""
     if op.type.startswith("GenerateProposals") and op.input:
         rotated = getattr(blobs.get(op.input[-1]), "shape", ())[1:] == (5,)
-        return [(5 + rotated,), ()]
+        return [(boxes, 5 + rotated), (boxes,)]
     if op.type == "BoxWithNMSLimit":
-        return [(), (4 + bool(arguments_of(op).get("rotated")),), ()]
-    return [(5,)] if op.type == "CollectRpnProposals" else []
+        return [(boxes,), (boxes, 4 + bool(arguments_of(op).get("rotated"))), (boxes,)]
+    if op.type == "DetectionOutput":
+        return [(1, 1, boxes, 7)]
+    return [(boxes, 5)] if op.type == "CollectRpnProposals" else []
 
 
 def input_phantoms(signature: Signature, shapes: Mapping[str, Shape]) -> dict[str, Blob]:

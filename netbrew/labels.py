@@ -62,3 +62,14 @@ def best_guesses(scores: Tensor, labels: Sequence[str] | None, count: int) -> li
         )
     best = np.argsort(-scores.astype(np.float64), kind="stable")[:count].tolist()
     return [Guess(i, labels[i] if labels else "", float(scores[i])) for i in best]
+
+
+def detection_tables(net: NetDef) -> list[str]:
+    """The blobs that hold an SSD's detections."""
+    return [op.output[0] for op in net.op if op.type == "DetectionOutput" and op.output]
+
+
+def best_detections(table: Tensor) -> Tensor:
+    """Its rows, best first, less those that only say that nothing was found."""
+    rows = table[0, 0][table[0, 0, :, 1] >= 0]
+    return np.asarray(rows[np.argsort(-rows[:, 2], kind="stable")])

@@ -1,6 +1,6 @@
 """The public Model: the plain one, and what travels with it.
 
-ONNX and the transforms are slow to import, so the methods that need them do that.
+ONNX, Caffe and the transforms are slow to import, so the methods that need them do that.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from interpreter.workspace import HasProto
 from netbrew.labels import store_labels, stored_labels
 from netdef.errors import InputError
 from netdef.files import PathLike, read_unreplaced
+from netdef.formats.caffe import is_caffe
 from netdef.formats.folders import is_onnx, onnx_in
 from netdef.formats.nets import NetSource
 from netdef.proto import NetDef
@@ -35,13 +36,19 @@ class Model(netdef.model.Model):
 
     @classmethod
     def load(cls, source: NetSource, second: NetSource | None = None) -> Model:
-        """Read a model from its folder, one of its files, an ONNX file, or weights and a net."""
+        """Read a model from its folder, one of its files, or both: Caffe2's, Caffe's or ONNX."""
         if second is None and isinstance(source, str | os.PathLike) and (file := onnx_in(source)):
             from exporter.onnx import read_onnx
 
             # Past 2 GB, an export replaces this file together with the model's.
             data = file.with_name(f"{file.name}.data")
             return cls(*read_unreplaced(data, lambda: read_onnx(file)))
+        given = [source] if second is None else [source, second]
+        paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
+        if len(paths) == len(given) and any(map(is_caffe, paths)):
+            from exporter.caffe.loading import read_caffe
+
+            return cls(*read_caffe(*paths))
         return super().load(source, second)
 
     def save(self, folder: PathLike) -> None:
@@ -110,7 +117,7 @@ class Model(netdef.model.Model):
 class Predictor(predictor.predictor.Predictor):
     """Runs a model on its own weights. Any number of threads may call `run` at once."""
 
-    _loader = Model  # which reads ONNX too
+    _loader = Model  # which reads ONNX and Caffe's files too
 
 
 def export(

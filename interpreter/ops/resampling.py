@@ -13,7 +13,7 @@ from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import known, phantom
 from interpreter.symbolic.sizes import scaled_down
 from interpreter.window import channels_first, in_order
-from netdef.tensors import Tensor
+from netdef.tensors import Shape, Tensor
 
 
 def _scaled_shape(x: Tensor, *scales: float) -> Tensor:
@@ -82,8 +82,12 @@ def UpsampleBilinear(
 ) -> Tensor:
     """Resize by bilinear interpolation, with the corner pixels of both images aligned."""
     like = _bilinear_shape(x, scales, height_scale=height_scale, width_scale=width_scale)
+    return interpolated(x, like.shape)
+
+
+def interpolated(x: Tensor, shape: Shape) -> Tensor:
     for axis in (3, 2):
-        below, above, share = _neighbours(x, like.shape[axis], axis)
+        below, above, share = _neighbours(x, shape[axis], axis)
         x = x.take(below, axis) * (1 - share) + x.take(above, axis) * share
     return x
 

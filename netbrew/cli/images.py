@@ -54,7 +54,8 @@ class ImageFlags:
         str | None, _flag("--scale", "X", "Multiply pixels of 0 to 255 by this, like 1 or 1/255.")
     ] = None
     mean: Annotated[
-        str | None, _flag("--mean", "A,B,C", "Subtract this, in the order of --channels.")
+        str | None,
+        _flag("--mean", "A,B,C", "Subtract this, in the order of --channels. Or a .binaryproto."),
     ] = None
     std: Annotated[str | None, _flag("--std", "A,B,C", "Divide by this.")] = None
     layout: Annotated[
@@ -105,13 +106,14 @@ class ImageFlags:
             yield data.Grayscale()
         elif self.channels is not Channels.RGB:
             yield data.RgbToBgr(is_hwc=True)
-        yield data.Rescale(_numbers("--scale", self.scale, 1)[0], 0)
+        [scale] = _numbers("--scale", self.scale, 1)
+        yield data.Rescale(scale, 0)
         if self.mean or self.std:
             count = 1 if self.channels is Channels.GREY else 3
             std = _numbers("--std", self.std or "1", count)
             if min(std) <= 0:
                 raise InputError(f"--std should be above zero, not {self.std}")
-            yield data.Normalize(_numbers("--mean", self.mean or "0", count), std)
+            yield data.Normalize(_mean(self.mean or "0", count, scale), std)
         if self.channels is Channels.BGRA:
             yield data.PadEnd([None, None, 4], 255)
         if self.layout is not Layout.NHWC:
@@ -148,6 +150,18 @@ def _numbers(flag: str, text: str, count: int) -> list[float]:
         wanted = "one number" + f" or {count} with commas between" * (count > 1)
         raise InputError(f"{flag} should be {wanted}, like 0.5 or 1/255; got {text!r}")
     return numbers * (count // len(numbers))
+
+
+def _mean(text: str, count: int, scale: float) -> list[float]:
+    """Caffe's mean image is of pixels before any scale."""
+    if not text.lower().endswith(".binaryproto"):
+        return _numbers("--mean", text, count)
+    from exporter.caffe.weights import read_mean
+
+    means = read_mean(Path(text))
+    if len(means) != count:
+        raise InputError(f"{text} has {len(means)} channels, but --channels gives {count}")
+    return [mean * scale for mean in means]
 
 
 def _size(flag: str, text: str) -> int | list[int]:

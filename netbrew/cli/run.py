@@ -13,7 +13,7 @@ from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, is_image, read_inputs
 from netbrew.cli.options import Backend, ModelPath, Threads, split_model
 from netbrew.cli.terminal import escaped
-from netbrew.labels import best_guesses
+from netbrew.labels import best_detections, best_guesses, detection_tables
 from netbrew.model import Model
 from netdef.errors import InputError, listing
 from netdef.files import replacing
@@ -67,6 +67,8 @@ def run(
     for name, result in results.items():
         labels = loaded.labels if name in main[:1] else None
         best = _best(result, labels) if name in meant and not finds_boxes else []
+        if name in detection_tables(loaded.predict_net):
+            best = _detections(result, loaded.labels or ())
         print(f"{escaped(name)}: {describe(result)}", *_summary(result), *best, sep="\n  ")
     if plot:
         from netbrew.drawing.results import plot as draw
@@ -92,6 +94,15 @@ def _best(result: Tensor, labels: Sequence[str] | None) -> Iterator[str]:
         yield f"top {min(_TOP, row.size)}" + f" of row {number}" * (len(rows) > 1) + ":"
         for guess in best_guesses(row, labels, _TOP):
             yield f"  {guess.number:>5}  {guess.score:<11.6g}  {escaped(guess.label)}".rstrip()
+
+
+def _detections(table: Tensor, labels: Sequence[str]) -> Iterator[str]:
+    rows = best_detections(table)
+    yield f"best {min(_TOP, len(rows))} of {len(rows)} (class, score, left, top, right, bottom):"
+    for _, number, score, *box in rows[:_TOP].tolist():
+        label = labels[int(number)] if number < len(labels) else ""
+        edges = " ".join(f"{edge:6.3f}" for edge in box)
+        yield f"  {number:>5.0f}  {score:.3f}  {edges}  {escaped(label)}".rstrip()
 
 
 def _save(path: Path, results: Mapping[str, Tensor]) -> None:

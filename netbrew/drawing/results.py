@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from interpreter.ops.detection.boxes import ROTATED, UPRIGHT, outlines
+from netbrew.labels import best_detections, detection_tables
 from netdef.arguments import arguments_of
 from netdef.errors import InputError
 from netdef.files import PathLike, replacing
@@ -49,8 +50,11 @@ def _picture(
     photos = [x for x in inputs.values() if _as_pixels(x) is not None]
     tensors = [y for y in outputs.values() if isinstance(y, np.ndarray) and y.dtype.kind in "fiu"]
     found = find_detections(tensors, len(photos[0]), _box_scale(net, inputs)) if photos else None
-    if found is not None:
-        picture, shown = _as_image(photos[0], bgr), [d for d in found if d.score >= LEAST_SCORE]
+    tables = [outputs[name] for name in detection_tables(net) if name in outputs]
+    if photos and (tables or found is not None):
+        picture = _as_image(photos[0], bgr)
+        found = _ssd_detections(tables[0], picture.size) if tables else found or []
+        shown = [d for d in found if d.score >= LEAST_SCORE]
         _draw(picture, sorted(shown, key=lambda detection: detection.score), labels)
         return picture, f"{len(shown)} of {len(found)} detections (scores of {LEAST_SCORE} and up)"
     for name, output in outputs.items():
@@ -118,6 +122,12 @@ def find_detections(tensors: Sequence[Tensor], batch: int, scale: float) -> list
         if np.isfinite(scaled).all():
             found.append(Detection(scaled, float(scores[i]), label, mask, points))
     return found
+
+
+def _ssd_detections(table: Tensor, size: tuple[int, int]) -> list[Detection]:
+    """The first image's. SSD's boxes are shares of its width and height."""
+    rows = (row for row in best_detections(table) if row[0] == 0 and np.isfinite(row).all())
+    return [Detection(row[3:] * (size * 2), float(row[2]), int(row[1]), None, None) for row in rows]
 
 
 def _box_scale(net: NetDef, inputs: Mapping[str, Blob]) -> float:

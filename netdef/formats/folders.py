@@ -7,6 +7,7 @@ from typing import Any
 from netdef.errors import FormatError, listing
 from netdef.files import PathLike
 from netdef.formats import file_names
+from netdef.formats.caffe import is_caffe_file
 from netdef.formats.candidates import Candidate, candidates_in, files_in, holds_weights_for
 from netdef.formats.databases import db_type_of, read_records
 from netdef.formats.metanet import Keys
@@ -58,7 +59,9 @@ def is_other_file(model: Path, path: Path, may_be_input: bool) -> bool:
 
 
 def is_model_file(path: Path) -> bool:
-    return is_container(path) or (resembles_net(path) and Candidate(path).has_operators)
+    if is_container(path) or is_caffe_file(path):
+        return True
+    return resembles_net(path) and Candidate(path).has_operators
 
 
 def onnx_in(source: PathLike) -> Path | None:

@@ -8,7 +8,10 @@ from netdef.errors import FormatError
 from netdef.formats import minidb
 
 _ONNX = "an ONNX model, not a Caffe2 net: name it *.onnx, and load it alone with netbrew.Model.load"
-_CAFFE = "a Caffe model, not a Caffe2 net: convert it to ONNX or to Caffe2 first"
+_CAFFE = (
+    "a Caffe model, not a Caffe2 net: name its files *.prototxt and *.caffemodel, and give their "
+    "paths to netbrew.Model.load"
+)
 _TENSORFLOW = "a TensorFlow model, not a Caffe2 net: convert it to ONNX first"
 _WEIGHTS = "not a net: as weights, it goes beside a predict net"
 

@@ -22,7 +22,9 @@ Result: TypeAlias = Value | list[Value]
 Translation = TypeVar("Translation", bound=Callable[..., Result])
 
 MOST_AXES = 8
-_FAMILIES = ("cells", "elementwise", "images", "layers", "moving", "reductions", "stylizer")
+_FAMILIES = (
+    *("caffe", "cells", "elementwise", "images", "layers", "moving", "reductions", "stylizer"),
+)
 
 
 class NoKernel(Exception):

@@ -73,7 +73,7 @@ def _upsample_nearest(e: Emitter, x: Value) -> Result:
     return _repeated(e, x, x.rank - 2, [e["scale"]] * 2)
 
 
-@translates("UpsampleBilinear")
+@translates("UpsampleBilinear", "Interp")
 def _upsample_bilinear(e: Emitter, x: Value, scales: Value | None = None) -> Result:
     tables = []
     for size, count in zip(x.shape[2:], e.shape[2:], strict=True):

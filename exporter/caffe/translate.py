@@ -1,0 +1,191 @@
+"""A Caffe net as operators, one layer at a time."""
+
+import inspect
+from collections.abc import Callable, Mapping
+
+from exporter.caffe import layers
+from exporter.caffe.builder import TRANSLATIONS, Blob, Builder, Call, Tops, require
+from exporter.caffe.caffe_pb2 import LayerParameter, NetState, NetStateRule
+from exporter.caffe.inputs import DATA_LAYERS, declared_inputs, inputs_of
+from exporter.caffe.prototxt import Prototxt
+from exporter.caffe.weights import Caffemodel, array_of
+from exporter.caffe.writing import write_nets
+from netdef.errors import FormatError, NetbrewError, OperatorError, listing
+from netdef.init_net import InitNet
+from netdef.proto import NetDef
+from netdef.tensors import Tensor
+
+# Layers that judge a net's answers, by how many bottoms are answers. The others are the truth.
+_JUDGES = {"ContrastiveLoss": 2, "MultiBoxLoss": 2, "HDF5Output": 1}
+_JUDGES_END_IN = ("loss", "accuracy", "evaluate")
+_NEVER_RUN, _UNKNOWN = "netbrew never runs a model's code", "netbrew has no such layer"
+
+
+def translate(
+    prototxt: Prototxt,
+    caffemodel: Caffemodel | None,
+    custom: Mapping[str, Callable[..., Tops]] | None = None,
+) -> tuple[InitNet, NetDef]:
+    """The two nets, or else one error with all that is wrong. `custom` adds to the table."""
+    translation = _Translation(prototxt, caffemodel, custom or {})
+    for position, layer in enumerate(prototxt.net.layer):
+        if _is_included(layer, prototxt.net.state):
+            translation.add(layer, position)
+    translation.check()
+    return write_nets(
+        prototxt.net.name,
+        translation.calls,
+        translation.inputs,
+        translation.blobs,
+        translation.ends,
+    )
+
+
+class _Translation:
+    def __init__(
+        self,
+        prototxt: Prototxt,
+        caffemodel: Caffemodel | None,
+        custom: Mapping[str, Callable[..., Tops]],
+    ) -> None:
+        self._prototxt, self._caffemodel, self._custom = prototxt, caffemodel, custom
+        layers.import_all()
+        self._types = {_key(kind): kind for kind in (*TRANSLATIONS, *DATA_LAYERS, *_JUDGES)}
+        self.calls: list[Call] = []
+        self.inputs = declared_inputs(prototxt)
+        self.blobs = dict(self.inputs)
+        """The latest of each name: a layer that works in place makes a new one."""
+        self._unread: dict[str, None] = {}
+        self._lost: set[Blob] = set()  # the tops of refused layers, and what follows from them
+        self._shared: dict[str, Tensor] = {}
+        self._taken: dict[str, int] = {}
+        self._faults: list[str] = []
+        self._unknown: dict[str, list[str]] = {}
+
+    @property
+    def ends(self) -> list[str]:
+        """The blobs that no layer reads. If all are silenced, the last one."""
+        made = [name for name, blob in self.blobs.items() if blob is not self.inputs.get(name)]
+        return list(self._unread) or made[-1:]
+
+    def add(self, layer: LayerParameter, position: int) -> None:
+        kind = self._types.get(_key(layer.type), layer.type)
+        builder = Builder(layer, lambda: self._weights(layer))
+        bottoms = [self.blobs[name] for name in layer.bottom if name in self.blobs]
+        answers, tops = 0, None
+        try:
+            if absent := [name for name in layer.bottom if name not in self.blobs]:
+                raise ValueError(f"no layer before it has the top {listing(absent)}")
+            if layer.type in self._custom:
+                tops = self._translated(self._custom[layer.type], builder, bottoms)
+            elif kind in DATA_LAYERS and not (kind == "DummyData" and self.inputs):
+                self._add_inputs(kind, layer)
+                return
+            elif kind in TRANSLATIONS:
+                if unknown := self._prototxt.unknown.get(position):
+                    self._fault(layer, f"netbrew does not know the setting {listing(unknown)}")
+                tops = self._translated(TRANSLATIONS[kind], builder, bottoms)
+            elif kind in _JUDGES or _key(kind).endswith(_JUDGES_END_IN):
+                answers, tops = _JUDGES.get(kind, 1), []
+            else:
+                self._unknown.setdefault(kind, []).append(layer.name)
+        except (ValueError, OverflowError, NetbrewError) as error:
+            self._refuse(layer, bottoms, error)
+        if builder.misfit:
+            self._fault(layer, builder.misfit)
+        for name in layer.bottom[answers:]:
+            self._unread.pop(name, None)
+        self.calls += builder.calls
+        self._assign(layer, bottoms, tops)
+
+    def check(self) -> None:
+        lines = [
+            f"{listing(names, 3)} ({kind}): {_NEVER_RUN if kind == 'Python' else _UNKNOWN}"
+            for kind, names in self._unknown.items()
+        ]
+        lines += self._faults
+        files = self._prototxt.origin + (f" with {m.origin}" if (m := self._caffemodel) else "")
+        if lines:
+            heading = f"{files} cannot be loaded, because of these layers:"
+            error = OperatorError if self._unknown else FormatError
+            raise error("\n  ".join([heading, *(f"{line:.300}" for line in lines)]))
+        if not self.ends:
+            raise FormatError(f"{files}: no layer of the test phase computes anything")
+
+    def _add_inputs(self, kind: str, layer: LayerParameter) -> None:
+        inputs = inputs_of(kind, layer, self._prototxt.net, self._caffemodel)
+        self.inputs.update(inputs)
+        self.blobs.update(inputs)
+
+    def _translated(
+        self, translation: Callable[..., Tops], builder: Builder, bottoms: list[Blob]
+    ) -> list[Blob]:
+        try:
+            inspect.signature(translation).bind(builder, *bottoms)
+        except TypeError:
+            raise ValueError(f"it cannot have {len(bottoms)} bottoms") from None
+        result = translation(builder, *bottoms)
+        tops, named = [result] if isinstance(result, Blob) else list(result), builder.layer.top
+        require(len(tops) == len(named), f"it should have {len(tops)} tops, but has {len(named)}")
+        # Each top needs a blob of its own, to bear its name.
+        new = {blob for call in builder.calls for blob in call.outputs}
+        for place, top in enumerate(tops):
+            tops[place] = top if top in new else builder.op("Alias", top)
+            new.discard(top)
+        return tops
+
+    def _assign(self, layer: LayerParameter, bottoms: list[Blob], tops: list[Blob] | None) -> None:
+        if tops is None or self._lost.intersection(bottoms):
+            tops = tops or [Blob(bottoms[0].rank if bottoms else 4) for _ in layer.top]
+            self._lost.update(tops)
+        for name, top in zip(layer.top, tops, strict=False):
+            if name in self.inputs:  # it keeps its name
+                top.name = layer.name
+            else:
+                if earlier := self.blobs.get(name):
+                    earlier.name = f"{name}/before_{layer.name}"
+                top.name = name
+            self.blobs[name], self._unread[name] = top, None
+
+    def _refuse(self, layer: LayerParameter, bottoms: list[Blob], error: Exception) -> None:
+        """After another's refusal, ranks are guesses, and so may be the whole cause."""
+        if not self._lost.intersection(bottoms):
+            shapes = [f"{x.name!r} is {list(x.shape)}" for x in bottoms[:4] if x.value is not None]
+            where = f", where {', '.join(shapes)}" if shapes else ""
+            self._fault(layer, f"{error.__cause__ or error}{where}")
+
+    def _fault(self, layer: LayerParameter, reason: str) -> None:
+        self._faults.append(f"{layer.name!r} ({layer.type}): {reason}")
+
+    def _weights(self, layer: LayerParameter) -> list[Tensor] | None:
+        """From the .caffemodel, from a layer with which it shares them, or from the text."""
+        namesakes = self._caffemodel.layers.get(layer.name) if self._caffemodel else None
+        turn = self._taken[layer.name] = self._taken.get(layer.name, -1) + 1
+        shared = [self._shared[spec.name] for spec in layer.param if spec.name in self._shared]
+        place = f"{self._prototxt.origin}: a blob of the layer {layer.name!r}"
+        arrays = namesakes[min(turn, len(namesakes) - 1)] if namesakes else shared
+        arrays = arrays or [array_of(blob, place) for blob in layer.blobs]
+        owned = zip(layer.param, arrays, strict=False)
+        self._shared.update((spec.name, array) for spec, array in owned if spec.name)
+        return arrays if arrays or self._caffemodel else None
+
+
+def _key(kind: str) -> str:
+    """The old generation spells InnerProduct as INNER_PRODUCT."""
+    return kind.replace("_", "").lower()
+
+
+def _is_included(layer: LayerParameter, state: NetState) -> bool:
+    if layer.include:
+        return any(_meets(state, rule) for rule in layer.include)
+    return not any(_meets(state, rule) for rule in layer.exclude)
+
+
+def _meets(state: NetState, rule: NetStateRule) -> bool:
+    return (
+        (not rule.HasField("phase") or rule.phase == state.phase)
+        and (not rule.HasField("min_level") or state.level >= rule.min_level)
+        and (not rule.HasField("max_level") or state.level <= rule.max_level)
+        and all(stage in state.stage for stage in rule.stage)
+        and not any(stage in state.stage for stage in rule.not_stage)
+    )

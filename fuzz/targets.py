@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzz import nets, parsers
+from fuzz import caffe, nets, parsers
 from netdef.formats import pickles, safetensors
 
 
@@ -31,5 +31,7 @@ TARGETS = {
     "lmdb": Target(parsers.check_lmdb, parsers.lmdbs),
     "npz": Target(parsers.check_npz, parsers.archives),
     "tfrecord": Target(parsers.check_tfrecord, parsers.tfrecords),
+    "prototxt": Target(caffe.check_prototxt, caffe.prototxts),
+    "caffemodel": Target(caffe.check_caffemodel, caffe.caffemodels),
     "backends": Target(nets.check_edited_net, nets.unedited_nets),
 }

@@ -1,4 +1,4 @@
-"""The names of a classifier's classes."""
+"""The names of a model's classes, and its best guesses."""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -15,9 +15,7 @@ from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.tensors import Tensor
 
-# Layers that judge a net's answers, by how many bottoms are answers. The others are the truth.
 _JUDGES = {"ContrastiveLoss": 2, "MultiBoxLoss": 2, "HDF5Output": 1}
-_JUDGES_END_IN = ("loss", "accuracy", "evaluate")
 _NEVER_RUN, _UNKNOWN = "netbrew never runs a model's code", "netbrew has no such layer"
 
 
@@ -72,10 +70,10 @@ class _Translation:
         kind = self._types.get(_key(layer.type), layer.type)
         builder = Builder(layer, lambda: self._weights(layer))
         bottoms = [self.blobs[name] for name in layer.bottom if name in self.blobs]
-        answers, tops = 0, None
+        judged, tops = 0 if layer.type in self._custom else _answers_judged_by(kind), None
         try:
-            if absent := [name for name in layer.bottom if name not in self.blobs]:
-                raise ValueError(f"no layer before it has the top {listing(absent)}")
+            absent = [name for name in layer.bottom[: judged or None] if name not in self.blobs]
+            require(not absent, f"no earlier layer of the test phase has the top {listing(absent)}")
             if layer.type in self._custom:
                 tops = self._translated(self._custom[layer.type], builder, bottoms)
             elif kind in DATA_LAYERS and not (kind == "DummyData" and self.inputs):
@@ -85,15 +83,15 @@ class _Translation:
                 if unknown := self._prototxt.unknown.get(position):
                     self._fault(layer, f"netbrew does not know the setting {listing(unknown)}")
                 tops = self._translated(TRANSLATIONS[kind], builder, bottoms)
-            elif kind in _JUDGES or _key(kind).endswith(_JUDGES_END_IN):
-                answers, tops = _JUDGES.get(kind, 1), []
+            elif judged:
+                tops = []
             else:
                 self._unknown.setdefault(kind, []).append(layer.name)
         except (ValueError, OverflowError, NetbrewError) as error:
             self._refuse(layer, bottoms, error)
         if builder.misfit:
             self._fault(layer, builder.misfit)
-        for name in layer.bottom[answers:]:
+        for name in layer.bottom[judged:]:
             self._unread.pop(name, None)
         self.calls += builder.calls
         self._assign(layer, bottoms, tops)
@@ -173,6 +171,11 @@ class _Translation:
 def _key(kind: str) -> str:
     """The old generation spells InnerProduct as INNER_PRODUCT."""
     return kind.replace("_", "").lower()
+
+
+def _answers_judged_by(kind: str) -> int:
+    """How many bottoms of a loss or a score are the net's answers. The others are the truth."""
+    return _JUDGES.get(kind, _key(kind).endswith(("loss", "accuracy", "evaluate")))
 
 
 def _is_included(layer: LayerParameter, state: NetState) -> bool:

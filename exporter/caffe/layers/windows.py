@@ -1,5 +1,6 @@
 """Convolution, pooling and resizing."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from exporter.caffe.builder import Blob, Builder, require, translates
 from exporter.caffe.caffe_pb2 import ConvolutionParameter, PoolingParameter
 from exporter.caffe.layers.shapes import cropped, cut
 from interpreter.window import LegacyPad
+from netdef.limits import check_size
 
 _TINY = float(np.finfo(np.float32).tiny)
 
@@ -69,16 +71,14 @@ def _deconvolution(b: Builder, x: Blob, *others: Blob) -> list[Blob]:
 
 @translates("Im2col")
 def _im2col(b: Builder, x: Blob) -> Blob:
+    """A convolution in which each filter picks one pixel. Caffe2's Im2Col takes fewer windows."""
     p = b.layer.convolution_param
-    require(p.axis == 1 and x.rank == 4, "its bottom should be images with channels on axis 1")
-    window = _window(p, x)
-    require(len({*window["pads"]}) == 1, "its pads should be equal")
-    by_axis = {
-        f"{name}_{axis}": size
-        for name in ("kernel", "stride", "dilation")
-        for axis, size in zip("hw", window[name + "s"] or (1, 1), strict=True)
-    }
-    return b.op("Im2Col", x, **by_axis, pad=window["pads"][0])
+    window, channels = _window(p, x), x.shape[1] or 0
+    require(p.axis == 1 and channels, "its bottom needs a declared shape, with channels on axis 1")
+    taps = math.prod(window["kernels"])
+    shape = check_size([channels * taps, 1, *window["kernels"]])
+    filters = b.constant("w", np.tile(np.eye(taps, dtype=np.float32), (channels, 1)).reshape(shape))
+    return b.op("Conv", x, filters, **window, group=channels)
 
 
 @translates("Pooling")

@@ -156,6 +156,7 @@ def mobilenet_ssd():
     net.add("Reshape", f"reshape_param {{ shape {{ dim: [0, -1, {classes}] }} }}")
     net.add("Softmax", "softmax_param { axis: 2 }")
     rules = "code_type: CENTER_SIZE keep_top_k: 100 confidence_threshold: 0.25"
+    rules += " share_location: true background_label_id: 0"
     rules += f" num_classes: {classes} nms_param {{ nms_threshold: 0.45 top_k: 100 }}"
     bottoms = [offsets, net.add("Flatten"), priors]
     net.add("DetectionOutput", f"detection_output_param {{ {rules} }}", bottoms=bottoms)

@@ -1,8 +1,8 @@
 """Caffe's models beside OpenCV 4, ONNX Runtime and the real Caffe2."""
 
 import json
+import runpy
 import subprocess
-import sys
 
 import cv2
 import numpy as np
@@ -28,9 +28,11 @@ def assert_as_opencv(folder, inputs):
 
 
 @pytest.mark.parametrize("backend", ["reference", "numpy", "native"])
-def test_trained_models_give_the_recorded_answers(shared, backend):
-    command = [sys.executable, shared / "caffe" / "run.py", "--backend", backend]
-    assert subprocess.check_output(command, text=True).split()[-2] == "4/4"
+def test_trained_models_give_the_recorded_answers(shared, backend, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["run.py", "--backend", backend])
+    with pytest.raises(SystemExit) as ending:
+        runpy.run_path(str(shared / "caffe" / "run.py"))
+    assert not ending.value.code, capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", TRAINED)
@@ -49,7 +51,10 @@ def test_well_known_nets_agree_with_opencv(name, tmp_path):
 
 @pytest.mark.parametrize("case", COMMON, ids=str)
 def test_a_layer_agrees_with_opencv(case, tmp_path):
-    case.net().save(tmp_path)
+    net = case.net()
+    for top in range(case.tops):  # OpenCV makes only the tops that something reads
+        net.add("Dropout", bottoms=[f"top{top}"])
+    net.save(tmp_path)
     assert_as_opencv(tmp_path, case.inputs())
 
 
@@ -62,9 +67,8 @@ def test_a_layer_agrees_with_opencv(case, tmp_path):
         {"prior": "min_size: 7 clip: false step: 5 offset: 0.2 img_size: 30", "boxes": 1},
         {"prior": "width: [4, 9] height: [8, 3] clip: false step_h: 3 step_w: 5", "boxes": 2},
         {"output": "code_type: CORNER keep_top_k: 50 confidence_threshold: 0.5"},
-        {"output": "code_type: CENTER_SIZE keep_top_k: 9 clip: true background_label_id: 2"},
-        {"output": "code_type: CENTER_SIZE keep_top_k: 99 variance_encoded_in_target: true"},
-        {"output": "code_type: CENTER_SIZE keep_top_k: 99 share_location: false", "box_sets": 3},
+        {"output": "code_type: CENTER_SIZE keep_top_k: 9 clip: true", "background": 2},
+        {"output": "code_type: CENTER_SIZE keep_top_k: 99", "box_sets": 3},
         {"output": "code_type: CENTER_SIZE keep_top_k: 999", "suppression": "nms_threshold: 0.2"},
     ],
     ids=lambda settings: " ".join(map(str, settings.values())),

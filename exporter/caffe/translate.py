@@ -30,8 +30,9 @@ def translate(
         if _is_included(layer, prototxt.net.state):
             translation.add(layer, position)
     translation.check()
+    title = prototxt.net.name or "caffe"  # Caffe2 runs no net that lacks a name
     return write_nets(
-        prototxt.net.name,
+        title,
         translation.calls,
         translation.inputs,
         translation.blobs,

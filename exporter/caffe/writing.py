@@ -31,7 +31,7 @@ def write_nets(
     caffes_own = [blob for name, blob in blobs.items() if blob.name == name]
     names = _unique_names([*inputs.values(), *caffes_own, *_blobs_in(kept)])
 
-    net = NetDef(name=title or None, external_output=[names[blobs[name]] for name in outputs])
+    net = NetDef(name=title, external_output=[names[blobs[name]] for name in outputs])
     net.op.extend(_operator(call, names) for call in kept)
     taken = [blob for blob in inputs.values() if blob in needed]
     net.external_input.extend(names[x] for x in dict.fromkeys([*taken, *read]) if not x.made_by)
@@ -41,7 +41,7 @@ def write_nets(
     weights = {names[x]: x.value for x in read if x.is_stored}
     # Otherwise a single zero that comes before the other weights would pass for an input.
     extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
-    return InitNet.from_blobs(weights, f"{title or 'caffe'}_init"), net
+    return InitNet.from_blobs(weights, f"{title}_init"), net
 
 
 def _operator(call: Call, names: Mapping[Blob, str]) -> OperatorDef:

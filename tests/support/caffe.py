@@ -87,13 +87,14 @@ def small_detector(
     suppression="nms_threshold: 0.3 top_k: 30",
     boxes=4,
     box_sets=1,
+    background=0,
 ):
     """An SSD of three classes."""
     net, heads = Net((1, 3, 24, 32)), []
     for width in 4 * boxes * box_sets, 3 * boxes:
         settings = f"convolution_param {{ num_output: {width} kernel_size: 4 stride: 4 }}"
         features = net.add("Convolution", settings, (width, 3, 4, 4), (width,), bottoms=["data"])
-        net.add("Permute", "permute_param { order: 0 order: 2 order: 3 }")
+        net.add("Permute", "permute_param { order: 0 order: 2 order: 3 order: 1 }")
         heads.append(net.add("Flatten"))
     net.add("Reshape", "reshape_param { shape { dim: 0 dim: -1 dim: 3 } }")
     net.add("Softmax", "softmax_param { axis: 2 }")
@@ -101,6 +102,7 @@ def small_detector(
     variances = "variance: 0.1 variance: 0.1 variance: 0.2 variance: 0.2"
     settings = f"prior_box_param {{ {prior} {variances} }}"
     priors = net.add("PriorBox", settings, bottoms=[features, "data"], name="priors")
+    output += f" share_location: {box_sets == 1} background_label_id: {background}"
     settings = f"detection_output_param {{ num_classes: 3 {output} nms_param {{ {suppression} }} }}"
     net.add("DetectionOutput", settings, bottoms=[heads[0], scores, priors], name="found")
     return net

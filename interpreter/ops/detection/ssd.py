@@ -213,7 +213,7 @@ def DetectionOutput(
     decoding: Decoding,
     selection: Selection,
 ) -> Tensor:
-    """SSD's detections as [1, 1, count, 7]: image, class, score and box, by image and class.
+    """SSD's detections as [1, 1, count, 7]: image, class, score and box. Each image's best is first.
 
     If there are none, each image has one row of -1.
     """
@@ -226,7 +226,6 @@ def DetectionOutput(
         moves = offsets[image, rows, labels % decoding.box_sets]
         boxes = decoding.boxes(moves, anchors[0].take(rows, 0), anchors[-1].take(rows, 0))
         kept = selection.survivors(boxes, labels)
-        kept = kept[np.argsort(labels[kept], kind="stable")]
         columns = np.full(len(kept), image), labels[kept], table[rows[kept], labels[kept]]
         found.append(np.column_stack([*columns, boxes[kept]]))
     detections = np.concatenate(found, dtype=np.float32)

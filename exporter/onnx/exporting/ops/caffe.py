@@ -110,9 +110,8 @@ def DetectionOutput(
     survivors = node("ScatterElements", full([size(flat, 0)], _LOWEST), kept, take(flat, kept))
     survivors = reshape(survivors, [batch, classes * each])
     values, best = nodes(2, "TopK", survivors, [_at_most(selection.most, classes * each)], axis=1)
-    blank = full([batch, classes * each], _LOWEST)
-    chosen = reshape(node("ScatterElements", blank, best, values, axis=1), [-1]) > _LOWEST
-    places = take(node("NonZero", chosen), [0])
+    best = reshape(best + unsqueeze(arange(batch), 1) * (classes * each), [-1])
+    places = take(best, node("NonZero", reshape(values, [-1]) > _LOWEST))
     columns = [places // (classes * each), node("Mod", places // each, classes)]
     columns = [*(cast(column, np.float32) for column in columns), take(flat, places)]
     box = take(reshape(boxes, [-1, 4]), take(places, 0))

@@ -26,7 +26,7 @@ TOLERANCE = 1e-4  # of the largest output
 
 
 def opencv(folder: Path) -> Callable[[list[np.ndarray]], list[np.ndarray]]:
-    """It runs the folder's model, whose inputs are `data`, `data1` and so on if there are several."""
+    """It runs the folder's model. Several inputs are `data`, `data1` and so on."""
     cv2.setNumThreads(1)
     [prototxt], [caffemodel] = (folder.glob(pattern) for pattern in ("*.prototxt", "*.caffemodel"))
     net = cv2.dnn.readNetFromCaffe(prototxt, caffemodel)

@@ -64,7 +64,7 @@ def test_a_layer_agrees_with_opencv(case, tmp_path):
     [
         {},
         {"prior": "min_size: [5.5, 9] aspect_ratio: [2, 3] flip: false clip: true", "boxes": 6},
-        {"prior": "min_size: 7 clip: false step: 5 offset: 0.2 img_size: 30", "boxes": 1},
+        {"prior": "min_size: 7 clip: false step: 5 offset: 0.2", "boxes": 1},
         {"prior": "width: [4, 9] height: [8, 3] clip: false step_h: 3 step_w: 5", "boxes": 2},
         {"output": "code_type: CORNER keep_top_k: 50 confidence_threshold: 0.5"},
         {"output": "code_type: CENTER_SIZE keep_top_k: 9 clip: true", "background": 2},

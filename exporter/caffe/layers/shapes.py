@@ -131,7 +131,8 @@ def _batch_reindex(b: Builder, x: Blob, places: Blob) -> Blob:
 
 
 @translates("Filter")
-def _filter(b: Builder, first: Blob, second: Blob, *others: Blob) -> list[Blob]:
-    *xs, selector = [first, second, *others]
-    chosen = b.op("NE", b.reshaped(selector, [-1]), b.constant("zero", 0))
+def _filter(b: Builder, first: Blob, *others: Blob) -> list[Blob]:
+    """The last bottom says which items of the others to keep."""
+    xs = [first, *others]
+    chosen = b.op("NE", b.reshaped(xs.pop(), [-1]), b.constant("zero", 0))
     return [b.op("BooleanMask", x, chosen) for x in xs]

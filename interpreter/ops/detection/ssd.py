@@ -213,7 +213,7 @@ def DetectionOutput(
     decoding: Decoding,
     selection: Selection,
 ) -> Tensor:
-    """SSD's detections as [1, 1, count, 7]: image, class, score and box. Each image's best is first.
+    """SSD's detections as [1, 1, count, 7]: image, class, score and box, by image and score.
 
     If there are none, each image has one row of -1.
     """

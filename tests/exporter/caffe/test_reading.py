@@ -19,8 +19,10 @@ layers {{ name: "conv" type: CONVOLUTION bottom: "data" top: "conv" blobs_lr: 1 
   param: "shared" convolution_param {{ num_output: 4 kernel_size: 3 engine: MKL2017 }} }}
 layers: {{ name: "relu" type: RELU bottom: "conv" top: "conv" }}
 layers # a comment, with a {{ and a "
-< name: 'pool' type: POOLING bottom: 'conv', top: 'pool'; pooling_param {{ pool: AVE kernel_size: 10 }} >
-layers {{ name: "fc" type: INNER_PRODUCT bottom: "pool" top: "fc" inner_product_param {{ num_output: 5 }} }}
+< name: 'pool' type: POOLING bottom: 'conv', top: 'pool';
+  pooling_param {{ pool: AVE kernel_size: 10 }} >
+layers {{ name: "fc" type: INNER_PRODUCT bottom: "pool" top: "fc"
+  inner_product_param {{ num_output: 5 }} }}
 layers {{ name: "prob" type: SOFTMAX bottom: "fc" top: "prob" }}
 """
 

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import netbrew
 from benchmarks.caffe_nets import SEEDED
-from benchmarks.peers import burst, heading, row
+from benchmarks.racing import burst, heading, row, row_of_times
 from benchmarks.shared import SHARED
 from exporter.comparing import distance
 
@@ -64,10 +64,8 @@ def measure(name: str, rounds: int) -> float:
         error = max(map(difference, *(run(inputs) for run in runs)))
         if not error <= TOLERANCE:
             raise SystemExit(f"{name}: the answers differ by {error:.1e} of the largest")
-        times = np.array([[burst(run, inputs) for run in runs] for _ in range(rounds)])
-    ratio = float(np.median(times[:, 0] / times[:, 1]))
-    row(name, *(f"{ms:.2f}" for ms in np.median(times, axis=0) * 1e3), f"{ratio:.2f}")
-    return ratio
+        times = np.array([[burst(run, [inputs]) for run in runs] for _ in range(rounds)])
+    return row_of_times(name, times)
 
 
 def main() -> None:

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import atheris
 
-WATCHED = ["netdef", "netbrew.data.records", "predictor.frontend", "predictor.plan"]
+WATCHED = [
+    *("netdef", "netbrew.data.records", "predictor.frontend", "predictor.plan", "exporter.caffe"),
+]
 
 with atheris.instrument_imports(include=WATCHED):
     from fuzz.targets import TARGETS

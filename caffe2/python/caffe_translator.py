@@ -138,12 +138,11 @@ def _accuracy(layer: Any, *_: Any, **__: Any) -> tuple[OperatorDef, list[Any]]:
 def _by_registry(layers: dict[str, Any], is_test: bool, b: Builder, *bottoms: Blob) -> list[Blob]:
     layer = layers.get(b.layer.name, b.layer)
     ops, params = TranslatorRegistry.TranslateLayer(layer, b.trained() or [], is_test)
-    # Their shapes are left out, since Caffe2's operators may want other types than Caffe's floats.
     blobs = dict(zip(layer.bottom, bottoms, strict=True))
     for tensor in params:
         array = from_tensor_proto(tensor)
         blobs[tensor.name] = Blob(array.ndim, array, tensor.name, is_stored=True)
-    for op in ops:
+    for op in ops:  # their shapes are not worked out: they may take other types than floats
         inputs = [blobs[name] for name in op.input]
         outputs = [
             Blob(inputs[0].rank if inputs else 4, None, n, made_by=op.type) for n in op.output

@@ -8,6 +8,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -78,11 +79,11 @@ class Builder:
     misfit: str = ""
     """What is wrong with the weights. The layer is built without them, to get on to the next."""
 
-    @property
+    @cached_property
     def stem(self) -> str:
         """What its blobs are named after."""
-        tops = [top for top in self.layer.top if top not in self.layer.bottom]
-        return tops[0] if tops else self.layer.name
+        in_place = not self.layer.top or self.layer.top[0] in self.layer.bottom
+        return self.layer.name if in_place else self.layer.top[0]
 
     def op(self, kind: str, *inputs: Blob, rank: int | None = None, **arguments: Any) -> Blob:
         """The output of a new operator. It has the rank of the first input, unless one is given."""

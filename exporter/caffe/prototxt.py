@@ -55,6 +55,7 @@ def parse_prototxt(text: str, origin: str) -> Prototxt:
         raise FormatError(f"{origin} is not a Caffe net, or is cut short: it has no layers")
     if strays := upgrade.unknown.pop(-1, None):
         raise FormatError(f"{origin} has {listing(strays)!s:.300}, which no Caffe net has")
+    net.state.ClearField("phase")  # as in Caffe, that is the caller's to say
     return Prototxt(net, upgrade.unknown, origin)
 
 

@@ -15,8 +15,10 @@ from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.tensors import Tensor
 
+_MOST_REASONS = 12
 _JUDGES = {"ContrastiveLoss": 2, "MultiBoxLoss": 2, "HDF5Output": 1}
 _NEVER_RUN, _UNKNOWN = "netbrew never runs a model's code", "netbrew has no such layer"
+_UNKNOWN_SETTING = "netbrew does not know the setting"
 
 
 def translate(
@@ -25,19 +27,10 @@ def translate(
     custom: Mapping[str, Callable[..., Tops]] | None = None,
 ) -> tuple[InitNet, NetDef]:
     """The two nets, or else one error with all that is wrong. `custom` adds to the table."""
-    translation = _Translation(prototxt, caffemodel, custom or {})
-    for position, layer in enumerate(prototxt.net.layer):
-        if _is_included(layer, prototxt.net.state):
-            translation.add(layer, position)
-    translation.check()
+    done = _Translation(prototxt, caffemodel, custom or {})
+    done.check()
     title = prototxt.net.name or "caffe"  # Caffe2 runs no net that lacks a name
-    return write_nets(
-        title,
-        translation.calls,
-        translation.inputs,
-        translation.blobs,
-        translation.ends,
-    )
+    return write_nets(title, done.calls, done.inputs, done.blobs, done.ends)
 
 
 class _Translation:
@@ -58,8 +51,16 @@ class _Translation:
         self._lost: set[Blob] = set()  # the tops of refused layers, and what follows from them
         self._shared: dict[str, Tensor] = {}
         self._taken: dict[str, int] = {}
-        self._faults: list[str] = []
+        self._faults: list[tuple[LayerParameter, str]] = []
         self._unknown: dict[str, list[str]] = {}
+        net = prototxt.net
+        included = {i: layer for i, layer in enumerate(net.layer) if _is_in(layer, net.state)}
+        # DummyData stands for the inputs of a net that has no others, and is otherwise a constant.
+        real = {*DATA_LAYERS} - {"DummyData"}
+        has_inputs = net.input or real.intersection(map(self._kind_of, included.values()))
+        self._data_layers = real if has_inputs else DATA_LAYERS
+        for position, layer in included.items():
+            self._add(layer, position)
 
     @property
     def ends(self) -> list[str]:
@@ -67,8 +68,11 @@ class _Translation:
         made = [name for name, blob in self.blobs.items() if blob is not self.inputs.get(name)]
         return list(self._unread) or made[-1:]
 
-    def add(self, layer: LayerParameter, position: int) -> None:
-        kind = self._types.get(_key(layer.type), layer.type)
+    def _kind_of(self, layer: LayerParameter) -> str:
+        return self._types.get(_key(layer.type), layer.type)
+
+    def _add(self, layer: LayerParameter, position: int) -> None:
+        kind = self._kind_of(layer)
         builder = Builder(layer, lambda: self._weights(layer))
         bottoms = [self.blobs[name] for name in layer.bottom if name in self.blobs]
         judged, tops = 0 if layer.type in self._custom else _answers_judged_by(kind), None
@@ -77,12 +81,12 @@ class _Translation:
             require(not absent, f"no earlier layer of the test phase has the top {listing(absent)}")
             if layer.type in self._custom:
                 tops = self._translated(self._custom[layer.type], builder, bottoms)
-            elif kind in DATA_LAYERS and not (kind == "DummyData" and self.inputs):
+            elif kind in self._data_layers:
                 self._add_inputs(kind, layer)
                 return
             elif kind in TRANSLATIONS:
                 if unknown := self._prototxt.unknown.get(position):
-                    self._fault(layer, f"netbrew does not know the setting {listing(unknown)}")
+                    self._faults.append((layer, f"{_UNKNOWN_SETTING} {listing(unknown)}"))
                 tops = self._translated(TRANSLATIONS[kind], builder, bottoms)
             elif judged:
                 tops = []
@@ -91,7 +95,7 @@ class _Translation:
         except (ValueError, OverflowError, NetbrewError) as error:
             self._refuse(layer, bottoms, error)
         if builder.misfit:
-            self._fault(layer, builder.misfit)
+            self._faults.append((layer, builder.misfit))
         for name in layer.bottom[judged:]:
             self._unread.pop(name, None)
         self.calls += builder.calls
@@ -99,15 +103,18 @@ class _Translation:
 
     def check(self) -> None:
         lines = [
-            f"{listing(names, 3)} ({kind}): {_NEVER_RUN if kind == 'Python' else _UNKNOWN}"
+            f"{listing(names)} ({kind}): {_NEVER_RUN if kind == 'Python' else _UNKNOWN}"
             for kind, names in self._unknown.items()
         ]
-        lines += self._faults
+        lines += [f"{x.name!r} ({x.type}): {reason}" for x, reason in self._faults[:_MOST_REASONS]]
+        lines = [f"{line:.400}" for line in lines]
+        if rest := [layer.name for layer, _ in self._faults[_MOST_REASONS:]]:
+            lines.append(f"and also {listing(rest, len(rest))}")
         files = self._prototxt.origin + (f" with {m.origin}" if (m := self._caffemodel) else "")
         if lines:
             heading = f"{files} cannot be loaded, because of these layers:"
             error = OperatorError if self._unknown else FormatError
-            raise error("\n  ".join([heading, *(f"{line:.300}" for line in lines)]))
+            raise error("\n  ".join([heading, *lines]))
         if not self.ends:
             raise FormatError(f"{files}: no layer of the test phase computes anything")
 
@@ -151,10 +158,7 @@ class _Translation:
         if not self._lost.intersection(bottoms):
             shapes = [f"{x.name!r} is {list(x.shape)}" for x in bottoms[:4] if x.value is not None]
             where = f", where {', '.join(shapes)}" if shapes else ""
-            self._fault(layer, f"{error.__cause__ or error}{where}")
-
-    def _fault(self, layer: LayerParameter, reason: str) -> None:
-        self._faults.append(f"{layer.name!r} ({layer.type}): {reason}")
+            self._faults.append((layer, f"{error.__cause__ or error}{where}"))
 
     def _weights(self, layer: LayerParameter) -> list[Tensor] | None:
         """From the .caffemodel, from a layer with which it shares them, or from the text."""
@@ -179,7 +183,7 @@ def _answers_judged_by(kind: str) -> int:
     return _JUDGES.get(kind, _key(kind).endswith(("loss", "accuracy", "evaluate")))
 
 
-def _is_included(layer: LayerParameter, state: NetState) -> bool:
+def _is_in(layer: LayerParameter, state: NetState) -> bool:
     if layer.include:
         return any(_meets(state, rule) for rule in layer.include)
     return not any(_meets(state, rule) for rule in layer.exclude)

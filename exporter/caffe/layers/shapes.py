@@ -23,7 +23,6 @@ def _silence(b: Builder, *xs: Blob) -> list[Blob]:
 
 @translates("DummyData")
 def _dummy_data(b: Builder) -> list[Blob]:
-    """In a net that has no input before it, it stands for one instead."""
     p, count = b.layer.dummy_data_param, len(b.layer.top)
     require(all(filler.type == "constant" for filler in p.data_filler), "its values are random")
     shapes, values = dummy_shapes(p), [filler.value for filler in p.data_filler] or [0.0]

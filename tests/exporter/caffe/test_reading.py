@@ -110,7 +110,7 @@ def test_every_form_of_a_caffemodel_gives_the_same(form, expected, tmp_path):
 
 
 def test_a_train_val_file_gives_its_test_phase_without_the_losses(tmp_path):
-    text = f"""
+    text = f"""state {{ phase: TRAIN }}
     layer {{ name: "a" type: "Python" top: "data" top: "label" include {{ phase: TRAIN }} }}
     layer {{ name: "b" type: "Data" top: "data" top: "label" include {{ phase: TEST }}
       transform_param {{ crop_size: 12 mean_file: "/absent" }} data_param {{ source: "/absent" }} }}

@@ -99,7 +99,7 @@ def test_weights_that_opencv_has_halved_are_read(tmp_path):
 
 
 def test_a_trained_detector_finds_the_face_in_a_photo(shared):
-    """As docs/caffe.md has it: the place with the best score is on her face."""
+    """The place with the best score is on her face."""
     photo = np.asarray(Image.fromarray(data.astronaut()).resize((64, 64), Image.Resampling.BOX))
     x = (photo.transpose(2, 1, 0)[None] - 127.5) / 128  # MTCNN was trained in MATLAB
     [scores] = netbrew.Predictor(shared / "caffe" / "mtcnn_pnet").run([x], ["prob1"])

@@ -16,6 +16,7 @@ SLOW = (
     *("scipy", "onnx", "PIL", "rich", "typer", "matplotlib", "numpy.random", "hashlib", "zipfile"),
     *("exporter.c", "exporter.onnx", "exporter.shrinking", "predictor.ir", "predictor.plan"),
     *("interpreter.ops.conv", "netbrew.data", "netbrew.cli", "netbrew.drawing"),
+    "exporter.caffe",
 )
 # numpy 1 imports numpy.random itself.
 SCRIPT = "import sys, numpy; before = set(sys.modules); {}; print(*set(sys.modules) - before)"

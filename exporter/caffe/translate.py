@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Callable, Mapping
 
-from exporter.caffe import layers
-from exporter.caffe.builder import TRANSLATIONS, Blob, Builder, Call, Tops, require
+from exporter.caffe.builder import Blob, Builder, Call, Tops, require
 from exporter.caffe.caffe_pb2 import LayerParameter, NetState, NetStateRule
 from exporter.caffe.inputs import DATA_LAYERS, declared_inputs, inputs_of
+from exporter.caffe.layers import TRANSLATIONS
 from exporter.caffe.prototxt import Prototxt
 from exporter.caffe.weights import Caffemodel, array_of
 from exporter.caffe.writing import write_nets
@@ -41,7 +41,6 @@ class _Translation:
         custom: Mapping[str, Callable[..., Tops]],
     ) -> None:
         self._prototxt, self._caffemodel, self._custom = prototxt, caffemodel, custom
-        layers.import_all()
         self._types = {_key(kind): kind for kind in (*TRANSLATIONS, *DATA_LAYERS, *_JUDGES)}
         self.calls: list[Call] = []
         self.inputs = declared_inputs(prototxt)

@@ -319,6 +319,7 @@ COMMON = [
 
 # Those that it lacks, or gets otherwise.
 RARE = [
+    convolution("kernel_size: 3 group: 4", (8, 1, 3, 3), (8,), kind="DepthwiseConvolution"),
     pooling(most, 3, 2, 0, "round_mode: FLOOR", math.floor),
     Case(
         "Pooling",
@@ -442,6 +443,14 @@ RARE = [
         (*_SEQUENCES, (2, 6), (1, 2, 3), (1, 2, 3)),
         tops=3,
         prepare=with_flags,
+    ),
+    Case(
+        "LSTMUnit",
+        "",
+        lambda c, gates, flags: lstm(gates, flags, np.eye(12), 0, np.zeros((12, 3)), 0, c)[:0:-1],
+        shapes=((1, 2, 3), (1, 2, 12), (1, 2)),
+        tops=2,
+        prepare=lambda cell, gates, _: [cell, gates, [[0, 1]]],
     ),
     Case(
         "RNN",

@@ -1,10 +1,9 @@
 """What each layer computes. Caffe2's own operators serve wherever they are exact."""
 
-from importlib import import_module
+from exporter.caffe.builder import TRANSLATIONS
+from exporter.caffe.layers import detection, elementwise, normalisation, products, shapes, windows
 
-_FAMILIES = ("detection", "elementwise", "normalisation", "products", "shapes", "windows")
-
-
-def import_all() -> None:
-    for family in _FAMILIES:
-        import_module(f"{__name__}.{family}")
+__all__ = [
+    "TRANSLATIONS",
+    *("detection", "elementwise", "normalisation", "products", "shapes", "windows"),
+]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import netbrew
-from exporter.caffe.builder import TRANSLATIONS
+from exporter.caffe.layers import TRANSLATIONS
 from tests.support.caffe import Net
 from tests.support.caffe_layers import COMMON, RARE, convolved, interpolated, mean, most, pooled
 from tests.support.onnx_runtime import assert_same, session
@@ -26,11 +26,9 @@ def test_a_layer_gives_what_caffe_defines(case, tmp_path):
         assert_same(outputs, case.expected())
 
 
-def test_every_layer_is_tested(tmp_path):
-    netbrew.Model.load(*CASES[0].net().save(tmp_path))
+def test_every_layer_is_tested():
     elsewhere = {"PriorBox", "DetectionOutput", "Silence", "Parameter", "DummyData", "ROIPooling"}
-    twins = {"LSTMUnit", "DepthwiseConvolution"}
-    assert {case.kind for case in CASES} | elsewhere | twins == set(TRANSLATIONS)
+    assert {case.kind for case in CASES} | elsewhere == set(TRANSLATIONS)
 
 
 @pytest.mark.parametrize("shape", [(1, 4, 9, 9), (3, 4, 12, 17), (2, 4, 5, 6)])

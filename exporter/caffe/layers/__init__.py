@@ -5,5 +5,10 @@ from exporter.caffe.layers import detection, elementwise, normalisation, product
 
 __all__ = [
     "TRANSLATIONS",
-    *("detection", "elementwise", "normalisation", "products", "shapes", "windows"),
+    "detection",
+    "elementwise",
+    "normalisation",
+    "products",
+    "shapes",
+    "windows",
 ]

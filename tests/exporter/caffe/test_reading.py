@@ -156,8 +156,9 @@ def test_a_filler_serves_for_a_layer_that_was_never_trained(tmp_path):
     )
     net.add("Scale", "scale_param { filler { value: 2 } }")
     with pytest.warns(UserWarning, match="has no weights, so its filler gives them"):
-        [y] = Predictor(*net.save(tmp_path)).run([[[[[0, 4], [0, 4]]]]])
-    assert y[0, 0, 1].tolist() == [0, 2, 6, 6]
+        predictor, x = Predictor(*net.save(tmp_path)), [[[[0, 4], [0, 4]]]]
+    assert predictor.run([x])[0][0, 0, 1].tolist() == [0, 2, 6, 6]
+    assert predictor.run({"data": x, "scale2_w": [1]})[0][0, 0, 1].tolist() == [0, 1, 3, 3]
 
 
 def test_one_error_names_all_unknown_layers_and_settings(tmp_path):

@@ -26,6 +26,13 @@ class SymbolicTensor:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def __len__(self) -> int:
+        """Only of a size that is a number, as a weight's are."""
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
     @property
     def T(self) -> "SymbolicTensor":
         return self.transpose()

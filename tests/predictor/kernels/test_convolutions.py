@@ -183,3 +183,9 @@ def test_each_kernel_applies_an_activation(side, group, kind):
     case = Case(ops, {"x": normal(rng, 1, 40, 17, 19)}, weights)
     assert names(case.graph) == "Conv"
     case.check()
+
+
+def test_weights_that_are_computed_in_the_run():
+    rng = np.random.default_rng(0)
+    inputs = {"x": normal(rng, 2, 5, 6, 7), "v": normal(rng, 9, 5, 1, 1)}
+    Case([op("Tanh", "v", "w"), op("Conv", "x w", kernel=1)], inputs).check("pack_conv", "conv")

@@ -182,7 +182,7 @@ def test_between_two_layers_nothing_is_converted():
         net.add("DequantizeLinear", f"h {grid}", "h")
         net.add(kind, "h w" if kind == "Conv" else "h", **arguments)
     graph = Case(net.ops, net.inputs, net.weights).graph
-    assert names(graph) == "Table Conv Pool Conv"
+    assert names(graph) == "Table Transpose Conv Pool Conv"
     assert graph.nodes[2].inputs[1].constant is net.weights["w_q"]
 
 

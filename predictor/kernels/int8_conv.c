@@ -61,6 +61,8 @@ typedef struct {
 
 /* ---- Gathering the windows ---- */
 
+enum { SHORT_RUN = 32 }; /* bytes */
+
 /* In whole vectors, unless they would read past `end`. */
 INLINE void copy_run(uint8_t *out, const uint8_t *x, idx count, const uint8_t *end) {
     for (idx k = 0; k < count; k += sizeof(bytes))
@@ -86,8 +88,14 @@ OUTLINE void gather_windows(uint8_t *staged, const pixel_block *b, const uint8_t
         idx inside = top >= 0 && top < image.height ? image.width : 0;
         idx whole = max(0, inside - (w.width - 1) * w.dilation_x);
         uint8_t *out = staged + i * w.width * inputs;
+        const int is_short = w.width * inputs <= SHORT_RUN && end - x - line - image.width * image.pixel_step >= SHORT_RUN;
+        if (tap_step != inputs) whole = 0;
         for (idx k = 0; k < run; k++, left += w.stride_x, out += pitch) {
-            if (tap_step == inputs && (size_t)left < (size_t)whole) {
+            if (is_short && (size_t)left < (size_t)whole) { /* as in a net's first layer */
+                memcpy(out, x + line + left * image.pixel_step, SHORT_RUN);
+                continue;
+            }
+            if ((size_t)left < (size_t)whole) {
                 copy_run(out, x + line + left * image.pixel_step, w.width * inputs, end);
                 continue;
             }

@@ -47,19 +47,32 @@ KERNEL(look_up) {
     }
 }
 
+INLINE ivec combined(ivec a, ivec b, nb_int8_map m, const int multiplies) {
+    if (multiplies)
+        return nearest_step(as_floats((a - (int32_t)m.a_zero_point) * (b - (int32_t)m.b_zero_point)) * m.scale);
+    const idx offset = m.a_zero_point * m.a_multiplier + m.b_zero_point * m.b_multiplier;
+    ivec sum = a * (int32_t)m.a_multiplier + b * (int32_t)m.b_multiplier - (int32_t)offset;
+    return shifted(sum, (int)max(m.requantize.shift, 1));
+}
+
 INLINE void int8_arithmetic(const nb_call *call, const int multiplies) {
     const nb_int8_map m = *(const nb_int8_map *)call->parameters;
     uint8_t *results = call->operands[0];
     const uint8_t *left = call->operands[1], *right = call->operands[2];
-    EACH_PIECE(&m.loop, PTRDIFF_MAX) {
-        for (idx i = 0; i < count; i += LANES) {
-            ivec u = levels_at(left + a, m.loop.a[0], i, count) - (int32_t)m.a_zero_point;
-            ivec v = levels_at(right + b, m.loop.b[0], i, count) - (int32_t)m.b_zero_point;
-            ivec level = multiplies ? nearest_level(as_floats(u * v) * m.scale, m.requantize)
-                                    : shifted_level(u * (int32_t)m.a_multiplier +
-                                                        v * (int32_t)m.b_multiplier,
-                                                    m.requantize);
-            store_levels(results + y + i, level, count - i);
+    const nb_loop *loop = &((const nb_int8_map *)call->parameters)->loop;
+    const idx a_step = loop->a[0], b_step = loop->b[0], wide = NARROWED * LANES;
+    EACH_PIECE(loop, PTRDIFF_MAX) {
+        idx i = 0;
+        for (ivec steps[NARROWED]; a_step && b_step && i + wide <= count; i += wide) {
+            UNROLL for (int v = 0; v < NARROWED; v++)
+                steps[v] = combined(load_levels(left + a + i + v * LANES, LANES),
+                                    load_levels(right + b + i + v * LANES, LANES), m, multiplies);
+            store_steps(results + y + i, steps, m.requantize);
+        }
+        for (; i < count; i += LANES) {
+            ivec steps = combined(levels_at(left + a, a_step, i, count),
+                                  levels_at(right + b, b_step, i, count), m, multiplies);
+            store_levels(results + y + i, nearest_level(as_floats(steps), m.requantize), count - i);
         }
     }
 }

@@ -85,9 +85,62 @@ INLINE void store_bytes(uint8_t *p, bytes v, idx count) {
     else copy_few(p, memcpy(few, &v, sizeof v), count);
 }
 
+INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
+
+/* Adding this to a small float leaves the nearest whole number in the lowest bits. */
+#define ROUNDING 0x1.8p23f
+enum { ROUNDING_BITS = 0x4b400000 };
+
+/* The nearest level to some steps from the zero point. Halves go to the even step. */
+INLINE ivec nearest_level(vec steps, nb_requantize r) {
+    const bounds range = {(float)(r.low - r.zero_point), (float)(r.high - r.zero_point)};
+    return (ivec)(clamp(steps, range) + ROUNDING) - (int32_t)(ROUNDING_BITS - r.zero_point);
+}
+
+/* As many vectors as fill one store of bytes. */
+enum { NARROWED = LANES == 8 ? 2 : 4 };
+
+/* Steps from a zero point, as levels within a range. */
+INLINE void store_steps(uint8_t *p, const ivec v[NARROWED], nb_requantize r) {
+#if defined(X86)
+    const shorts zero = (shorts){0} + (int16_t)r.zero_point;
+    x86_bits first = X86(packs_epi32)((x86_bits)v[0], (x86_bits)v[1]);
+    x86_bits last = X86(packs_epi32)((x86_bits)v[NARROWED - 2], (x86_bits)v[NARROWED - 1]);
+    x86_bits all = X86(packus_epi16)(X86(adds_epi16)(first, (x86_bits)zero),
+                                     X86(adds_epi16)(last, (x86_bits)zero));
+    all = X86(max_epu8)(all, (x86_bits)((bytes){0} + (uint8_t)r.low));
+    all = X86(min_epu8)(all, (x86_bits)((bytes){0} + (uint8_t)r.high));
+#if defined(NB_AVX512) /* packing works within each 16 bytes */
+    const ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    all = _mm512_permutexvar_epi32((x86_bits)order, all);
+#elif defined(NB_AVX2)
+    all = _mm256_permutevar8x32_epi32(all, (x86_bits)(ivec){0, 4, 1, 5});
+#endif
+    memcpy(p, &all, NARROWED * LANES);
+#elif defined(NB_NEON)
+    const int16x8_t zero = vdupq_n_s16((int16_t)r.zero_point);
+    int16x8_t first = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[0]), v[1]), zero);
+    int16x8_t last = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[2]), v[3]), zero);
+    uint8x16_t all = vqmovun_high_s16(vqmovun_s16(first), last);
+    vst1q_u8(p, vminq_u8(vmaxq_u8(all, vdupq_n_u8((uint8_t)r.low)), vdupq_n_u8((uint8_t)r.high)));
+#else
+    UNROLL for (int j = 0; j < NARROWED; j++)
+        store_levels(p + j * LANES, nearest_level(as_floats(v[j]), r), LANES);
+#endif
+}
+
 /* ---- Arithmetic ---- */
 
-INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
+/* Halves go to the even number. One that is beyond 2^15 only stays beyond it. */
+INLINE ivec nearest_step(vec x) {
+#if defined(X86)
+    return (ivec)X86(cvtps_epi32)(at_most(x, splat(0x1p16f)));
+#elif defined(NB_NEON)
+    return vcvtnq_s32_f32(x);
+#else
+    return (ivec)(clamp(x, (bounds){-0x1p16f, 0x1p16f}) + ROUNDING) - ROUNDING_BITS;
+#endif
+}
 
 INLINE bytes larger_bytes(bytes a, bytes b) {
 #if defined(X86)

@@ -1,31 +1,23 @@
-/* How sums become the bytes of a quantised result. It is the same on every processor: no result of
- * a multiplication is added to anything, so none can be fused. */
+/* How sums become the bytes of a quantised result. It is the same on every processor: no product of
+ * floats is added to anything, so none can be fused. */
 #ifndef NB_LEVELS_H
 #define NB_LEVELS_H
 
 #include "integer.h"
 
-/* The nearest level to some steps from the zero point. Halves go to the even step. */
-INLINE ivec nearest_level(vec steps, nb_requantize r) {
-    const bounds range = {(float)(r.low - r.zero_point), (float)(r.high - r.zero_point)};
-    const float rounder = 0x1.8p23f; /* adding it leaves a whole number in the lowest bits */
-    return (ivec)(clamp(steps, range) + rounder) - (int32_t)(0x4b400000 - r.zero_point);
-}
-
-/* The level of x / 2^shift. Halves go away from zero. */
-INLINE ivec shifted_level(ivec x, nb_requantize r) {
-    int32_t mask = (int32_t)((1u << r.shift) - 1);
-    return nearest_level(as_floats((x >> (int)r.shift) - ((x & mask) + (x >> 31) > mask >> 1)), r);
+/* x / 2^shift. Halves go away from zero. */
+INLINE ivec shifted(ivec x, int shift) {
+    return shift ? (((x + (x >> 31)) >> (shift - 1)) + 1) >> 1 : x;
 }
 
 /* QNNPACK's way, in which (sum * multiplier + 2^30) >> 31 comes first. Adding 2^31 to the sum makes
  * the product unsigned, and adds exactly the multiplier to the result. */
-INLINE ivec fixed_point_level(ivec sum, nb_requantize r) {
+INLINE ivec fixed_point_steps(ivec sum, nb_requantize r) {
     uvec multiplier = (uvec){0} + (uint32_t)r.multiplier;
     longs raised = (longs)((uvec)sum + 0x80000000u);
     longs even = (low_products(raised, (longs)multiplier) + (1 << 30)) >> 31;
     longs odd = (low_products(raised >> 32, (longs)multiplier) + (1 << 30)) >> 31;
-    return shifted_level((ivec)((uvec)((even & 0xffffffff) | odd << 32) - multiplier), r);
+    return shifted((ivec)((uvec)((even & 0xffffffff) | odd << 32) - multiplier), (int)r.shift);
 }
 
 /* Rows of sums, which may be held as floats, and the multiplier of each column. */
@@ -34,21 +26,40 @@ typedef struct {
     idx step, rows, columns;
 } sum_rows;
 
+/* One vector of columns, or NARROWED whole ones, from the column j on. */
+INLINE void requantize_columns(uint8_t *y, idx y_step, sum_rows s, idx j, nb_requantize r,
+                               const int vectors, const int are_floats, const int is_fixed) {
+    const idx count = vectors == 1 ? s.columns - j : LANES;
+    vec multipliers[NARROWED], sums[NARROWED];
+    ivec steps[NARROWED];
+    UNROLL for (int v = 0; v < vectors; v++)
+        multipliers[v] = load_some(s.multipliers + j + v * LANES, count);
+    for (const float *row = s.sums + j; s.rows-- > 0; row += s.step, y += y_step) {
+        UNROLL for (int v = 0; v < vectors; v++) {
+            vec sum = load(row + v * LANES);
+            if (is_fixed) {
+                steps[v] = fixed_point_steps(are_floats ? __builtin_convertvector(sum, ivec) : (ivec)sum, r);
+                sums[v] = as_floats(steps[v]);
+            } else {
+                sums[v] = (are_floats ? sum : as_floats((ivec)sum)) * multipliers[v];
+                steps[v] = nearest_step(sums[v]);
+            }
+        }
+        if (vectors == 1) store_levels(y + j, nearest_level(sums[0], r), count);
+        else store_steps(y + j, steps, r);
+    }
+}
+
 INLINE void requantize_rows(uint8_t *y, idx y_step, const sum_rows s, const nb_requantize r,
                             const int are_floats) {
-    for (idx j = 0; j < s.columns; j += LANES) {
-        const idx count = s.columns - j;
-        const vec multiplier = load_some(s.multipliers + j, count);
-        const float *from = s.sums + j, *end = from + s.rows * s.step;
-        uint8_t *to = y + j;
-        for (; r.multiplier && from != end; from += s.step, to += y_step) {
-            ivec sum = are_floats ? __builtin_convertvector(load(from), ivec) : (ivec)load(from);
-            store_levels(to, fixed_point_level(sum, r), count);
-        }
-        for (; from != end; from += s.step, to += y_step) {
-            vec sum = are_floats ? load(from) : as_floats((ivec)load(from));
-            store_levels(to, nearest_level(sum * multiplier, r), count);
-        }
+    idx j = 0;
+    for (; j + NARROWED * LANES <= s.columns; j += NARROWED * LANES) {
+        if (r.multiplier) requantize_columns(y, y_step, s, j, r, NARROWED, are_floats, 1);
+        else requantize_columns(y, y_step, s, j, r, NARROWED, are_floats, 0);
+    }
+    for (; j < s.columns; j += LANES) {
+        if (r.multiplier) requantize_columns(y, y_step, s, j, r, 1, are_floats, 1);
+        else requantize_columns(y, y_step, s, j, r, 1, are_floats, 0);
     }
 }
 

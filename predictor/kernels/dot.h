@@ -13,14 +13,19 @@
 #endif
 
 #elif defined(__aarch64__)
-#ifdef __ARM_FEATURE_DOTPROD
-#define NB_WITH_SDOT ""
-#else
-#define NB_WITH_SDOT ".arch armv8.2-a+dotprod\n"
+#if defined(__clang__)
+#define NB_MAY_DOT __attribute__((target("dotprod")))
+#elif !defined(__ARM_FEATURE_DOTPROD)
+#define NB_MAY_DOT __attribute__((target("arch=armv8.2-a+dotprod")))
 #endif
 /* It takes the four bytes in one lane of x. */
 #define NB_SDOT(sums, x, lane, w) \
-    __asm__(NB_WITH_SDOT "sdot %0.4s, %2.16b, %1.4b[" #lane "]" : "+w"(sums) : "w"(x), "w"(w))
+    __asm__ volatile("sdot %0.4s, %2.16b, %1.4b[" #lane "]" : "+w"(sums) : "w"(x), "w"(w))
+#endif
+
+/* For a function that holds them. */
+#ifndef NB_MAY_DOT
+#define NB_MAY_DOT
 #endif
 
 #endif

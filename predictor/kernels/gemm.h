@@ -5,6 +5,7 @@
 #ifndef NB_GEMM_H
 #define NB_GEMM_H
 
+#include "lanes.h"
 #include "transpose.h"
 
 /* A tile fills 12 of 16 registers, or 24 of 32. */
@@ -18,7 +19,7 @@ enum { CACHE_LINE = 16 };    /* floats */
 enum { PACKED_AT_ONCE = 16 }; /* inputs */
 
 /* Unrolling pays where a step is a few instructions, and elsewhere only adds code. */
-#if defined(NB_AVX2) || defined(NB_AVX512)
+#if defined(NB_AVX2) || defined(NB_AVX512) || defined(NB_NEON)
 enum { STEPS = 4 };
 #else
 enum { STEPS = 1 };
@@ -83,6 +84,11 @@ INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, i
     const idx width = vectors * LANES;
     uintptr_t next = p->next_weights;
     for (idx runs = p->runs, in_row = p->runs_per_row;;) {
+#ifdef NB_NEON
+        const idx whole = p->depth & -STEPS;
+        multiply_by_lanes(sums, s->x, k, whole, w, &next, p->next_weights_step, rows, vectors, 0);
+        k += whole, w += whole * width;
+#else
         for (idx end = k + (p->depth & -STEPS); k != end; k += STEPS, w += STEPS * width) {
             uintptr_t line = next;
             next += p->next_weights_step;
@@ -91,6 +97,7 @@ INLINE void multiply_runs(vec sums[ROWS][VECTORS], product *p, const strip *s, i
             UNROLL for (int step = 0; step < STEPS; step++)
                 multiply_step(sums, s, k + step, w + step * width, rows, vectors);
         }
+#endif
         for (idx end = k + (p->depth & (STEPS - 1)); k != end; k++, w += width)
             multiply_step(sums, s, k, w, rows, vectors);
 

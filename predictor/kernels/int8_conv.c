@@ -132,7 +132,7 @@ OUTLINE int32_t prepare_row(uint8_t *row, idx depth, int method) {
 /* Rows are read where they lie if they can be, and otherwise copied to `staged`. */
 static void gather_block(pixel_block *b, const uint8_t *x, const uint8_t *end, uint8_t *staged) {
     const nb_conv *c = &b->c->conv;
-    const int needs_work = INPUT_SHIFT || b->method == BY_WIDENING || b->c->has_shifts;
+    const int needs_work = INPUT_SHIFT != 0 || b->method == BY_WIDENING || b->c->has_shifts;
     const int in_place = b->c->is_pointwise && b->depth % 4 == 0 && !needs_work;
     const idx step = in_place ? c->window.stride_x * c->x.pixel_step : b->c->pitch;
     position at = b->first;
@@ -159,9 +159,9 @@ typedef struct {
     ivec starts[VECTORS], sums[FINISHED_AT_ONCE][VECTORS];
 } byte_product;
 
-INLINE ivec word_at(const uint8_t *row, idx index) {
+INLINE ivec word_at(const void *p) {
     int32_t word;
-    memcpy(&word, row + index * sizeof word, sizeof word);
+    memcpy(&word, p, sizeof word);
     return (ivec){0} + word;
 }
 
@@ -170,24 +170,32 @@ INLINE void multiply_strips(byte_product *p, const int method, const int vectors
     const idx quads = p->quads, ahead = p->next_weights_step;
     uintptr_t next = p->next_weights;
     for (idx first = 0; first < p->count; first += ROWS) {
-        const uint8_t *x[ROWS];
-        ivec sums[ROWS][VECTORS], w[VECTORS];
-        UNROLL for (int i = 0; i < ROWS; i++) x[i] = p->rows[first + i];
-        EACH_SUM(ROWS, vectors) sums[i][j] = p->starts[j];
+        const float *x[ROWS];
+        vec sums[ROWS][VECTORS]; /* as gemm.h has them */
+        ivec w[VECTORS];
+        UNROLL for (int i = 0; i < ROWS; i++) x[i] = (const void *)p->rows[first + i];
+        EACH_SUM(ROWS, vectors) sums[i][j] = (vec)p->starts[j];
         const int32_t *weights = p->weights;
         idx k = 0;
-        do {
+#ifdef NB_NEON
+        if (method == BY_DOT) k = quads & -4;
+        multiply_by_lanes(sums, x, 0, k, (const void *)weights, &next, 4 * ahead, ROWS, vectors, 1);
+        weights += k * vectors * LANES;
+#endif
+        for (; k < quads; k++, weights += vectors * LANES) {
             __builtin_prefetch((const void *)(next += ahead), 0, 2);
             UNROLL for (int half = 0; half < halves; half++) {
                 UNROLL for (int j = 0; j < vectors; j++) {
                     w[j] = load_words(weights + j * LANES, LANES);
                     if (method == BY_WIDENING) w[j] = signed_half(w[j], half);
                 }
-                EACH_SUM(ROWS, vectors)
-                    sums[i][j] = add_products(sums[i][j], word_at(x[i], k * halves + half), w[j], method);
+                EACH_SUM(ROWS, vectors) {
+                    ivec input = word_at(x[i] + k * halves + half);
+                    sums[i][j] = (vec)add_products((ivec)sums[i][j], input, w[j], method);
+                }
             }
-        } while (weights += vectors * LANES, ++k < quads);
-        EACH_SUM(ROWS, vectors) p->sums[first + i][j] = sums[i][j];
+        }
+        EACH_SUM(ROWS, vectors) p->sums[first + i][j] = (ivec)sums[i][j];
     }
     p->next_weights = next;
 }
@@ -199,7 +207,7 @@ INLINE void multiply_by(byte_product *p, const int method, idx vectors) {
     else multiply_strips(p, method, VECTORS - 1);
 }
 
-OUTLINE void multiply_bytes(byte_product *p, int method, idx vectors) {
+OUTLINE NB_MAY_DOT void multiply_bytes(byte_product *p, int method, idx vectors) {
     if (SMALL_WEIGHT < 0 || method == BY_WIDENING) multiply_by(p, BY_WIDENING, vectors);
     else if (method == BY_SHORTS) multiply_by(p, BY_SHORTS, vectors);
     else multiply_by(p, BY_DOT, vectors);

@@ -226,6 +226,6 @@ def _spread(sizes: Shape, count: int, default: int) -> list[int]:
 def _caffe_tail(size: int, span: int, stride: int, head: int) -> int:
     """The padding that lets a last, partial window in, unless it would start past the image."""
     steps = -(-(size + 2 * head - span) // stride)
-    if head and steps * stride >= size + head:
-        steps -= 1
+    if head:  # arithmetic, since a comparison would tie a graph to some sizes
+        steps = maximum(minimum(steps, (size + head - 1) // stride), steps - 1)
     return maximum(steps * stride + span - size - head, head)

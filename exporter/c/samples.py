@@ -7,6 +7,7 @@ import numpy as np
 
 from exporter.bundling import Answer, bundled_samples
 from exporter.c.lowering import Lowered
+from netdef.errors import InputError, OperatorError
 from netdef.model import Model
 from netdef.tensors import Tensor, array_of
 from predictor.ir.graph import Value
@@ -41,7 +42,12 @@ def samples_for(model: Model, lowered: Lowered) -> Samples:
     if fitting:
         return Samples("bundled", fitting)
     random = np.random.default_rng(0)
-    return Samples("made-up", [tensors({n: _made_up(v, random) for n, v in inputs.items()}, {})])
+    try:
+        made_up = tensors({n: _made_up(v, random) for n, v in inputs.items()}, {})
+    except OperatorError as error:
+        advice = "bundle a real one with netbrew.bundle_inputs"
+        raise InputError(f"the model refuses a made-up input; {advice}\n  {error}") from None
+    return Samples("made-up", [made_up])
 
 
 def _shapes(tensors: dict[str, Tensor] | dict[str, Value]) -> dict[str, object]:
@@ -49,7 +55,8 @@ def _shapes(tensors: dict[str, Tensor] | dict[str, Value]) -> dict[str, object]:
 
 
 def _made_up(value: Value, random: np.random.Generator) -> Tensor:
-    top = 1 if value.dtype.kind == "f" else 128
+    """Bytes may be pixels. Wider integers may be indices, so they are 0 or 1."""
+    top = 1 if value.dtype.kind == "f" else 128 if value.dtype.itemsize == 1 else 2
     return np.asarray(random.random(value.shape, np.float32) * top).astype(value.dtype)
 
 

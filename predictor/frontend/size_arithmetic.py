@@ -62,6 +62,9 @@ def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob]
             return None
     except (ValueError, TypeError):
         return None  # the operator's own rule says what is wrong
+    sizes = (x for result in results for x in np.array(result, object).flat)
+    if not all(np.iinfo(dtype).min <= size <= np.iinfo(dtype).max for size in sizes):
+        return None  # the run wraps it round
     return [_typed(result, dtype) for result in results]
 
 

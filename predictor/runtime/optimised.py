@@ -6,11 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from interpreter.executor import Environment, Program
+from interpreter.shapes import phantom
 from netdef.errors import FallbackWarning
 from netdef.limits import limits
 from netdef.tensors import Blob, array_of
-from predictor.frontend.observations import Observations, type_of
+from predictor.frontend.observations import Observations, holds_sizes, type_of
 from predictor.frontend.tracing import Traced, trace
 from predictor.ir.graph import Graph
 from predictor.passes.pipeline import optimise
@@ -39,6 +42,8 @@ class _Cache:
         self.observations = Observations()
         self.graphs: tuple[_Compiled, ...] = ()
         self.lessons = 0
+        self.example: Mapping[str, Blob] | None = None
+        """Stand-ins for the feeds of the call that was observed, whose sizes fit what it showed."""
 
     def put_first(self, compiled: _Compiled) -> None:
         others = (each for each in self.graphs if each is not compiled)
@@ -50,6 +55,12 @@ class _Cache:
             return False
         self.graphs, self.lessons = (), self.lessons + 1
         return True
+
+
+def _stand_in(blob: Blob) -> Blob:
+    if not isinstance(blob, np.ndarray):
+        return blob
+    return blob.copy() if holds_sizes(blob) else phantom(blob.shape, blob.dtype)
 
 
 class Optimised:
@@ -123,7 +134,8 @@ class Optimised:
             else:
                 attempts += 1
                 observations.loops_misbehave |= attempts == _MOST_ATTEMPTS
-                traced = self._trace(cache, feeds, wanted)
+                example, cache.example = cache.example, None
+                traced = self._trace(cache, feeds if example is None else example, wanted)
                 compiled = _Compiled(traced, self._compiler(traced.graph))
             if not cache.graphs or cache.graphs[0] is not compiled:
                 cache.put_first(compiled)
@@ -136,9 +148,11 @@ class Optimised:
                 observations.note_symbols(compiled.traced.graph.scope, other.symbols)
                 cache.learn_since(version)
                 continue
-            if cache.learn_since(version) and timings is not None:  # a profile is of what lasts
-                candidates, attempts = (), 0
-                continue
+            if cache.learn_since(version):
+                cache.example = {name: _stand_in(blob) for name, blob in feeds.items()}
+                if timings is not None:  # a profile is of what lasts
+                    candidates, attempts = (), 0
+                    continue
             return results
         raise RuntimeError("its sizes change in ways that no graph holds")
 

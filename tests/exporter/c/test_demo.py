@@ -44,6 +44,12 @@ def test_layers_that_run_as_one_keep_their_own_activations(tmp_path, monkeypatch
     assert (tmp_path / "src" / "kernels" / "bottleneck.c").exists()
 
 
+def test_a_made_up_sample_suits_a_small_table(tmp_path):
+    model = model_of([op("Gather", "table x")], {"table": normal(3, 8)})
+    extras.set_input_dtypes(model.predict_net, {"x": np.dtype(np.int64)})
+    exported(model, tmp_path, {"x": np.array([2, 0, 1, 2])})
+
+
 FLOATS, BYTES = normal(2, 3), np.arange(6, dtype=np.uint8).reshape(2, 3) * 50
 
 

@@ -45,6 +45,32 @@ def test_images_of_any_size_share_one_trace(backend):
     assert traces(ops, backend, ({"x": normal(*shape)} for shape in shapes)) == 1
 
 
+@pytest.mark.parametrize("side", [2, 3])
+def test_pooling_that_rounds_up_shares_one_trace(backend, side):
+    ops = [
+        op("Relu", "x"),
+        *[op("MaxPool", "y", kernel=side, stride=side, pad=1, legacy_pad=3)] * 3,
+    ]
+    sizes = np.random.default_rng(0).integers(30, 70, (12, 2))
+    assert traces(ops, backend, ({"x": normal(1, 2, *image)} for image in sizes)) == 1
+
+
+def test_a_size_that_the_run_finds_may_follow_an_inputs(backend):
+    ops = [
+        op("Size", "x", "n"),
+        op("Cast", "n", "n", to=1),
+        op("Range", "n", "t"),
+        op("Add", "x t"),
+    ]
+    assert traces(ops, backend, ({"x": normal(length)} for length in range(40, 50))) == 2
+
+
+def test_arithmetic_on_sizes_wraps_round_as_the_references_does(backend):
+    ops = [op("Shape", "x"), op("Cast", "y", to=2), op("Mul", "y factor"), op("Div", "y seven")]
+    weights = {"factor": np.int32([100003]), "seven": np.int32([7])}
+    assert traces(ops, backend, ({"x": normal(n)} for n in (3, 30000, 4, 30001)), weights) == 2
+
+
 def test_sentences_of_any_length_share_one_trace(backend):
     ops = [
         op("Shape", "ids", "shape"),

@@ -47,7 +47,7 @@ class Model:
         stored = not isinstance(predict_net, NetDef | InitNet)
         soundness.check_pair(self.init, predict, stored, unused)
         self.predict_net: NetDef = predict.to_proto()
-        originals.restore(self.predict_net)
+        originals.restore(self.predict_net, self.init.outline)
         if init_path and init_path.is_file() and self.missing_weights():
             foreign.check_download(head_of(init_path), str(init_path))
         path = init_path or predict_path

@@ -7,6 +7,7 @@ import zlib
 
 from netdef import extras
 from netdef.arguments import set_argument
+from netdef.dataflow import free_blobs, written_blobs
 from netdef.proto import NetDef
 
 _OPERATORS, _CHECKSUM = "original_operators", "stored_operators_crc32"
@@ -17,11 +18,13 @@ def attach(stored: NetDef, original: NetDef) -> None:
     extras.set_extra(stored, _CHECKSUM, _checksum(stored))
 
 
-def restore(net: NetDef) -> None:
+def restore(net: NetDef, init_net: NetDef) -> None:
     original = extras.get_extra(net, _OPERATORS)
     if isinstance(original, NetDef) and extras.get_extra(net, _CHECKSUM) == _checksum(net):
-        del net.op[:]
-        net.op.extend(original.op)
+        at_hand = {*free_blobs(net.op), *written_blobs(init_net.op)}
+        if at_hand.issuperset(free_blobs(original.op)):  # an exporter may have dropped a weight
+            del net.op[:]
+            net.op.extend(original.op)
     for name in (_OPERATORS, _CHECKSUM):
         set_argument(net, extras.PREFIX + name, None)
 

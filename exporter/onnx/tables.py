@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -23,8 +23,8 @@ cached_signature = cache(inspect.signature)
 class Table:
     """Translations by operator. Use it as a decorator in the modules of its package."""
 
-    def __init__(self, package: str) -> None:
-        self._package = package
+    def __init__(self, package: str, usual: Sequence[str] = ()) -> None:
+        self._package, self._usual = package, usual
         self._entries: dict[str, Callable[..., Any]] = {}
 
     def __call__(self, function: Function) -> Function:
@@ -36,6 +36,14 @@ class Table:
             return function
 
         return register
+
+    def get(self, name: str) -> Callable[..., Any] | None:
+        """Like `entries.get`, but the `usual` modules may spare it importing the others."""
+        for module in self._usual:
+            if name in self._entries:
+                return self._entries[name]
+            importlib.import_module(f"{self._package}.{module}")
+        return self._entries.get(name) or self.entries.get(name)
 
     @cached_property
     def entries(self) -> Mapping[str, Callable[..., Any]]:

@@ -17,6 +17,8 @@ from predictor.plan.windows import Sweep
 STACK_RANK, PANEL = constant("stack_rank"), constant("widest_panel")
 HUGE_WEIGHT = 4 << 20
 """A packed copy of one would double a model's memory, so it takes more rows to be worth that."""
+CACHED_WEIGHT = 1 << 18
+"""From the cache, as in a recurrent step, a packed weight is twice as fast even for one row."""
 
 
 def dense(b: Builder, y: View, x: View, layer: Layer) -> None:
@@ -42,7 +44,8 @@ def dense(b: Builder, y: View, x: View, layer: Layer) -> None:
         operands = [matrix, a, weight, layer.bias, residual, layer.slopes, layer.scale]
         b.emit("dot_products", parameters, operands, b.parts(weight.size * (rows + 3) // 16))
 
-    if inputs < 64 or not weight.has_adjacent_channels:
+    is_cached = weight.buffer.constant is not None and weight.size <= CACHED_WEIGHT
+    if inputs < 64 or is_cached or not weight.has_adjacent_channels:
         packed()
     else:  # with few rows the time goes into reading the weights, so packing would gain nothing
         b.choose(rows - (16 if weight.size > HUGE_WEIGHT else 2), packed, as_they_lie)

@@ -52,8 +52,8 @@ def test_a_model_is_translated_again_for_other_settings():
 
 
 def test_what_no_input_can_mend_is_refused_at_once():
-    with pytest.raises(RuntimeError, match="Det"):
-        backend.prepare(model_of("(float[2, 2] x) => (y) { y = Det(x) }"))
+    with pytest.raises(RuntimeError, match="StringNormalizer"):
+        backend.prepare(model_of("(float[2, 2] x) => (y) { y = StringNormalizer(x) }"))
 
 
 def test_the_wrong_number_of_inputs_is_refused():

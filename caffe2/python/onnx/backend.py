@@ -30,6 +30,7 @@ class Caffe2Rep(BackendRep):
         self._latest: dict[str, Tensor] = {}
         self._workspace: Workspace | None = None
         self._in_workspace: Model | None = None
+        self._for_caffe2: dict[Model, NetDef] = {}
         self.uninitialized = self._runner.inputs
 
     @property
@@ -38,7 +39,11 @@ class Caffe2Rep(BackendRep):
 
     @property
     def predict_net(self) -> NetDef:
-        return self._translated().predict_net
+        """In Caffe2's own operators. Once it has been asked for, the workspace runs this."""
+        model = self._translated()
+        if model not in self._for_caffe2:
+            self._for_caffe2 = {model: net_for_caffe2(model)}
+        return self._for_caffe2[model]
 
     @property
     def workspace(self) -> Workspace:
@@ -65,7 +70,8 @@ class Caffe2Rep(BackendRep):
 
     def _run_in_workspace(self) -> None:
         self.workspace.current().update(self._latest)
-        self.workspace.RunNetOnce(self.predict_net)
+        model = self._translated()
+        self.workspace.RunNetOnce(self._for_caffe2.get(model, model.predict_net))
 
     def _translated(self) -> Model:
         if self._runner.model is None:

@@ -59,6 +59,8 @@ def reshape(x: Value, shape: Sequence[int] | Value) -> Value:
     if isinstance(shape, Value) and (shape.array is None or not shape.array.size):
         return shaped(calls([x.dtype, np.int64], "Reshape", x, shape)[0], as_dims(shape))
     sizes = shape.items() if isinstance(shape, Value) else list(shape)
+    if sizes == [-1] and x.shape is not None and x.rank == 1:
+        return x
     if not sizes:
         return shaped(squeeze(reshape(x, [1]), 0), ())
     y = calls([x.dtype, np.int64], "Reshape", x, shape=sizes)[0]
@@ -69,6 +71,8 @@ def unsqueeze(x: Value, *axes: int) -> Value:
     """`axes` count from the start of the result."""
     if not axes:
         return x
+    if x.array is not None:
+        return constant(np.expand_dims(x.array, axes))
     y = call("ExpandDims", x, dims=sorted(axes))
     if x.shape is None:
         return y

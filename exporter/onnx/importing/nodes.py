@@ -14,12 +14,12 @@ from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_te
 from exporter.onnx.importing.scopes import STANDARD, Lost, Scope, opsets_of
 from exporter.onnx.importing.sizes import partly_known
 from exporter.onnx.importing.table import (
+    UNCHECKED,
     SpelledOut,
     Subgraph,
     apply,
     check_attributes,
     imports,
-    imports_unchecked,
 )
 from exporter.onnx.inference import dims_of, infer_types, schema_for
 from exporter.onnx.library import native, proto
@@ -116,7 +116,7 @@ class Nodes:
         inputs: list[Value | None],
         scope: Scope,
     ) -> Sequence[Value | None]:
-        opset, is_checked = scope.opsets.get("", 0), kind_of(node) in imports.entries
+        opset, is_checked = scope.opsets.get("", 0), translation not in UNCHECKED
         attributes = {
             name: self._subgraph(value, scope) if isinstance(value, proto.GraphProto) else value
             for name, value in attributes_of(node, self._source)
@@ -216,8 +216,7 @@ def kind_of(node: proto.NodeProto) -> str:
 
 def _translation_of(kind: str, domain: str) -> Callable[..., Any] | None:
     """One translation may serve a whole domain."""
-    unchecked = imports_unchecked.entries
-    return imports.entries.get(kind) or unchecked.get(kind) or unchecked.get(f"{domain}.*")
+    return imports.get(kind) or imports.get(f"{domain}.*")
 
 
 @cache

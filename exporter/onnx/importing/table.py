@@ -1,4 +1,4 @@
-"""The tables of translations from ONNX's operators.
+"""The table of translations from ONNX's operators.
 
 A translation is a function with the operator's name. Its positional parameters are the inputs, and
 its keyword-only ones the attributes; any other attribute is refused. An attribute that later opsets
@@ -11,19 +11,32 @@ with which ONNX's schema defines it, if there are any.
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exporter.onnx.importing.graph import Value, constant
-from exporter.onnx.tables import Table, cached_signature
+from exporter.onnx.tables import Function, Table, cached_signature
 from exporter.onnx.types import Unsupported
 from netdef.errors import listing
 
-imports = Table("exporter.onnx.importing.ops")
-"""ONNX's rules check these nodes and type their outputs. Narrow integers come as int32."""
-imports_unchecked = Table("exporter.onnx.importing.ops")
-"""These get their inputs as they are, and say themselves what their outputs are like."""
+_USUAL = (
+    *("shapes", "arithmetic", "activations", "convolution", "pooling", "linear", "gathering"),
+    *("normalisation", "reductions", "resizing", "control"),
+)
+imports = Table("exporter.onnx.importing.ops", _USUAL)
+
+UNCHECKED: set[Callable[..., Any]] = set()
+
+
+def unchecked(function: Function) -> Function:
+    """Marks a translation that gets its inputs as they are, and types its outputs itself.
+
+    For any other, ONNX's rules check the node and type its outputs, and narrow integers are int32.
+    """
+    UNCHECKED.add(function)
+    return function
 
 
 class Subgraph(NamedTuple):
@@ -42,23 +55,27 @@ def apply(
     attributes: Mapping[str, Any],
     **offered: object,
 ) -> list[Value]:
-    signature = cached_signature(translation)
-    parameters = signature.parameters
+    parameters = cached_signature(translation).parameters
     keywords: dict[str, Any] = {name: offered[name] for name in offered if name in parameters}
     for name, value in attributes.items():
         is_input = (
             name in parameters and parameters[name].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD
         )
         keywords[name] = _as_input(value) if is_input else value
-    try:
-        signature.bind(*inputs, **keywords)
-    except TypeError as error:
-        raise Unsupported(f"this form of it is not supported ({error})") from None
+    _check_form(translation, len(inputs), *keywords)
     for x, parameter in zip(inputs, parameters.values(), strict=False):
         if x is None and parameter.annotation is Value:
             raise Unsupported(f"its input {parameter.name} is left out")
     results = translation(*inputs, **keywords)
     return [results] if isinstance(results, Value) else list(results)
+
+
+@lru_cache(maxsize=1024)
+def _check_form(translation: Callable[..., Any], inputs: int, *keywords: str) -> None:
+    try:
+        cached_signature(translation).bind(*range(inputs), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise Unsupported(f"this form of it is not supported ({error})") from None
 
 
 def check_attributes(translation: Callable[..., Any], names: Iterable[str]) -> None:

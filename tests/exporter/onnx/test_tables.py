@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from exporter.onnx.exporting.table import exports
-from exporter.onnx.importing.table import imports, imports_unchecked
+from exporter.onnx.importing.table import imports
 
 PAGE = Path(__file__).parents[3] / "docs" / "onnx.md"
 
@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[3] / "docs" / "onnx.md"
     ("heading", "names"),
     [
         ("Exported", {*exports.entries}),
-        ("Imported", {*imports.entries, *imports_unchecked.entries}),
+        ("Imported", {*imports.entries}),
     ],
 )
 def test_the_manual_lists_every_operator(heading, names):

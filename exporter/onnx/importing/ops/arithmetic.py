@@ -7,7 +7,7 @@ import numpy as np
 from exporter.onnx.importing.arrays import alike, cast, maximum, minimum, unsqueeze, where
 from exporter.onnx.importing.graph import Value, binary, call, shaped, unary
 from exporter.onnx.importing.reading import caffe2_dtype
-from exporter.onnx.importing.table import imports, imports_unchecked
+from exporter.onnx.importing.table import imports, unchecked
 from exporter.onnx.library import proto
 from interpreter.axes import axis_index
 from netdef.arguments import arguments_of
@@ -103,7 +103,8 @@ def BitShift(a: Value, b: Value, *, direction: str) -> Value:
     return binary("BitShift", a, b, direction=direction)
 
 
-@imports_unchecked
+@imports
+@unchecked
 def BitCast(x: Value, *, to: int) -> Value:
     x, dtype = cast(x, np.float16) if x.was_half else x, caffe2_dtype(to)
     return unary("BitCast", x, gives=dtype, to=code_of(dtype))

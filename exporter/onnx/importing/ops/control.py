@@ -7,7 +7,7 @@ import numpy as np
 from exporter.onnx.importing.arrays import cast, flip, reshape, size, take, transpose, where
 from exporter.onnx.importing.graph import Value, constant
 from exporter.onnx.importing.regions import ALWAYS, branch, loop
-from exporter.onnx.importing.table import Subgraph, imports_unchecked
+from exporter.onnx.importing.table import Subgraph, imports, unchecked
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 
@@ -16,14 +16,16 @@ Results = tuple[Value, list[Value], list[Value]]
 _ENDLESS = 2**62  # how PyTorch writes that a loop has no count
 
 
-@imports_unchecked
+@imports
+@unchecked
 def If(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Value]:
     if condition.array is not None:
         return (then_branch if condition.item() else else_branch).translate()
     return branch(condition, then_branch.translate, else_branch.translate)
 
 
-@imports_unchecked
+@imports
+@unchecked
 def Loop(
     trips: Value | None = None, condition: Value | None = None, *initial: Value, body: Subgraph
 ) -> list[Value]:
@@ -41,7 +43,8 @@ def Loop(
     return last + stacks
 
 
-@imports_unchecked
+@imports
+@unchecked
 def Scan(
     *inputs: Value | None,
     body: Subgraph,

@@ -7,7 +7,7 @@ import numpy as np
 
 from exporter.onnx.importing.arrays import cast, concat, reshape
 from exporter.onnx.importing.graph import Value, call, calls, constant, integers, shaped
-from exporter.onnx.importing.table import imports, imports_unchecked
+from exporter.onnx.importing.table import imports, unchecked
 from exporter.onnx.tables import require
 from exporter.onnx.types import Unsupported
 from interpreter.ops.reshaping import IDENTITIES
@@ -86,7 +86,8 @@ def MaxRoiPool(
     )
 
 
-@imports_unchecked.named("org.pytorch._caffe2.*")
+@imports.named("org.pytorch._caffe2.*")
+@unchecked
 def _of_caffe2(*inputs: Value, op_type: str, outputs: int, **attributes: Any) -> list[Value]:
     """As PyTorch wrote a call to one of Caffe2's operators."""
     operator = operators().get(op_type)

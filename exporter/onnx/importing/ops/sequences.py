@@ -8,7 +8,7 @@ from exporter.onnx.importing.arrays import concat, resized, squeeze, unsqueeze
 from exporter.onnx.importing.graph import Value, call, calls, constant, integers, shaped
 from exporter.onnx.importing.reading import caffe2_dtype
 from exporter.onnx.importing.regions import either
-from exporter.onnx.importing.table import imports_unchecked
+from exporter.onnx.importing.table import imports, unchecked
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 
@@ -36,7 +36,8 @@ def _place(position: Value, count: int) -> int:
     return int(position.item() % count)
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SequenceEmpty(*, dtype: int = 1) -> Value:
     kind = caffe2_dtype(dtype)
     return _sequence(
@@ -44,12 +45,14 @@ def SequenceEmpty(*, dtype: int = 1) -> Value:
     )
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SequenceConstruct(x: Value, *xs: Value) -> Value:
     return _sequence(call("SequenceConstruct", x, *xs), [x, *xs], [x, *xs])
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SequenceInsert(sequence: Value, x: Value, position: Value | None = None) -> Value:
     if (members := _members(sequence, position)) is not None:
         is_last = position is None or position.item() == len(members)
@@ -58,7 +61,8 @@ def SequenceInsert(sequence: Value, x: Value, position: Value | None = None) -> 
     return _sequence(call("SequenceInsert", sequence, x, *filter(None, [position])), [sequence, x])
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SequenceErase(sequence: Value, position: Value | None = None) -> Value:
     position = position or integers(-1)
     if (members := _members(sequence, position)) is not None:
@@ -67,21 +71,24 @@ def SequenceErase(sequence: Value, position: Value | None = None) -> Value:
     return _sequence(call("SequenceErase", sequence, position), [sequence], members)
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SequenceAt(sequence: Value, position: Value) -> Value:
     if (members := _members(sequence, position)) is not None:
         return members[_place(position, len(members))]
     return shaped(call("SequenceAt", sequence, position), sequence.shape)
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SequenceLength(sequence: Value) -> Value:
     if (members := _members(sequence)) is not None:
         return integers(len(members))
     return shaped(call("SequenceLength", sequence, gives=np.int64), ())
 
 
-@imports_unchecked
+@imports
+@unchecked
 def SplitToSequence(
     x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Value:
@@ -107,7 +114,8 @@ def _lengths(x: Value, axis: int, split: Value) -> list[int]:
     return [min(each, total - start) for start in range(0, total, each)]
 
 
-@imports_unchecked
+@imports
+@unchecked
 def ConcatFromSequence(sequence: Value, *, axis: int, new_axis: int = 0) -> Value:
     if axis < 0 and sequence.shape is not None:
         axis = axis_index(axis, sequence.rank + new_axis)
@@ -117,7 +125,8 @@ def ConcatFromSequence(sequence: Value, *, axis: int, new_axis: int = 0) -> Valu
     return y if dims is None else shaped(y, (*dims[:axis], None, *dims[axis + 1 - new_axis :]))
 
 
-@imports_unchecked.named("Optional", "OptionalGetElement")
+@imports.named("Optional", "OptionalGetElement")
+@unchecked
 def Optional(x: Value | None = None, *, type: object = None) -> Value:
     """An optional value that is there is the value itself."""
     require(x, "an optional value that is empty")
@@ -125,6 +134,7 @@ def Optional(x: Value | None = None, *, type: object = None) -> Value:
     return x
 
 
-@imports_unchecked
+@imports
+@unchecked
 def OptionalHasElement(x: Value | None = None) -> Value:
     return constant(x is not None)

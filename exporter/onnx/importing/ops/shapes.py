@@ -19,13 +19,14 @@ from exporter.onnx.importing.arrays import (
 from exporter.onnx.importing.graph import Value, call, constant, integers, shaped, unary
 from exporter.onnx.importing.ops.slicing import Slice
 from exporter.onnx.importing.sizes import as_dims
-from exporter.onnx.importing.table import imports, imports_unchecked
+from exporter.onnx.importing.table import imports, unchecked
 from interpreter.axes import axis_index
 from netdef.limits import check_size
 from netdef.tensors import Tensor, code_of
 
 
-@imports_unchecked
+@imports
+@unchecked
 def Constant(
     *,
     sparse_value: Tensor | None = None,
@@ -53,7 +54,8 @@ def ConstantOfShape(shape: Value, *, value: Tensor | None = None) -> Value:
     return shaped(call("ConstantFill", shape, gives=number.dtype, **arguments), as_dims(shape))
 
 
-@imports_unchecked
+@imports
+@unchecked
 def Range(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     """As in ONNX Runtime, a vector of one will do for a number."""
     wide = np.promote_types(start.dtype, np.int32) if start.dtype.kind == "i" else start.dtype
@@ -66,7 +68,8 @@ def Range(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> V
     return cast(shaped(y, (None,)), start.dtype)
 
 
-@imports_unchecked
+@imports
+@unchecked
 def Identity(x: Value) -> Value:
     x.readers -= 1
     return x

@@ -37,8 +37,10 @@ def Split(
 def Slice(
     x: Value, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
 ) -> Value:
-    axes = axes or arange(size(starts, 0))
-    steps = steps or expand(integers(1), size(starts, 0))
+    if (count := starts.size(0)) is None:
+        axes, steps = axes or arange(size(starts, 0)), steps or expand(integers(1), size(starts, 0))
+    else:
+        axes, steps = axes or integers(range(count)), steps or integers([1] * count)
     if x.shape is None or axes.array is None:
         y = call("StridedSlice", x, starts, ends, axes, steps)
         return shaped(y, x.shape and (None,) * x.rank)

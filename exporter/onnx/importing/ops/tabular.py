@@ -7,7 +7,7 @@ import numpy as np
 from exporter.onnx.importing.arrays import cast, pick, reshape, unsqueeze, where
 from exporter.onnx.importing.graph import Value, binary, call, constant, integers, shaped, unary
 from exporter.onnx.importing.regions import loop
-from exporter.onnx.importing.table import imports_unchecked
+from exporter.onnx.importing.table import imports, unchecked
 from exporter.onnx.tables import require
 from netdef.limits import check_size
 from netdef.tensors import Tensor
@@ -18,18 +18,21 @@ _TESTS = ("LE", "LT", "GE", "GT", "EQ", "NE")  # by their numbers; the next is m
 _AGGREGATES = ("Mean", "Sum")
 
 
-@imports_unchecked.named("ai.onnx.ml.Binarizer")
+@imports.named("ai.onnx.ml.Binarizer")
+@unchecked
 def Binarizer(x: Value, *, threshold: float = 0.0) -> Value:
     return cast(cast(x, np.float64) > threshold, x.dtype)
 
 
-@imports_unchecked.named("ai.onnx.ml.ArrayFeatureExtractor")
+@imports.named("ai.onnx.ml.ArrayFeatureExtractor")
+@unchecked
 def ArrayFeatureExtractor(x: Value, indices: Value) -> Value:
     rows = unsqueeze(x, 0) if x.rank == 1 else x
     return pick(rows, rows.rank - 1, reshape(indices, [-1]))
 
 
-@imports_unchecked.named("ai.onnx.ml.TreeEnsemble")
+@imports.named("ai.onnx.ml.TreeEnsemble")
+@unchecked
 def TreeEnsemble(
     x: Value,
     *,

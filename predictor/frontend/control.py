@@ -117,28 +117,29 @@ def _onnx_while(tracer: Tracer, step: Step) -> None:
     )
     trips = maximum(tracer.sizes_in(step, 0, most)[0], 0) if given["has_trip_count"] else None
     always = w.number(True, BOOL)
-    names = [f"{step.outputs[:1]}/{i}" for i in range(1 + len(initial))]
+    test = gives[0] if gives[0] in {*takes, *written_blobs(body.net.op)} else takes[1]
+    first: Blobs = dict(zip(takes[2:], initial, strict=True))
+    if takes[1] in (test, *gives[1:], *free_blobs(body.net.op)):  # otherwise it need not be carried
+        first[takes[1]] = w.reshaped(condition, (1,))
 
     def turn(inner: Tracer, number: Size, carried: Blobs) -> tuple[Value, Blobs, list[Value]]:
         need(all(carried.values()), "what it carries changes its type")
-        counter = inner.holding(step, number, INT64, ())
-        inner.blobs.update(zip(takes, [counter, *carried.values()], strict=True))
-        test = gives[0] if gives[0] in {*takes, *written_blobs(body.net.op)} else takes[1]
+        inner.blobs.update({takes[0]: inner.holding(step, number, INT64, ()), **carried})
         again, *results = _run_privately(inner, body, [test, *gives[1:]])
         need(again.size == 1 and again.dtype in INTEGERS, "its condition is not one bool")
         again = _writer(inner, step).reshaped(again, (1,))
-        last: Blobs = dict(zip(names, [again, *results], strict=False))
+        last: Blobs = dict(zip(first, [*results[: len(initial)], again], strict=False))
         return again if given["has_cond"] else always, last, results[len(initial) :]
 
-    first: Blobs = dict(zip(names, [w.reshaped(condition, (1,)), *initial], strict=True))
-    test = _condition(tracer, step.inputs[1]) if given["has_cond"] else always
-    last, stacks = loop(tracer, step, test, trips, first, turn)
+    need(len({*takes}) == len(takes), "its body has two inputs of one name")
+    goes_on = _condition(tracer, step.inputs[1]) if given["has_cond"] else always
+    last, stacks = loop(tracer, step, goes_on, trips, first, turn)
     # With no turn, Caffe2 gives another type and rank.
     need(all(stack.shape[0] for stack in stacks), "it has no turn")
     joined = [
         w.reshaped(s, s.shape[:1] + s.shape[2:]) if s.shape[1:2] == (1,) else s for s in stacks
     ]
-    tracer.blobs.update(zip(step.outputs, [*list(last.values())[1:], *joined], strict=False))
+    tracer.blobs.update(zip(step.outputs, [*map(last.get, takes[2:]), *joined], strict=False))
 
 
 def _recurrent_network(tracer: Tracer, step: Step) -> None:

@@ -4,7 +4,7 @@ from interpreter.axes import axis_index
 from interpreter.ops.fills import ConstantFill, Extent
 from interpreter.ops.joining import joined_axis, slice_ranges
 from interpreter.ops.reshaping import IDENTITIES
-from interpreter.symbolic.sizes import surely
+from interpreter.symbolic.sizes import hint, surely
 from predictor.frontend.translation import MOST_AXES, Emitter, NoKernel, Result, need, translates
 from predictor.ir import kinds
 from predictor.ir.graph import INT32, INT64, NUMBERS, Value
@@ -58,11 +58,18 @@ def _slice(e: Emitter, x: Value, *bounds: Value) -> Result:
     return e.node(kinds.Slice((*firsts, *[0] * (x.rank - len(firsts)))), x, shape=e.shape)
 
 
+def _is_one_size(e: Emitter, x: Value) -> bool:
+    return x.constant is None and e.elements_of(x) is not None and x.size == 1
+
+
 @translates("Gather", "BatchGather", types=NUMBERS)
 def _gather(e: Emitter, x: Value, indices: Value) -> Result:
     axis = axis_index(e.arguments.get("axis", 1), x.rank)
     need(not e["match_outer"], "each row has indices of its own")
     need(x.shape[axis], "an input is empty")
+    [place] = e.known(indices) if _is_one_size(e, indices) else [-1]
+    if 0 <= hint(place) < hint(x.shape[axis]) and 0 <= place < x.shape[axis]:  # as a loop's turn is
+        return e.reshaped(e.sliced(x, axis, place, 1), e.shape)
     wraps = e.arguments.get("wrap_indices")
     vector = e.flat(indices if indices.dtype in (INT32, INT64) else e.cast(indices, INT64))
     kind = kinds.Gather(axis, axis == 0 if wraps is None else wraps)

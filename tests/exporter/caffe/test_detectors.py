@@ -70,6 +70,13 @@ def test_a_detector_finds_the_same_everywhere_at_any_size(settings, tmp_path):
             assert_same(predictor.run([x]), expected)
         netbrew.export_onnx(model, tmp_path / "net.onnx", shapes={"data": shape})
         assert_same(session(tmp_path / "net.onnx").run(None, {"data": x}), expected)
+        assert_same(netbrew.Predictor(tmp_path / "net.onnx").run([x]), expected)
+
+
+def test_saving_says_that_caffe2_lacks_a_detectors_layers(tmp_path):
+    model = netbrew.Model.load(*small_detector().save(tmp_path))
+    with pytest.warns(UserWarning, match="(?s)real Caffe2 cannot.*PriorBox.*DetectionOutput"):
+        model.save(tmp_path / "saved")
 
 
 def test_c_has_all_of_a_detector_but_its_last_layer(tmp_path):

@@ -12,12 +12,13 @@ CASES = [*COMMON, *RARE]
 
 
 def everywhere(net, folder, inputs):
-    """The outputs on each back end, and in ONNX Runtime."""
+    """The outputs on each back end, in ONNX Runtime, and imported from ONNX again."""
     model = netbrew.Model.load(*net.save(folder))
     yield from (netbrew.Predictor(model, backend=each).run(inputs) for each in BACKENDS)
     shapes = {name: x.shape for name, x in zip(net.shapes, inputs, strict=True)}
     netbrew.export_onnx(model, folder / "net.onnx", shapes=shapes)
     yield session(folder / "net.onnx").run(None, dict(zip(net.shapes, inputs, strict=True)))
+    yield netbrew.Predictor(folder / "net.onnx").run(inputs)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

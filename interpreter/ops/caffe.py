@@ -9,7 +9,7 @@ from interpreter.axes import check_indices, check_rank
 from interpreter.ops.conv import patches
 from interpreter.ops.pool import AveragePool, MaxPool, pool_geometry, pooled_shape
 from interpreter.ops.resampling import interpolated
-from interpreter.registry import operator
+from interpreter.registry import NO_TYPE, operator
 from interpreter.schema import Floats, FloatTensor, Ints
 from interpreter.shapes import phantom
 from interpreter.symbolic.sizes import scaled_down
@@ -30,7 +30,7 @@ def _interp_shape(
     return phantom((*x.shape[:2], *sizes), x.dtype)
 
 
-@operator(shape=_interp_shape)
+@operator(shape=_interp_shape, caffe2_types=NO_TYPE)
 def Interp(
     x: FloatTensor, like: Tensor | None = None, *, size: Ints = (), shrink: int = 1, zoom: int = 1
 ) -> Tensor:
@@ -54,7 +54,7 @@ def _grid_shape(x: Tensor, *, bins: int) -> Tensor:
     return phantom((*x.shape[:2], bins, bins), x.dtype)
 
 
-@operator(shape=_grid_shape)
+@operator(shape=_grid_shape, caffe2_types=NO_TYPE)
 def GridPool(x: FloatTensor, *, bins: int, mode: Literal["max", "mean"] = "max") -> Tensor:
     """Pool an image of any size into `bins` by `bins`: one level of a spatial pyramid."""
     _grid_shape(x, bins=bins)
@@ -64,7 +64,9 @@ def GridPool(x: FloatTensor, *, bins: int, mode: Literal["max", "mean"] = "max")
     return AveragePool(x, window=window, count_include_pad=True)
 
 
-@operator(shape=lambda x, *, window: pooled_shape(x, window=window, order="NCHW"))
+@operator(
+    shape=lambda x, *, window: pooled_shape(x, window=window, order="NCHW"), caffe2_types=NO_TYPE
+)
 def MaxPoolMask(x: FloatTensor, *, window: Window) -> Tensor:
     """Where in its channel each of MaxPool's results first lies, as a float."""
     check_rank(x, 4)
@@ -88,7 +90,7 @@ def unpooled_shape(x: Tensor, mask: Tensor, *, size: Ints, scales: Floats, trims
     return phantom((*x.shape[:2], *(size or grown)), x.dtype)
 
 
-@operator(shape=unpooled_shape)
+@operator(shape=unpooled_shape, caffe2_types=NO_TYPE)
 def MaxUnpool(
     x: FloatTensor,
     mask: FloatTensor,

@@ -11,7 +11,7 @@ import numpy as np
 from interpreter.axes import check_rank
 from interpreter.ops.detection.boxes import centres_and_sizes
 from interpreter.ops.detection.suppression import best_first
-from interpreter.registry import operator
+from interpreter.registry import NO_TYPE, operator
 from interpreter.schema import Floats, FloatTensor, Ints
 from interpreter.shapes import Count, phantom
 from netdef.tensors import Tensor
@@ -63,7 +63,7 @@ def _priors_shape(features: Tensor, image: Tensor, *, priors: Priors) -> Tensor:
     return phantom((1, 2, features.shape[2] * features.shape[3] * len(priors.widths) * 4))
 
 
-@operator(shape=_priors_shape)
+@operator(shape=_priors_shape, caffe2_types=NO_TYPE)
 def PriorBox(features: Tensor, image: Tensor, *, priors: Priors) -> Tensor:
     """The boxes around each place of a feature map, and their variances, as [1, 2, 4 × boxes]."""
     both = np.empty(_priors_shape(features, image, priors=priors).shape, np.float32)
@@ -204,7 +204,7 @@ def _detections_shape(
     return phantom((1, 1, count(), ROW))
 
 
-@operator(shape=_detections_shape)
+@operator(shape=_detections_shape, caffe2_types=NO_TYPE)
 def DetectionOutput(
     offsets: FloatTensor,
     scores: FloatTensor,

@@ -51,6 +51,7 @@ __all__ = [
     "name_scope",
     "operator",
     "optimizer",
+    "quantize",
     "shrink",
 ]
 __version__ = "0.1.0"
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
         bundle_randn,
     )
     from exporter.onnx import export_onnx
+    from exporter.quantize.quantize import quantize
     from exporter.shrinking.shrink import shrink
     from interpreter.gradients import gradient
     from interpreter.registry import operator
@@ -84,6 +86,7 @@ else:
         "exporter.c": "export_c",
         "exporter.inflatable": "InflatableArg bundle_jpeg_image bundle_large_tensor bundle_randn",
         "exporter.onnx": "export_onnx",
+        "exporter.quantize.quantize": "quantize",
         "exporter.shrinking.shrink": "shrink",
         "interpreter.gradients": "gradient",
         "interpreter.registry": "operator",

@@ -14,10 +14,10 @@ from interpreter.ops.conv import patches
 from interpreter.registry import operators, traits_of
 from interpreter.window import channels_first, in_order
 from netdef.dataflow import all_operators, free_blobs, written_blobs
-from netdef.proto import NetDef
+from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Shape, Tensor
 
-_LEAST_TABLE = 2048  # a smaller table is likelier to hold exact constants than embeddings
+LEAST_TABLE = 2048  # a smaller table is likelier to hold exact constants than embeddings
 
 
 @dataclass(frozen=True)
@@ -80,21 +80,23 @@ def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
     constants = {name: weights.get(name) for name in free_blobs(net.op) if name not in written}
     layers: dict[str, Layer] = {}
     for op in all_operators(net):
-        is_lookup = traits_of(op.type).layer == "lookup"
-        position = 0 if is_lookup else 1
-        name = op.input[position] if len(op.input) > position else ""
-        weight = constants.get(name)
-        is_matrix = isinstance(weight, np.ndarray) and weight.ndim >= 2
-        if weight is None or not is_matrix or weight.dtype != np.float32:
-            continue
-        if name in layers or op.type not in operators():
-            continue
-        step = Step(op)
-        axis = _output_axis(step, weight)
-        least = _LEAST_TABLE if is_lookup else LEAST_VALUES
-        if axis is not None and weight.size >= max(least, 2 * weight.shape[axis]):
-            layers[name] = Layer(name, weight, axis, step)
+        if (layer := layer_of(op, constants)) and layer.name not in layers:
+            least = LEAST_TABLE if layer.step.operator.layer == "lookup" else LEAST_VALUES
+            if layer.weight.size >= max(least, 2 * layer.weight.shape[layer.axis]):
+                layers[layer.name] = layer
     return list(layers.values())
+
+
+def layer_of(op: OperatorDef, constants: Mapping[str, Blob]) -> Layer | None:
+    position = 0 if traits_of(op.type).layer == "lookup" else 1
+    name = op.input[position] if len(op.input) > position else ""
+    weight = constants.get(name)
+    if not isinstance(weight, np.ndarray) or weight.ndim < 2 or weight.dtype != np.float32:
+        return None
+    if not weight.size or op.type not in operators():
+        return None
+    axis = _output_axis(step := Step(op), weight)
+    return None if axis is None else Layer(name, weight, axis, step)
 
 
 def _output_axis(step: Step, weight: Tensor) -> int | None:

@@ -1,7 +1,8 @@
 """What sample inputs show: how layers' inputs move together, and what shrinking changes."""
 
+import time
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -35,6 +36,8 @@ class Effect:
     rows: int = 0
     """How many rows of class scores there were."""
     same_class: int = 0
+    seconds: list[tuple[float, ...]] = field(default_factory=list)
+    """For each input, how long it took before and after."""
 
 
 class Probe:
@@ -55,14 +58,25 @@ class Probe:
                     moments.add(moments.layer.columns(x, _COLUMNS_FROM_EACH, random))
         return gathered
 
-    def errors(self, forms: Mapping[str, Small], inputs: Sequence[Feeds]) -> dict[str, float]:
-        """The change in each layer's output if it alone is shrunk: a ratio of root mean squares."""
+    def errors(
+        self,
+        forms: Mapping[str, Small],
+        inputs: Sequence[Feeds],
+        roundings: Mapping[str, Callable[[Tensor], Tensor]] | None = None,
+    ) -> dict[str, float]:
+        """The change in each layer's output if it alone is shrunk: a ratio of root mean squares.
+
+        `roundings` are what happens to some layers' inputs too.
+        """
         sums = {name: np.zeros(2) for name in forms}
         some = inputs[:: max(-(-len(inputs) // _MOST_TO_PROBE), 1)]
         for step, environment in self._before_each_step(some):
             for name in sums.keys() & reads(step.op) if step.outputs else ():
                 exact = _result(step, environment, {})
-                changed = _result(step, environment, {name: expanded(forms[name])})
+                replaced = {name: expanded(forms[name])}
+                if roundings and name in roundings and step.inputs[1:2] == (name,):
+                    replaced[step.inputs[0]] = roundings[name](environment.blobs[step.inputs[0]])
+                changed = _result(step, environment, replaced)
                 if exact.shape == changed.shape:
                     sums[name] += np.square(changed - exact).sum(), np.square(exact).sum()
         return {name: (error / size) ** 0.5 for name, (error, size) in sums.items() if size > 0}
@@ -70,17 +84,25 @@ class Probe:
     def _before_each_step(self, inputs: Sequence[Feeds]) -> Iterator[tuple[Step, Environment]]:
         for feeds in inputs:
             environment = Environment(self._weights | feeds, seed=0, folder=self._folder)
-            for step in Program(self._net).steps:
+            for step in before_each_step(Program(self._net), environment):
                 yield step, environment
-                step.run(environment)
+
+
+def before_each_step(program: Program, environment: Environment) -> Iterator[Step]:
+    for step in program.steps:
+        yield step
+        step.run(environment)
 
 
 def effect_on(inputs: Sequence[Feeds], original: Model, shrunk: Model) -> Effect:
     before, after = Predictor(original), Predictor(shrunk)
     names = main_outputs(original.predict_net)
     effect = Effect(len(inputs), {name: [] for name in names})
+    for predictor in before, after:  # the first call compiles
+        predictor.run(inputs[0], names)
     for feeds in inputs:
-        old, new = (list(map(values_of, each.run(feeds, names))) for each in (before, after))
+        (old, new), seconds = zip(*(_timed(p, feeds, names) for p in (before, after)), strict=True)
+        effect.seconds.append(seconds)
         for name, exact, changed in zip(names, old, new, strict=True):
             effect.changes[name].append(distance(_as_amounts(changed), _as_amounts(exact)))
         batch = np.shape(next(iter(feeds.values()), ()))[:1]
@@ -89,6 +111,12 @@ def effect_on(inputs: Sequence[Feeds], original: Model, shrunk: Model) -> Effect
             effect.rows += len(was)
             effect.same_class += int((was == now).sum())
     return effect
+
+
+def _timed(predictor: Predictor, feeds: Feeds, names: list[str]) -> tuple[list[Tensor], float]:
+    start = time.perf_counter()
+    outputs = predictor.run(feeds, names)
+    return list(map(values_of, outputs)), time.perf_counter() - start
 
 
 def _as_amounts(output: Tensor) -> Tensor:

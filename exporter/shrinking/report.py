@@ -39,19 +39,27 @@ class Shrunk(Generic[AnyModel]):
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        share = self.size_after / self.size_before if self.size_before else 1
-        sizes = f"{size_in_words(self.size_before)} before, {size_in_words(self.size_after)} after"
-        yield f"Size of the weights: {sizes} ({share:.1%}); {self._layers} layer(s) shrunk"
+        yield f"{self._size_line()}; {self._layers} layer(s) shrunk"
         yield from (f"{name!r} stays in float: {reason}" for name, reason in self.kept.items())
-        effect = self._effect
-        if not effect.inputs:
+        if not self._effect.inputs:
             yield "The outputs were not compared: bundle some inputs, or give some to calibrate"
             return
-        yield f"On {effect.inputs:,} {self._source}:"
-        for name, changes in list(effect.changes.items())[:_OUTPUTS_SHOWN]:
+        yield f"On {self._effect.inputs:,} {self._source}:"
+        yield from self._change_lines()
+        yield from self._agreement_lines()
+
+    def _size_line(self) -> str:
+        share = self.size_after / self.size_before if self.size_before else 1
+        sizes = f"{size_in_words(self.size_before)} before, {size_in_words(self.size_after)} after"
+        return f"Size of the weights: {sizes} ({share:.1%})"
+
+    def _change_lines(self) -> Iterator[str]:
+        for name, changes in list(self._effect.changes.items())[:_OUTPUTS_SHOWN]:
             yield f"  {name!r} {_change_in_words(changes)}"
-        if effect.rows:
-            count = f"{effect.same_class:,} of {effect.rows:,}"
+
+    def _agreement_lines(self) -> Iterator[str]:
+        if self._effect.rows:
+            count = f"{self._effect.same_class:,} of {self._effect.rows:,}"
             yield f"  top class agreement: {self.agreement:.1%} ({count})"
 
 

@@ -5,20 +5,17 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 import numpy as np
 
 from exporter.bundling import bundled_samples, with_fresh_answers
+from exporter.shrinking.calibration import bound, held_apart
 from exporter.shrinking.forms import PRECISIONS, Precision, Small, expanded
 from exporter.shrinking.layers import Layer, find_layers
 from exporter.shrinking.measuring import Effect, Feeds, Probe, effect_on
 from exporter.shrinking.report import Shrunk
 from exporter.shrinking.rounding import rounded
 from exporter.shrinking.sparing import noisiest, sufferers
-from exporter.shrinking.storing import init_net_of, merged_statistics, size_of
-from interpreter.weights import weights_of
+from exporter.shrinking.storing import blobs_in_use, init_net_of, merged_statistics, size_of
 from netdef import extras
-from netdef.dataflow import free_blobs
-from netdef.errors import InputError, NetbrewError
+from netdef.errors import InputError
 from netdef.model import AnyModel, Model, editable_copy, explain_missing
-from netdef.tensors import Blob
-from predictor.predictor import Predictor
 from predictor.signature import Inputs, Signature
 
 TOLERANCE = 0.05
@@ -47,7 +44,7 @@ def shrink(
         raise InputError(f"weights should be one of {', '.join(PRECISIONS)}, not {weights!r}")
     if model.missing_weights():
         raise InputError(f"the model cannot be shrunk without its weights{explain_missing(model)}")
-    blobs = _blobs_in_use(model)
+    blobs = blobs_in_use(model)
     signature = Signature(model.predict_net, blobs)
     tuning, judging, source = _inputs(model, signature, calibrate, tunes=weights == "int8")
     layers = [] if weights == "fp32" else find_layers(model.predict_net, signature.weights)
@@ -73,14 +70,6 @@ def shrink(
     return Shrunk(shrunk, size_of(blobs), size_of(stored), kept, len(forms), effect, source)
 
 
-def _blobs_in_use(model: Model) -> dict[str, Blob]:
-    """What the init net fills, less its own steps and what the predict net never names."""
-    net = model.predict_net
-    named = {*free_blobs(net.op), *net.external_input, *net.external_output}
-    steps = {name for op in model.init.outline.op for name in op.input} - named
-    return {name: blob for name, blob in weights_of(model).items() if name not in steps}
-
-
 def _inputs(
     model: Model, signature: Signature, calibrate: Iterable[Inputs] | None, tunes: bool
 ) -> tuple[list[Feeds], list[Feeds], str]:
@@ -88,19 +77,11 @@ def _inputs(
     if calibrate is None:  # bundled inputs may well be noise, which would mislead the rounding
         bundled = [signature.bind(sample.inputs) for sample in bundled_samples(model)]
         return [], bundled, "bundled input(s)"
-    given = list(calibrate)
-    if not given:
-        raise InputError("there are no inputs to calibrate with")
-    try:
-        Predictor(model).run(given[0])  # says what the model takes, if not this
-        feeds = [signature.bind(inputs) for inputs in given]
-    except NetbrewError as error:
-        raise type(error)(f"the inputs to calibrate with do not fit: {error}") from error
+    feeds = bound(model, signature, list(calibrate))
     if not tunes or len(feeds) < _LEAST_TO_SPLIT:
         return [], feeds, "given input(s)"
     count = min(len(feeds) // 2, _MOST_TO_TUNE)
-    tuning = [feeds.pop(i * len(given) // count) for i in reversed(range(count))]
-    return tuning, feeds, f"inputs other than the {count} that tuned the rounding"
+    return *held_apart(feeds, count), f"inputs other than the {count} that tuned the rounding"
 
 
 def _small_forms(

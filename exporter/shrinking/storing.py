@@ -7,15 +7,25 @@ import numpy as np
 
 from exporter.shrinking.forms import Int8Weight
 from interpreter.executor import Step
+from interpreter.weights import weights_of
 from netdef import extras
 from netdef.arguments import make_operator
-from netdef.dataflow import operators_for, reads, writes
+from netdef.dataflow import free_blobs, operators_for, reads, writes
 from netdef.init_net import InitNet
+from netdef.model import Model
 from netdef.proto import NetDef, TensorProto
 from netdef.tensors import Blob, Int8Tensor, Tensor, array_of
 
 # Every weight passes through these two blobs, so a workspace is left with no second copy of each.
 _CODES, _SCALES = f"{extras.PREFIX}codes", f"{extras.PREFIX}scales"
+
+
+def blobs_in_use(model: Model) -> dict[str, Blob]:
+    """What the init net fills, less its own steps and what the predict net never names."""
+    net = model.predict_net
+    named = {*free_blobs(net.op), *net.external_input, *net.external_output}
+    steps = {name for op in model.init.outline.op for name in op.input} - named
+    return {name: blob for name, blob in weights_of(model).items() if name not in steps}
 
 
 def init_net_of(blobs: Mapping[str, Blob], original: InitNet) -> InitNet:

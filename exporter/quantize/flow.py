@@ -1,0 +1,82 @@
+"""Which operator writes each value of a net, and which read it. A blob may hold several in turn."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from exporter.shrinking.measuring import Feeds, before_each_step
+from interpreter.executor import Environment, Program
+from netdef.dataflow import all_operators, optional_reads, reads, writes, written_blobs
+from netdef.model import Model
+from netdef.tensors import Blob, Shape, Tensor
+from predictor.signature import signature_of
+
+GIVEN = -1
+
+
+class Value(NamedTuple):
+    name: str
+    writer: int
+    """The position of its operator, or GIVEN."""
+
+
+class Flow:
+    """Operators are known by their positions. `example` is an input, to learn shapes from."""
+
+    def __init__(self, model: Model, example: Feeds) -> None:
+        self.model, self.signature = model, signature_of(model)
+        self._program = Program(model.predict_net)
+        self.steps = self._program.steps
+        self.inputs: list[list[Value]] = []
+        self.outputs: list[list[Value]] = []
+        self.readers: dict[Value, list[int]] = defaultdict(list)
+        """The caller reads the results, from one past the last position."""
+        self.last: dict[str, Value] = {}
+        for position, step in enumerate(self.steps):
+            self.inputs.append([self._value(name) for name in step.inputs])
+            for name in {*reads(step.op), *optional_reads(step.op)}:
+                self.readers[self._value(name)].append(position)
+            self.last.update((name, Value(name, position)) for name in writes(step.op))
+            self.outputs.append([self.last[name] for name in step.outputs])
+        for name in self.signature.outputs:
+            self.readers[self._value(name)].append(len(self.steps))
+        varying = {*written_blobs(model.predict_net.op), *example}
+        self.constants = {
+            name: blob
+            for name, blob in self.signature.weights.items()
+            if isinstance(blob, np.ndarray) and name not in varying
+        }
+        self.shapes: dict[Value, Shape] = {value: x.shape for value, x in self.floats(example)}
+        """Those of the values that are float32 and are not constants."""
+        named = (
+            name for op in all_operators(model.predict_net) for name in (*op.input, *op.output)
+        )
+        self._names = {*named, *self.signature.blobs}
+
+    def floats(self, feeds: Feeds) -> Iterator[tuple[Value, Tensor]]:
+        """Run the net, and give each float32 value that is read and is not a constant."""
+        seen: dict[Value, Blob] = {}
+        environment = Environment(self.signature.weights | feeds, 0, self.model.folder)
+        for position, _ in enumerate(before_each_step(self._program, environment)):
+            seen.update(
+                (value, environment.blobs.get(value.name)) for value in self.inputs[position]
+            )
+        seen.update((self._value(name), environment.blobs[name]) for name in self.signature.outputs)
+        for value, x in seen.items():
+            if getattr(x, "dtype", None) == np.float32 and value.name not in self.constants:
+                yield value, x
+
+    def only_reader(self, value: Value) -> int | None:
+        readers = self.readers[value]
+        return readers[0] if len(readers) == 1 and readers[0] < len(self.steps) else None
+
+    def new_name(self, stem: str) -> str:
+        while stem in self._names:
+            stem += "_"
+        self._names.add(stem)
+        return stem
+
+    def _value(self, name: str) -> Value:
+        return self.last.get(name) or Value(name, GIVEN)

@@ -1,0 +1,81 @@
+"""Which layers stay in float: those that suffer most, until the outputs are close enough."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from exporter.quantize.flow import GIVEN, Flow, Value
+from exporter.shrinking.measuring import Feeds
+from netdef.model import Model
+from netdef.tensors import Tensor
+from predictor.predictor import Predictor
+from predictor.signature import main_outputs
+
+_MOST_TO_TRY = 16
+
+
+def sufferers(
+    flow: Flow,
+    errors: Mapping[str, float],
+    build: Callable[[Sequence[str]], Model],
+    inputs: Sequence[Feeds],
+    tolerance: float,
+) -> dict[str, str]:
+    """`errors` are the changes in layers' own outputs, and `build` leaves some layers in float."""
+    order = sorted(errors, key=lambda name: -np.nan_to_num(errors[name], nan=np.inf))
+    watched, some = _watched(flow), inputs[:: -(-len(inputs) // _MOST_TO_TRY)]
+
+    def answers(model: Model) -> list[tuple[Tensor, ...]]:
+        predictor = Predictor(model)
+        return list(zip(*(predictor.run(feeds, watched) for feeds in some), strict=True))
+
+    exact = answers(flow.model)
+
+    @cache
+    def is_close(count: int) -> bool:
+        pairs = zip(answers(build(order[:count])), exact, strict=True)
+        return all(_change(*pair) <= tolerance for pair in pairs)
+
+    enough = 0
+    while enough < len(order) and not is_close(enough):  # a few usually do
+        enough = min(2 * enough + 1, len(order))
+    count = bisect_left(range(enough), True, (enough + 1) // 2, key=is_close) if enough else 0
+    return {
+        name: f"its layer's output would change by {errors[name]:.1%}" for name in order[:count]
+    }
+
+
+def _change(got: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
+    """The length of a typical row's error, as a share of a typical row's own."""
+    errors, sizes = [], []
+    for y, x in zip(got, exact, strict=True):
+        if x.shape != y.shape:
+            return np.inf
+        rows = len(x) if x.ndim > 1 else 1, -1
+        if x.size:
+            errors += [*np.linalg.norm(np.where(np.isfinite(x), y - x, 0).reshape(rows), axis=1)]
+            sizes += [*np.linalg.norm(np.where(np.isfinite(x), x, 0).reshape(rows), axis=1)]
+    return float(np.median(errors) / np.median(sizes)) if any(sizes) and np.median(errors) else 0
+
+
+def _watched(flow: Flow) -> list[str]:
+    """The outputs or, where those are choices such as classes or boxes, the scores behind them."""
+    chosen: set[Value] = set()
+    for step, inputs, outputs in zip(flow.steps, flow.inputs, flow.outputs, strict=True):
+        is_choice = not step.operator.shape and outputs and flow.shapes.keys() & inputs
+        if is_choice or chosen.intersection(inputs):
+            chosen.update(outputs)
+    pending = {
+        flow.last[name] for name in main_outputs(flow.model.predict_net) if name in flow.last
+    }
+    watched: list[str] = []
+    while pending:
+        pending.remove(value := max(pending, key=lambda value: (value.writer, value.name)))
+        kind = flow.steps[value.writer].op.type
+        if value in flow.shapes and value not in chosen and kind != "Softmax":
+            watched.append(value.name)
+        elif kind != "Shape":
+            pending.update(x for x in flow.inputs[value.writer] if x.writer != GIVEN)
+    return watched

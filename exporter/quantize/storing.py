@@ -1,0 +1,32 @@
+"""A model with other operators and weights, and all else as it was."""
+
+from collections.abc import Iterable, Mapping
+
+from exporter.quantize.flow import Flow
+from exporter.shrinking.storing import blobs_in_use, init_net_of
+from netdef import extras
+from netdef.dataflow import free_blobs
+from netdef.model import Model, editable_copy
+from netdef.proto import OperatorDef
+from netdef.tensors import Tensor
+from predictor.signature import is_single_zero
+
+
+def rebuilt(flow: Flow, ops: Iterable[OperatorDef], added: Mapping[str, Tensor]) -> Model:
+    """The constants that only the old operators read are left out."""
+    model = editable_copy(flow.model)
+    net = model.predict_net
+    before = set(free_blobs(net.op))
+    del net.op[:]
+    net.op.extend(ops)
+    net.external_output[:] = flow.signature.outputs
+    unused = {*before, *added}.difference(free_blobs(net.op), net.external_output)
+    blobs = {n: x for n, x in {**blobs_in_use(flow.model), **added}.items() if n not in unused}
+    declared = dict.fromkeys([*(net.external_input or flow.signature.inputs), *blobs])
+    net.external_input[:] = [name for name in declared if name not in unused]
+    model.init = init_net_of(blobs, model.init)
+    # A zero point must not pass for an input's placeholder.
+    weights = (name for name in blobs if name in added or name in flow.signature.weights)
+    extras.set_json(net, "zero_weights", [name for name in weights if is_single_zero(blobs[name])])
+    extras.set_json(net, "weights", "fp32")
+    return model

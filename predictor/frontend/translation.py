@@ -25,7 +25,7 @@ Translation = TypeVar("Translation", bound=Callable[..., Result])
 MOST_AXES = 8
 _FAMILIES = (
     *("layers", "elementwise", "images", "moving", "reductions", "onnx"),
-    *("quantised", "int8", "cells", "stylizer"),
+    *("quantised", "int8", "caffe", "cells", "stylizer"),
 )
 
 

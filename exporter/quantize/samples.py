@@ -26,18 +26,18 @@ def samples_of(model: Model, calibrate: Iterable[Inputs] | None) -> tuple[list[F
     given = [calibrate] if isinstance(calibrate, Mapping) else list(calibrate)
     signature = signature_of(model)
     feeds = bound(model, signature, given, runs=len(given) >= _LEAST)
-    if len(feeds) < _LEAST:
-        rows = [row for batch in feeds for row in _rows(batch)]
-        try:
-            feeds = bound(model, signature, rows[:: -(-len(rows) // _MOST_ROWS) or 1])
-        except NetbrewError:  # the model may take only whole batches
-            feeds = bound(model, signature, given)
     for number, each in enumerate(feeds):
         for name, x in each.items():
             if values_of(x).dtype.kind == "f" and not np.isfinite(x).all():
                 raise InputError(
                     f"{name!r} has NaN or infinity in input {number} to calibrate with"
                 )
+    if len(feeds) < _LEAST:
+        rows = [row for batch in feeds for row in _rows(batch)]
+        try:
+            feeds = bound(model, signature, rows[:: -(-len(rows) // _MOST_ROWS) or 1])
+        except NetbrewError:  # the model may take only whole batches
+            feeds = bound(model, signature, given)
     feeds = list({_digest(each): each for each in feeds}.values())
     if len(feeds) < _LEAST:
         raise InputError(

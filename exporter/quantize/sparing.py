@@ -8,6 +8,8 @@ import numpy as np
 
 from exporter.quantize.flow import GIVEN, Flow, Value
 from exporter.shrinking.measuring import Feeds
+from interpreter.executor import Step
+from interpreter.schema import schema_of
 from netdef.model import Model
 from netdef.tensors import Tensor
 from predictor.predictor import Predictor
@@ -60,12 +62,17 @@ def _change(got: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
     return float(np.median(errors) / np.median(sizes)) if any(sizes) and np.median(errors) else 0
 
 
+def _chooses(step: Step) -> bool:
+    """Whether the least change in its input can change which results there are, or their order."""
+    keywords = schema_of(step.operator.shape).keywords if step.operator.shape else ()
+    return step.op.type == "TopK" or any(keyword.name == "count" for keyword in keywords)
+
+
 def _watched(flow: Flow) -> list[str]:
     """The outputs or, where those are choices such as classes or boxes, the scores behind them."""
     chosen: set[Value] = set()
     for step, inputs, outputs in zip(flow.steps, flow.inputs, flow.outputs, strict=True):
-        is_choice = not step.operator.shape and outputs and flow.shapes.keys() & inputs
-        if is_choice or chosen.intersection(inputs):
+        if chosen.intersection(inputs) or (_chooses(step) and flow.shapes.keys() & inputs):
             chosen.update(outputs)
     pending = {
         flow.last[name] for name in main_outputs(flow.model.predict_net) if name in flow.last

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from exporter import c, onnx
-from exporter.shrinking.shrink import TOLERANCE
 from netbrew import preprocessing
 from netbrew.cli import shrinking
 from netbrew.cli.images import ImageFlags, with_image_flags
@@ -59,9 +58,10 @@ def export(
         int | None,
         typer.Option(metavar="N", help=f"For C: the most for one call. By default, {c.THREADS}."),
     ] = None,
+    quantize: shrinking.Quantize = False,
     weights: shrinking.Weights = None,
     calibrate: shrinking.Calibrate = None,
-    tolerance: shrinking.Tolerance = TOLERANCE,
+    tolerance: shrinking.Tolerance = None,
     no_winograd: NoWinograd = False,
     *,
     images: ImageFlags,
@@ -78,7 +78,7 @@ def export(
         raise typer.BadParameter("it is only for --to c", param_hint=flag)
     if len(model) == 1 and model[0].is_file() and out.is_file() and is_model_file(out):
         raise typer.BadParameter(f"it is missing, for {out} is a model's file", param_hint="OUT")
-    precision = shrinking.checked_precision(weights, target, calibrate)
+    precision = shrinking.checked_precision(weights, target, calibrate, quantize)
     dtypes = parse_dtypes(dtype)
     loaded = images.apply_to(with_dtypes(Model.load(*model), dtypes))
     if missing := explain_missing(loaded):
@@ -86,6 +86,8 @@ def export(
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
     _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
     images.check_labels(loaded)
+    if quantize and calibrate:
+        loaded = shrinking.quantize_and_report(loaded, calibrate, tolerance)
     if precision:
         loaded = shrinking.shrink_and_report(loaded, precision, calibrate, tolerance)
     loaded = loaded.bake_preprocessing() if bake else loaded

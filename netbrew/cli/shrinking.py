@@ -1,4 +1,4 @@
-"""The flags of `netbrew export` that shrink the weights."""
+"""The flags of `netbrew export` that quantise a model, or shrink its weights."""
 
 import warnings
 from itertools import islice
@@ -8,8 +8,9 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import typer
 
+from exporter.quantize import quantize as quantizing
+from exporter.shrinking import shrink as shrinking
 from exporter.shrinking.forms import PRECISIONS, Precision
-from exporter.shrinking.shrink import shrink
 from netbrew.batch.examples import Features
 from netbrew.batch.preparing import Preparer
 from netbrew.batch.samples import open_source
@@ -19,42 +20,76 @@ from netdef.errors import InputError
 from predictor.signature import Inputs, signature_of
 
 _MOST_INPUTS = 256
+_PANEL = "Smaller models"
 
 
 def _flag(metavar: str, help: str, **options: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Shrinking", **options)
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=_PANEL, **options)
 
 
+Quantize: TypeAlias = Annotated[
+    bool,
+    typer.Option(
+        "--quantize",
+        help="Store and compute in 8-bit integers. It needs --calibrate.",
+        rich_help_panel=_PANEL,
+    ),
+]
 Weights: TypeAlias = Annotated[
-    str | None, _flag("|".join(PRECISIONS), "Store the weights so. fp16 is for ONNX and C.")
+    str | None, _flag("|".join(PRECISIONS), "Only store the weights so. fp16 is for ONNX and C.")
 ]
 Calibrate: TypeAlias = Annotated[
     Path | None,
-    _flag("DATASET", "Tune and measure the shrinking on images, TFRecords, an .npy or an .npz."),
+    _flag("DATASET", "Tune and measure either on images, TFRecords, an .npy or an .npz."),
 ]
 Tolerance: TypeAlias = Annotated[
-    float, _flag("X", "The rounding error past which layers stay in float.", min=0)
+    float | None,
+    _flag(
+        "X",
+        "The relative error past which layers stay in float. By default, "
+        f"{quantizing.TOLERANCE} for --quantize and {shrinking.TOLERANCE} for --weights.",
+        min=0,
+    ),
 ]
 
 
-def checked_precision(weights: str | None, target: str, dataset: Path | None) -> Precision | None:
+def checked_precision(
+    weights: str | None, target: str, dataset: Path | None, quantize: bool
+) -> Precision | None:
+    if quantize and weights:
+        raise typer.BadParameter(
+            "it makes the weights int8, so give no --weights", param_hint="--quantize"
+        )
+    if quantize and not dataset:
+        raise typer.BadParameter(
+            "it needs --calibrate DATASET: inputs like those that the model will meet",
+            param_hint="--quantize",
+        )
     name = weights and weights.lower()
     if name is not None and name not in PRECISIONS:
         problem = f"{weights!r} is not one of {', '.join(PRECISIONS)}"
     elif name == "fp16" and target == "netdef":
         problem = "Caffe2's files cannot hold fp16 values; use int8, or --to onnx or c"
-    elif dataset and name in (None, "fp32"):
-        problem = "--calibrate needs --weights int8 or fp16"
+    elif dataset and not quantize and name in (None, "fp32"):
+        problem = "--calibrate needs --weights int8 or fp16, or --quantize"
     else:
         return name
     raise typer.BadParameter(problem, param_hint="--weights")
 
 
+def quantize_and_report(model: Model, dataset: Path, tolerance: float | None) -> Model:
+    tolerance = quantizing.TOLERANCE if tolerance is None else tolerance
+    result = quantizing.quantize(model, calibrate=_inputs_in(dataset, model), tolerance=tolerance)
+    print(result)
+    return result.model
+
+
 def shrink_and_report(
-    model: Model, precision: Precision, dataset: Path | None, tolerance: float
+    model: Model, precision: Precision, dataset: Path | None, tolerance: float | None
 ) -> Model:
     inputs = _inputs_in(dataset, model) if dataset else None
-    result = shrink(model, precision, calibrate=inputs, tolerance=tolerance)
+    tolerance = shrinking.TOLERANCE if tolerance is None else tolerance
+    result = shrinking.shrink(model, precision, calibrate=inputs, tolerance=tolerance)
     if precision != "fp32":
         print(result)
     return result.model

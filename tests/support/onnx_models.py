@@ -16,7 +16,8 @@ def normal(*shape):
 
 def saved(folder, text, opset=17, **weights):
     """The file of a graph, and any functions after it, that are given in ONNX's own text form."""
-    opsets = f'["": {opset}, "own": 1]' if "own." in text else f'["": {opset}]'
+    others = (f', "{domain}": 1' for domain in ("own", "com.microsoft") if f"{domain}." in text)
+    opsets = f'["": {opset}{"".join(others)}]'
     model = parser.parse_model(f"<ir_version: 9, opset_import: {opsets}> g {text}")
     model.graph.initializer.extend(numpy_helper.from_array(w, n) for n, w in weights.items())
     onnx.save(model, folder / "model.onnx")

@@ -66,11 +66,36 @@ def test_a_model_stays_small_through_onnx(tmp_path):
     netbrew_says("check back")
 
 
+@pytest.mark.parametrize("out", ["small", "small.onnx"])
+def test_a_quantised_model_keeps_what_travels_with_it(out, tmp_path):
+    output = netbrew_says(f"export model {out} --quantize --calibrate photos")
+    assert "top class agreement" in output and "2 layer(s) in int8" in output
+    assert sum(file.stat().st_size for file in tmp_path.glob("small/*.pb")) < 18_000
+    netbrew_says(f"check {out}")
+    assert "red" in netbrew_says(f"run {out} photos/0.png")
+
+
+@pytest.mark.filterwarnings("ignore:the baked model")
+def test_a_quantised_model_is_baked_and_written_as_c(tmp_path):
+    np.savez("named.npz", data=normal(9, 3, 8, 8))
+    netbrew_says("export model c --to c --bake --quantize --calibrate named.npz")
+    assert 12_000 < sum(file.stat().st_size for file in tmp_path.glob("c/*.weights")) < 20_000
+
+
+def test_nan_in_the_calibration_writes_nothing(tmp_path):
+    np.save("rows.npy", np.where(normal(9, 3, 8, 8) > 2, np.nan, 1))
+    with pytest.raises(netbrew.InputError, match="NaN"):
+        netbrew_says("export model small --quantize --calibrate rows.npy")
+    assert not (tmp_path / "small").exists()
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--weights int4", "not one of fp32, fp16, int8"),
         ("--weights fp16", "cannot hold fp16"),
+        ("--quantize", "needs --calibrate"),
+        ("--quantize --calibrate photos --weights int8", "give no --weights"),
         ("--calibrate photos", "--calibrate needs --weights"),
     ],
 )

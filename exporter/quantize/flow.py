@@ -1,7 +1,7 @@
 """Which operator writes each value of a net, and which read it. A blob may hold several in turn."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +50,6 @@ class Flow:
         }
         self.shapes: dict[Value, Shape] = {value: x.shape for value, x in self.floats(example)}
         """Those of the values that are float32 and are not constants."""
-        named = (
-            name for op in all_operators(model.predict_net) for name in (*op.input, *op.output)
-        )
-        self._names = {*named, *self.signature.blobs}
 
     def floats(self, feeds: Feeds) -> Iterator[tuple[Value, Tensor]]:
         """Run the net, and give each float32 value that is read and is not a constant."""
@@ -72,11 +68,18 @@ class Flow:
         readers = self.readers[value]
         return readers[0] if len(readers) == 1 and readers[0] < len(self.steps) else None
 
-    def new_name(self, stem: str) -> str:
-        while stem in self._names:
-            stem += "_"
-        self._names.add(stem)
-        return stem
+    def namer(self) -> Callable[[str], str]:
+        """A function that gives names which the net does not have, and none twice."""
+        ops = all_operators(self.model.predict_net)
+        taken = self.signature.blobs.union(*((*op.input, *op.output) for op in ops))
+
+        def new_name(stem: str) -> str:
+            while stem in taken:
+                stem += "_"
+            taken.add(stem)
+            return stem
+
+        return new_name
 
     def _value(self, name: str) -> Value:
         return self.last.get(name) or Value(name, GIVEN)

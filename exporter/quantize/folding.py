@@ -11,6 +11,7 @@ from exporter.shrinking.layers import Layer, layer_of
 from interpreter.axes import as_matrix
 from interpreter.executor import Environment
 from netdef.arguments import make_operator
+from netdef.dataflow import reads, writes
 from netdef.errors import OperatorError
 from netdef.model import Model
 from netdef.proto import OperatorDef
@@ -23,7 +24,7 @@ _AFFINE = ("SpatialBN", "AffineChannel", "Add", "Mul", "Sub", "Div")
 def with_plain_products(flow: Flow) -> Model:
     """Each product with a constant matrix is an FC, whose weights are [outputs, inputs]."""
     ops, added = [step.op for step in flow.steps], dict[str, Tensor]()
-    names: dict[tuple[str, bool], str] = {}
+    names, new_name = dict[tuple[str, bool], str](), flow.namer()
     for position, step in enumerate(flow.steps):
         layer, arguments = layer_of(step.op, flow.constants), step.arguments
         if not layer or not (axis := _first_summed_axis(flow, position, layer)):
@@ -33,10 +34,10 @@ def with_plain_products(flow: Flow) -> Model:
         key, bias = (layer.name, is_transposed), step.inputs[2:]
         if key not in names:
             is_same = matrix.shape == layer.weight.shape and not is_transposed
-            names[key] = layer.name if is_same else flow.new_name(f"{layer.name}_matrix")
+            names[key] = layer.name if is_same else new_name(f"{layer.name}_matrix")
             added[names[key]] = np.ascontiguousarray(matrix.T if is_transposed else matrix)
         if not bias:
-            bias = (flow.new_name(f"{layer.name}_bias"),)
+            bias = (new_name(f"{layer.name}_bias"),)
             added[bias[0]] = np.zeros(len(added[names[key]]), np.float32)
         inputs = step.inputs[0], names[key], *bias
         ops[position] = make_operator("FC", inputs, step.outputs, axis=axis)
@@ -60,7 +61,7 @@ def _first_summed_axis(flow: Flow, position: int, layer: Layer) -> int | None:
 def with_scalings_folded(flow: Flow) -> Model:
     """What scales and shifts each channel of a layer's output goes into its weights and bias."""
     ops: dict[int, OperatorDef] = {position: step.op for position, step in enumerate(flow.steps)}
-    added: dict[str, Tensor] = {}
+    added, new_name = dict[str, Tensor](), flow.namer()
     for position, step in enumerate(flow.steps):
         layer = layer_of(step.op, flow.constants) if step.op.type in LAYERS else None
         if not layer or flow.only_reader(Value(layer.name, GIVEN)) is None:
@@ -72,8 +73,10 @@ def with_scalings_folded(flow: Flow) -> Model:
             ops[position] = op = deepcopy(ops[position])
             op.output[0] = ops.pop(follower).output[0]
         if weight is not layer.weight:
-            op.input[2:] = [flow.new_name(f"{layer.name}_bias")]
-            added[layer.name], added[op.input[2]] = np.float32([weight])[0], np.float32([bias])[0]
+            op.input[2:] = [new_name(f"{layer.name}_bias")]
+            added[layer.name], added[op.input[2]] = (
+                np.asarray(x, np.float32) for x in (weight, bias)
+            )
     return rebuilt(flow, ops.values(), added)
 
 
@@ -85,24 +88,17 @@ def _scalings(flow: Flow, position: int, layer: Layer) -> Iterator[tuple[int, Te
     if not shape or shape[axis] != channels:
         return
     zeros = np.zeros([channels if i == axis else 1 for i in range(len(shape))])
+    between: list[OperatorDef] = []
     while (follower := flow.only_reader(value)) and _is_affine(flow, follower, value):
         result = flow.outputs[follower][0]
-        # The layer will write that blob sooner, so nothing may use it in between.
-        between = (
-            at for other, ats in flow.readers.items() if other.name == result.name for at in ats
-        )
-        is_written = any(
-            result.name in each.outputs for each in flow.steps[value.writer + 1 : follower]
-        )
-        if is_written or any(
-            position < at < follower for at in between if result.name != value.name
-        ):
-            return
+        between += (step.op for step in flow.steps[value.writer + 1 : follower])
+        if any(result.name in (*reads(op), *writes(op)) for op in between):
+            return  # the layer would write that blob too soon
         try:
             shift, raised = (_at(flow, follower, x) for x in (zeros, zeros + 1))
         except OperatorError:  # its constants do not lie along the channels
             return
-        if shift.shape != zeros.shape:
+        if shift.shape != zeros.shape or not np.isfinite(raised - shift).all():
             return
         yield follower, (raised - shift).ravel(), shift.ravel()
         value = result

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from exporter.quantize.flow import Flow, Value
 from exporter.quantize.folding import LAYERS
 from exporter.shrinking.layers import LEAST_TABLE, Layer, layer_of
+from interpreter.executor import Step
 
 _CLAMPS = ("Relu", "Clip")
 _FUNCTIONS = (
@@ -13,6 +14,10 @@ _FUNCTIONS = (
 )
 _JOINS = ("Add", "Sum", "Mul", "Concat")
 _POOLS = tuple(f"{kind}Pool{rank}" for kind in ("Max", "Average") for rank in ("", "1D", "2D"))
+
+
+def _moves(step: Step) -> bool:
+    return step.operator.moves and step.operator.keeps_type != "all"
 
 
 class Layers:
@@ -83,13 +88,13 @@ class Placement:
 
     def _only_chooses(self, position: int) -> bool:
         step = self._flow.steps[position]
-        return step.operator.moves or step.op.type.startswith("MaxPool")
+        return _moves(step) or step.op.type.startswith("MaxPool")
 
     def _has_kernel(self, position: int) -> bool:
         step, data = self._flow.steps[position], self._data(position)
         constants = [self._flow.constants[n] for n in step.inputs if n in self._flow.constants]
         numbers = [each for each in constants if each.dtype.kind == "f"]
-        if step.operator.moves:  # a border has to lie on the grid
+        if _moves(step):  # a border has to lie on the grid
             is_zero = not step.arguments.get("value") and not any(each.any() for each in numbers)
             return is_zero and data == self._flow.inputs[position][:1]
         if len(data) == 1 and step.op.type in _FUNCTIONS:

@@ -54,7 +54,7 @@ class _Writer:
     def __init__(self, flow: Flow, weights: Mapping[str, Int8Weight]) -> None:
         self.ops: list[OperatorDef] = []
         self.constants: dict[str, Tensor] = {}
-        self._flow, self._weights = flow, weights
+        self._new_name, self._weights = flow.namer(), weights
         self._names: dict[tuple[Value, str], str] = {}
 
     def rounded(self, x: Value, owner: Value, grids: Mapping[Value, Grid]) -> str:
@@ -113,5 +113,5 @@ class _Writer:
 
     def _name(self, value: Value, role: str) -> str:
         if (value, role) not in self._names:
-            self._names[value, role] = self._flow.new_name(f"{value.name}_{role}")
+            self._names[value, role] = self._new_name(f"{value.name}_{role}")
         return self._names[value, role]

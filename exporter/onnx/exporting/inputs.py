@@ -20,6 +20,7 @@ from netdef.tensors import Blob, Shape, array_of
 
 BATCH, STEPS = "batch", "steps"
 _IMAGES = (BATCH, None, None, None)
+_CONVERSIONS = "Int8Quantize", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"
 _SETTING = (None,)  # a vector, such as a shape, whose length is not a batch's
 
 Wants: TypeAlias = Sequence[Dims | None]
@@ -39,6 +40,11 @@ class Use:
 def implied_shapes(ops: Sequence[OperatorDef], weights: Mapping[str, Blob]) -> dict[str, Dims]:
     """What the operators imply of the blobs that they take from outside."""
     wanted: dict[str, Dims] = {}
+    codes = {op.output[0]: op.input[0] for op in ops if op.type == "DequantizeLinear"}
+    weights = {
+        **weights,
+        **{name: weights[codes[name]] for name in codes if codes[name] in weights},
+    }
     for op in reversed(ops):
         for net in sub_nets(op) if op.type == "If" else ():
             wanted.update(implied_shapes(net.op, weights))
@@ -157,7 +163,7 @@ _RULES: dict[Callable[[Use], Wants], Sequence[str]] = {
     _filled: [name for name in operators() if name.endswith("Fill")],
     lambda use: [None, _SETTING]: ("Expand", "NumpyTile", "Reshape"),
     lambda use: [_IMAGES, _SETTING]: ("ResizeNearest", "UpsampleBilinear"),
-    _first_same: (*IDENTITIES, "Cast", "Dropout", "HalfToFloat", "Int8Quantize", "PRelu"),
+    _first_same: (*IDENTITIES, "Cast", "Dropout", "HalfToFloat", "PRelu", *_CONVERSIONS),
     _vectors: ("Softmax",),
     _scaled: ("NormalizePlanarYUV",),
     lambda use: [use.wanted and (BATCH, use.wanted[-1], *use.wanted[1:-1])]: ("NCHW2NHWC",),

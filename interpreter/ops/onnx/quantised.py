@@ -69,7 +69,7 @@ def _real_shape(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int) -> T
 
 @operator(shape=_real_shape, unpacks=True, caffe2_types=NO_TYPE)
 def DequantizeLinear(
-    x: IntTensor, scale: FloatTensor, zero_point: IntTensor, *, axis: int = 1
+    x: Tensor, scale: FloatTensor, zero_point: IntTensor, *, axis: int = 1
 ) -> Tensor:
     """(x - zero point) * scale, as float32."""
     _check_types(x, zero_point)
@@ -116,7 +116,7 @@ def _product_shape(a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor) -> Tens
 
 
 @operator(shape=_product_shape, terms=lambda a, *_: a.shape[-1], caffe2_types=NO_TYPE)
-def MatMulInteger(a: IntTensor, b: IntTensor, a_zero: IntTensor, b_zero: IntTensor) -> Tensor:
+def MatMulInteger(a: Tensor, b: Tensor, a_zero: IntTensor, b_zero: IntTensor) -> Tensor:
     """The product, in int32, of bytes less their zero points: a's by row, and b's by column."""
     _product_shape(a, b, a_zero, b_zero)
     left = _centred(a, _spread(a_zero, a, -2), a.shape[-1])
@@ -136,8 +136,8 @@ def _convolved_shape(
 
 @operator(shape=_convolved_shape, layer="convolution", caffe2_types=NO_TYPE)
 def ConvInteger(
-    x: IntTensor,
-    w: IntTensor,
+    x: Tensor,
+    w: Tensor,
     x_zero: IntTensor,
     w_zero: IntTensor,
     *,

@@ -94,7 +94,7 @@ def test_a_convolutional_net_runs_in_integers_wherever_it_goes(order, tmp_path):
     result = netbrew.quantize(model, calibrate=draws(IMAGES[order]))
     assert model.predict_net.SerializeToString() == before
     assert not result.kept and "SpatialBN" not in kinds(result.model)
-    assert {w.dtype for w in weights_of(result.model).values() if w.ndim > 1} == {np.dtype("int8")}
+    assert {w.dtype for w in weights_of(result.model).values() if w.size > 99} == {np.dtype("int8")}
     for backend in BACKENDS:
         assert 0 < change(result.model, model, unseen, backend) < 0.04
     result.model.save(tmp_path / "saved")
@@ -111,7 +111,7 @@ def test_a_convolutional_net_runs_in_integers_wherever_it_goes(order, tmp_path):
 def test_nothing_between_the_layers_is_in_float():
     inputs = draws(IMAGES["NCHW"])
     predictor = netbrew.Predictor(netbrew.quantize(residual_net(), calibrate=inputs).model)
-    kernels = [layer.kernel for layer in predictor.profile(inputs[0])]
+    kernels = [name for layer in predictor.profile(inputs[0]) for name in layer.kernel.split(", ")]
     assert kernels.count("quantize") == 1 and not {"dequantize", "reference"} & {*kernels}
 
 

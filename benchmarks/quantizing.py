@@ -12,6 +12,8 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -38,8 +40,11 @@ def their_static(source: Path, calibration: list[Feeds]) -> Iterator[tuple[str, 
     from onnxruntime import quantization as q
 
     class Reader(q.CalibrationDataReader):
-        def __init__(self) -> None:
-            self.calls = iter(calibration)
+        def __len__(self) -> int:
+            return len(calibration)
+
+        def set_range(self, start_index: int, end_index: int) -> None:
+            self.calls = iter(calibration[start_index:end_index])
 
         def get_next(self) -> Feeds | None:
             return next(self.calls, None)
@@ -48,9 +53,10 @@ def their_static(source: Path, calibration: list[Feeds]) -> Iterator[tuple[str, 
     q.quant_pre_process(source, folded, skip_symbolic_shape=True)
     for method in "MinMax", "Percentile":
         options = {"per_channel": True, "activation_type": q.QuantType.QUInt8}
-        q.quantize_static(
-            folded, target, Reader(), calibrate_method=q.CalibrationMethod[method], **options
-        )
+        options["extra_options"] = {"CalibStridedMinMax": 8}  # or it holds every activation
+        options["calibrate_method"] = q.CalibrationMethod[method]
+        with redirect_stdout(None):
+            q.quantize_static(folded, target, Reader(), **options)
         yield f"ONNX Runtime, {method}", runs_of(target)
 
 
@@ -160,11 +166,13 @@ def memory(folder: Path) -> None:
     row("ratio", *(f"{ratio:.2f}" for ratio in added[1] / added[0]))
 
 
+PARTS = {
+    **{name: partial(resnet, name) for name in ("resnet18", "resnet50")},
+    **{"minilm": minilm, "memory": memory},
+}
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for name in sys.argv[1:] or ["resnet18", "resnet50", "minilm", "memory"]:
+    for part in sys.argv[1:] or PARTS:
         with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            resnet(name, folder) if "resnet" in name else {"minilm": minilm, "memory": memory}[
-                name
-            ](folder)
+            PARTS[part](Path(temporary))

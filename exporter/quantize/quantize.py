@@ -24,8 +24,8 @@ from netdef.model import AnyModel, Model, editable_copy, explain_missing
 from netdef.tensors import Tensor
 from predictor.signature import Inputs
 
-TOLERANCE = 0.1
-"""The share by which quantising may change a typical input's outputs."""
+TOLERANCE = 0.15
+"""How far quantising may move a typical input's outputs, as a share of their spread."""
 
 _MOST_FOR_ROUNDING = 32
 _MOST_BIAS = 2**30  # in steps of a layer's sums, which are int32

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exporter.quantize.flow import Flow, Value
+from exporter.quantize.flow import GIVEN, Flow, Value
 from exporter.shrinking.measuring import Feeds
 from interpreter.ops.onnx.quantised import DequantizeLinear, QuantizeLinear
 from netdef.tensors import Tensor
@@ -15,6 +15,7 @@ _STEPS = 255
 _MOST_ROWS = 64  # from one call
 _POINTS = 64  # that stand for a row's values on one side of zero
 _OUTLIER = 4  # a row is one if its peak is so many times the upper quartile of the peaks
+_DEVIATIONS, _MOST_ROOM = 2, 2  # of the rows' peaks, by which a range is widened, up to a factor
 _SHARES = np.linspace(1, 0.25, 25)  # of the largest value, at which a range may end
 
 
@@ -58,13 +59,25 @@ def grids_for(values: Collection[Value], flow: Flow, inputs: Iterable[Feeds]) ->
         for value, x in flow.floats(feeds):
             if value in values and x.size:
                 seen[value].append(_Tails.of(x))
-    return {value: _best_grid(seen[value]) for value in values}
+    ranges = {value: np.clip(_best_range(seen[value]), *_bounds(flow, value)) for value in values}
+    return {value: Grid.over(*ends.tolist()) for value, ends in ranges.items()}
 
 
-def _best_grid(tails: Sequence[_Tails]) -> Grid:
-    """By the squared error, from clipping and from rounding, of the rows that are no outliers."""
+def _bounds(flow: Flow, value: Value) -> tuple[float, float]:
+    """What it cannot exceed, with zero in between."""
+    if value.writer == GIVEN or (step := flow.steps[value.writer]).op.type != "Clip":
+        return -np.inf, np.inf
+    return min(step.arguments["min"], 0), max(step.arguments["max"], 0)
+
+
+def _best_range(tails: Sequence[_Tails]) -> tuple[float, float]:
+    """By the squared error, from clipping and from rounding, of the rows that are no outliers.
+
+    Later inputs will reach further than these, and the more so the more these differ. Errors from
+    rounding average out, and those from clipping do not, so the range leaves room for them.
+    """
     if not any(each.sizes.any() for each in tails):
-        return Grid.over(0, 0)
+        return 0, 0
     sizes, counts, nonzero = map(np.concatenate, zip(*tails, strict=True))
     peaks = sizes.max((1, 2))
     usual = peaks <= _OUTLIER * np.quantile(peaks[peaks > 0], 0.75, method="lower")
@@ -76,4 +89,5 @@ def _best_grid(tails: Sequence[_Tails]) -> Grid:
     steps = np.add.outer(*ends.T) / _STEPS
     errors = np.add.outer(below, above) + nonzero[usual].sum() * steps**2 / 12
     low, high = np.unravel_index(errors.argmin(), errors.shape)
-    return Grid.over(-ends[low, 0], ends[high, 1])
+    room = min(1 + _DEVIATIONS * peaks[usual].std() / peaks[usual].mean(), _MOST_ROOM)
+    return -ends[low, 0] * room, ends[high, 1] * room

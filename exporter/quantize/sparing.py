@@ -50,16 +50,19 @@ def sufferers(
 
 
 def _change(got: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
-    """The length of a typical row's error, as a share of a typical row's own."""
-    errors, sizes = [], []
-    for y, x in zip(got, exact, strict=True):
-        if x.shape != y.shape:
-            return np.inf
-        rows = len(x) if x.ndim > 1 else 1, -1
-        if x.size:
-            errors += [*np.linalg.norm(np.where(np.isfinite(x), y - x, 0).reshape(rows), axis=1)]
-            sizes += [*np.linalg.norm(np.where(np.isfinite(x), x, 0).reshape(rows), axis=1)]
-    return float(np.median(errors) / np.median(sizes)) if any(sizes) and np.median(errors) else 0
+    """The error of a typical row, as a share of its spread. Typical, since some may be outliers."""
+    if any(y.shape != x.shape for y, x in zip(got, exact, strict=True)):
+        return np.inf
+    pairs = [
+        (y[is_finite], x[is_finite])
+        for arrays in zip(got, exact, strict=True)
+        for y, x in zip(*map(np.atleast_2d, arrays), strict=True)
+        if (is_finite := np.isfinite(x)).any()
+    ]
+    if not pairs or not (error := np.median([np.mean((y - x) ** 2) for y, x in pairs])):
+        return 0
+    centre = np.median([x.mean() for _, x in pairs])
+    return float(np.sqrt(error / np.median([np.mean((x - centre) ** 2) for _, x in pairs])))
 
 
 def _chooses(step: Step) -> bool:

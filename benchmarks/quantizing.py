@@ -168,7 +168,8 @@ def memory(folder: Path) -> None:
 
 PARTS = {
     **{name: partial(resnet, name) for name in ("resnet18", "resnet50")},
-    **{"minilm": minilm, "memory": memory},
+    "minilm": minilm,
+    "memory": memory,
 }
 
 if __name__ == "__main__":

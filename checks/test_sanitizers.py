@@ -37,7 +37,8 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
 
     # Each buffer has its own allocation in these tests, so any access beyond one is caught.
     flags = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    library = build(tmp_path / "sanitized.so", variants()[0].name, *flags)
+    variant = variants()[0].name.split("_")[0].replace("sdot", "baseline")
+    library = build(tmp_path / "sanitized.so", variant, *flags)
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     run_tests([library], LD_PRELOAD=runtime, ASAN_OPTIONS="detect_leaks=0")
 

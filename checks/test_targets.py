@@ -14,7 +14,9 @@ import netbrew
 from benchmarks.shared import SHARED, inputs_in
 from benchmarks.standalone import code_bytes
 from exporter.c import kernels
+from netdef import extras
 from tests.support.nets import assert_close, model_of, normal, op
+from tests.support.qdq import Net
 from tests.support.standalone import STRICT, build_quickly, call, through_demo
 
 APPS = Path(__file__).with_name("apps")
@@ -91,6 +93,34 @@ def test_other_processors(exported, zoo, name, target):
     make(folder, *settings, f"EMBED={int(name == 'squeezenet')}")
     outputs = through_demo(folder, inputs_in(zoo(name)).values(), *runner, folder / "demo")
     assert_recorded_answers(name, outputs)
+
+
+@pytest.mark.parametrize("target", CROSS)
+def test_quantised_results_are_the_same_bytes_on_other_processors(tmp_path, target):
+    net = Net(0)
+    net.input("y", 1, 3, 19, 21)
+    layers = [(3, 40, 3, 1), (1, 40, 3, 40), (40, 70, 1, 1), (70, 33, 3, 1), (33, 33, 1, 1)] * 2
+    for index, (inputs, outputs, side, group) in enumerate(layers):
+        net.weight(outputs, 33 if index == 5 else inputs, side, side, name=f"w{index}")
+        net.add("Conv", f"y w{index}", "z", kernel=side, pad=side // 2, group=group)
+        net.requantise("z")
+        net.add(*(("Add", "y z") if inputs == outputs else ("Copy", "z")))
+        net.requantise("y")
+    for kind in "MaxPool", "AveragePool":
+        net.add(kind, "y", kernel=2)
+        net.requantise("y")
+    model = model_of(net.ops, net.weights)
+    extras.set_input_dtypes(model.predict_net, {"y_q": np.dtype(np.uint8)})
+    netbrew.export_c(model, tmp_path, shapes={"y_q": net.inputs["y_q"].shape})
+    [expected], (settings, runner) = netbrew.Predictor(model).run(net.inputs), CROSS[target]
+    assert len(np.unique(expected)) > 30
+    make(tmp_path, *settings)
+    # With sdot, and without it.
+    for processor in (["-cpu", "max"], ["-cpu", "cortex-a53"]) if target == "aarch64" else ([],):
+        demo = *runner, *processor, tmp_path / "demo"
+        np.testing.assert_array_equal(
+            through_demo(tmp_path, net.inputs.values(), *demo), [expected]
+        )
 
 
 @pytest.mark.parametrize("name", kernels.includes(kernels.source("catalog.h")))

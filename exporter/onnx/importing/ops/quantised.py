@@ -1,6 +1,7 @@
 """Quantised operators. One with "QLinear" in its name is: dequantise, the float one, quantise."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from exporter.onnx.importing.ops.convolution import Sizes, window_for
 from exporter.onnx.importing.ops.linear import MatMul
 from exporter.onnx.importing.quantised import dequantised, quantised, zero_of
 from exporter.onnx.importing.reading import caffe2_dtype
-from exporter.onnx.importing.table import imports, imports_unchecked
+from exporter.onnx.importing.table import imports, unchecked
 from exporter.onnx.tables import require
 
 Standard: TypeAlias = Callable[..., Value]
@@ -19,7 +20,13 @@ Optional: TypeAlias = Value | None
 
 
 def _microsoft(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return imports_unchecked.named(*(f"com.microsoft.{name}" for name in names))
+    """ONNX has no rules for these, even where it has for a twin with the same translation."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        imports.named(*(f"com.microsoft.{name}" for name in names))(unchecked(partial(function)))
+        return function
+
+    return register
 
 
 @_microsoft("QuantizeLinear")

@@ -102,6 +102,7 @@ def test_quantised_results_are_the_same_bytes_on_other_processors(tmp_path, targ
     layers = [(3, 40, 3, 1), (1, 40, 3, 40), (40, 70, 1, 1), (70, 33, 3, 1), (33, 33, 1, 1)] * 2
     for index, (inputs, outputs, side, group) in enumerate(layers):
         net.weight(outputs, 33 if index == 5 else inputs, side, side, name=f"w{index}")
+        net.weights[f"w{index}_s"] *= 1.7  # so that the signal keeps its strength
         net.add("Conv", f"y w{index}", "z", kernel=side, pad=side // 2, group=group)
         net.requantise("z")
         net.add(*(("Add", "y z") if inputs == outputs else ("Copy", "z")))

@@ -22,7 +22,8 @@ OUTLINE void bottleneck(const nb_call *call, line_kernel *kernel) {
     nb_conv expand = b->expand, project = b->project;
     expand.y.batch = expand.y.height = project.y.batch = project.y.height = project.x.height = 1;
     nb_call before = {&expand, {NULL, NULL, operands[EXPAND], operands[EXPAND + 1]}, .parts = 1};
-    nb_call after = {&project, {NULL, middle, operands[PROJECT], operands[PROJECT + 1]}, .parts = 1};
+    nb_call after = {
+        &project, {NULL, middle, operands[PROJECT], operands[PROJECT + 1]}, .parts = 1};
     depthwise_line l = {.c = d, .weights = operands[DEPTHWISE], .bias = operands[DEPTHWISE + 1]};
 
     span lines = share(call, d->y.batch * d->y.height);

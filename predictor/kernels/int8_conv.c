@@ -42,7 +42,8 @@ KERNEL(pack_int8_conv) {
                 w += group * f.group_step + (first + j) * f.output_step +
                      (idx)tap / f.width * f.row_step + (idx)tap % f.width * f.column_step;
                 for (idx i = 0; i < f.inputs; i++, k++)
-                    total += column[k / 4 * 4 * width + k % 4] = (int8_t)(w[i * f.input_step] - centre);
+                    total += column[k / 4 * 4 * width + k % 4] =
+                        (int8_t)(w[i * f.input_step] - centre);
             }
             packed[TOTALS * width + j] = (int32_t)total, packed[SHIFTS * width + j] = shift;
         }
@@ -88,7 +89,8 @@ OUTLINE void gather_windows(uint8_t *staged, const pixel_block *b, const uint8_t
         idx inside = top >= 0 && top < image.height ? image.width : 0;
         idx whole = max(0, inside - (w.width - 1) * w.dilation_x);
         uint8_t *out = staged + i * w.width * inputs;
-        const int is_short = w.width * inputs <= SHORT_RUN && end - x - line - image.width * image.pixel_step >= SHORT_RUN;
+        const int is_short = w.width * inputs <= SHORT_RUN &&
+                             end - x - line - image.width * image.pixel_step >= SHORT_RUN;
         if (tap_step != inputs) whole = 0;
         for (idx k = 0; k < run; k++, left += w.stride_x, out += pitch) {
             if (is_short && (size_t)left < (size_t)whole) { /* as in a net's first layer */
@@ -100,7 +102,8 @@ OUTLINE void gather_windows(uint8_t *staged, const pixel_block *b, const uint8_t
                 continue;
             }
             for (idx j = 0, column = left; j < w.width; j++, column += w.dilation_x) {
-                if ((size_t)column >= (size_t)inside) fill_run(out + j * inputs, zero_point, inputs);
+                if ((size_t)column >= (size_t)inside)
+                    fill_run(out + j * inputs, zero_point, inputs);
                 else copy_run(out + j * inputs, x + line + column * image.pixel_step, inputs, end);
             }
         }
@@ -300,7 +303,8 @@ KERNEL(int8_conv) {
     /* Parts divide whichever is larger, and all of them read the other. */
     span pixels = {0, c->y.batch * c->y.height * c->y.width};
     span panels = {0, c->groups * group_panels};
-    if (pixels.end * 4 >= c->y.channels || panels.end < call->parts) pixels = share(call, pixels.end);
+    if (pixels.end * 4 >= c->y.channels || panels.end < call->parts)
+        pixels = share(call, pixels.end);
     else panels = share(call, panels.end);
 
     for (idx pixel = pixels.begin; pixel < pixels.end; pixel += b.count) {
@@ -309,7 +313,8 @@ KERNEL(int8_conv) {
         b.first = position_of(&c->y, pixel);
         for (idx panel = panels.begin; panel < panels.end; panel++) {
             idx group = panel / group_panels, first = panel % group_panels * PANEL;
-            if (panel == panels.begin || first == 0) gather_block(&b, x + group * b.inputs, end, staged);
+            if (panel == panels.begin || first == 0)
+                gather_block(&b, x + group * b.inputs, end, staged);
             const int32_t *packed = call->operands[2];
             packed += (group * whole_vectors(outputs) + first) * panel_rows(b.depth);
             multiply_block(call, &b, packed, group * outputs + first, min(PANEL, outputs - first));

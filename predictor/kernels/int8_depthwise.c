@@ -14,8 +14,8 @@ OUTLINE void widen_row(float *row, idx pitch, const uint8_t *x, const nb_image *
             store(row + k, as_floats(load_levels(x + k, channels - k)) - zero);
 }
 
-/* Operands: y, x, packed float weights, float offsets, multipliers, and scratch. A part's scratch is
- * a row of sums and then the ring. A pixel has `pitch` floats in both. */
+/* Operands: y, x, packed float weights, float offsets, multipliers, and scratch. A part's scratch
+ * is a row of sums and then the ring. A pixel has `pitch` floats in both. */
 OUTLINE void int8_depthwise(const nb_call *call, line_kernel *kernel) {
     const nb_int8_conv *p = call->parameters;
     const nb_image *x = &p->conv.x, *y = &p->conv.y;
@@ -24,7 +24,8 @@ OUTLINE void int8_depthwise(const nb_call *call, line_kernel *kernel) {
     const idx slots = (c.window.height - 1) * c.window.dilation_y + 1, slot = x->width * p->pitch;
     float *sums = (float *)call->operands[5] + call->part * (y->width * p->pitch + slots * slot);
     float *ring = sums + y->width * p->pitch;
-    depthwise_line l = {&c, {NULL}, call->operands[2], call->operands[3], NULL, sums, (uintptr_t)ring};
+    depthwise_line l = {&c,   {NULL}, call->operands[2], call->operands[3],
+                        NULL, sums,   (uintptr_t)ring};
 
     span lines = share(call, y->batch * y->height);
     for (idx line = lines.begin, made = 0; line < lines.end; line++) {

@@ -49,7 +49,8 @@ KERNEL(look_up) {
 
 INLINE ivec combined(ivec a, ivec b, nb_int8_map m, const int multiplies) {
     if (multiplies)
-        return nearest_step(as_floats((a - (int32_t)m.a_zero_point) * (b - (int32_t)m.b_zero_point)) * m.scale);
+        return nearest_step(
+            as_floats((a - (int32_t)m.a_zero_point) * (b - (int32_t)m.b_zero_point)) * m.scale);
     const idx offset = m.a_zero_point * m.a_multiplier + m.b_zero_point * m.b_multiplier;
     ivec sum = a * (int32_t)m.a_multiplier + b * (int32_t)m.b_multiplier - (int32_t)offset;
     return shifted(sum, (int)max(m.requantize.shift, 1));

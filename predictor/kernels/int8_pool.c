@@ -10,8 +10,8 @@ INLINE void int8_max(uint8_t *y, const uint8_t *x, const nb_image *image, idx ro
         bytes peak = {0};
         for (idx i = 0; i < rows; i++)
             for (idx j = 0; j < columns; j++)
-                peak = larger_bytes(peak,
-                                    load_bytes(x + pixel_at(image, 0, i, j) + k, image->channels - k));
+                peak = larger_bytes(
+                    peak, load_bytes(x + pixel_at(image, 0, i, j) + k, image->channels - k));
         store_bytes(y + k, peak, image->channels - k);
     }
 }
@@ -19,7 +19,8 @@ INLINE void int8_max(uint8_t *y, const uint8_t *x, const nb_image *image, idx ro
 /* A sum times a float is exact as a double, so only the rounding to a step is left. */
 INLINE void int8_mean(uint8_t *y, const uint8_t *x, const nb_int8_pool *p, idx rows, idx columns) {
     const nb_image *image = &p->pool.x;
-    idx area = p->pool.count_padding ? p->pool.window.height * p->pool.window.width : rows * columns;
+    idx area =
+        p->pool.count_padding ? p->pool.window.height * p->pool.window.width : rows * columns;
     double ratio = p->x_scale / (p->y_scale * (float)area);
     if (p->halves_away) ratio *= 1 + 0x1p-50;
     for (idx k = 0; k < image->channels; k += LANES) {

@@ -25,9 +25,9 @@ INLINE vec load_here(const float *p) {
 }
 
 /* `count` words of each row from k on, in fours. A word is a float, or four bytes. */
-INLINE void multiply_by_lanes(vec sums[][4], const float *const *x, idx k, idx count, const float *w,
-                              uintptr_t *next, idx ahead, const int rows, const int vectors,
-                              const int of_bytes) {
+INLINE void multiply_by_lanes(vec sums[][4], const float *const *x, idx k, idx count,
+                              const float *w, uintptr_t *next, idx ahead, const int rows,
+                              const int vectors, const int of_bytes) {
     vec inputs[NB_STRIP];
     if (count == 0) return;
     UNROLL for (int i = 0; i < rows; i++) inputs[i] = load_here(x[i] + k);
@@ -40,7 +40,8 @@ INLINE void multiply_by_lanes(vec sums[][4], const float *const *x, idx k, idx c
             w += 4;
             if (!is_last) following = load_here(w);
             UNROLL for (int i = 0; i < rows; i++) {
-                sums[i][j] = add_lane_product(sums[i][j], inputs[i], step / vectors, weights, of_bytes);
+                sums[i][j] =
+                    add_lane_product(sums[i][j], inputs[i], step / vectors, weights, of_bytes);
                 if (is_last) inputs[i] = load_here(x[i] + k);
             }
         }

@@ -38,7 +38,8 @@ INLINE void requantize_columns(uint8_t *y, idx y_step, sum_rows s, idx j, nb_req
         UNROLL for (int v = 0; v < vectors; v++) {
             vec sum = load(row + v * LANES);
             if (is_fixed) {
-                steps[v] = fixed_point_steps(are_floats ? __builtin_convertvector(sum, ivec) : (ivec)sum, r);
+                steps[v] = fixed_point_steps(
+                    are_floats ? __builtin_convertvector(sum, ivec) : (ivec)sum, r);
                 sums[v] = as_floats(steps[v]);
             } else {
                 sums[v] = (are_floats ? sum : as_floats((ivec)sum)) * multipliers[v];

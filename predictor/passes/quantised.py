@@ -198,7 +198,7 @@ def _integer_output(w: Rewriter, layer: Node) -> Value | None:
         folded = Quantisation(tuple(scales.tolist()), tuple(zeros.tolist()), axis)
         weight = w.retyped(weight, weight.dtype, folded)
     steps = multipliers(grid_of(given.x), grid_of(weight), 1, outputs).astype(np.float64)
-    bias = np.zeros(outputs) if given.bias is None else given.bias.constant
+    bias = np.asarray(given.bias.constant) if given.bias else np.zeros(outputs)
     offsets = np.rint(np.divide(bias, steps, out=np.zeros(outputs), where=steps != 0))
     largest = largest_sum(weight, outputs) + np.abs(offsets).max()
     is_exact = (np.abs(offsets * steps - bias) <= grid.scale / 16).all()

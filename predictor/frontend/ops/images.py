@@ -17,7 +17,8 @@ def _first_axis(e: Emitter) -> int:
 
 
 def pool_window(e: Emitter, x: Value) -> Geometry:
-    check_window(g := e["window"].on(image := image_of(e, x)))
+    g: Geometry = e["window"].on(image := image_of(e, x))
+    check_window(g)
     sweeps = zip(image, g.kernel, g.stride, g.before, g.output, strict=True)
     for size, kernel, stride, before, count in sweeps:
         has_pixels = before < kernel and (count - 1) * stride - before < size

@@ -21,8 +21,8 @@ def _grid(x: Value, scale: Value, zero_point: Value, axis: int) -> Quantisation 
         return None
     if scales.size == zeros.size == 1:
         return Quantisation(scales.item(), zeros.item()) if scales.item() > 0 else None
-    both = np.broadcast_arrays(scales.ravel(), zeros.ravel())
-    return Quantisation(*(tuple(each.tolist()) for each in both), axis % x.rank)
+    scales, zeros = np.broadcast_arrays(scales.ravel(), zeros.ravel())
+    return Quantisation(tuple(scales.tolist()), tuple(zeros.tolist()), axis % x.rank)
 
 
 def _spread(e: Emitter, grid: Value, x: Value, axis: int) -> Value:

@@ -192,7 +192,7 @@ def _integer_output(w: Rewriter, layer: Node) -> Value | None:
         if isinstance(kind, kinds.ConvTranspose) and kind.group > 1:
             return None
         scale, zero_point, _ = grid_of(weight)
-        scales = np.array(scale, np.float32) * given.scale.constant
+        scales = np.array(scale, np.float32) * np.asarray(given.scale.constant)
         zeros = np.broadcast_to(zero_point, outputs)
         axis = int(isinstance(kind, kinds.ConvTranspose))
         folded = Quantisation(tuple(scales.tolist()), tuple(zeros.tolist()), axis)

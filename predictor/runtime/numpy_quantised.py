@@ -23,7 +23,8 @@ def _on_grid(node: Node, steps: Tensor) -> Tensor:
 def converted(node: Node, x: Tensor, *grid: Tensor) -> Tensor:
     if isinstance(node.kind, kinds.Dequantize):
         return quantised.dequantised(x, grid_of(node.inputs[0]))
-    return levels(x, *grid, dtype=UINT8) if grid else quantised.quantised(x, grid_of(node.output))
+    scale, zero_point, *_ = grid or grid_of(node.output)
+    return levels(x, np.asarray(scale, np.float32), zero_point, UINT8)
 
 
 def factors(node: Node, x: Tensor, weight: Tensor, zero_point: Tensor | None) -> list[Tensor]:
@@ -36,11 +37,12 @@ def factors(node: Node, x: Tensor, weight: Tensor, zero_point: Tensor | None) ->
     return [centred(x, x_grid, exact), shared(centred, weight, weight_grid, exact)]
 
 
-def scaled_sums(node: Node, sums: Tensor, offsets: Tensor | None) -> Tensor:
+def scaled_sums(node: Node, sums: Tensor, offsets: Any) -> Any:
     """A layer's result if that is integers, and otherwise the real numbers that its sums mean."""
     y = node.output
     y_scale = y.quantisation.scale if y.quantisation else 1
-    steps = quantised.multipliers(*map(grid_of, node.inputs[:2]), y_scale, sums.shape[-1])  # type: ignore[call-arg]
+    x_grid, weight_grid = map(grid_of, node.inputs[:2])
+    steps = quantised.multipliers(x_grid, weight_grid, y_scale, sums.shape[-1])
     if not y.quantisation:
         return sums.astype(y.dtype) * steps.astype(y.dtype)
     whole = sums.astype(np.int32) + offsets

@@ -5,13 +5,14 @@ import numpy as np
 from interpreter.workspace import Workspace
 from netdef.arguments import make_operator
 from netdef.errors import OperatorError
+from netdef.proto import NetDef
 from tests.support.nets import model_of
 
 
 class RandomNet:
     """Grown one layer at a time on a workspace, which knows the shapes and refuses bad layers."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, size=10):
         self.rng = np.random.default_rng(seed)
         self.order = self.pick("NCHW", "NCHW", "NHWC")
         self.axis = self.order.index("C")
@@ -22,7 +23,7 @@ class RandomNet:
         layers = [self.conv] * 3 + [self.per_channel, self.activation, self.combine] * 2
         layers += [self.pool, self.deconv, self.concat, self.split, self.other, self.head]
         self.results = []
-        while len(self.ops) < 10:
+        while len(self.ops) < size:
             try:
                 self.pick(*layers)(self.pick(self.images[-1], self.images[-1], self.any_image()))
             except OperatorError:
@@ -163,3 +164,34 @@ class RandomNet:
         weights = [self.weight(count, size, scale=size**-0.5), self.weight(count)]
         self.add("FC", [x, *weights], is_image=False)
         self.add(self.pick("Softmax", "Relu"), self.results[-1:], is_image=False)
+
+
+class RandomQuantisedNet(RandomNet):
+    """Most of its images and filters pass through bytes."""
+
+    def filters(self, *shape):
+        return self.through_bytes(super().filters(*shape), self.pick(None, 0))
+
+    def add(self, *given, is_image=True, **arguments):
+        result = super().add(*given, is_image=is_image, **arguments)
+        if is_image and self.rng.random() < 0.85:
+            self.through_bytes(self.images[-1], None)
+        return result
+
+    def through_bytes(self, name, axis):
+        real, dtype = self.workspace[name], self.pick(np.uint8, np.int8)
+        count = () if axis is None else real.shape[axis]
+        scale = (np.abs(real).max(initial=0) + 1e-3) / self.rng.uniform(90, 130, count)
+        zero_point = np.iinfo(dtype).min + self.rng.integers(125, 131, count)
+        grid = [f"w{len(self.weights) + i}" for i in range(3)]
+        arrays = np.asarray(scale, np.float32), np.asarray(zero_point, dtype), None
+        self.weights.update(zip(grid, arrays, strict=True))
+        self.workspace.update(zip(grid[:2], arrays, strict=False))
+        is_weight = name in self.weights
+        levels, result = (grid[2], f"real{grid[2]}") if is_weight else (f"q{grid[2]}", name)
+        quantize = make_operator("QuantizeLinear", [name, *grid[:2]], [levels], axis=0)
+        dequantize = make_operator("DequantizeLinear", [levels, *grid[:2]], [result], axis=0)
+        self.workspace.run(NetDef(op=[quantize, dequantize]))
+        self.weights[grid[2]] = self.workspace[levels]
+        self.ops += [dequantize] if is_weight else [quantize, dequantize]
+        return result

@@ -56,8 +56,8 @@ def QuantizeLinear(
 ) -> Tensor:
     """x / scale, rounded, plus the zero point, within the range of the zero point's type."""
     dtype = _quantised_shape(x, scale, zero_point, axis=axis).dtype
-    grid = (_spread(each, x, axis).astype(np.float32) for each in (scale, zero_point))
-    return levels(x, *grid, dtype=dtype)
+    steps, zeros = (_spread(each, x, axis).astype(np.float32) for each in (scale, zero_point))
+    return levels(x, steps, zeros, dtype)
 
 
 def _real_shape(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int) -> Tensor:

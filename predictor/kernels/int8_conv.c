@@ -12,7 +12,8 @@
 #include "gemm.h"
 #include "levels.h"
 
-/* A panel is a row of sum(w + d), a row of d, and then a row for each four inputs. */
+/* A panel is a row of sum(w + d), a row of d, and then a row for each four inputs. After the
+ * last panel comes one of ones, which is a vector wide and has only the rows for the inputs. */
 enum { TOTALS, SHIFTS, QUADS };
 enum { FINISHED_AT_ONCE = 4 * ROWS }; /* pixels, whose sums stay in the level 1 cache */
 
@@ -48,6 +49,9 @@ KERNEL(pack_int8_conv) {
             packed[TOTALS * width + j] = (int32_t)total, packed[SHIFTS * width + j] = shift;
         }
     }
+    int32_t *ones = (int32_t *)call->operands[0] + f.groups * whole_vectors(f.outputs) * rows;
+    for (idx k = 0; call->part == 0 && k < depth; k += 4, ones += LANES)
+        store_words(ones, (ivec){0} + (0x01010101 >> 8 * max(0, k + 4 - depth)), LANES);
 }
 
 /* Some adjacent pixels of the output, and for each all the inputs of one group under its window. */
@@ -110,32 +114,25 @@ OUTLINE void gather_windows(uint8_t *staged, const pixel_block *b, const uint8_t
     }
 }
 
-/* Makes a row what its method multiplies, and gives its sum. From the end, since it may grow: each
- * vector of bytes becomes one of its even bytes and one of its odd ones. */
-OUTLINE int32_t prepare_row(uint8_t *row, idx depth, int method) {
-    const ivec ones = (ivec){0} + 0x00010001;
-    ivec sums = {0};
-    fill_run(row + depth, INPUT_SHIFT, 1);
+/* Makes a row what its method multiplies. From the end, since it may grow: each four bytes become
+ * their even ones and then their odd ones. */
+INLINE void prepare_row(uint8_t *row, idx depth, int method) {
     for (idx k = (depth - 1) & -(idx)sizeof(ivec); k >= 0; k -= sizeof(ivec)) {
         ivec quads = (ivec)(load_bytes(row + k, sizeof quads) ^ INPUT_SHIFT);
-        ivec even = input_half(quads, 0), odd = input_half(quads, 1);
-        sums += dot_pairs((ivec)((shorts)even + (shorts)odd), ones);
         if (method != BY_WIDENING) {
             store((void *)(row + k), (vec)quads);
             continue;
         }
+        ivec even = input_half(quads, 0), odd = input_half(quads, 1);
         store((void *)(row + 2 * k), (vec)INTERLEAVE(even, odd, 0));
         store((void *)(row + 2 * k + sizeof quads), (vec)INTERLEAVE(even, odd, LANES / 2));
     }
-    int32_t total = 0;
-    UNROLL for (int i = 0; i < LANES; i++) total += sums[i];
-    return total;
 }
 
 /* Rows are read where they lie if they can be, and otherwise copied to `staged`. */
 static void gather_block(pixel_block *b, const uint8_t *x, const uint8_t *end, uint8_t *staged) {
     const nb_conv *c = &b->c->conv;
-    const int needs_work = INPUT_SHIFT != 0 || b->method == BY_WIDENING || b->c->has_shifts;
+    const int needs_work = INPUT_SHIFT != 0 || b->method == BY_WIDENING;
     const int in_place = b->c->is_pointwise && b->depth % 4 == 0 && !needs_work;
     const idx step = in_place ? c->window.stride_x * c->x.pixel_step : b->c->pitch;
     position at = b->first;
@@ -147,8 +144,7 @@ static void gather_block(pixel_block *b, const uint8_t *x, const uint8_t *end, u
         else gather_windows(staged + i * step, b, x, end, at, run);
         for (idx k = 0; k < run; k++) b->rows[i + k] = row + k * step;
     }
-    for (idx i = 0; needs_work && i < b->count; i++)
-        b->sums[i] = prepare_row(staged + i * step, b->depth, b->method);
+    for (idx i = 0; needs_work && i < b->count; i++) prepare_row(staged + i * step, b->depth, b->method);
     for (idx i = 0; i < ROWS; i++) b->rows[b->count + i] = b->rows[b->count - 1];
 }
 
@@ -174,15 +170,17 @@ INLINE void multiply_strips(byte_product *p, const int method, const int vectors
     uintptr_t next = p->next_weights;
     for (idx first = 0; first < p->count; first += ROWS) {
         const float *x[ROWS];
-        vec sums[ROWS][VECTORS]; /* as gemm.h has them */
-        ivec w[VECTORS];
+        ivec sums[ROWS][VECTORS], w[VECTORS];
         UNROLL for (int i = 0; i < ROWS; i++) x[i] = (const void *)p->rows[first + i];
-        EACH_SUM(ROWS, vectors) sums[i][j] = (vec)p->starts[j];
+        EACH_SUM(ROWS, vectors) sums[i][j] = p->starts[j];
         const int32_t *weights = p->weights;
         idx k = 0;
 #ifdef NB_NEON
+        vec bits[ROWS][VECTORS];
         if (method == BY_DOT) k = quads & -4;
-        multiply_by_lanes(sums, x, 0, k, (const void *)weights, &next, 4 * ahead, ROWS, vectors, 1);
+        EACH_SUM(ROWS, vectors) bits[i][j] = (vec)sums[i][j];
+        multiply_by_lanes(bits, x, 0, k, (const void *)weights, &next, 4 * ahead, ROWS, vectors, 1);
+        EACH_SUM(ROWS, vectors) sums[i][j] = (ivec)bits[i][j];
         weights += k * vectors * LANES;
 #endif
         for (; k < quads; k++, weights += vectors * LANES) {
@@ -194,11 +192,11 @@ INLINE void multiply_strips(byte_product *p, const int method, const int vectors
                 }
                 EACH_SUM(ROWS, vectors) {
                     ivec input = word_at(x[i] + k * halves + half);
-                    sums[i][j] = (vec)add_products((ivec)sums[i][j], input, w[j], method);
+                    sums[i][j] = add_products(sums[i][j], input, w[j], method);
                 }
             }
         }
-        EACH_SUM(ROWS, vectors) p->sums[first + i][j] = (ivec)sums[i][j];
+        EACH_SUM(ROWS, vectors) p->sums[first + i][j] = sums[i][j];
     }
     p->next_weights = next;
 }
@@ -214,6 +212,18 @@ OUTLINE NB_MAY_DOT void multiply_bytes(byte_product *p, int method, idx vectors)
     if (SMALL_WEIGHT < 0 || method == BY_WIDENING) multiply_by(p, BY_WIDENING, vectors);
     else if (method == BY_SHORTS) multiply_by(p, BY_SHORTS, vectors);
     else multiply_by(p, BY_DOT, vectors);
+}
+
+/* sum(x) for each pixel, as its product with a panel of ones. */
+static void sum_inputs(pixel_block *b, const int32_t *ones) {
+    byte_product p;
+    p.weights = ones, p.quads = ceil_div(b->depth, 4), p.starts[0] = (ivec){0};
+    p.next_weights = (uintptr_t)ones, p.next_weights_step = 0;
+    for (idx first = 0; first < b->count; first += FINISHED_AT_ONCE) {
+        p.rows = b->rows + first, p.count = min(FINISHED_AT_ONCE, b->count - first);
+        multiply_bytes(&p, b->method, 1);
+        for (idx i = 0; i < p.count; i++) b->sums[first + i] = p.sums[i][0][0];
+    }
 }
 
 /* ---- Finishing ---- */
@@ -313,9 +323,12 @@ KERNEL(int8_conv) {
         b.first = position_of(&c->y, pixel);
         for (idx panel = panels.begin; panel < panels.end; panel++) {
             idx group = panel / group_panels, first = panel % group_panels * PANEL;
-            if (panel == panels.begin || first == 0)
-                gather_block(&b, x + group * b.inputs, end, staged);
             const int32_t *packed = call->operands[2];
+            if (panel == panels.begin || first == 0) {
+                gather_block(&b, x + group * b.inputs, end, staged);
+                if (p->has_shifts)
+                    sum_inputs(&b, packed + c->groups * whole_vectors(outputs) * panel_rows(b.depth));
+            }
             packed += (group * whole_vectors(outputs) + first) * panel_rows(b.depth);
             multiply_block(call, &b, packed, group * outputs + first, min(PANEL, outputs - first));
         }

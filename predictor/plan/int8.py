@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from interpreter.symbolic.sizes import minimum, round_up, same, surely
+from interpreter.symbolic.sizes import ceil_div, minimum, round_up, same, surely
 from netdef.tensors import Tensor
 from predictor.ir import kinds, quantised
 from predictor.ir.graph import FLOAT32, INT32, UINT8, Quantisation, Value
@@ -95,7 +95,7 @@ def _convolve(
     groups, outputs, *taps = layer.weight.shape
     depth = math.prod(taps)
     centring = shared(_centring, given.weight.constant, grid_of(given.weight), groups * outputs)
-    size = groups * round_up(outputs, WIDEST_VECTOR) * (2 + -(-depth // 4))
+    size = (groups * round_up(outputs, WIDEST_VECTOR) + WIDEST_VECTOR) * (2 + ceil_div(depth, 4))
     vectors = map(b.constant, (centring.zero_points, centring.centres))
     packed = b.pack("pack_int8_conv", layer.filter(), size, layer.weight, *vectors)
 

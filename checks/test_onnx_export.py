@@ -30,7 +30,7 @@ MANIFESTS = {
 del MANIFESTS["mask_rcnn2go_int8_exact"]
 
 # The exceptions that docs/onnx.md states. The last is an operator in a recorded step net.
-REFUSED = "rotated|soft NMS|SortedSegmentRangeLogSumExp"
+REFUSED = "rotated|soft NMS|first size varies|SortedSegmentRangeLogSumExp"
 OF_EMPTY_TENSORS = ("344e3d51", "f903cbf4", "756fa0c8")  # two of Reshape, and one of Gather
 
 FOR_OPENVINO = ("dlrm", "googlenet_legacy_pad", "lstm", "mask_rcnn2go_int8", "style_crayon")
@@ -104,6 +104,8 @@ def test_recorded_cases():
         for case in CONFORMANCE["load"](path) if path.stem in exports.entries else ():
             if case["raises"] or case["id"] in OF_EMPTY_TENSORS:
                 continue
+            if path.stem == "ONNXWhile" and not all(y.size for y in case["outputs"].values()):
+                continue  # with no turn, Caffe2 gives int32 whatever the rows' type
             names, label = tuple(case["inputs"]), f"{path.stem} {case['id']}"
             tried.add(label)
             for fed in dict.fromkeys([names[:1], names]):

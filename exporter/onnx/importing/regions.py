@@ -74,6 +74,7 @@ def loop(
     flags = {
         "has_trip_count": bool(trips),
         "has_cond": has_cond,
+        "disable_scopes": True,  # or in Caffe2 the body would not see the blobs around it
         "num_loop_carried_deps": len(initial),
     }
     _nested("ONNXWhile", operands, [*wider, *stacks], {"body": body}, **flags)

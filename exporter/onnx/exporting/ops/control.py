@@ -22,7 +22,8 @@ from exporter.onnx.exporting.table import Context, exports
 from exporter.onnx.tables import require
 from interpreter.executor import Program
 from interpreter.ops.recurrent import Recurrence
-from netdef.dataflow import free_blobs, written_blobs
+from netdef.dataflow import free_blobs, operators_for, written_blobs
+from netdef.proto import NetDef
 
 
 @exports
@@ -79,7 +80,11 @@ def ONNXWhile(
     num_loop_carried_deps: int,
 ) -> list[Value]:
     initial = inputs if num_loop_carried_deps < 0 else inputs[:num_loop_carried_deps]
-    net, carried = body.net, [_either(x, x, "") for x in initial]
+    net = NetDef()
+    net.CopyFrom(body.net)
+    del net.op[:]
+    net.op.extend(operators_for(body.net.op, net.external_output))
+    carried = [_either(x, x, "") for x in initial]
     while True:  # until what is carried comes out as it went in
         graph, number, going = Graph(), Value(np.dtype(np.int64), ()), Value(np.dtype(np.bool_), ())
         graph.inputs = [number, going, *carried]

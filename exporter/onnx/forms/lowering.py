@@ -8,7 +8,7 @@ import numpy as np
 from exporter.for_caffe2 import TYPES
 from exporter.onnx.forms.ops.shapes import sizes_checked
 from exporter.onnx.forms.table import forms
-from exporter.onnx.importing.graph import Value, calls_for, constant
+from exporter.onnx.importing.graph import Value, calls_for, constant, shaped
 from exporter.onnx.importing.nets import NetWriter
 from exporter.onnx.tables import FAILURES, Refusals, cached_signature, require
 from exporter.onnx.types import Names, Unsupported
@@ -74,15 +74,17 @@ class _Lowering:
             raise Unsupported(f"Caffe2 has no equivalent{given}")
         form, arguments = forms.entries[op.type], Step(op).arguments
         named = cached_signature(form).parameters
-        made = form(*inputs, **{name: arguments[name] for name in arguments if name in named})
+        keywords = {name: arguments[name] for name in arguments if name in named}
+        made = form(*inputs, **keywords)
+        if any(x.is_measured and x.array is None for x in inputs):  # it relies on their sizes
+            checked = (shaped(sizes_checked(x), x.shape) if x.is_measured else x for x in inputs)
+            made = form(*checked, **keywords)
         results = [made] if isinstance(made, Value) else made
         require(len(results) >= len(op.output), f"its output number {len(results) + 1}")
-        # A form that relies on a size must not go on with another.
-        checks = [sizes_checked(x) for x in inputs if x.is_measured and x.array is None]
         net = NetDef()
         for value, name in zip(inputs, op.input, strict=True):
             self.writer.names.give(value, name)
-        self.writer.write(calls_for([*checks, *results]), net)
+        self.writer.write(calls_for(results), net)
         for value, name in zip(results, op.output, strict=False):
             net.op.add(type="Alias", input=[self.writer.read(value)], output=[name])
         for name in op.input:

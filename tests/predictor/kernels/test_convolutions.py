@@ -125,9 +125,9 @@ def test_fully_connected(seed):
     rows, inputs, outputs = seed // 2 + 1, int(rng.integers(64, 200)), int(rng.integers(1, 50))
     weights = {"w": normal(rng, outputs, inputs) / inputs**0.5, "b": normal(rng, outputs)}
     ops = [op("FC", "x w b"), op("Relu", "y")][: 1 + seed % 2]
-    Case(ops, {"x": normal(rng, rows, inputs)}, weights).check(
-        "dot_products" if rows < 3 else "conv"
-    )
+    feeds = {"x": normal(rng, rows, inputs)}
+    Case(ops, feeds, weights).check("conv")
+    Case(ops, feeds | weights).check("dot_products" if rows < 3 else "conv")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,10 +1,9 @@
 """Checks on shapes, and shapes that are known only at run time."""
 
-import numpy as np
-
 from exporter.onnx.forms.table import forms
 from exporter.onnx.importing.arrays import as_number, cast, reshape
 from exporter.onnx.importing.graph import Value, call
+from interpreter.registry import NUMBERS
 from interpreter.schema import Ints
 
 
@@ -17,10 +16,13 @@ def sizes_checked(x: Value, shape: Ints | None = None) -> Value:
 
 
 @forms
-def CheckShape(x: Value, *, shape: Ints) -> list[Value]:
+def CheckShape(x: Value, *, shape: Ints) -> Value:
+    """A transposition that moves nothing fails on any other number of axes."""
     if not shape:
-        return [reshape(x, [])]
-    return [sizes_checked(x, shape), sizes_checked(call("Shape", x, gives=np.int64), (len(shape),))]
+        return reshape(x, [])
+    if x.dtype.name in NUMBERS:
+        x = call("Transpose", x, axes=range(len(shape)))
+    return sizes_checked(x, shape)
 
 
 @forms

@@ -3,7 +3,7 @@
 A translation is a function with the operator's name. Its positional parameters are the inputs, and
 its keyword-only ones the attributes; any other attribute is refused. An attribute that later opsets
 made an input binds to the parameter of its name, and a graph comes as a `Subgraph`. Those that ask
-are also given `opset`, `outputs` (how many are named) `gives` (the first output's type) and
+are also given `opset`, `outputs` (how many are named), `gives` (the first output's type) and
 `standard`, which translates one of ONNX's operators with the attributes that they do not name.
 
 An operator with no translation, or whose translation raises `SpelledOut`, is imported as the nodes
@@ -34,7 +34,8 @@ UNCHECKED: set[Callable[..., Any]] = set()
 def unchecked(function: Function) -> Function:
     """Marks a translation that gets its inputs as they are, and types its outputs itself.
 
-    For any other, ONNX's rules check the node and type its outputs, and narrow integers are int32.
+    For any other, ONNX's rules check the node and type its outputs, and most narrow integers
+    come as int32.
     """
     UNCHECKED.add(function)
     return function

@@ -1,6 +1,7 @@
 """Quantised operators. One with "QLinear" in its name is: dequantise, the float one, quantise."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +12,21 @@ from exporter.onnx.importing.ops.convolution import Sizes, window_for
 from exporter.onnx.importing.ops.linear import MatMul
 from exporter.onnx.importing.quantised import dequantised, quantised, zero_of
 from exporter.onnx.importing.reading import caffe2_dtype
-from exporter.onnx.importing.table import imports, imports_unchecked
-from exporter.onnx.tables import require
+from exporter.onnx.importing.table import imports, unchecked
+from exporter.onnx.tables import Function, require
 
 Standard: TypeAlias = Callable[..., Value]
 Optional: TypeAlias = Value | None
 
 
-def _microsoft(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return imports_unchecked.named(*(f"com.microsoft.{name}" for name in names))
+def _microsoft(*names: str) -> Callable[[Function], Function]:
+    """ONNX's rules do not know these, even where it has an operator of the same name."""
+
+    def register(function: Function) -> Function:
+        imports.named(*(f"com.microsoft.{name}" for name in names))(unchecked(partial(function)))
+        return function
+
+    return register
 
 
 @_microsoft("QuantizeLinear")

@@ -30,10 +30,11 @@ class Layers:
         """Theirs are found in each call: tokens have outliers, and differ too much for one."""
         self.tables: dict[int, Layer] = {}
         self.by_name: dict[str, Layer] = {}
-        attends = any(
+        attends = any(step.op.type == "Softmax" for step in flow.steps) and any(
             step.op.type == "BatchMatMul" and all(x in flow.shapes for x in inputs)
             for step, inputs in zip(flow.steps, flow.inputs, strict=True)
         )
+        attends |= any(step.op.type == "Attention" for step in flow.steps)
         for position, step in enumerate(flow.steps):
             layer, kind = layer_of(step.op, flow.constants), step.op.type
             if not layer or self.by_name.get(layer.name, layer).axis != layer.axis:

@@ -65,7 +65,7 @@ def _quantised(
     layers, probe = Layers(flow), Probe(flow.model, flow.signature)
     finite = [layer for layer in layers.by_name.values() if np.isfinite(layer.weight).all()]
     if not layers.by_name:
-        raise InputError("the model has no layer with float32 weights that can be quantised")
+        raise InputError("the model has no layer with float32 weights, outside any loop or branch")
     grids = grids_for(Placement(flow, layers.static).on_grids, flow, tuning)
     moments = probe.moments(finite, tuning[:: -(-len(tuning) // _MOST_FOR_ROUNDING)])
     weights = {layer.name: rounded(layer, moments.pop(layer.name, None)) for layer in finite}

@@ -43,6 +43,9 @@ def rewritten(
             writer.add_lookup(op)
         else:
             if position in static:
+                if op.type == "FC" and op.input[2] in flow.constants:
+                    grid = grids[placement.owner(flow.inputs[position][0])]
+                    op.input[2] = writer.bias(op, flow.constants[op.input[2]], grid)
                 op.input[1] = writer.weight(op.input[1], static[position].axis)
             writer.ops.append(op)
     return rebuilt(flow, writer.ops, writer.constants)
@@ -69,6 +72,19 @@ class _Writer:
             self._constant(weight, "scales", scales.ravel()),
         )
         return self._step(weight, "rounded", "DequantizeLinear", *inputs, self._zero(), axis=axis)
+
+    def bias(self, fc: OperatorDef, bias: Tensor, grid: Grid) -> str:
+        """In steps of the sums. ONNX Runtime needs that of a product whose result is a float."""
+        own, steps = (
+            Value(fc.input[2], len(self.ops)),
+            self._weights[fc.input[1]].scales.ravel() * grid.scale,
+        )
+        codes = np.rint(bias.ravel() / steps.astype(np.float64))
+        if not np.abs(codes).max() < 2**31:
+            return fc.input[2]
+        arrays = {"codes": codes.astype(np.int32), "scales": steps, "zero": np.array(0, np.int32)}
+        inputs = (self._constant(own, *item) for item in arrays.items())
+        return self._step(own, "rounded", "DequantizeLinear", *inputs, axis=0)
 
     def add_dynamic(self, fc: OperatorDef, writer: int) -> None:
         x, weight, y = Value(fc.input[0], writer), Value(fc.input[1], GIVEN), fc.output[0]

@@ -10,6 +10,7 @@ from exporter.quantize.flow import GIVEN, Flow, Value
 from exporter.shrinking.measuring import Feeds
 from interpreter.executor import Step
 from interpreter.schema import schema_of
+from netdef.dataflow import writes
 from netdef.model import Model
 from netdef.tensors import Tensor
 from predictor.predictor import Predictor
@@ -74,9 +75,12 @@ def _chooses(step: Step) -> bool:
 def _watched(flow: Flow) -> list[str]:
     """The outputs or, where those are choices such as classes or boxes, the scores behind them."""
     chosen: set[Value] = set()
-    for step, inputs, outputs in zip(flow.steps, flow.inputs, flow.outputs, strict=True):
-        if chosen.intersection(inputs) or (_chooses(step) and flow.shapes.keys() & inputs):
-            chosen.update(outputs)
+    later: set[int] = set()
+    for position, (step, inputs) in enumerate(zip(flow.steps, flow.inputs, strict=True)):
+        if position in later or (_chooses(step) and flow.shapes.keys() & inputs):
+            written = [Value(name, position) for name in writes(step.op)]
+            chosen.update(written)
+            later.update(*(flow.readers[value] for value in written))
     pending = {
         flow.last[name] for name in main_outputs(flow.model.predict_net) if name in flow.last
     }

@@ -192,13 +192,13 @@ def _integer_output(w: Rewriter, layer: Node) -> Value | None:
         if isinstance(kind, kinds.ConvTranspose) and kind.group > 1:
             return None
         scale, zero_point, _ = grid_of(weight)
-        scales = np.array(scale, np.float32) * given.scale.constant
+        scales = np.array(scale, np.float32) * np.asarray(given.scale.constant)
         zeros = np.broadcast_to(zero_point, outputs)
         axis = int(isinstance(kind, kinds.ConvTranspose))
         folded = Quantisation(tuple(scales.tolist()), tuple(zeros.tolist()), axis)
         weight = w.retyped(weight, weight.dtype, folded)
     steps = multipliers(grid_of(given.x), grid_of(weight), 1, outputs).astype(np.float64)
-    bias = np.zeros(outputs) if given.bias is None else given.bias.constant
+    bias = np.asarray(given.bias.constant) if given.bias else np.zeros(outputs)
     offsets = np.rint(np.divide(bias, steps, out=np.zeros(outputs), where=steps != 0))
     largest = largest_sum(weight, outputs) + np.abs(offsets).max()
     is_exact = (np.abs(offsets * steps - bias) <= grid.scale / 16).all()

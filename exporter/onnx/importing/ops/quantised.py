@@ -13,16 +13,16 @@ from exporter.onnx.importing.ops.linear import MatMul
 from exporter.onnx.importing.quantised import dequantised, quantised, zero_of
 from exporter.onnx.importing.reading import caffe2_dtype
 from exporter.onnx.importing.table import imports, unchecked
-from exporter.onnx.tables import Function, require
+from exporter.onnx.tables import require
 
 Standard: TypeAlias = Callable[..., Value]
 Optional: TypeAlias = Value | None
 
 
-def _microsoft(*names: str) -> Callable[[Function], Function]:
-    """ONNX's rules do not know these, even where it has an operator of the same name."""
+def _microsoft(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """ONNX has no rules for these, even where it has for a twin with the same translation."""
 
-    def register(function: Function) -> Function:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
         imports.named(*(f"com.microsoft.{name}" for name in names))(unchecked(partial(function)))
         return function
 

@@ -27,8 +27,8 @@ class Flow:
 
     def __init__(self, model: Model, example: Feeds) -> None:
         self.model, self.signature = model, signature_of(model)
-        self._program = Program(model.predict_net)
-        self.steps = self._program.steps
+        self.program = Program(model.predict_net)
+        self.steps = self.program.steps
         self.inputs: list[list[Value]] = []
         self.outputs: list[list[Value]] = []
         self.readers: dict[Value, list[int]] = defaultdict(list)
@@ -51,11 +51,14 @@ class Flow:
         self.shapes: dict[Value, Shape] = {value: x.shape for value, x in self.floats(example)}
         """Those of the values that are float32 and are not constants."""
 
+    def environment(self, feeds: Feeds) -> Environment:
+        return Environment(self.signature.weights | feeds, seed=0, folder=self.model.folder)
+
     def floats(self, feeds: Feeds) -> Iterator[tuple[Value, Tensor]]:
         """Run the net, and give each float32 value that is read and is not a constant."""
         seen: dict[Value, Blob] = {}
-        environment = Environment(self.signature.weights | feeds, 0, self.model.folder)
-        for position, _ in enumerate(before_each_step(self._program, environment)):
+        environment = self.environment(feeds)
+        for position, _ in enumerate(before_each_step(self.program, environment)):
             seen.update(
                 (value, environment.blobs.get(value.name)) for value in self.inputs[position]
             )

@@ -1,10 +1,12 @@
 """Quantising a model: fold, calibrate, keep in float the layers that suffer, and measure."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from exporter.bundling import with_fresh_answers
+from exporter.quantize.effects import effects_alone
 from exporter.quantize.flow import Flow, Value
 from exporter.quantize.folding import with_plain_products, with_scalings_folded
 from exporter.quantize.placement import Layers, Placement
@@ -18,29 +20,25 @@ from exporter.shrinking.layers import find_layers
 from exporter.shrinking.measuring import Feeds, Probe, effect_on
 from exporter.shrinking.rounding import rounded
 from exporter.shrinking.storing import blobs_in_use, size_of
-from interpreter.ops.onnx.quantised import DequantizeLinear, DynamicQuantizeLinear
 from netdef.errors import InputError
 from netdef.model import AnyModel, Model, editable_copy, explain_missing
-from netdef.tensors import Tensor
 from predictor.signature import Inputs
-
-TOLERANCE = 0.15
-"""How far quantising may move a typical input's outputs, as a share of their spread."""
 
 _MOST_FOR_ROUNDING = 32
 _MOST_BIAS = 2**30  # in steps of a layer's sums, which are int32
 
 
 def quantize(
-    model: AnyModel, *, calibrate: Iterable[Inputs] | None = None, tolerance: float = TOLERANCE
+    model: AnyModel, *, calibrate: Iterable[Inputs] | None = None, tolerance: float | None = None
 ) -> Quantised[AnyModel]:
     """A copy of `model` whose weights are int8, and whose layers compute in integers.
 
     Each of `calibrate` is what `Predictor.run` takes. Some give the activations' ranges and tune
     the rounding, and the others measure the effect. The layers that suffer most stay in float,
-    until a typical input's outputs change by no more than `tolerance`.
+    until a typical input's outputs change by no more than `tolerance`, as a share of their spread.
+    Without one, only layers that do far more harm than the others do.
     """
-    if not tolerance >= 0:
+    if tolerance is not None and not tolerance >= 0:
         raise InputError(f"the tolerance should be 0 or more, not {tolerance}")
     if missing := explain_missing(model):
         raise InputError(f"the model cannot be quantised without its weights{missing}")
@@ -59,7 +57,7 @@ def quantize(
 
 
 def _quantised(
-    flow: Flow, tuning: Sequence[Feeds], tolerance: float
+    flow: Flow, tuning: Sequence[Feeds], tolerance: float | None
 ) -> tuple[Model, int, dict[str, str]]:
     """The model, how many layers are in integers, and why each of the others is not."""
     layers, probe = Layers(flow), Probe(flow.model, flow.signature)
@@ -70,17 +68,13 @@ def _quantised(
     moments = probe.moments(finite, tuning[:: -(-len(tuning) // _MOST_FOR_ROUNDING)])
     weights = {layer.name: rounded(layer, moments.pop(layer.name, None)) for layer in finite}
     weights = _with_usable_scales(weights, flow, layers, grids)
-    roundings: dict[str, Callable[[Tensor], Tensor]] = {
-        **{layer.name: _dynamically_rounded for layer in layers.dynamic.values()},
-        **{layer.name: grids[flow.inputs[at][0]].rounded for at, layer in layers.static.items()},
-    }
-    errors = dict.fromkeys(weights, 0.0) | probe.errors(weights, tuning, roundings)
 
     def without(spared: Sequence[str]) -> Model:
         chosen = {name: weight for name, weight in weights.items() if name not in spared}
         return rewritten(flow, layers, chosen, grids)
 
-    spared = sufferers(flow, errors, without, tuning, tolerance)
+    find_effects = partial(effects_alone, flow, layers, weights, grids, tuning)
+    spared = sufferers(flow, without, find_effects, tuning, tolerance)
     kept = {
         name: "it has a value that is not finite" for name in layers.by_name if name not in weights
     }
@@ -108,7 +102,3 @@ def _with_usable_scales(
                 np.rint(codes * (scales / larger)).astype(np.int8), larger
             )
     return usable
-
-
-def _dynamically_rounded(x: Tensor) -> Tensor:
-    return DequantizeLinear(*DynamicQuantizeLinear(x))

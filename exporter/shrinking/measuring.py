@@ -2,7 +2,7 @@
 
 import time
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -58,25 +58,14 @@ class Probe:
                     moments.add(moments.layer.columns(x, _COLUMNS_FROM_EACH, random))
         return gathered
 
-    def errors(
-        self,
-        forms: Mapping[str, Small],
-        inputs: Sequence[Feeds],
-        roundings: Mapping[str, Callable[[Tensor], Tensor]] | None = None,
-    ) -> dict[str, float]:
-        """The change in each layer's output if it alone is shrunk: a ratio of root mean squares.
-
-        `roundings` are what happens to some layers' inputs too.
-        """
+    def errors(self, forms: Mapping[str, Small], inputs: Sequence[Feeds]) -> dict[str, float]:
+        """The change in each layer's output if it alone is shrunk: a ratio of root mean squares."""
         sums = {name: np.zeros(2) for name in forms}
         some = inputs[:: max(-(-len(inputs) // _MOST_TO_PROBE), 1)]
         for step, environment in self._before_each_step(some):
             for name in sums.keys() & reads(step.op) if step.outputs else ():
                 exact = _result(step, environment, {})
-                replaced = {name: expanded(forms[name])}
-                if roundings and name in roundings and step.inputs[1:2] == (name,):
-                    replaced[step.inputs[0]] = roundings[name](environment.blobs[step.inputs[0]])
-                changed = _result(step, environment, replaced)
+                changed = _result(step, environment, {name: expanded(forms[name])})
                 if exact.shape == changed.shape:
                     sums[name] += np.square(changed - exact).sum(), np.square(exact).sum()
         return {name: (error / size) ** 0.5 for name, (error, size) in sums.items() if size > 0}

@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import typer
 
-from exporter.quantize import quantize as quantizing
-from exporter.shrinking import shrink as shrinking
+from exporter.quantize.quantize import quantize
 from exporter.shrinking.forms import PRECISIONS, Precision
+from exporter.shrinking.shrink import TOLERANCE, shrink
 from netbrew.batch.examples import Features
 from netbrew.batch.preparing import Preparer
 from netbrew.batch.samples import open_source
@@ -44,23 +44,18 @@ Calibrate: TypeAlias = Annotated[
 ]
 Tolerance: TypeAlias = Annotated[
     float | None,
-    _flag(
-        "X",
-        "The relative error past which layers stay in float. By default, "
-        f"{quantizing.TOLERANCE} for --quantize and {shrinking.TOLERANCE} for --weights.",
-        min=0,
-    ),
+    _flag("X", "The relative error past which layers stay in float.", min=0),
 ]
 
 
 def checked_precision(
-    weights: str | None, target: str, dataset: Path | None, quantize: bool
+    weights: str | None, target: str, dataset: Path | None, quantizes: bool
 ) -> Precision | None:
-    if quantize and weights:
+    if quantizes and weights:
         raise typer.BadParameter(
             "it makes the weights int8, so give no --weights", param_hint="--quantize"
         )
-    if quantize and not dataset:
+    if quantizes and not dataset:
         raise typer.BadParameter(
             "it needs --calibrate DATASET: inputs like those that the model will meet",
             param_hint="--quantize",
@@ -70,7 +65,7 @@ def checked_precision(
         problem = f"{weights!r} is not one of {', '.join(PRECISIONS)}"
     elif name == "fp16" and target == "netdef":
         problem = "Caffe2's files cannot hold fp16 values; use int8, or --to onnx or c"
-    elif dataset and not quantize and name in (None, "fp32"):
+    elif dataset and not quantizes and name in (None, "fp32"):
         problem = "--calibrate needs --weights int8 or fp16, or --quantize"
     else:
         return name
@@ -78,8 +73,7 @@ def checked_precision(
 
 
 def quantize_and_report(model: Model, dataset: Path, tolerance: float | None) -> Model:
-    tolerance = quantizing.TOLERANCE if tolerance is None else tolerance
-    result = quantizing.quantize(model, calibrate=_inputs_in(dataset, model), tolerance=tolerance)
+    result = quantize(model, calibrate=_inputs_in(dataset, model), tolerance=tolerance)
     print(result)
     return result.model
 
@@ -88,8 +82,8 @@ def shrink_and_report(
     model: Model, precision: Precision, dataset: Path | None, tolerance: float | None
 ) -> Model:
     inputs = _inputs_in(dataset, model) if dataset else None
-    tolerance = shrinking.TOLERANCE if tolerance is None else tolerance
-    result = shrinking.shrink(model, precision, calibrate=inputs, tolerance=tolerance)
+    tolerance = TOLERANCE if tolerance is None else tolerance
+    result = shrink(model, precision, calibrate=inputs, tolerance=tolerance)
     if precision != "fp32":
         print(result)
     return result.model

@@ -66,8 +66,13 @@ def with_scalings_folded(flow: Flow) -> Model:
         layer = layer_of(step.op, flow.constants) if step.op.type in LAYERS else None
         if not layer or flow.only_reader(Value(layer.name, GIVEN)) is None:
             continue
-        weight, bias = layer.weight, flow.constants.get(step.inputs[2]) if step.inputs[2:] else 0.0
-        for follower, gain, shift in () if bias is None else _scalings(flow, position, layer):
+        if any(name not in flow.constants for name in step.inputs[2:]):
+            continue
+        weight, bias = (
+            layer.weight,
+            flow.constants[step.inputs[2]] if step.inputs[2:] else np.zeros(1),
+        )
+        for follower, gain, shift in _scalings(flow, position, layer):
             others = (axis for axis in range(weight.ndim) if axis != layer.axis)
             weight, bias = weight * np.expand_dims(gain, (*others,)), np.ravel(bias) * gain + shift
             ops[position] = op = deepcopy(ops[position])

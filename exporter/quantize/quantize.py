@@ -51,9 +51,9 @@ def quantize(
     result = editable_copy(model)
     result.init, result.predict_net = built.init, built.predict_net
     result = with_fresh_answers(result)
-    sizes = (size_of(blobs_in_use(each)) for each in (model, result))
+    before, after = (size_of(blobs_in_use(each)) for each in (model, result))
     source = f"input(s) other than the {len(tuning)} that it calibrated on"
-    return Quantised(result, *sizes, kept, count, effect_on(judging, model, result), source)
+    return Quantised(result, before, after, kept, count, effect_on(judging, model, result), source)
 
 
 def _quantised(

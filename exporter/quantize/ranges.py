@@ -25,7 +25,7 @@ class Grid(NamedTuple):
 
     @classmethod
     def over(cls, low: float, high: float) -> "Grid":
-        scale = max((high - low) / _STEPS, np.finfo(np.float32).tiny) if high > low else 1
+        scale = max((high - low) / _STEPS, float(np.finfo(np.float32).tiny)) if high > low else 1
         return cls(np.array(scale, np.float32), np.array(round(-low / scale), np.uint8))
 
     def rounded(self, x: Tensor) -> Tensor:

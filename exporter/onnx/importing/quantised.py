@@ -20,8 +20,8 @@ _ONLY_CHOOSE = ("MaxPool", "Pad", "Resize", "Upsample", "Relu", "Clip")
 
 
 def quantised(x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Value:
-    axis = _axis_of(x, scale, axis)
-    return unary("QuantizeLinear", x, scale, zero_point, gives=zero_point.dtype, axis=axis)
+    along = _axis_of(x, scale, axis)
+    return unary("QuantizeLinear", x, scale, zero_point, gives=zero_point.dtype, axis=along)
 
 
 def dequantised(x: Value, scale: Value, zero_point: Value | None = None, axis: int = 1) -> Value:

@@ -1,5 +1,7 @@
 """Quantisation, as arithmetic on floats. Sums of products are exact up to 2**24."""
 
+from typing import Any
+
 import numpy as np
 
 from exporter.onnx.forms.table import forms
@@ -47,7 +49,9 @@ def ConvInteger(
     x: Value, w: Value, x_zero: Value, w_zero: Value, *, window: Window, group: int
 ) -> Value:
     sizes = {"kernels": window.kernel, "strides": window.stride, "dilations": window.dilation}
-    given = {name: each for name, each in {**sizes, "pads": window.pads}.items() if each}
+    given: dict[str, Any] = {
+        name: each for name, each in {**sizes, "pads": window.pads}.items() if each
+    }
     operands = _centred(x, x_zero, 0), _centred(w, w_zero, 0)
     sums = call("Conv", *operands, group=group, legacy_pad=window.legacy_pad or None, **given)
     return cast(sums, np.int32)

@@ -1,6 +1,6 @@
 """Quantised operators. One with "QLinear" in its name is: dequantise, the float one, quantise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -13,16 +13,16 @@ from exporter.onnx.importing.ops.linear import MatMul
 from exporter.onnx.importing.quantised import dequantised, quantised, zero_of
 from exporter.onnx.importing.reading import caffe2_dtype
 from exporter.onnx.importing.table import imports, unchecked
-from exporter.onnx.tables import require
+from exporter.onnx.tables import Function, require
 
 Standard: TypeAlias = Callable[..., Value]
 Optional: TypeAlias = Value | None
 
 
-def _microsoft(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _microsoft(*names: str) -> Callable[[Function], Function]:
     """ONNX has no rules for these, even where it has for a twin with the same translation."""
 
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+    def register(function: Function) -> Function:
         imports.named(*(f"com.microsoft.{name}" for name in names))(unchecked(partial(function)))
         return function
 
@@ -226,16 +226,20 @@ def _of_two(
 
 @_microsoft("QLinearWhere")
 def QLinearWhere(condition: Value, *others: Value, standard: Standard) -> Value:
-    y = standard("Where", condition, dequantised(*others[:3]), dequantised(*others[3:6]))
-    return quantised(y, *others[6:])
+    *triples, y_scale, y_zero = others
+    return quantised(standard("Where", condition, *_reals(triples)), y_scale, y_zero)
 
 
 @_microsoft("QLinearConcat")
 def QLinearConcat(
     y_scale: Value, y_zero: Value, *triples: Value, standard: Standard, **attributes: Any
 ) -> Value:
-    reals = (dequantised(*triples[i : i + 3]) for i in range(0, len(triples), 3))
-    return quantised(standard("Concat", *reals), y_scale, y_zero)
+    return quantised(standard("Concat", *_reals(triples)), y_scale, y_zero)
+
+
+def _reals(triples: Sequence[Value]) -> list[Value]:
+    """Of tensors that are each followed by their scale and zero point."""
+    return list(map(dequantised, triples[::3], triples[1::3], triples[2::3]))
 
 
 def _channels_first(x: Value, channels_last: int) -> Value:

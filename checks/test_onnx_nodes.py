@@ -19,7 +19,7 @@ REASONS = {
     "Element types that netbrew lacks": "netbrew has no tensors of",
     "Sequences as inputs, and optional values": "have to be tensors|optional value",
     "Strings": r"  (String\w+|RegexFullMatch|TfIdfVectorizer|ai.onnx.ml.LabelEncoder) ",
-    "Quantisation": r"  (\w+Integer|QLinear\w+|DequantizePacked) |quantisation by blocks",
+    "Quantisation": r"  DequantizePacked |quantisation by blocks",
     "Training": "training",
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 from interpreter.axes import axis_index
 from interpreter.ops import conv
 from interpreter.registry import NO_TYPE, operator
-from interpreter.schema import FloatTensor, IntTensor
+from interpreter.schema import FloatTensor
 from interpreter.shapes import phantom
 from interpreter.symbolic.sizes import broadcast_shapes
 from interpreter.window import Window
@@ -32,6 +32,9 @@ def _spread(grid: Tensor, x: Tensor, axis: int) -> Tensor:
 
 
 def _check_types(x: Tensor, zero_point: Tensor) -> None:
+    """Not by their annotations, for which a Predictor would widen a model's inputs to indices."""
+    if x.dtype.kind not in "iu":
+        raise ValueError(f"it takes integers, but was given {describe(x)}")
     if x.dtype != zero_point.dtype:
         raise ValueError(f"{describe(x)} has a zero point of another type, {zero_point.dtype}")
 
@@ -45,14 +48,16 @@ def levels(x: Tensor, scale: Any, zero_point: Any, dtype: np.dtype[Any]) -> Tens
 def _quantised_shape(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int) -> Tensor:
     for grid in scale, zero_point:
         spread_shape(x.shape, grid.shape, axis)
-    if zero_point.dtype.itemsize > 2:
-        raise ValueError(f"its zero point should have 8 or 16 bits, but is {describe(zero_point)}")
+    if zero_point.dtype.kind not in "iu" or zero_point.dtype.itemsize > 2:
+        raise ValueError(
+            f"its zero point should be 8 or 16-bit integers, not {describe(zero_point)}"
+        )
     return phantom(x.shape, zero_point.dtype)
 
 
 @operator(shape=_quantised_shape, caffe2_types=NO_TYPE)
 def QuantizeLinear(
-    x: FloatTensor, scale: FloatTensor, zero_point: IntTensor, *, axis: int = 1
+    x: FloatTensor, scale: FloatTensor, zero_point: Tensor, *, axis: int = 1
 ) -> Tensor:
     """x / scale, rounded, plus the zero point, within the range of the zero point's type."""
     dtype = _quantised_shape(x, scale, zero_point, axis=axis).dtype
@@ -68,9 +73,7 @@ def _real_shape(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int) -> T
 
 
 @operator(shape=_real_shape, unpacks=True, caffe2_types=NO_TYPE)
-def DequantizeLinear(
-    x: Tensor, scale: FloatTensor, zero_point: IntTensor, *, axis: int = 1
-) -> Tensor:
+def DequantizeLinear(x: Tensor, scale: FloatTensor, zero_point: Tensor, *, axis: int = 1) -> Tensor:
     """(x - zero point) * scale, as float32."""
     _check_types(x, zero_point)
     real = x.astype(np.float32)
@@ -116,7 +119,7 @@ def _product_shape(a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor) -> Tens
 
 
 @operator(shape=_product_shape, terms=lambda a, *_: a.shape[-1], caffe2_types=NO_TYPE)
-def MatMulInteger(a: Tensor, b: Tensor, a_zero: IntTensor, b_zero: IntTensor) -> Tensor:
+def MatMulInteger(a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor) -> Tensor:
     """The product, in int32, of bytes less their zero points: a's by row, and b's by column."""
     _product_shape(a, b, a_zero, b_zero)
     left = _centred(a, _spread(a_zero, a, -2), a.shape[-1])
@@ -138,8 +141,8 @@ def _convolved_shape(
 def ConvInteger(
     x: Tensor,
     w: Tensor,
-    x_zero: IntTensor,
-    w_zero: IntTensor,
+    x_zero: Tensor,
+    w_zero: Tensor,
     *,
     window: Window,
     group: int = 1,

@@ -16,6 +16,7 @@ from netdef.proto import Argument, NetDef, OperatorDef
 from netdef.tensors import Blob, Tensor, read_only
 
 PROTOBUF_LIMIT = 2**31 - 1
+_LIFTED = {"float32": "GivenTensorFill", "uint8": "GivenTensorByteStringToUInt8Fill"}
 _WORTH_LIFTING = 1024  # bytes; below this protobuf's own parser is quicker
 _VALUES = Argument(name="values").SerializeToString()
 # The types that are kept as arrays, and the most that one value of each takes in a fill operator.
@@ -130,7 +131,7 @@ def _operator_chunks(op: OperatorDef, tensor: Tensor | None) -> Iterator[list[wi
 
 
 def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor] | None:
-    """Read a plain GivenTensorFill apart from its values; None if the operator is anything else."""
+    """Read a plain fill of floats or bytes apart from its values; None for any other operator."""
     if not _is_large(where):
         return None
     op, values = OperatorDef(), None
@@ -138,12 +139,16 @@ def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor
         if values is None and (values := _read_values(stream, part)) is not None:
             continue
         op.MergeFromString(wire.read(stream, part.start, part.end))
-    plain = op.type == "GivenTensorFill" and not op.input and len(op.output) == 1
-    if values is None or not plain or [argument.name for argument in op.arg] != ["shape"]:
+    plain = not op.input and len(op.output) == 1
+    if values is None or op.type != _LIFTED[values.dtype.name]:
+        return None
+    if not plain or [argument.name for argument in op.arg] != ["shape"]:
         return None
     shape = tuple(op.arg[0].ints)
     if not 0 < len(shape) <= 32 or min(shape) < 0 or math.prod(shape) != values.size:
         return None  # the operator says what is wrong when it runs
+    if values.dtype == np.uint8 and op != make_operator(op.type, [], op.output, shape=shape):
+        return None  # it is written anew, and would lose its other fields
     return op, values.reshape(shape)
 
 
@@ -162,6 +167,8 @@ def _read_values(stream: BinaryIO, argument: wire.Field) -> Tensor | None:
     if not _is_values(stream, argument):
         return None
     first = next(wire.fields(stream, argument.body + len(_VALUES), argument.end))
+    if first[:2] == (Argument.STRINGS_FIELD_NUMBER, wire.SIZED) and first.end == argument.end:
+        return np.frombuffer(wire.read(stream, first.body, first.end), np.uint8)
     if first.number != Argument.FLOATS_FIELD_NUMBER:
         return None
     return wire.read_floats(stream, first, argument.end)

@@ -187,6 +187,8 @@ def Cast(x: Tensor, *, to: Any = TensorProto.FLOAT) -> Tensor:
         raise ValueError("strings cannot be cast to numbers")
     if dtype.kind == "O":
         return np.char.mod(b"%f" if x.dtype.kind == "f" else b"%d", x).astype(object)
+    if {x.dtype.name, dtype.name} == {"uint8", "int8"}:  # as int8 weights are stored
+        return x.view(dtype)
     return x.astype(dtype)
 
 

@@ -3,10 +3,12 @@ import io
 import numpy as np
 import pytest
 
+from interpreter.weights import weights_of
 from netdef import init_net
 from netdef.arguments import make_operator
 from netdef.errors import LimitError
 from netdef.init_net import InitNet
+from netdef.model import Model
 from netdef.proto import NetDef
 from tests.support.stored import EVERY_TYPE
 
@@ -25,6 +27,15 @@ def test_large_fills_are_lifted_out_and_put_back():
     assert not read.tensors[1].flags.writeable
     assert read.outline.ByteSize() < 100
     assert read.to_proto() == net
+
+
+def test_int8_weights_are_held_once():
+    codes = np.arange(2000).astype(np.int8)
+    stored = b"".join(InitNet.from_blobs({"w": codes}).chunks())
+    read = InitNet.read(io.BytesIO(stored))
+    weight = weights_of(Model(read, NetDef()))["w"]
+    np.testing.assert_array_equal(weight, codes, strict=True)
+    assert np.shares_memory(weight, read.tensors[0]) and b"".join(read.chunks()) == stored
 
 
 @pytest.mark.parametrize("changes", [{"shape": [599]}, {"shape": [-2, -300]}, {"dtype": 2}])

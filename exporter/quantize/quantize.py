@@ -36,7 +36,7 @@ def quantize(
     Each of `calibrate` is what `Predictor.run` takes. Some give the activations' ranges and tune
     the rounding, and the others measure the effect. The layers that suffer most stay in float,
     until a typical input's outputs change by no more than `tolerance`, as a share of their spread.
-    Without one, only layers that do far more harm than the others do.
+    Without one, it spares only layers that do far more harm than the rest.
     """
     if tolerance is not None and not tolerance >= 0:
         raise InputError(f"the tolerance should be 0 or more, not {tolerance}")

@@ -70,7 +70,8 @@ def test_a_model_stays_small_through_onnx(tmp_path):
 def test_a_quantised_model_keeps_what_travels_with_it(out, tmp_path):
     output = netbrew_says(f"export model {out} --quantize --calibrate photos")
     assert "top class agreement" in output and "2 layer(s) in int8" in output
-    assert sum(file.stat().st_size for file in tmp_path.glob("small/*.pb")) < 18_000
+    weights = tmp_path / out if out.endswith(".onnx") else tmp_path / out / "init_net.pb"
+    assert weights.stat().st_size < (tmp_path / "model" / "init_net.pb").stat().st_size / 3
     netbrew_says(f"check {out}")
     assert "red" in netbrew_says(f"run {out} photos/0.png")
 

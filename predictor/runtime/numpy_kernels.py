@@ -84,7 +84,8 @@ class Kernels:
     ) -> tuple[str, Tensor]:
         x, weight, scale = operands
         if isinstance(kind, kinds.Conv | kinds.ConvTranspose):
-            is_constant = node.inputs[1].constant is not None
+            folded = node.operands[1 : 2 if scale is None else 3]
+            is_constant = all(value and value.constant is not None for value in folded)
             convolver = self._convolvers.get(node) or Convolver(
                 weight, scale, kind.group, is_constant
             )

@@ -176,6 +176,9 @@ def test_ranges_that_are_found_in_the_run(kind, dtype):
     case = Case(ops, {"x": normal(net.rng, 2, 20, 5, 9) + 1}, weights)
     case.check("quantize", "int8_conv" if kind in shapes else "depthwise_3_1")
     assert names(case.graph).endswith(("Dense", "Conv"))
+    executable = NumpyExecutable(case.graph)
+    run(executable, [case.arrays[0] * 3])  # whose scale must not be kept
+    case.compare(run(executable, case.arrays))
 
 
 @pytest.mark.parametrize("dtype", [*TYPES, np.int16])

@@ -1,6 +1,7 @@
 """The inputs to calibrate with: finite, different from each other, and enough."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -22,6 +23,10 @@ def samples_of(model: Model, calibrate: Iterable[Inputs] | None) -> tuple[list[F
     if calibrate is None:
         raise InputError(
             "quantising needs inputs to calibrate with, like those the model will meet"
+        )
+    if isinstance(calibrate, str | os.PathLike):
+        raise InputError(
+            "calibrate takes inputs, not a path; `netbrew export --calibrate` reads one"
         )
     given = [calibrate] if isinstance(calibrate, Mapping) else list(calibrate)
     signature = signature_of(model)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.kernels import Case, names, needs_library, normal
+from predictor.runtime.numpy_backend import NumpyExecutable
+from tests.support.kernels import Case, names, needs_library, normal, run
 from tests.support.nets import op
 from tests.support.qdq import TYPES, Net
 

@@ -26,22 +26,22 @@ def modern(name: str) -> Trial:
         path, calls = modern_file(name), modern_calls(name)
     shapes = {blob: x.shape for blob, x in calls[0].items()} if len(calls) == 1 else {}
     subject = Subject(str(path), str(path), shapes)
-    return Trial(subject, calls, onnx_runtime(subject, 1)(calls[0]), 1e-3)
+    tolerance = 0.05 if name in modern_group("int8") else 1e-3  # integer engines round differently
+    return Trial(subject, calls, onnx_runtime(subject, 1)(calls[0]), tolerance)
 
 
 def first_pass(name: str, trial: Trial, threads: int, rounds: int) -> None:
     """Each engine is loaded anew. The first call, in which netbrew compiles, is timed apart."""
-    times = np.empty((2, rounds, len(ENTRANTS)))
+    times = np.empty((rounds, len(ENTRANTS), len(trial.calls)))
     for turn in range(rounds):
         for position, engine in enumerate(ENTRANTS):
             run = ENGINES[engine](trial.subject, threads)
             wait_until_idle()
             with threadpool_limits(threads):
-                parts = trial.calls[:1], trial.calls[1:]
-                times[:, turn, position] = [one_pass(run, calls) for calls in parts]
+                times[turn, position] = one_pass(run, trial.calls)
     heading(f"{name}, {threads} thread(s), ms", *ENTRANTS, "÷ fastest peer")
-    row_of_times("the first pass, every size new", times.sum(axis=0))
-    row_of_times("the same, less its first call", times[1])
+    row_of_times("the first pass, every size new", times)
+    row_of_times("the same, less its first call", times[..., 1:])
 
 
 def main() -> None:

@@ -1,14 +1,17 @@
-"""Engines take turns in short bursts, so that a busy spell of the machine falls on all alike."""
+"""Engines take turns in short bursts, so that a busy spell of the machine falls on all alike.
+
+Each call's least time counts, since whatever else the machine does can only add to it.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.engines import ENGINES, Feeds, Run, Subject
+from benchmarks.engines import ENGINES, PEERS, Feeds, Run, Subject
 
 BURST_SECONDS = 0.1
 
@@ -38,21 +41,22 @@ def wait_until_idle() -> None:
             return
 
 
-def one_pass(run: Run, calls: list[Feeds]) -> float:
-    start = time.perf_counter()
+def one_pass(run: Run, calls: list[Feeds]) -> np.ndarray:
+    """The seconds of each call."""
+    moments = [time.perf_counter()]
     for feeds in calls:
         run(feeds)
-    return time.perf_counter() - start
+        moments.append(time.perf_counter())
+    return np.diff(moments)
 
 
-def burst(run: Run, calls: list[Feeds]) -> float:
-    """The median time of some passes in a row, after a call that warms the caches."""
+def burst(run: Run, calls: list[Feeds]) -> np.ndarray:
+    """The least seconds of each call, in some passes in a row."""
     wait_until_idle()
-    run(calls[0])
-    times: list[float] = []
-    while sum(times) < BURST_SECONDS:
-        times.append(one_pass(run, calls))
-    return median(times)
+    passes = [one_pass(run, calls)]
+    while np.sum(passes) < BURST_SECONDS:
+        passes.append(one_pass(run, calls))
+    return np.min(passes, axis=0)
 
 
 def latency(trials: Mapping[str, Trial], engines: list[str], threads: int, rounds: int) -> None:
@@ -60,21 +64,33 @@ def latency(trials: Mapping[str, Trial], engines: list[str], threads: int, round
     heading(f"{threads} thread(s), ms", *engines, "÷ fastest peer")
     ratios = []
     for name, trial in trials.items():
-        runs = {engine: ENGINES[engine](trial.subject, threads) for engine in engines}
+        runs = [loaded(engine, trial, threads) for engine in engines]
         with threadpool_limits(threads):
-            for engine, run in runs.items():
-                trial.check(engine, run(trial.calls[0]))
-                one_pass(run, trial.calls)
-            times = [[burst(run, trial.calls) for run in runs.values()] for _ in range(rounds)]
+            never = np.full(len(trial.calls), np.inf)
+            times = [
+                [burst(run, trial.calls) if run else never for run in runs] for _ in range(rounds)
+            ]
         ratios.append(row_of_times(name, np.array(times)))
     row("geometric mean", *[""] * len(engines), f"{geometric_mean(ratios):.2f}")
 
 
+def loaded(engine: str, trial: Trial, threads: int) -> Run | None:
+    """An engine that has given the right answer, or None for a peer that refuses the file."""
+    try:
+        run = ENGINES[engine](trial.subject, threads)
+    except RuntimeError:
+        if engine not in PEERS:
+            raise
+        return None
+    trial.check(engine, run(trial.calls[0]))
+    return run
+
+
 def row_of_times(name: str, times: np.ndarray) -> float:
-    """Of seconds, [round, engine]. Returns the first engine's ratio to the fastest other."""
-    ratio = float(np.median(times[:, :1] / times[:, 1:], axis=0).max())
-    row(name, *(f"{ms:.3f}" for ms in np.median(times, axis=0) * 1e3), f"{ratio:.2f}")
-    return ratio
+    """Of seconds, [round, engine, call]. Returns the first engine's ratio to the fastest other."""
+    ours, *others = totals = times.min(axis=0).sum(axis=1)
+    row(name, *(f"{seconds * 1e3:.3f}" for seconds in totals), f"{ours / min(others):.2f}")
+    return float(ours / min(others))
 
 
 def heading(*cells: str) -> None:

@@ -78,7 +78,8 @@ def flags():
 def caffe2_modules():
     for module in pkgutil.walk_packages(caffe2.__path__, "caffe2."):
         importlib.import_module(module.name)
-        yield f"import {module.name}"
+        if "._" not in module.name or module.name.endswith("._import_c_extension"):
+            yield f"import {module.name}"
 
 
 def public_names():

@@ -6,17 +6,17 @@ from typing import Any
 from caffe2.proto import caffe2_pb2
 from caffe2.python import _import_c_extension as C
 from caffe2.python import scope, utils, workspace
+from caffe2.python._plans import ExecutionStep, Plan, execution_step, to_execution_step
+from caffe2.python._ssa import get_output_producers, get_ssa, get_undefined_blobs
 from caffe2.python.scope import DeviceScope, NameScope
 from interpreter.gradients import GradientSlice
 from interpreter.registry import operators
 from netbrew.builder.net import Net
-from netbrew.builder.plans import ExecutionStep, Plan, execution_step, to_execution_step
 from netbrew.builder.references import BlobReference, Blobs
 from netbrew.builder.references import create_operator as CreateOperator
 from netbrew.builder.references import listed as output_to_list
 from netbrew.builder.references import reference as ScopedBlobReference
 from netbrew.builder.scopes import scoped as ScopedName
-from netbrew.builder.versions import get_output_producers, get_ssa, get_undefined_blobs
 
 __all__ = [
     "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",

@@ -1,5 +1,5 @@
 """The GRU layer."""
 
-from netbrew.builder.layers.recurrent import gru as GRU
+from caffe2.python.rnn_cell import GRU
 
 __all__ = ["GRU"]

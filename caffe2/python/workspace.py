@@ -14,12 +14,13 @@ import numpy as np
 from google.protobuf.message import Message
 
 from caffe2.python import _import_c_extension as C
+from caffe2.python._benchmark import benchmark
+from caffe2.python._plans import ExecutionStep, Plan
+from caffe2.python._shape_inference import phantoms, shapes_and_types
 from interpreter import workspace as plain
 from interpreter.handles import WorkspaceHandle
 from interpreter.registry import operators
 from interpreter.workspace import name_of
-from netbrew.builder import measuring
-from netbrew.builder.plans import ExecutionStep, Plan
 from netbrew.builder.scopes import current_prefix
 from netdef import tensors
 from netdef.errors import NetbrewError
@@ -258,7 +259,7 @@ def BenchmarkNet(
     name: object, warmup_runs: int, main_runs: int, run_individual: bool
 ) -> list[float]:
     program = _handle().net(GetNetName(name)).program
-    return measuring.benchmark(current(), program, warmup_runs, main_runs, run_individual)
+    return benchmark(current(), program, warmup_runs, main_runs, run_individual)
 
 
 def BenchmarkNetOnce(name: object) -> float:
@@ -272,8 +273,8 @@ def InferShapesAndTypes(
     blob_types: Mapping[Any, int] | None = None,
 ) -> tuple[dict[str, list[int]], dict[str, int]]:
     if blob_dimensions is None:
-        return measuring.shapes_and_types(nets, current())
-    return measuring.shapes_and_types(nets, measuring.phantoms(blob_dimensions, blob_types or {}))
+        return shapes_and_types(nets, current())
+    return shapes_and_types(nets, phantoms(blob_dimensions, blob_types or {}))
 
 
 def RegisteredOperators() -> list[str]:

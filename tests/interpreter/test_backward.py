@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import netbrew
+from caffe2.python.net_builder import NetBuilder, ops
 from interpreter import gradients as table
 from netbrew import Net, OperatorError, Workspace
-from netbrew.builder.blocks import NetBuilder, ops
 
 
 def gradients_of(net, loss, **blobs):

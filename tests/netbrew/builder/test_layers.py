@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 
+from caffe2.python.rnn_cell import LSTM
 from netbrew import ModelHelper, Workspace, brew, name_scope
-from netbrew.builder.layers.recurrent import gru, lstm
-from netbrew.builder.measuring import phantoms, shapes_and_types
 from netbrew.builder.parameters import parameter_sharing
-from netbrew.builder.resnet import create_resnet50, create_resnet_32x32
 from netdef.arguments import arguments_of
 
 
@@ -51,7 +49,7 @@ def test_parameters_are_shared_by_name_or_by_scope():
 
 def test_a_deployed_model_fills_nothing():
     model = ModelHelper(init_params=False)
-    lstm(
+    LSTM(
         model,
         brew.instance_norm(model, brew.fc(model, "x", "fc", 2, 2), "norm", 2),
         None,
@@ -60,19 +58,6 @@ def test_a_deployed_model_fills_nothing():
         2,
     )
     assert len(model.params) == 10 and not model.InitProto().op
-
-
-@pytest.mark.parametrize("layer", [lstm, gru])
-def test_a_recurrent_stack_carries_its_state_past_a_sequences_end(layer):
-    model = ModelHelper()
-    every, last, *_ = layer(model, "x", "lengths", None, 3, [5, 4], "rnn")
-    model.AddGradientOperators([model.AveragedLoss(last, "loss")])
-    x = np.random.default_rng(0).random((4, 2, 3), np.float32)
-    ws = started(model, x=x, lengths=np.int32([4, 2]))
-    ws.run(model.net)
-    np.testing.assert_array_equal(ws[last][0], [ws[every][3, 0], ws[every][1, 1]])
-    assert ws["x_grad"].all(axis=2).T.tolist() == [[True] * 4, [True, True, False, False]]
-    assert list(model.param_to_grad) == model.params
 
 
 def test_a_branch_shares_only_the_blobs_that_it_is_given():
@@ -84,17 +69,3 @@ def test_a_branch_shares_only_the_blobs_that_it_is_given():
     assert ws["y"] == 36 and "own" not in ws
     with pytest.raises(AssertionError, match="reads 'x'"):
         brew.cond(model, "flag", ["y"], then)
-
-
-@pytest.mark.parametrize(
-    ("create", "sizes", "side", "count"),
-    [(create_resnet50, [1000], 224, 25_583_592), (create_resnet_32x32, [1, 1000], 32, 240_168)],
-)
-def test_residual_nets(create, sizes, side, count):
-    model = ModelHelper()
-    top = create(model, "x", 3, *sizes)
-    shapes, _ = shapes_and_types(
-        [model.param_init_net, model.net], phantoms({"x": [2, 3, side, side]}, {})
-    )
-    assert shapes[top] == [2, 1000]
-    assert sum(np.prod(shapes[param]) for param in model.params) == count

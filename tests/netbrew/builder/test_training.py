@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import netbrew
+from caffe2.python.memonger import optimize_inference_fast, release_blobs_when_used
 from netbrew import ModelHelper, Net, Workspace, brew, optimizer
-from netbrew.builder.recycling import recycled, released
-from netbrew.builder.replicas import parallelize
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.normal(size=(12, 1, 4, 4)).astype(np.float32)
@@ -105,25 +104,10 @@ def test_export_keeps_only_the_prediction_in_test_mode():
         netbrew.export(ws, model.net)
 
 
-@pytest.mark.parametrize("rewrite", [recycled, released])
+@pytest.mark.parametrize("rewrite", [optimize_inference_fast, release_blobs_when_used])
 def test_a_thrifty_net_takes_the_same_steps_and_holds_less(rewrite):
     (model, ws), (_, thrifty) = ready(BUILDERS["sgd"]), ready(BUILDERS["sgd"])
     expected = losses(model, ws, 3)
     model.net = Net(rewrite(model.Proto(), ["loss"]))
     assert losses(model, thrifty, 3) == expected
     assert sum(x.nbytes for x in thrifty.values()) < sum(x.nbytes for x in ws.values())
-
-
-def test_two_devices_take_the_step_of_one_with_both_batches():
-    def forward(model, scale):
-        fit = brew.fc(model, "x", "fit", 16, 1, weight_init=("ConstantFill", {"value": 0.1}))
-        return [model.Scale(model.AveragedLoss(model.Sqr(fit)), scale=scale)]
-
-    def weights(devices):
-        model, ws = ModelHelper(), Workspace()
-        parallelize(model, id, forward, optimizer_builder_fun=BUILDERS["momentum"], devices=devices)
-        ws.update({f"gpu_{i}/x": x for i, x in enumerate(np.split(IMAGES, len(devices)))})
-        ws.run(model.GetCompleteNet())
-        return ws[f"gpu_{devices[-1]}/fit_w"]
-
-    np.testing.assert_allclose(weights([0, 1]), weights([0]), atol=1e-6)

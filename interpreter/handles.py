@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from interpreter.executor import Environment, Program
-from interpreter.plans import run_plan
 from interpreter.workspace import Workspace, as_net, name_of
 from netdef.dataflow import free_blobs
 from netdef.errors import NetbrewError, listing
@@ -56,7 +55,7 @@ class WorkspaceHandle:
 
     @property
     def blobs(self) -> dict[str, BlobHandle]:
-        return {name: BlobHandle(self.workspace, name) for name in self.workspace}
+        return {name: BlobHandle(self.workspace, name) for name in list(self.workspace)}
 
     def create_blob(self, name: object) -> BlobHandle:
         self.workspace.setdefault(name_of(name), None)
@@ -104,6 +103,8 @@ class WorkspaceHandle:
         if not isinstance(proto, PlanDef):
             self.workspace.run(proto)
             return
-        nets = {net.name: NetHandle(Program(net), self.workspace) for net in proto.network}
-        self.nets |= nets
-        run_plan(proto, {name: net.run for name, net in nets.items()}, self.workspace)
+        from interpreter.plans import run_plan
+
+        programs = {net.name: Program(net) for net in proto.network}
+        self.nets |= {name: NetHandle(each, self.workspace) for name, each in programs.items()}
+        run_plan(proto, programs, self.workspace)

@@ -1,53 +1,139 @@
-"""Runs a PlanDef: nets in nested steps, each repeated a number of times or until told to stop."""
+"""Runs a PlanDef: nets in nested steps, in turn or at once, each repeated until it is done."""
 
-from collections.abc import Callable, Mapping
+import copy
+import threading
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 import numpy as np
 
+from interpreter.executor import Program
+from interpreter.waiting import POLL_SECONDS, cancellation, check_cancelled
+from interpreter.workspace import Workspace
 from netdef.errors import OperatorError
 from netdef.limits import check_limit
 from netdef.proto.caffe2_pb2 import ExecutionStep, PlanDef
 from netdef.tensors import Blob
 
+Task = Callable[[], object]
 
-def run_plan(
-    plan: PlanDef, nets: Mapping[str, Callable[[], None]], blobs: Mapping[str, Blob]
-) -> None:
-    """Run each step in turn. Substeps that are marked as concurrent take turns too."""
 
-    def run_net(name: str) -> None:
-        if name not in nets:
-            raise OperatorError(f"the plan {plan.name!r} has no net {name!r}")
-        nets[name]()
+def run_plan(plan: PlanDef, nets: Mapping[str, Program], workspace: Workspace) -> None:
+    """Run each step in turn. A failure or Ctrl-C stops all of the plan's threads first."""
+    failures: list[BaseException] = []
+    token = cancellation.set(failures)
+    try:
+        for step in plan.execution_step:
+            _Runner(nets, workspace, failures).run(step)
+    finally:
+        cancellation.reset(token)
 
-    def should_stop(step: ExecutionStep) -> bool:
-        flag = blobs.get(step.should_stop_blob)
-        return flag is not None and bool(np.any(flag))
 
-    def run_round(step: ExecutionStep, depth: int) -> bool:
-        """Whether the step ran to its end."""
-        for substep in step.substep:
-            run_step(substep, depth + 1)
-            if should_stop(step):
-                return False
-        for name in step.network:
-            run_net(name)
-            if should_stop(step):
-                return False
-        return True
+class _ChildBlobs(ChainMap[str, Blob]):
+    """A blob that the parent has is shared. Any other is the child's own."""
 
-    def run_step(step: ExecutionStep, depth: int) -> None:
-        check_limit("nesting", depth, "the depth of steps inside steps")
+    def __setitem__(self, name: str, blob: Blob) -> None:
+        own, parent = self.maps
+        (parent if name in parent and name not in own else own)[name] = blob
+
+
+@dataclass(frozen=True)
+class _Runner:
+    nets: Mapping[str, Program]
+    workspace: Workspace
+    failures: list[BaseException]
+    """Of all the plan's threads. The first is the cause, and cancels the others."""
+    depth: int = 0
+
+    def run(self, step: ExecutionStep) -> None:
+        check_limit("nesting", self.depth, "the depth of steps inside steps")
+        if step.criteria_network:
+            raise OperatorError(f"the step {step.name!r} has a criteria_network: give a stop blob")
+        workspace = self._child_workspace() if step.create_workspace else self.workspace
+        replace(self, workspace=workspace, depth=self.depth + 1)._repeat(step)
+
+    def _child_workspace(self) -> Workspace:
+        child, environment = copy.copy(self.workspace), self.workspace.environment
+        child.environment = replace(environment, blobs=_ChildBlobs({}, environment.blobs))
+        return child
+
+    def _run_net(self, name: str) -> None:
+        if name not in self.nets:
+            raise OperatorError(f"the plan has no net {name!r}")
+        check_cancelled()
+        self.workspace.run(self.nets[name])
+
+    def _repeat(self, step: ExecutionStep) -> None:
         endless = step.should_stop_blob and not step.only_once and not step.HasField("num_iter")
         rounds = step.num_iter if step.HasField("num_iter") else 1
-        for done in count() if endless else range(rounds * (step.num_concurrent_instances or 1)):
-            if endless:
-                check_limit("iterations", done, f"the rounds of the step {step.name!r}")
-            if not run_round(step, depth):
-                break
-        if step.report_net:
-            run_net(step.report_net)
+        tasks = self._round(step)
+        with self._reporting(step):
+            for done in count() if endless else range(rounds):
+                if endless:
+                    check_limit("iterations", done, f"the rounds of the step {step.name!r}")
+                for task in tasks:
+                    task()
+                    flag = self.workspace.environment.blobs.get(step.should_stop_blob)
+                    if flag is not None and np.any(flag):
+                        return
 
-    for top in plan.execution_step:
-        run_step(top, 0)
+    def _round(self, step: ExecutionStep) -> list[Task]:
+        """What a step does once. It looks at its stop blob after each of these."""
+        tasks: list[Task] = [partial(self.run, s) for s in step.substep if not s.run_every_ms]
+        instances = max(step.num_concurrent_instances, 1)
+        if tasks and (step.concurrent_substeps or instances > 1):
+            tasks = [partial(self._run_at_once, tasks * instances)]
+        return tasks + [partial(self._run_net, name) for name in step.network]
+
+    def _run_at_once(self, tasks: Sequence[Task]) -> None:
+        with self._in_threads(tasks):
+            pass
+
+    @contextmanager
+    def _reporting(self, step: ExecutionStep) -> Iterator[None]:
+        """Run the step's reports at their intervals, and once more when it ends."""
+        finished = threading.Event()
+
+        def report(task: Task, seconds: float) -> None:
+            while not finished.wait(max(seconds, 0.001)):
+                task()
+            task()
+
+        timed = [s for s in step.substep if s.run_every_ms]
+        reports = [partial(report, partial(self.run, s), s.run_every_ms / 1000) for s in timed]
+        if step.report_net:
+            task = partial(self._run_net, step.report_net)
+            reports.append(partial(report, task, step.report_interval or threading.TIMEOUT_MAX))
+        with self._in_threads(reports):
+            try:
+                yield
+            finally:
+                finished.set()
+
+    @contextmanager
+    def _in_threads(self, tasks: Sequence[Task]) -> Iterator[None]:
+        """Run each task in a thread beside the block, and wait for them after it."""
+        with ThreadPoolExecutor(len(tasks) or 1, "plan") as pool, self._noting_failure():
+            running = [pool.submit(self._run_in_thread, task) for task in tasks]
+            yield
+            while wait(running, POLL_SECONDS).not_done:  # on Windows, Ctrl-C needs the polling
+                pass
+        if self.failures:
+            raise self.failures[0]
+
+    def _run_in_thread(self, task: Task) -> None:
+        cancellation.set(self.failures)
+        with self._noting_failure():
+            task()
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.failures.append(error)

@@ -1,14 +1,59 @@
 """What scripts reach as `core.C` and `workspace.C`."""
 
-from collections.abc import Sequence
+import logging
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from interpreter.handles import WorkspaceHandle as Workspace
+from caffe2.python._op_schema import OpSchema
+from interpreter.handles import WorkspaceHandle
 from netdef.formats.db_api import Mode, create_db, registered_dbs
 
-__all__ = ["Mode", "Predictor", "Workspace", "create_db", "global_init", "registered_dbs"]
+__all__ = [
+    "Mode",
+    "OpSchema",
+    "Predictor",
+    "Workspace",
+    "create_db",
+    "global_init",
+    "registered_dbs",
+]
 
 has_gpu_support = has_cuda_support = has_hip_support = use_mkldnn = False
+
+
+class _Current:
+    def __get__(self, instance: object, owner: type) -> WorkspaceHandle:
+        from caffe2.python.workspace import _handle
+
+        return _handle()
+
+
+class Workspace(WorkspaceHandle):
+    current = _Current()
+
+
+class BackgroundPlan:
+    """A plan that runs in a thread of its own. A failure is logged."""
+
+    def __init__(self, run: Callable[[], object]) -> None:
+        self._succeeded = False
+        self._thread = threading.Thread(target=self._run, args=[run], daemon=True)
+        self._thread.start()
+
+    def _run(self, run: Callable[[], object]) -> None:
+        try:
+            run()
+            self._succeeded = True
+        except Exception:
+            logging.getLogger(__name__).exception("a plan failed in the background")
+
+    def is_done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def is_succeeded(self) -> bool:
+        self._thread.join()
+        return self._succeeded
 
 
 def global_init(args: Sequence[str]) -> None:

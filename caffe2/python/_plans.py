@@ -61,8 +61,18 @@ class ExecutionStep:
     def SetConcurrentSubsteps(self, concurrent_substeps: bool) -> None:
         self._step.concurrent_substeps = concurrent_substeps
 
+    def SetNumConcurrentInstances(self, num_concurrent_instances: int) -> None:
+        self._step.num_concurrent_instances = num_concurrent_instances
+
+    def SetCreateWorkspace(self, create_workspace: bool) -> None:
+        self._step.create_workspace = create_workspace
+
+    def RunEveryMillis(self, interval: int) -> None:
+        """As a substep, run beside its siblings at this interval, and once more after them."""
+        self._step.run_every_ms = interval
+
     def SetReportNet(self, report_net: Net, report_interval: int) -> None:
-        """Run `report_net` when the step ends. The interval is only recorded."""
+        """Run `report_net` every `report_interval` seconds, and when the step ends."""
         self._nets[report_net.Name()] = report_net
         self._step.report_net, self._step.report_interval = report_net.Name(), report_interval
 

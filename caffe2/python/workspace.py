@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -243,9 +244,18 @@ def RunNet(name: object, num_iter: int = 1, allow_fail: bool = False) -> bool:
 
 
 def RunPlan(plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> bool:
-    plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
-    _handle().run(PlanDef.FromString(plan) if isinstance(plan, bytes) else plan)
+    _handle().run(_as_plan(plan_or_step))
     return True
+
+
+def RunPlanInBackground(plan_or_step: Plan | ExecutionStep | PlanDef | bytes) -> C.BackgroundPlan:
+    return C.BackgroundPlan(partial(_handle().run, _as_plan(plan_or_step)))
+
+
+def _as_plan(plan: Plan | ExecutionStep | PlanDef | bytes) -> Plan | PlanDef:
+    if isinstance(plan, ExecutionStep):
+        return Plan(plan)
+    return PlanDef.FromString(plan) if isinstance(plan, bytes) else plan
 
 
 def Predictor(init_net: Any, predict_net: Any) -> Any:
@@ -290,5 +300,10 @@ def NumCudaDevices() -> int:
     return 0
 
 
+def GetCUDAVersion() -> int:
+    return 0
+
+
+GetCuDNNVersion = GetCUDAVersion
 NumGpuDevices = NumCudaDevices
 StringifyBlobName, StringifyNetName = name_of, GetNetName

@@ -1,12 +1,35 @@
 """Counting across runs. A counter is an int64 tensor, so a checkpoint holds it like any other."""
 
+import threading
+from collections.abc import Callable
+
 import numpy as np
 
-from interpreter.executor import Context
+from interpreter.executor import UNWRITTEN, Context
 from interpreter.registry import operator
-from interpreter.schema import FloatTensor, IntTensor
+from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import like_input
 from netdef.tensors import Blob, Tensor
+
+_ATOMIC = threading.Lock()
+
+
+def _exchange(context: Context, at: int, given: Tensor, change: Callable[[Tensor], Blob]) -> Tensor:
+    """Change an input blob, and return what it held. Another thread may have replaced `given`."""
+    blobs, name = context.environment.blobs, context.step.inputs[at]
+    with _ATOMIC:
+        before: Tensor = blobs.get(name, given)
+        blobs[name] = np.asarray(change(before), before.dtype)
+    return before
+
+
+def _updated(
+    context: Context, given: Tensor, change: Callable[[Tensor], Blob]
+) -> tuple[Blob, Tensor]:
+    """The new and the old value of the input after a mutex. In place, that is atomic."""
+    if context.step.outputs[0] != context.step.inputs[1]:
+        return change(given), given
+    return UNWRITTEN, _exchange(context, 1, given, change)
 
 
 @operator(effect="state")
@@ -22,14 +45,24 @@ def Iter(count: IntTensor | None = None, *, context: Context) -> Tensor:
 
 
 @operator(shape=lambda mutex, count: like_input(count), effect="state")
-def AtomicIter(mutex: Blob, count: IntTensor, *, context: Context) -> Tensor:
-    """Add one to a count of iterations."""
-    return Iter(count, context=context)
+def AtomicIter(mutex: Blob, count: IntTensor, *, context: Context) -> Blob:
+    """Add one to a count of iterations, which threads may share."""
+    return _updated(context, count, lambda count: Iter(count, context=context))[0]
+
+
+@operator("AtomicFetchAdd", "AtomicFetchAdd64", effect="state")
+def AtomicFetchAdd(
+    mutex: Blob, total: IntTensor, increment: IntTensor, *, context: Context
+) -> tuple[Blob, Tensor]:
+    """Add to a number that threads may share. It gives the number after that, and before."""
+    step = total.dtype.type(increment.item())
+    after, before = _updated(context, total, lambda total: total.reshape(()) + step)
+    return after, before.reshape(())
 
 
 @operator
 def CreateMutex() -> Tensor:
-    """An empty stand-in for a lock, since a net's operators run one at a time."""
+    """An empty stand-in for a lock, since the atomic operators share one of their own."""
     return np.empty(0, np.int64)
 
 
@@ -39,28 +72,22 @@ def CreateCounter(*, init_count: int = 0) -> Tensor:
     return np.array(init_count, np.int64)
 
 
-def _exchange(context: Context, counter: Tensor, value: int) -> Tensor:
-    """Give the input blob a new count, and return its old one."""
-    context.environment.blobs[context.step.inputs[0]] = np.array(value, np.int64)
-    return counter
-
-
 @operator(effect="state")
 def ResetCounter(counter: IntTensor, *, context: Context, init_count: int = 0) -> Tensor:
     """Set a counter, and give its count before that."""
-    return _exchange(context, counter, init_count)
+    return _exchange(context, 0, counter, lambda _: init_count)
 
 
 @operator(effect="state")
 def CountUp(counter: IntTensor, *, context: Context) -> Tensor:
     """Add one to a counter, and give its count before that."""
-    return _exchange(context, counter, counter.item() + 1)
+    return _exchange(context, 0, counter, lambda count: count + 1)
 
 
 @operator(effect="state")
 def CountDown(counter: IntTensor, *, context: Context) -> Tensor:
     """Take one from a counter, and say whether it had already run out."""
-    return CheckCounterDone(_exchange(context, counter, counter.item() - 1))
+    return CheckCounterDone(_exchange(context, 0, counter, lambda count: count - 1))
 
 
 @operator(effect="state")
@@ -69,10 +96,22 @@ def CheckCounterDone(counter: IntTensor) -> Tensor:
     return np.asarray(counter <= 0)
 
 
-@operator(effect="state")
-def RetrieveCount(counter: IntTensor) -> Tensor:
-    """A counter's count."""
+@operator("RetrieveCount", "CheckAtomicBool", effect="state")
+def RetrieveCount(counter: Tensor) -> Tensor:
+    """A counter's count, or a flag's value."""
     return counter
+
+
+@operator(effect="state")
+def CreateAtomicBool() -> Tensor:
+    """A flag that threads may share, which starts as false."""
+    return np.array(False)
+
+
+@operator(effect="state")
+def ConditionalSetAtomicBool(flag: BoolTensor, condition: BoolTensor, *, context: Context) -> None:
+    """Set a flag if the condition holds."""
+    _exchange(context, 0, flag, lambda was: was | condition.flat[0])
 
 
 @operator(shape=like_input, effect="state")

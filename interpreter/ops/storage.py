@@ -9,6 +9,7 @@ import numpy as np
 
 from interpreter.executor import UNWRITTEN, Context, Environment
 from interpreter.gradients import no_gradient, set_rule
+from interpreter.ops.queues import QueueReader
 from interpreter.registry import operator
 from interpreter.schema import IntTensor, Strings
 from netdef.errors import listing
@@ -140,7 +141,7 @@ def CreateDB(
 @operator(effect="reads files")
 def TensorProtosDBInput(reader: Blob, *, batch_size: int = 0, context: Context) -> list[Tensor]:
     """Stack the tensors of the next batch_size records. With 0, give those of one record."""
-    reader = _checked(reader, context.environment)
+    reader = record_source(reader, context.environment)
     [first] = _next_rows(reader, 1, context.outputs)
     if batch_size == 0:
         return first
@@ -157,7 +158,11 @@ def TensorProtosDBInput(reader: Blob, *, batch_size: int = 0, context: Context) 
 set_rule(no_gradient, TensorProtosDBInput)
 
 
-def _next_rows(reader: Reader, count: int, width: int) -> list[list[Tensor]]:
+def record_source(reader: Blob, environment: Environment) -> Reader | QueueReader:
+    return reader if isinstance(reader, QueueReader) else _checked(reader, environment)
+
+
+def _next_rows(reader: Reader | QueueReader, count: int, width: int) -> list[list[Tensor]]:
     rows = []
     for key, value in reader.take(count):
         protos = TensorProtos.FromString(value).protos

@@ -9,11 +9,19 @@ from google.protobuf.message import DecodeError
 from netdef import wire
 from netdef.errors import FormatError, InputError
 from netdef.formats.databases import Reader
-from netdef.proto.caffe2_pb2 import BlobProto, DBReaderProto, QTensorProto, TensorProto
+from netdef.lookups import Index, KeyValueMap
+from netdef.proto.caffe2_pb2 import (
+    BlobProto,
+    DBReaderProto,
+    QTensorProto,
+    TensorProto,
+    TensorProtos,
+)
 from netdef.tensors import Blob, Int8Tensor, Tensor, as_tensor, code_of, describe, dtype_of
 
 TENSOR, QUANTISED, STRING, READER = "Tensor", "Int8TensorCPU", "std::string", "DBReader"
 COUNTER = "std::unique_ptr<Counter<int64_t>>"
+INDEX, MAP = "std::unique_ptr<caffe2::IndexBase>", "(std::unordered_map<"
 
 # Every type that is not listed goes in int32_data.
 _FIELDS: dict[int, str] = {
@@ -69,6 +77,13 @@ def to_blob_protos(name: str, blob: Blob, chunk_size: int = 0) -> Iterator[BlobP
         if blob.db_type == "lmdb" and (key := blob.next_key()).isascii():
             place.key = key.decode()
         yield BlobProto(name=name, type=READER, content=place.SerializeToString())
+    elif isinstance(blob, Index):
+        state = f"{blob.max_elements} {blob.frozen:d}".encode()
+        yield BlobProto(name=name, type=INDEX, tensor=to_tensor_proto(blob.keys()), content=state)
+    elif isinstance(blob, KeyValueMap):
+        kind = f"{MAP}{blob.keys.dtype}_t, {blob.values.dtype}_t>)"
+        columns = TensorProtos(protos=map(to_tensor_proto, (blob.keys, blob.values)))
+        yield BlobProto(name=name, type=kind, content=columns.SerializeToString())
     elif isinstance(blob, BlobProto):
         renamed = BlobProto()
         renamed.CopyFrom(blob)
@@ -98,6 +113,14 @@ def from_blob_protos(chunks: Sequence[BlobProto]) -> Blob:
     if first.type == READER:
         place = DBReaderProto.FromString(first.content)
         return Reader(str(place.source), str(place.db_type), start=place.key)
+    if first.type == INDEX:
+        keys, (most, frozen) = _join([first.tensor]), map(int, first.content.split())
+        index = Index(keys.dtype, most, bool(frozen))
+        index.load(keys)
+        return index
+    if first.type.startswith(MAP):
+        keys, values = (_join([each]) for each in TensorProtos.FromString(first.content).protos)
+        return KeyValueMap(keys, values)
     if not first.type:
         raise ValueError("it has no type")
     return first

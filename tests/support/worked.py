@@ -60,3 +60,10 @@ def check_refused(worked):
     kind, inputs, says, arguments = worked
     with pytest.raises((OperatorError, LimitError), match=says):
         compute(kind, *inputs, **arguments)
+
+
+def do(workspace, kind, inputs="", outputs="", **arguments):
+    """Run one operator on the blobs of those names, and list what it wrote."""
+    workspace.run(make_operator(kind, inputs.split(), outputs.split(), **arguments))
+    written = [workspace[name] for name in outputs.split()]
+    return [blob.tolist() if isinstance(blob, np.ndarray) else blob for blob in written]

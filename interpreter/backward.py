@@ -29,6 +29,7 @@ def add_backward_pass(
         walk.terms[name] = [seed]
     for position in reversed(range(skip, len(net.op))):
         walk.go_back_through(net.op[position], position)
+    walk.place = skip
     for name in list(walk.terms):
         walk.total(name)
 
@@ -61,11 +62,14 @@ class _Walk:
         """The blobs whose value at this point is gone by the end of the forward pass."""
         self.saves: list[tuple[int, OperatorDef]] = []
         """Copies for the forward pass to make, and before which operator."""
+        self.place = 0
+        """The operator that follows this point."""
 
     def add(self, kind: str, inputs: list[str], outputs: list[str], **arguments: Any) -> None:
         self.ops.append(make_operator(kind, inputs, outputs, **arguments))
 
     def go_back_through(self, op: OperatorDef, position: int) -> None:
+        self.place = position + 1
         reached = [name for name in op.output if name in self.terms]
         dys = {name: self.dense(name, self.total(name)) for name in reached}
         for name in set(reached).intersection(op.input):
@@ -88,14 +92,22 @@ class _Walk:
         needed = {*free_blobs(ops), *(g.indices for g in found.values() if not isinstance(g, str))}
         if unused := [name for name, dy in dys.items() if dy not in needed]:
             raise OperatorError(f"{op.type} has no gradient through its output {listing(unused)}")
-        self.check_kept(op, needed)
+        fills = [
+            fill
+            for zero in sorted(needed.intersection(zeros))
+            for fill in (
+                make_operator("ConstantFill", [zeros[zero]], [zero], value=0.0),
+                make_operator("CastGradient", [zero, zeros[zero]], [zero]),
+            )
+        ]
+        needed.update(free_blobs(fills))
+        kept = {name: self.kept(name) for name in (*op.input, *op.output) if name in needed}
         for name, copy in saved.items():
             if copy in needed:
                 self.saves.append((position, make_operator("Copy", [name], [copy])))
-        for zero in sorted(needed.intersection(zeros)):
-            self.check_kept(op, {zeros[zero]})
-            self.add("ConstantFill", [zeros[zero]], [zero], value=0.0)
-            self.add("CastGradient", [zero, zeros[zero]], [zero])
+        for backward in (*fills, *ops):
+            backward.input[:] = [kept.get(name, name) for name in backward.input]
+        self.ops += fills
         for backward in ops:
             if op.HasField("device_option"):
                 backward.device_option.CopyFrom(op.device_option)
@@ -103,17 +115,18 @@ class _Walk:
                 backward.engine = op.engine
             self.ops.append(backward)
         for index, term in found.items():
+            if isinstance(term, GradientSlice):
+                term = term._replace(indices=kept.get(term.indices, term.indices))
             self.terms.setdefault(op.input[index], []).append(term)
 
-    def check_kept(self, op: OperatorDef, needed: set[str]) -> None:
-        lost = [
-            name for name in (*op.input, *op.output) if name in needed and name in self.overwritten
-        ]
-        if lost:
-            raise OperatorError(
-                f"the gradient of {op.type} (writing {listing(op.output)}) needs {lost[0]!r}, "
-                "which a later operator overwrites: give that one's output a name of its own"
-            )
+    def kept(self, name: str) -> str:
+        """A blob that still holds, at the end of the forward pass, what this one holds here."""
+        if name not in self.overwritten:
+            return name
+        save = self.place, make_operator("Copy", [name], [f"_{name}_after_{self.place - 1}"])
+        if save not in self.saves:
+            self.saves.append(save)
+        return save[1].output[0]
 
     def names_for_terms(self, op: OperatorDef) -> list[str]:
         """`x_grad` for the first use of `x`, and numbered names for the further ones."""
@@ -142,8 +155,9 @@ class _Walk:
     def dense(self, name: str, term: Gradient) -> str:
         if isinstance(term, str):
             return term
-        self.add("BatchGatherGradient", [name, *term], [f"{term.values}_dense"], axis=0)
-        return f"{term.values}_dense"
+        dense = f"{term.values}_dense"
+        self.add("BatchGatherGradient", [self.kept(name), *term], [dense], axis=0)
+        return dense
 
 
 def _rule_for(op: OperatorDef) -> Rule:

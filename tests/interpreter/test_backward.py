@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,16 @@ def test_uses_add_up_and_values_overwritten_in_place_are_kept():
     net = Net("twice")
     y = net.Sqr(net.Mul(["x", "x"], "y"), "y")
     assert gradients_of(net, net.Add([y, "x"]), x=[2])[0]["x"] == [33]
+
+
+def test_values_that_later_operators_overwrite_are_kept():
+    net = Net("stacked")
+    net.Exp(net.Relu(net.Mul(["x", "w"], "y"), "y"), "y")
+    picked = net.Gather([net.Sqr("y", "y"), "ids"], "y")
+    net.Scale("w", "w", scale=0.0)
+    net.Negative("ids", "ids")
+    found, _ = gradients_of(net, picked, x=[-1, 0.25, 3], w=[2, 2, 2], ids=[0, 1])
+    assert found["x"] == pytest.approx([0, 4 * math.e, 0])
 
 
 @pytest.mark.parametrize("also_dense", [False, True])
@@ -56,7 +68,6 @@ def with_a_hidden_input(net):
     ("build", "message"),
     [
         (lambda net: net.ArgMax("x", "y"), r"ArgMax \(writing 'y'\) has no gradient"),
-        (lambda net: net.Sqr(net.Relu("x", "y"), "y"), "Relu .* needs 'y', which a later"),
         (with_dropout_inside, "the random Dropout inside"),
         (with_a_hidden_input, "does not declare 'x'"),
     ],

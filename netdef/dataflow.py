@@ -70,6 +70,10 @@ def writes(op: OperatorDef, depth: int = 0) -> list[str]:
         _check_depth(depth + 1)
         for net in sub_nets(op):
             names.update(written_blobs(net.op, depth + 1))
+    elif op.type == "RecurrentNetwork":  # its step net may count in a blob of the net around it
+        read = reads(op, depth)[len(op.input) :]
+        for net in sub_nets(op):
+            names.update((name, None) for name in written_blobs(net.op, depth + 1) if name in read)
     return list(names)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from interpreter.executor import Context, Environment, Program
+from interpreter.links import Link, with_shared_rows
 from interpreter.ops.control import Scope, counted_turns
 from interpreter.registry import operator
 from interpreter.schema import Ints, Strings
@@ -13,19 +14,6 @@ from interpreter.shapes import DependsOnData, phantom
 from netdef.dataflow import free_blobs, step_net_of, written_blobs
 from netdef.limits import check_limit
 from netdef.tensors import Blob, Tensor, describe
-
-
-@dataclass(frozen=True)
-class Link:
-    """At step t, the step net's blob `inner` is rows t + offset onwards of the blob `outer`."""
-
-    inner: str
-    outer: str
-    offset: int
-    window: int
-
-    def rows(self, step: int) -> slice:
-        return slice(step + self.offset, step + self.offset + self.window)
 
 
 @dataclass(frozen=True)
@@ -42,6 +30,8 @@ class Recurrence:
     timestep: str
     outside: frozenset[str]
     """The blobs that it may take from the net around it, whether or not they are inputs."""
+    carried: tuple[str, ...]
+    """Those of them that the step net changes, such as a counter."""
 
     @staticmethod
     def from_arguments(
@@ -58,7 +48,6 @@ class Recurrence:
         alias_offset: Ints = (),
         timestep: str = "timestep",
     ) -> "Recurrence":
-        program = Program(step_net_of(step_net))
         windows = link_window or (1,) * len(link_internal)
         try:
             states = dict(zip(recurrent_states, initial_recurrent_state_ids, strict=True))
@@ -67,10 +56,18 @@ class Recurrence:
             results = dict(zip(alias_dst, zip(alias_src, alias_offset, strict=True), strict=True))
         except ValueError:
             raise ValueError("its lists of states, links or aliases differ in length") from None
-        written = written_blobs(program.net.op)
-        writes = tuple(link for link in links if link.inner in written and link.outer in states)
-        outside = frozenset([*free_blobs(program.net.op), *link_external, *alias_src])
-        return Recurrence(program, states, links, writes, results, timestep, outside)
+        program = Program(with_shared_rows(step_net_of(step_net), links))
+        free, written = free_blobs(program.net.op), written_blobs(program.net.op)
+        # A change to a step of a sequence is kept only if something else could see it.
+        seen = [*link_external, *alias_src, *states]
+        writes = tuple(x for x in links if x.inner in written and seen.count(x.outer) > 1)
+        outside = frozenset([*free, *link_external, *alias_src])
+        carried = tuple(n for n in free if n in written and n not in (*link_internal, timestep))
+        return Recurrence(program, states, links, writes, results, timestep, outside, carried)
+
+    def overwrites(self, link: Link) -> bool:
+        """Whether rows that a step reads through a link are changed by it or by a later step."""
+        return any(x.outer == link.outer and x.offset < link.rows(0).stop for x in self.writes)
 
     def blank_histories(self, inputs: Sequence[Blob]) -> dict[str, Tensor]:
         """For each state, a phantom with rows for its initial value and for every step."""
@@ -116,6 +113,7 @@ def RecurrentNetwork(
     blobs = dict(zip(context.step.inputs, [sequence, *others], strict=True))
     for _ in run_steps(recurrence, [sequence, *others], blobs, context.environment):
         pass
+    context.environment.blobs.update((name, blobs[name]) for name in recurrence.carried)
     return recurrence.outputs(blobs, context.step.outputs)
 
 
@@ -132,13 +130,17 @@ def run_steps(
         blobs[name] = history = np.zeros(blank.shape, blank.dtype)
         history[: len(history) - steps] = inputs[recurrence.states[name]]
     environment = replace(around, blobs=blobs)
-    reads = [(link, _linked(link, blobs, steps)) for link in recurrence.reads]
+    for link in recurrence.writes:
+        if link.outer not in blanks:
+            blobs[link.outer] = _linked(link, blobs, steps).copy()
+    reads = [(x, _linked(x, blobs, steps), recurrence.overwrites(x)) for x in recurrence.reads]
 
     with counted_turns() as turns:
         for step, _ in zip(range(steps), turns, strict=False):
             blobs[recurrence.timestep] = np.array([step], np.int32)
-            for link, outer in reads:
-                blobs[link.inner] = outer[link.rows(step)]
+            for link, outer, changes in reads:
+                rows = outer[link.rows(step)]
+                blobs[link.inner] = rows.copy() if changes else rows
             recurrence.program.run(environment)
             for link in recurrence.writes:
                 _store(blobs[link.inner], blobs[link.outer][link.rows(step)], link)

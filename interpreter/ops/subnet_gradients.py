@@ -6,6 +6,7 @@ Each runs its net again, keeps what that computes, and goes back through it.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,24 +14,45 @@ from interpreter.axes import sum_to
 from interpreter.backward import add_backward_pass, dense_value
 from interpreter.executor import Context, Environment, Program, Step
 from interpreter.gradients import Backward, Gradient, set_rule
+from interpreter.links import Link
 from interpreter.ops.control import counted_turns, holds
 from interpreter.ops.recurrent import Recurrence, run_steps
 from interpreter.registry import operator, traits_of
 from interpreter.schema import Ints, Strings, schema_of
 from netdef.arguments import arguments_of, make_operator, set_argument
-from netdef.dataflow import all_operators, reads, writes
+from netdef.dataflow import all_operators, free_blobs, reads, writes
 from netdef.errors import OperatorError, listing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Tensor
 
 
-def _through_time(recurrence: Recurrence) -> tuple[Recurrence, Program, dict[str, Gradient]]:
-    """A recurrence that saves what its backward step reads; that step; and its results."""
-    net = NetDef(op=recurrence.program.net.op)
-    found = add_backward_pass(net, {link.inner: _seed(link.inner) for link in recurrence.writes})
-    forward = Program(NetDef(op=[op for op in net.op if not op.is_gradient_op]))
-    backward = Program(NetDef(op=[op for op in net.op if op.is_gradient_op]))
-    return replace(recurrence, program=forward), backward, found
+class ThroughTime(NamedTuple):
+    """A recurrent net's step, forwards and backwards."""
+
+    recurrence: Recurrence
+    """Its step net saves what the backward step reads."""
+    backward: Program
+    """It starts from the `seed_of` each link that is written."""
+    shared: dict[str, Gradient]
+    """What it leaves for the blobs that all steps read."""
+    linked: dict[Link, Gradient]
+    """And for the rows that the links hold when a step starts."""
+
+    @staticmethod
+    def of(recurrence: Recurrence) -> "ThroughTime":
+        # A linked blob may be written too, so its first value gets a name of its own.
+        firsts = {link: f"_{link.inner}_first" for link in recurrence.reads}
+        starts = [make_operator("Copy", [name], [link.inner]) for link, name in firsts.items()]
+        net = NetDef(op=[*starts, *recurrence.program.net.op])
+        found = add_backward_pass(net, {x.inner: seed_of(x.inner) for x in recurrence.writes})
+        ops = net.op[len(starts) :]
+        forward = Program(NetDef(op=[op for op in ops if not op.is_gradient_op]))
+        return ThroughTime(
+            replace(recurrence, program=forward),
+            Program(NetDef(op=[op for op in ops if op.is_gradient_op])),
+            {name: found[name] for name in free_blobs(net.op) if name in found},
+            {link: found[name] for link, name in firsts.items() if name in found},
+        )
 
 
 @operator(effect="state")
@@ -44,28 +66,26 @@ def StepNetGradient(
     """The gradient of RecurrentNetwork."""
     inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
     if "passes" not in context.memory:
-        context.memory["passes"] = _through_time(recurrence)
-    recurrence, backward, found = context.memory["passes"]
+        context.memory["passes"] = ThroughTime.of(recurrence)
+    recurrence, backward, shared, linked = context.memory["passes"]
     blobs = dict(zip(input_names, inputs, strict=True))
     tape = [dict(blobs) for _ in run_steps(recurrence, inputs, blobs, context.environment)]
 
-    shared = [name for name in dict.fromkeys(input_names) if name in found]
-    links = [link for link in recurrence.reads if link.inner in found]
-    links = [link for link in links if link not in recurrence.writes]
-    named = {*input_names, *recurrence.states, *(link.outer for link in links)}
+    named = {*input_names, *recurrence.states, *(link.outer for link in recurrence.reads)}
     totals = {name: np.zeros_like(blobs[name]) for name in named}
     for (history, row), dy in zip(recurrence.results.values(), dys, strict=True):
         totals[history][row:] += dy
     for step, kept in reversed(list(enumerate(tape))):
-        for link in recurrence.writes:
-            rows = totals[link.outer][link.rows(step)]
-            kept[_seed(link.inner)] = rows.reshape(kept[link.inner].shape)
+        for link in reversed(recurrence.writes):
+            rows, seed = totals[link.outer][link.rows(step)], seed_of(link.inner)
+            kept[seed] = kept.get(seed, 0) + rows.reshape(kept[link.inner].shape)
+            rows[...] = 0  # what was there before the step is gone
         backward.run(replace(context.environment, blobs=kept))
-        for link in links:
+        for link, found in linked.items():
             rows = totals[link.outer][link.rows(step)]
-            rows += dense_value(found[link.inner], kept, rows)
-        for name in shared:
-            totals[name] += dense_value(found[name], kept, totals[name])
+            rows += dense_value(found, kept, rows)
+        for name in shared.keys() & input_names:
+            totals[name] += dense_value(shared[name], kept, totals[name])
         kept.clear()
     for history, position in recurrence.states.items():
         head = totals[history][: len(totals[history]) - len(tape)]
@@ -76,9 +96,13 @@ def StepNetGradient(
 def _recurrent_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
     arguments = schema_of(StepNetGradient).bind({**arguments_of(op), "wanted": 0})
     recurrence, names = arguments["recurrence"], arguments["input_names"]
-    found = _through_time(recurrence)[2]
-    reached = {*found, *(names[position] for position in recurrence.states.values())}
-    reached.update(link.outer for link in recurrence.reads if link.inner in found)
+    for inner in recurrence.program.steps:
+        main = [n for i, n in enumerate(inner.outputs) if i not in inner.operator.auxiliary]
+        if changed := [name for name in main if name in recurrence.carried]:
+            raise OperatorError(f"{op.type} has no gradient, as it changes {listing(changed)}")
+    *_, shared, linked = ThroughTime.of(recurrence)
+    reached = {*shared, *(names[position] for position in recurrence.states.values())}
+    reached.update(link.outer for link in linked)
     by_output = dict(zip(op.output, dys, strict=True))
     given = [by_output[name] for name in recurrence.results]
     wanted = {names.index(name): dxs[names.index(name)] for name in names if name in reached}
@@ -104,8 +128,8 @@ def BranchGradient(
 
     outputs = zip(net.net.op[0].output, dys, strict=True)
     seeds = {latest[name]: dy for name, dy in outputs if name in latest}
-    found = add_backward_pass(tape, {name: _seed(name) for name in seeds})
-    blobs = given | {_seed(name): dy for name, dy in seeds.items()}
+    found = add_backward_pass(tape, {name: seed_of(name) for name in seeds})
+    blobs = given | {seed_of(name): dy for name, dy in seeds.items()}
     Program(tape).run(replace(context.environment, blobs=blobs))
     return [
         dense_value(found[name], blobs, given[name])
@@ -162,5 +186,5 @@ def _replaying(
     return make_operator(kind, [*op.input, *dys], wanted.values(), wanted=list(wanted))
 
 
-def _seed(name: str) -> str:
+def seed_of(name: str) -> str:
     return f"_{name}_given_grad"

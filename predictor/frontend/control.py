@@ -159,7 +159,7 @@ def _recurrent_network(tracer: Tracer, step: Step) -> None:
         and all(source in r.states for source, _ in r.results.values())
         and all(0 <= position < len(inputs) for position in r.states.values())
     )
-    need(is_usual, "its links are unusual")
+    need(is_usual and not r.carried, "its links are unusual")
     need(0 < steps <= limits.iterations, "it has no steps, or too many")
     first = {name: _initial(w, inputs[position], batch) for name, position in r.states.items()}
     outers = [_typed(tracer, link.outer) for link in sequences]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from interpreter.ownership import lending
 from interpreter.registry import operators
 from interpreter.schema import FLOATS
 from netdef.arguments import arguments_of
@@ -89,8 +90,17 @@ class Step:
             self.arguments: dict[str, Any] = schema.bind(arguments_of(op))
         self._wants_context = any(keyword.name == "context" for keyword in schema.keywords)
         self._floats = [i for i, p in enumerate(self.parameters) if p.elements is FLOATS]
+        self.updated = [name for name in self.outputs if self.inputs.count(name) == 1]
+        """The inputs that it replaces, and whose memory it could therefore use."""
 
     def run(self, environment: Environment) -> None:
+        if self.operator.in_place:
+            with lending(environment.blobs, self.updated):
+                self._run(environment)
+        else:
+            self._run(environment)
+
+    def _run(self, environment: Environment) -> None:
         blobs = environment.blobs
         try:
             inputs = [blobs[name] for name in self.inputs]

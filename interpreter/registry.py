@@ -50,6 +50,8 @@ class Operator(NamedTuple):
     """Those of its first input with which the real Caffe2 surely runs it: none, if it lacks it."""
     on_cudnn: bool = False
     """Whether Caffe2's builders ask for cuDNN as its engine."""
+    in_place: bool = False
+    """Whether it changes a few rows of tables, which it gets from `ownership.writable`."""
 
     @property
     def schema(self) -> Schema:

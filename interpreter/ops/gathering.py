@@ -6,6 +6,7 @@ import numpy as np
 
 from interpreter.axes import axis_index, check_alike, check_indices, check_rank
 from interpreter.gradients import gradient
+from interpreter.ownership import writable
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.segments import blank, per_row
@@ -37,31 +38,32 @@ def as_slices(values: Tensor, indices: Tensor, data: Tensor) -> Tensor:
     return values.reshape(shape)
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, in_place=True)
 def ScatterAssign(data: Tensor, indices: IntTensor, slices: Tensor) -> Tensor:
     """Replace the slices of the first axis that the indices name."""
-    result = data.copy()
+    result = writable(data)
     result[indices.ravel()] = as_slices(slices, indices, data)
     return result
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, in_place=True)
 def ScatterWeightedSum(
     data: FloatTensor, weight: Tensor, indices: IntTensor, *slices_and_weights: Tensor
 ) -> Tensor:
     """Scale the slices that the indices name, and add weighted slices to them."""
     if not slices_and_weights or len(slices_and_weights) % 2:
         raise ValueError("each tensor of slices should be followed by its weight")
-    check_indices(indices, len(data))
-    result = data.copy()
+    pairs = zip(slices_and_weights[::2], slices_and_weights[1::2], strict=True)
+    terms = [as_slices(slices, indices, data) * factor.item() for slices, factor in pairs]
+    result = writable(data)
     if weight.item() != 1:
         np.multiply.at(result, indices.ravel(), data.dtype.type(weight.item()))
-    for slices, factor in zip(slices_and_weights[::2], slices_and_weights[1::2], strict=True):
-        np.add.at(result, indices.ravel(), as_slices(slices, indices, data) * factor.item())
+    for term in terms:
+        np.add.at(result, indices.ravel(), term)
     return result
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, in_place=True)
 def CopyRowsToTensor(data: Tensor, indices: IntTensor, row: Tensor) -> Tensor:
     """Put one row in each of the places that the indices name."""
     check_rank(data, 2)

@@ -7,6 +7,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix
 from interpreter.ops.distances import CosineSimilarity, DotProduct
+from interpreter.ownership import writable
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.segments import take_rows
@@ -16,14 +17,15 @@ from netdef.tensors import Tensor
 
 def _on_rows(table: Tensor, indices: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     """Change each row once for each time that it is named."""
-    rows = as_matrix(table, 1).copy()
+    table = writable(table)
+    rows = as_matrix(table, 1)
     named, times = np.unique(indices, return_counts=True)
     for done in range(times.max(initial=0)):
         rows[named[times > done]] = change(take_rows(rows, named[times > done]))
-    return rows.reshape(table.shape)
+    return table
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, in_place=True)
 def EnsureClipped(
     table: FloatTensor,
     indices: IntTensor | None = None,
@@ -38,7 +40,7 @@ def EnsureClipped(
     return _on_rows(table, np.unique(indices), lambda rows: rows.clip(min, max))
 
 
-@operator("SparseNormalize", "Float16SparseNormalize", shape=like_input)
+@operator("SparseNormalize", "Float16SparseNormalize", shape=like_input, in_place=True)
 def SparseNormalize(
     table: FloatTensor,
     indices: IntTensor,
@@ -56,7 +58,7 @@ def SparseNormalize(
     return _on_rows(table, np.unique(indices), normalize)
 
 
-@operator(shape=like_input)
+@operator(shape=like_input, in_place=True)
 def SparseLpRegularizer(
     table: FloatTensor,
     indices: IntTensor,
@@ -85,7 +87,7 @@ def WeightScale(
     return weights * scale if count % stepsize == 0 and count < upper_bound_iter else weights
 
 
-@operator(shape=lambda seen, counts, *others: (like_input(seen), like_input(counts)))
+@operator(shape=lambda seen, counts, *others: (like_input(seen), like_input(counts)), in_place=True)
 def RowWiseCounter(
     last_seen: IntTensor,
     counts: FloatTensor,
@@ -99,7 +101,7 @@ def RowWiseCounter(
         return last_seen, counts
     named, times = np.unique(indices, return_counts=True)
     elapsed = (iteration.item() - take_rows(last_seen.ravel(), named)).clip(0)
-    last_seen, counts = last_seen.copy(), counts.copy()
+    last_seen, counts = writable(last_seen), writable(counts)
     last_seen.flat[named] += elapsed
     counts.flat[named] = counts.flat[named] * 0.5 ** (elapsed / counter_halflife) + times
     return last_seen, counts

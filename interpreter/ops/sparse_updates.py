@@ -1,29 +1,36 @@
 """The optimisers' steps for sparse gradients: the dense step, on the rows that the indices name."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
 from interpreter.ops import updates
 from interpreter.ops.gathering import as_slices
 from interpreter.ops.updates import Tensors
+from interpreter.ownership import writable
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
-from interpreter.segments import per_row, positions
+from interpreter.segments import per_row, positions, take_rows
 from netdef.tensors import Tensor
 
 
 def _update_rows(
-    step: Callable[..., Sequence[Tensor]], tables: Tensors, indices: Tensor, grad: Tensor
+    step: Callable[..., Sequence[Tensor]],
+    tables: Tensors,
+    indices: Tensor,
+    grad: Tensor,
+    *more: Tensor,
 ) -> Tensors:
-    """The tables after `step(*their rows, gradient)`; then each index's last further result.
+    """The tables after `step(*their rows, gradient, *more)`; then each index's last further result.
 
-    A row that is named twice takes two steps, one after the other.
+    `more` have one value for each index. A row that is named twice takes two steps in turn.
     """
     grad, indices = as_slices(grad, indices, tables[0]), indices.ravel()
-    tables = tuple(table.copy() for table in tables)
+    if any(table.shape[:1] != tables[0].shape[:1] for table in tables):
+        raise ValueError("the optimiser's state should have as many rows as the parameter")
+    tables = tuple(map(writable, tables))
     # A vector beside a table holds one value for each row.
     views = [per_row(table, tables[0]) if table.ndim == 1 else table for table in tables]
     turns, last = np.empty_like(indices), np.zeros_like(grad)
@@ -31,7 +38,7 @@ def _update_rows(
     order = turns.argsort(kind="stable")
     for chosen in np.split(order, np.bincount(turns).cumsum())[:-1]:
         rows = indices[chosen]
-        results = step(*(view[rows] for view in views), grad[chosen])
+        results = step(*(view[rows] for view in views), *(x[chosen] for x in (grad, *more)))
         for view, result in zip(views, results, strict=False):
             view[rows] = result
         if len(results) > len(views):
@@ -39,7 +46,7 @@ def _update_rows(
     return (*tables, last)
 
 
-@operator
+@operator(in_place=True)
 def SparseMomentumSGDUpdate(
     grad: FloatTensor,
     velocity: FloatTensor,
@@ -61,7 +68,7 @@ def SparseMomentumSGDUpdate(
     return steps.reshape(grad.shape), velocity, param
 
 
-@operator("SparseAdagrad", "RowWiseSparseAdagrad")
+@operator("SparseAdagrad", "RowWiseSparseAdagrad", in_place=True)
 def SparseAdagrad(
     param: FloatTensor,
     history: FloatTensor,
@@ -73,19 +80,24 @@ def SparseAdagrad(
     epsilon: float = 1e-5,
     weight_decay: float = 0.0,
     counter_halflife: int = -1,
+    decay: float = 1.0,
 ) -> Tensors:
     """Adagrad on some rows. Row-wise, the history has one value a row; rare rows decay more."""
-    decays = np.full(len(param), weight_decay, param.dtype)
+    if decay != 1:
+        raise ValueError(f"decay should be 1 for a sparse gradient, but is {decay:g}")
+    decays = np.full(indices.size, weight_decay, param.dtype)
     if counts is not None and counter_halflife > 0:
+        counts = take_rows(counts.ravel(), indices.ravel())
         decays[counts > 0] *= counter_halflife / counts[counts > 0]
 
-    def step(param: Tensor, history: Tensor, decays: Tensor, grad: Tensor) -> Tensors:
-        return updates.Adagrad(param, history, grad + decays * param, lr, epsilon=epsilon)[:2]
+    def step(param: Tensor, history: Tensor, grad: Tensor, decays: Tensor) -> Tensors:
+        grad = grad + per_row(decays, param) * param if weight_decay else grad
+        return updates.Adagrad(param, history, grad, lr, epsilon=epsilon)[:2]
 
-    return _update_rows(step, (param, history, decays), indices, grad)[:2]
+    return _update_rows(step, (param, history), indices, grad, decays)[:2]
 
 
-@operator("SparseAdam", "RowWiseSparseAdam")
+@operator("SparseAdam", "RowWiseSparseAdam", in_place=True)
 def SparseAdam(
     param: FloatTensor,
     mean: FloatTensor,
@@ -98,15 +110,33 @@ def SparseAdam(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-5,
-    enableRAdam: Literal[0] = 0,
+    enableRAdam: bool = False,
 ) -> Tensors:
     """Adam on some rows. Row-wise, the second moment has one value a row."""
+    adam = partial(updates.Adam, lr=lr, count=count, beta1=beta1, beta2=beta2, epsilon=epsilon)
 
-    step = partial(updates.Adam, lr=lr, count=count, beta1=beta1, beta2=beta2, epsilon=epsilon)
-    return _update_rows(step, (param, mean, mean_square), indices, grad)
+    def rectified(param: Tensor, *others: Tensor) -> Tensors:
+        _, mean, mean_square, direction = adam(param, *others)
+        t = count.item() + 1
+        factor = _rectification(beta2, t)
+        direction = direction * factor if factor else mean / (1 - beta1**t)
+        return param + lr.item() * direction, mean, mean_square, direction
+
+    step = rectified if enableRAdam else adam
+    *tables, directions = _update_rows(step, (param, mean, mean_square), indices, grad)
+    return *tables, directions.reshape(grad.shape)
 
 
-@operator
+def _rectification(beta2: float, t: int) -> float:
+    """RAdam's factor on Adam's step, or zero while too few steps lie behind the second moment."""
+    most = 2 / (1 - beta2) - 1
+    now = most - 2 * t * beta2**t / (1 - beta2**t)
+    if now < 5:
+        return 0.0
+    return math.sqrt((now - 4) * (now - 2) * most / ((most - 4) * (most - 2) * now))
+
+
+@operator(in_place=True)
 def SmartDecaySparseAdam(
     param: FloatTensor,
     mean: FloatTensor,
@@ -137,7 +167,7 @@ def SmartDecaySparseAdam(
     return _update_rows(step, (param, mean, mean_square, last_seen), indices, grad)[:4]
 
 
-@operator
+@operator(in_place=True)
 def SparseAdadelta(
     param: FloatTensor,
     mean_square: FloatTensor,
@@ -155,7 +185,7 @@ def SparseAdadelta(
     return _update_rows(step, (param, mean_square, mean_square_step), indices, grad)[:3]
 
 
-@operator
+@operator(in_place=True)
 def SparseFtrl(
     param: FloatTensor,
     state: FloatTensor,
@@ -176,7 +206,7 @@ def SparseFtrl(
     return _update_rows(step, (param, state), indices, grad)[:2]
 
 
-@operator
+@operator(in_place=True)
 def SparseWngrad(
     param: FloatTensor,
     norm: FloatTensor,
@@ -194,7 +224,7 @@ def SparseWngrad(
     return _update_rows(step, (param,), indices, grad)[0], norm + np.square(grad).sum() / norm
 
 
-@operator
+@operator(in_place=True)
 def SparseStorm(
     param: FloatTensor,
     mean: FloatTensor,

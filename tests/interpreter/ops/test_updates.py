@@ -24,6 +24,22 @@ CASES = [
         epsilon=0.0,
         gives=([[1.0], [0.2]], [[0.0], [25.0]]),
     ),
+    # RAdam's first steps are the corrected mean alone.
+    case(
+        "SparseAdam",
+        *(ROWS, ZEROS, ZEROS, [1], [[3.0]], [-1.0], [0]),
+        enableRAdam=1,
+        gives=[[1.0], [-1.0]],
+    ),
+    # In the end they are Adam's.
+    case(
+        "SparseAdam",
+        *(ROWS, [[3.0], [3.0]], [[9.0], [9.0]], [1], [[3.0]], [-1.0], [999]),
+        enableRAdam=1,
+        beta2=0.9,
+        epsilon=0.0,
+        gives=[[1.0], [1.0]],
+    ),
     case(
         "LearningRate",
         [15],

@@ -63,12 +63,16 @@ def bundle_inputs(model: AnyModel, inputs: Iterable[SampleInputs]) -> AnyModel:
     return _with_samples(model, [_input_net(i, sample) for i, sample in enumerate(inputs)])
 
 
-def with_fresh_answers(model: AnyModel) -> AnyModel:
-    """A copy with the same bundled inputs, for when its answers were changed on purpose."""
-    nets = [
-        NetDef(op=operators_for(net.op, net.external_output), external_output=net.external_output)
-        for net in _nets(model)
-    ]
+def with_fresh_answers(model: AnyModel, kept: Sequence[int] | None = None) -> AnyModel:
+    """A copy with the same bundled inputs, for when its answers were changed on purpose.
+
+    If the model has lost inputs, `kept` are the places that the others had.
+    """
+    nets = []
+    for net in _nets(model):
+        names = list(net.external_output)
+        names = names if kept is None else [names[i] for i in kept if i < len(names)]
+        nets.append(NetDef(op=operators_for(net.op, names), external_output=names))
     return _with_samples(model, nets)
 
 

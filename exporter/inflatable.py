@@ -11,7 +11,7 @@ from netdef.arguments import make_operator
 from netdef.errors import InputError
 from netdef.fills import fill_operators
 from netdef.limits import check_size
-from netdef.proto import OperatorDef
+from netdef.proto import OperatorDef, TensorProto
 from netdef.tensors import Tensor, as_tensor, describe
 
 MOST_ELEMENTS = 16
@@ -24,18 +24,21 @@ class InflatableArg:
     For example, `InflatableArg("ImageDecodeToNCHW", jpeg_bytes, weight, bias)`.
     """
 
-    def __init__(self, operator: str, /, *inputs: ArrayLike, **arguments: Any) -> None:
+    def __init__(
+        self, operator: str, /, *inputs: "ArrayLike | InflatableArg", **arguments: Any
+    ) -> None:
         self._operator, self._arguments = operator, arguments
-        self._inputs = [
-            np.frombuffer(value, np.uint8) if isinstance(value, bytes) else as_tensor(value).copy()
-            for value in inputs
-        ]
+        self._inputs = [x if isinstance(x, InflatableArg) else _own_copy(x) for x in inputs]
 
     def _operators(self, name: str) -> list[OperatorDef]:
         stored = {f"{name}.{i}": value for i, value in enumerate(self._inputs)}
         inflate = make_operator(self._operator, stored, [name], **self._arguments)
         inflate.device_option.random_seed = zlib.crc32(name.encode())  # the same values each time
-        return [*(op for part in stored.items() for op in fill_operators(*part)), inflate]
+        parts = (
+            x._operators(blob) if isinstance(x, InflatableArg) else fill_operators(blob, x)
+            for blob, x in stored.items()
+        )
+        return [*(op for part in parts for op in part), inflate]
 
 
 def bundle_large_tensor(tensor: ArrayLike) -> InflatableArg:
@@ -62,6 +65,23 @@ def bundle_jpeg_image(rgb_pixels: ArrayLike, quality: int = 90) -> InflatableArg
     return InflatableArg("DecodeBundledImage", encode_jpeg(pixels, quality))
 
 
+def compact(tensor: Tensor) -> Tensor | InflatableArg:
+    """A form that inflates to exactly this tensor. A prepared photo takes a byte for each value."""
+    if tensor.size <= MOST_ELEMENTS or _is_constant(tensor):
+        return tensor
+    if tensor.dtype == np.float32 and tensor.ndim == 4 and min(tensor.shape[1::2]) <= 4:
+        axis = 1 if tensor.shape[1] <= tensor.shape[3] else 3
+        channels = np.split(tensor.view(np.uint32), tensor.shape[axis], axis)
+        palettes = list(map(np.unique, channels))
+        if max(map(len, palettes)) <= 256:
+            codes = np.concatenate([*map(np.searchsorted, palettes, channels)], axis)
+            starts = np.cumsum([0, *map(len, palettes[:-1])], dtype=np.int32)
+            wide = InflatableArg("Cast", codes.astype(np.uint8), to=TensorProto.INT32)
+            places = InflatableArg("Add", wide, starts, broadcast=1, axis=axis)
+            return InflatableArg("Gather", np.concatenate(palettes).view(np.float32), places)
+    return bundle_large_tensor(tensor)
+
+
 def inflating_operators(name: str, value: ArrayLike | InflatableArg) -> list[OperatorDef]:
     """Operators that leave `value` in the blob `name`, if it is compact or is wrapped."""
     if isinstance(value, InflatableArg):
@@ -77,6 +97,10 @@ def inflating_operators(name: str, value: ArrayLike | InflatableArg) -> list[Ope
         "which would swell the model; wrap it in bundle_large_tensor, or use bundle_jpeg_image "
         "or bundle_randn"
     )
+
+
+def _own_copy(value: ArrayLike) -> Tensor:
+    return np.frombuffer(value, np.uint8) if isinstance(value, bytes) else as_tensor(value).copy()
 
 
 def _is_constant(tensor: Tensor) -> bool:

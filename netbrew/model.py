@@ -25,6 +25,7 @@ from netdef.formats.caffe import is_caffe
 from netdef.formats.folders import is_onnx, onnx_in
 from netdef.formats.nets import NetSource
 from netdef.formats.pair import write_pair
+from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor
 from predictor.signature import signature_of
@@ -39,19 +40,10 @@ class Model(netdef.model.Model):
     @classmethod
     def load(cls, source: NetSource, second: NetSource | None = None) -> Model:
         """Read a model from its folder, one of its files, or both: Caffe2's, Caffe's or ONNX."""
-        if second is None and isinstance(source, str | os.PathLike) and (file := onnx_in(source)):
-            from exporter.onnx import read_onnx
-
-            # Past 2 GB, an export replaces this file together with the model's.
-            data = file.with_name(f"{file.name}.data")
-            return cls(*read_unreplaced(data, lambda: read_onnx(file)))
         given = [source] if second is None else [source, second]
         paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
-        if len(paths) == len(given) and any(map(is_caffe, paths)):
-            from exporter.caffe.loading import read_caffe
-
-            return cls(*read_caffe(*paths))
-        return super().load(source, second)
+        nets = _translated(paths) if len(paths) == len(given) else None
+        return cls(*nets) if nets else super().load(source, second)
 
     def save(self, folder: PathLike) -> None:
         """Write init_net.pb and predict_net.pb. A failure leaves what was there.
@@ -138,3 +130,26 @@ def export(
     """
     plain = split.export(workspace, net, inputs, outputs)
     return Model(plain.init, plain.predict_net)
+
+
+def load_as_far_as(paths: Sequence[Path], blobs: Sequence[str]) -> Model:
+    """A model that has these blobs. The layers after them need not be ones that netbrew knows."""
+    nets = _translated(paths, blobs)
+    return Model(*nets) if nets else Model.load(*paths)
+
+
+def _translated(
+    paths: Sequence[Path], outputs: Sequence[str] = ()
+) -> tuple[InitNet, NetDef] | None:
+    """The nets, if the files are ONNX's or Caffe's."""
+    if len(paths) == 1 and (file := onnx_in(paths[0])):
+        from exporter.onnx import read_onnx
+
+        # Past 2 GB, an export replaces this file together with the model's.
+        data = file.with_name(f"{file.name}.data")
+        return read_unreplaced(data, lambda: read_onnx(file, outputs))
+    if any(map(is_caffe, paths)):
+        from exporter.caffe.loading import read_caffe
+
+        return read_caffe(*paths, outputs=outputs)
+    return None

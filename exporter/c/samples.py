@@ -45,7 +45,7 @@ def samples_for(model: Model, lowered: Lowered) -> Samples:
     try:
         made_up = tensors({n: _made_up(v, random) for n, v in inputs.items()}, {})
     except OperatorError as error:
-        advice = "bundle a real one with netbrew.bundle_inputs"
+        advice = "bundle a real one with --bundle or netbrew.bundle_inputs"
         raise InputError(f"the model refuses a made-up input; {advice}\n  {error}") from None
     return Samples("made-up", [made_up])
 

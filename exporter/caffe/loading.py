@@ -17,12 +17,16 @@ from netdef.init_net import InitNet
 from netdef.proto import NetDef
 
 
-def read_caffe(*paths: Path) -> tuple[InitNet, NetDef]:
-    """A model from its folder, from either of its files, or from both in any order."""
+def read_caffe(*paths: Path, outputs: Sequence[str] = ()) -> tuple[InitNet, NetDef]:
+    """A model from its folder, from either of its files, or from both in any order.
+
+    Any tops that are named as `outputs` are blobs of the net, which may then end at them.
+    """
     for path in paths:
         path.stat()  # a mistyped path is reported as that
     net, weights = _in_order(*paths) if len(paths) == 2 else _found(*paths)
-    init, predict = translate(read_prototxt(net), read_caffemodel(weights) if weights else None)
+    prototxt, caffemodel = read_prototxt(net), read_caffemodel(weights) if weights else None
+    init, predict = translate(prototxt, caffemodel, outputs=outputs)
     init.origin = str(weights or f"{net.with_suffix('.caffemodel')} (not found)")
     return init, predict
 

@@ -1,7 +1,7 @@
 """A Caffe net as operators, one layer at a time."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from exporter.caffe.builder import Blob, Builder, Call, Tops, require
 from exporter.caffe.caffe_pb2 import LayerParameter, NetState, NetStateRule
@@ -25,9 +25,10 @@ def translate(
     prototxt: Prototxt,
     caffemodel: Caffemodel | None,
     custom: Mapping[str, Callable[..., Tops]] | None = None,
+    outputs: Sequence[str] = (),
 ) -> tuple[InitNet, NetDef]:
     """The two nets, or else one error with all that is wrong. `custom` adds to the table."""
-    done = _Translation(prototxt, caffemodel, custom or {})
+    done = _Translation(prototxt, caffemodel, custom or {}, outputs)
     done.check()
     title = prototxt.net.name or "caffe"  # Caffe2 runs no net that lacks a name
     return write_nets(title, done.calls, done.inputs, done.blobs, done.ends)
@@ -39,6 +40,7 @@ class _Translation:
         prototxt: Prototxt,
         caffemodel: Caffemodel | None,
         custom: Mapping[str, Callable[..., Tops]],
+        outputs: Sequence[str],
     ) -> None:
         self._prototxt, self._caffemodel, self._custom = prototxt, caffemodel, custom
         self._types = {_key(kind): kind for kind in (*TRANSLATIONS, *DATA_LAYERS, *_JUDGES)}
@@ -58,8 +60,9 @@ class _Translation:
         real = {*DATA_LAYERS} - {"DummyData"}
         has_inputs = net.input or real.intersection(map(self._kind_of, included.values()))
         self._data_layers = real if has_inputs else DATA_LAYERS
-        for position, layer in included.items():
+        for position, layer in _needed_for(outputs, included).items():
             self._add(layer, position)
+        self._unread.update((name, None) for name in outputs if name in self.blobs)
 
     @property
     def ends(self) -> list[str]:
@@ -170,6 +173,22 @@ class _Translation:
         owned = zip(layer.param, arrays, strict=False)
         self._shared.update((spec.name, array) for spec, array in owned if spec.name)
         return arrays if arrays or self._caffemodel else None
+
+
+def _needed_for(
+    outputs: Sequence[str], layers: dict[int, LayerParameter]
+) -> dict[int, LayerParameter]:
+    """All of them, unless the outputs are tops. A layer may need another for its weights."""
+    if not outputs or not {top for layer in layers.values() for top in layer.top} >= {*outputs}:
+        return layers
+    blobs, weights, needed = set(outputs), set[str](), {}
+    for position, layer in reversed(layers.items()):
+        shared = {spec.name for spec in layer.param if spec.name}
+        if blobs.intersection(layer.top) or weights & shared:
+            blobs.update(layer.bottom)
+            weights |= shared
+            needed[position] = layer
+    return dict(reversed(needed.items()))
 
 
 def _key(kind: str) -> str:

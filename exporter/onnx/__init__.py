@@ -42,13 +42,16 @@ def comparison_report(model: Model, path: PathLike) -> str:
     return report(compare(model, Path(path)))
 
 
-def read_onnx(path: PathLike) -> tuple[InitNet, NetDef]:
-    """An ONNX file as an init net and a predict net, or else a list of what cannot be imported."""
+def read_onnx(path: PathLike, outputs: Sequence[str] = ()) -> tuple[InitNet, NetDef]:
+    """An ONNX file as an init net and a predict net, or else a list of what cannot be imported.
+
+    Any tensors that are named as `outputs` are blobs of that net, which may then end at them.
+    """
     require_onnx()
     from exporter.onnx.importing.translate import translate_file
     from exporter.onnx.importing.writing import write_nets
 
-    return write_nets(translate_file(Path(path)), str(path))
+    return write_nets(translate_file(Path(path), outputs), str(path))
 
 
 def require_onnx() -> None:

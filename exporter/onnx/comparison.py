@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from netdef.dataflow import operators_for
 from netdef.errors import NetbrewError, OperatorError
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Int8Tensor, Tensor, array_of, as_tensor
+from netdef.tensors import Int8Tensor, Shape, Tensor, array_of, as_tensor
 from predictor.expectations import example_shape
 from predictor.signature import Signature, signature_of
 
@@ -86,9 +85,11 @@ def _blamed_on_runtime(path: Path) -> Iterator[None]:
 
 
 def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[dict[str, Tensor]]:
-    """Inputs to try: the first that are bundled, or else made-up ones."""
-    for sample in islice(bundled_samples(model), 1):
-        yield {**signature.weights, **dict(zip(signature.positional, sample.inputs, strict=False))}
+    """Inputs to try: those bundled ones that the file takes, or else made-up ones."""
+    for sample in bundled_samples(model):
+        given = signature.weights | dict(zip(signature.positional, sample.inputs, strict=False))
+        if all(_takes(port, np.shape(given[port.name])) for port in ports):
+            yield given
     shapes = {p.name: example_shape(signature, p.name) for p in ports if None in p.shape}
     image_sizes = blobs_taken_as("im_info", signature.net)
     # A size that nothing states, such as a recurrent state's, is likely to be one of a weight's.
@@ -109,6 +110,12 @@ def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[
             else:
                 feeds[port.name] = np.ones(shape, int)  # good as an index and as a length
         yield feeds
+
+
+def _takes(port: Any, shape: Shape) -> bool:
+    """A port that states no axes may have any."""
+    fixed = [(axis, size) for axis, size in enumerate(port.shape) if isinstance(size, int)]
+    return len(port.shape) in (0, len(shape)) and all(shape[axis] == size for axis, size in fixed)
 
 
 def _dtype(port: Any) -> np.dtype[Any]:

@@ -26,8 +26,8 @@ def check(
     samples = bundled_samples(loaded)
     if not samples:
         raise InputError(
-            f"{model[-1]} has no bundled inputs to check; add some with netbrew.bundle_inputs"
-            + explain_missing(loaded)
+            f"{model[-1]} has no bundled inputs to check; add some with `netbrew export --bundle` "
+            "or netbrew.bundle_inputs" + explain_missing(loaded)
         )
     failed = False
     for backend in ("reference", "numpy", "native"):

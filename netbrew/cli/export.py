@@ -1,15 +1,17 @@
 """`netbrew export`."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from exporter import c, onnx
+from exporter.cutting import cut
 from netbrew import preprocessing
 from netbrew.cli import shrinking
+from netbrew.cli.bundling import Bundle, with_bundled
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.options import (
     Dtypes,
@@ -21,8 +23,9 @@ from netbrew.cli.options import (
     with_dtypes,
 )
 from netbrew.inspection import inspect_model
-from netbrew.model import Model
+from netbrew.model import Model, load_as_far_as
 from netdef import extras
+from netdef.dataflow import free_blobs
 from netdef.formats.folders import is_model_file
 from netdef.model import explain_missing
 from netdef.tensors import Shape
@@ -44,6 +47,11 @@ def export(
     ] = None,
     shape: Shapes = None,
     dtype: Dtypes = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="End at these blobs, and keep only what they need."),
+    ] = None,
+    bundle: Bundle = None,
     bake: Annotated[
         bool,
         typer.Option(
@@ -79,22 +87,48 @@ def export(
     if len(model) == 1 and model[0].is_file() and out.is_file() and is_model_file(out):
         raise typer.BadParameter(f"it is missing, for {out} is a model's file", param_hint="OUT")
     precision = shrinking.checked_precision(weights, target, calibrate, quantize)
-    dtypes = parse_dtypes(dtype)
-    loaded = images.apply_to(with_dtypes(Model.load(*model), dtypes))
+    dtypes, shapes = parse_dtypes(dtype), parse_shapes(shape)
+    loaded, cut_off = _load(model, _parse_outputs(outputs), dtypes)
+    for name in cut_off:
+        dtypes.pop(name, None)
+        shapes.pop(name, None)
+    loaded = images.apply_to(loaded)
     if missing := explain_missing(loaded):
         warnings.warn(f"{missing.strip()}, so they become inputs", stacklevel=1)
     unshaped = images.has_steps or not extras.input_shapes(loaded.predict_net)
-    _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | parse_shapes(shape))
+    _record_shapes(loaded, (_shape_of_images(loaded) if unshaped else {}) | shapes)
     images.check_labels(loaded)
+    if bundle and not bake:  # first, so that shrinking is measured on them
+        loaded = with_bundled(loaded, bundle, cut_off)
     if quantize and calibrate:
         loaded = shrinking.quantize_and_report(loaded, calibrate, tolerance)
     if precision:
         loaded = shrinking.shrink_and_report(loaded, precision, calibrate, tolerance)
-    loaded = loaded.bake_preprocessing() if bake else loaded
+    if bake:
+        loaded = loaded.bake_preprocessing()
+        loaded = with_bundled(loaded, bundle, cut_off) if bundle else loaded
     TARGETS[target](loaded, out, **({"dtypes": dtypes} if target == "onnx" else for_c))
     print(f"Wrote {out}")
     if target == "onnx":
         print(onnx.comparison_report(loaded, out))
+
+
+def _parse_outputs(options: list[str] | None) -> list[str]:
+    names = [name.strip() for option in options or () for name in option.split(",")]
+    if not all(names):
+        raise typer.BadParameter("give names with commas between", param_hint="--outputs")
+    return list(dict.fromkeys(names))
+
+
+def _load(
+    files: Sequence[Path], outputs: Sequence[str], dtypes: dict[str, str]
+) -> tuple[Model, set[str]]:
+    """The model, and the inputs and weights that it lost by being cut."""
+    whole = with_dtypes(load_as_far_as(files, outputs), dtypes)
+    part = cut(whole, outputs) if outputs else whole
+    return part, set(free_blobs(whole.predict_net.op)).difference(
+        free_blobs(part.predict_net.op), outputs
+    )
 
 
 def _shape_of_images(model: Model) -> dict[str, Shape]:

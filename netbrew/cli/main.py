@@ -10,6 +10,7 @@ import typer
 
 from netbrew import __version__
 from netbrew.cli.bench import bench
+from netbrew.cli.bundling import CommandWithBundle
 from netbrew.cli.check import check
 from netbrew.cli.export import export
 from netbrew.cli.inspect import inspect
@@ -27,8 +28,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command in (run, predict, inspect, bench, check, export):
+for command in (run, predict, inspect, bench, check):
     app.command(no_args_is_help=True)(with_escaped_output(command))
+app.command(no_args_is_help=True, cls=CommandWithBundle)(with_escaped_output(export))
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,6 @@
 """A whole ONNX model as values of a Caffe2 net: its inputs, its nodes and its outputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from exporter.onnx.importing.arrays import cast
 from exporter.onnx.importing.graph import Value, constant
 from exporter.onnx.importing.nodes import Nodes
+from exporter.onnx.importing.pruning import expose
 from exporter.onnx.importing.reading import caffe2_dtype, read_model
 from exporter.onnx.importing.scopes import Lost, Scope, opsets_of
 from exporter.onnx.inference import dims_of
@@ -99,8 +100,10 @@ class Translation:
         self.outputs[info.name] = cast(value, np.float16) if is_half else value
 
 
-def translate_file(path: Path) -> Translation:
+def translate_file(path: Path, outputs: Sequence[str] = ()) -> Translation:
     model, weights = read_model(path)
+    if outputs:
+        expose(model, outputs)
     return Translation(model, path.absolute(), weights=weights)
 
 

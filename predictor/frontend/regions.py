@@ -1,15 +1,18 @@
 """Branches and loops as regions, whatever operator they come from."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
+
+import numpy as np
 
 from interpreter.executor import Step
 from interpreter.symbolic.sizes import Size, hint, simplified, surely
 from predictor.frontend.tracer import Tracer, measures
 from predictor.frontend.translation import need
 from predictor.ir import kinds
-from predictor.ir.graph import Graph, Node, Value
+from predictor.ir.graph import Graph, Node, Value, constant
+from predictor.ir.writer import Writer
 
 Blobs: TypeAlias = dict[str, Value | None]
 Turn: TypeAlias = Callable[[Tracer, Size, Blobs], tuple[Value, Blobs, list[Value]]]
@@ -29,6 +32,7 @@ def branch(
         with trace.scope.region(graph.guards):
             given.append(side(inner))
 
+    uneven = _even_ranks(step, inners, given, filter(tracer.is_final, list(given[0])))
     results: Blobs = dict.fromkeys(given[0])
     symbols: list[int] = []
     for name in results:
@@ -53,7 +57,29 @@ def branch(
     outputs = list(filter(None, results.values()))
     node = Node(kinds.If(*graphs), [condition, *captured], outputs, [step])
     tracer.nodes.append(replace(node, measures=measures(symbols, outputs)))
+    for name, carrier in uneven.items():
+        value, rank = results[name], results.pop(carrier)
+        assert value and rank
+        trace.ranks[value] = rank.shape[0]
     return results
+
+
+def _even_ranks(
+    step: Step, inners: list[Tracer], given: list[Blobs], names: Iterable[str]
+) -> dict[str, str]:
+    """Add leading axes where the sides' ranks differ, as a detector's do when it finds nothing.
+
+    Each such blob gets another, whose name is returned: an empty one, as long as the true rank.
+    """
+    uneven = {}
+    for name in names:
+        a, b = (blobs[name] for blobs in given)
+        if a and b and a.rank != b.rank and (a.dtype, a.quantisation) == (b.dtype, b.quantisation):
+            uneven[name] = f"rank of {name}"
+            for inner, blobs, value in zip(inners, given, (a, b), strict=True):
+                blobs[name] = Writer([step], name, inner.nodes).of_rank(value, max(a.rank, b.rank))
+                blobs[uneven[name]] = constant(np.empty((value.rank, 0), np.float32))
+    return uneven
 
 
 def loop(

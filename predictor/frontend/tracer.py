@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -39,10 +40,19 @@ class Trace:
     """Of the tensors that hold symbolic sizes."""
     examples: dict[Value, Tensor] = field(default_factory=dict)
     """What short tensors hold in the run at hand, as hints for when they turn out to be sizes."""
+    ranks: dict[Value, int] = field(default_factory=dict)
+    """Of the results whose rank depends on a branch."""
 
     def symbol(self, origin: Hashable, usual: int = _USUAL_COUNT) -> Size:
         """A size that depends on the data."""
         return self.scope.symbol(self.observations.hints.get(origin, usual), origin)
+
+
+class _Place(NamedTuple):
+    steps: Sequence[Step]
+    last_use: dict[str, int]
+    """Where each blob is last read."""
+    position: int
 
 
 class Tracer:
@@ -57,8 +67,8 @@ class Tracer:
         """For each value that it reads from the net around it, its own input."""
         self.loops: int = outer.loops if outer else 0
         """How many it lies in."""
-        self._places: list[tuple[dict[str, int], int]] = []
-        """For each net that it is in the middle of: where each blob is last read, and its step."""
+        self._places: list[_Place] = []
+        """One for each net that it is in the middle of."""
 
     def __getitem__(self, name: str) -> Value | None:
         if name in self.blobs or not self.outer:
@@ -76,15 +86,23 @@ class Tracer:
 
     def is_needed(self, name: str) -> bool:
         """Whether anything may read a blob after the step in hand."""
-        *around, (last_use, position) = self._places
-        is_needed_around = any(last.get(name, -1) >= at for last, at in around)
+        *around, (_, last_use, position) = self._places
+        is_needed_around = any(last.get(name, -1) >= at for _, last, at in around)
         return is_needed_around or last_use.get(name, -1) > position
+
+    def is_final(self, name: str) -> bool:
+        """Whether the step in hand is the last of the whole net to read or write a blob."""
+        (steps, _, position), *inner = self._places
+        if self.outer or inner:
+            return False
+        ops = (step.op for step in steps[position + 1 :])
+        return not any(name in (*reads(op), *optional_reads(op), *writes(op)) for op in ops)
 
     def run(self, steps: Sequence[Step], results: Collection[str]) -> None:
         names = [[*reads(step.op), *optional_reads(step.op)] for step in steps]
         last_use = {name: index for index, read in enumerate([*names, results]) for name in read}
         for position, (step, read) in enumerate(zip(steps, names, strict=True)):
-            self._places.append((last_use, position))
+            self._places.append(_Place(steps, last_use, position))
             try:
                 if is_built_in(step) and step.op.type in _HAVE_REGIONS:
                     from predictor.frontend.control import trace_control  # which needs this module

@@ -55,4 +55,5 @@ def trace(
         tracer.run(steps, outputs)
     results = {name: result for name in outputs if (result := tracer[name])}
     graph.outputs = list(results.values())
+    graph.ranks = [state.ranks.get(y, y.rank) for y in graph.outputs]
     return Traced(graph, list(values), list(results))

@@ -108,6 +108,8 @@ class Graph:
     """The symbols among its inputs' sizes."""
     guards: list[Size] = field(default_factory=list)
     """The graph is right as long as none of these is negative."""
+    ranks: list[int] = field(default_factory=list)
+    """Of a whole net's outputs. Where the run's is lower than the value's, the first axes go."""
 
     def uses(self) -> Counter[Value]:
         """How often each value is read, by a node or as an output."""

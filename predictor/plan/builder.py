@@ -72,8 +72,8 @@ class Builder:
 
     def finish(self) -> Plan:
         inputs, measures = [self._views[x] for x in self.graph.inputs], self.graph.measures
-        offsets = plan_arena(self.block)
-        return Plan(self.scope, inputs, self.outputs, measures, self.packing, self.block, offsets)
+        given = self.scope, inputs, self.outputs, measures, self.packing, self.block
+        return Plan(*given, plan_arena(self.block), self.graph.ranks)
 
     # Memory
 

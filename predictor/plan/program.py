@@ -92,6 +92,7 @@ class Program:
         self.measures = [(self._symbol(s), position, axis) for s, position, axis in plan.measures]
         self._add_block(plan.body)
         self.outputs = list(map(self._array, plan.outputs))
+        self.ranks = list(map(self._register, plan.ranks))
         self._emit("stop")
 
     @classmethod

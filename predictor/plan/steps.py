@@ -1,6 +1,6 @@
 """What a plan is. Its sizes may be symbolic, and nothing in it depends on the processor."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -123,6 +123,8 @@ class Plan:
     body: Block
     offsets: dict[Buffer, int]
     """Where each arena buffer starts, in bytes. Each comes after those on which it lies."""
+    ranks: Sequence[int] = ()
+    """Of the outputs. Where one is lower than its view's, the first axes, which are 1, go."""
 
     @property
     def arena_bytes(self) -> int:

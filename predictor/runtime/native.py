@@ -147,8 +147,8 @@ class _Session:
             run.observations.note_symbols(program.plan.scope, self._symbols())
         if clock and run.timings is not None:
             run.timings += clock.timings(self._symbols())
-        outputs = zip(program.outputs, program.plan.outputs, strict=True)
-        return [self._output(array, view.dtype) for array, view in outputs]
+        outputs = zip(program.outputs, program.ranks, program.plan.outputs, strict=True)
+        return [self._output(array, registers[rank], view.dtype) for array, rank, view in outputs]
 
     def forget_run(self) -> None:
         for block in self._of_one_run:
@@ -181,9 +181,9 @@ class _Session:
             memory[: len(kept)] = kept
             self._hold(block, memory)
 
-    def _output(self, array: Array, dtype: np.dtype[Any]) -> Tensor:
+    def _output(self, array: Array, rank: int, dtype: np.dtype[Any]) -> Tensor:
         result: Tensor | None = self._arrays[array.place.block]
-        shape = [self._registers[size] for size in array.shape]
+        shape = [self._registers[size] for size in array.shape[len(array.shape) - rank :]]
         if result is None:
             return np.empty(shape, dtype)  # which has no elements
         result.resize(shape, refcheck=False)

@@ -37,7 +37,8 @@ class NumpyExecutable:
             outputs = evaluation.of(self.graph, inputs)
         if run.observations.version != version:
             run.observations.note_symbols(self.graph.scope, evaluation.symbols)
-        return [np.array(output, order="C") for output in outputs]
+        ranks = zip(outputs, map(evaluation.number, self.graph.ranks), strict=True)
+        return [np.array(y.reshape(y.shape[y.ndim - rank :]), order="C") for y, rank in ranks]
 
     def kernel_names(self) -> dict[Node, list[str]]:
         return {}

@@ -67,6 +67,18 @@ def test_convolutions_inside_a_branch(backend):
     assert not compare(model_of(ops, WEIGHTS), backend, *feeds)
 
 
+@pytest.mark.parametrize("shape", [[], [1], [0, 2]])
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_result_whose_rank_depends_on_a_branch(backend, shape, is_read):
+    ops = [
+        op("ConstantFill", "", "y", shape=shape, value=2.0),
+        op("If", "test", "", then_net=NetDef(op=[conv("x", "y")])),
+        *[op("Relu", "y", "y")] * is_read,
+    ]
+    feeds = [{"x": X, "test": np.array(test)} for test in (True, False, True)]
+    assert bool(compare(model_of(ops, WEIGHTS), backend, *feeds)) == is_read
+
+
 def test_a_loop_that_changes_a_weight(backend):
     body = [conv("y", "y"), op("Add", "b b", "b"), op("Sub", "turns one", "turns")]
     test = op("GT", "turns one", "more")

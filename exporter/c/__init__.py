@@ -14,27 +14,32 @@ from predictor.runtime.choice import MOST_THREADS
 
 PREFIX = "model"
 THREADS = 4
+MEMORIES = ("default", "low")
 
 
 def export_c(
     model: Model,
     folder: PathLike,
     *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | range]] | None = None,
     prefix: str = PREFIX,
     threads: int = THREADS,
     winograd: bool = True,
+    memory: str = MEMORIES[0],
+    max_size: int | None = None,
 ) -> None:
-    """Write a folder of C, or else list the operators that have no kernel and write nothing.
+    """Write a folder of C, or else list the layers that have no kernel and write nothing.
 
-    `shapes` fixes the inputs' shapes. They default to those that the model records, and then to
-    those of its bundled inputs. `prefix` starts every name that the linker sees. `threads` is the
-    most that the app may use for one call, each of which may need scratch memory in the arena.
-    `winograd` is as for a Predictor.
+    `shapes` has the inputs' sizes, each a number or a `range`. They default to those that the model
+    records, and then to those of its bundled inputs. `max_size` bounds a size that depends on the
+    data and has no limit of its own. `prefix` starts every name that the linker sees. `threads` is
+    the most that the app may use for one call, each of which may need scratch memory in the arena.
+    `winograd` is as for a Predictor. With `memory="low"` there is none, and the weights are used
+    where they lie.
     """
-    from exporter.c.calls import lay_out
     from exporter.c.contents import contents_of
     from exporter.c.folder import write_folder
+    from exporter.c.layout import lay_out
     from exporter.c.lowering import lower_model
     from exporter.c.samples import samples_for
     from exporter.shrinking.forms import precision_of
@@ -46,7 +51,13 @@ def export_c(
         )
     if not 1 <= threads <= MOST_THREADS:
         raise InputError(f"threads should be from 1 to {MOST_THREADS}, not {threads}")
-    lowered = lower_model(model, shapes or {}, Options(threads, winograd))
-    calls = lay_out(lowered, precision_of(model.predict_net))
-    samples = samples_for(model, lowered)
-    write_folder(Path(folder), contents_of(model.predict_net, lowered, calls, samples, prefix))
+    if memory not in MEMORIES:
+        raise InputError(f"memory should be {' or '.join(MEMORIES)}, not {memory!r}")
+    if max_size is not None and max_size < 1:
+        raise InputError(f"max_size should be 1 or more, not {max_size}")
+    is_low = memory == "low"
+    options = Options(threads, winograd and not is_low, keeps_packed=not is_low)
+    lowered = lower_model(model, shapes or {}, options, max_size)
+    layout = lay_out(lowered, precision_of(model.predict_net))
+    samples = samples_for(model, lowered.signature, lowered.inputs, lowered.outputs)
+    write_folder(Path(folder), contents_of(model.predict_net, lowered, layout, samples, prefix))

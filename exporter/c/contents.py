@@ -1,6 +1,7 @@
 """The files of an exported folder.
 
-Those in template/ are written for the prefix `model`, and have gaps like `@name@`.
+Those in template/ are written for the prefix `model`, and have gaps like `@name@`. The lines after
+one like `@if varies@` are kept only if that holds, as far as the next such line or `@end@`.
 """
 
 import json
@@ -9,17 +10,15 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-
-from exporter.c import kernels, printing
-from exporter.c.calls import Calls
+from exporter.c import kernels, printing, tables
 from exporter.c.folder import MANIFEST, Contents
+from exporter.c.layout import Layout
 from exporter.c.lowering import Lowered
+from exporter.c.ports import Port
 from exporter.c.samples import Samples
 from exporter.checking import TOLERANCE
 from netdef import extras
 from netdef.proto import NetDef
-from predictor.ir.graph import Value
 from predictor.plan.catalog import source
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -28,29 +27,38 @@ _CARRIED = ("labels", "preprocessing", "baked_preprocessing")
 
 
 def contents_of(
-    net: NetDef, lowered: Lowered, calls: Calls, samples: Samples, prefix: str
+    net: NetDef, lowered: Lowered, layout: Layout, samples: Samples, prefix: str
 ) -> Contents:
-    used = kernels.files_defining(printing.kernels_of(calls))
+    used = kernels.files_defining(tables.kernels_of(layout))
     sizes = {
-        "weights_bytes": calls.weights.header.size,
-        "packed_bytes": calls.packed_bytes,
-        "arena_bytes": calls.arena_bytes,
+        "weights_bytes": layout.weights.header.size,
+        "packed_bytes": layout.packed_bytes,
+        "arena_bytes": layout.arena_bytes,
     }
-    inputs = printing.ports(prefix, "input", lowered.inputs)
-    outputs = printing.ports(prefix, "output", lowered.outputs)
+    inputs = printing.ports(prefix, "input", lowered.inputs, lowered.varies)
+    outputs = printing.ports(prefix, "output", lowered.outputs, lowered.varies)
+    ports, packs = lowered.inputs + lowered.outputs, lowered.options.keeps_packed
     gaps = {
         **sizes,
-        **printing.plan(calls),
-        **printing.catalog(calls, [*used, "unpack.c"]),
+        **tables.plan(layout),
+        **tables.variant(layout, used),
+        "fixed": not lowered.varies,
+        "varies": lowered.varies,
+        "packs": packs,
+        "in_place": not packs,
+        "rank": max(1, *(len(port.axes) for port in ports)),
+        "least_shapes": ", ".join(printing.shape(port.smallest) for port in lowered.inputs),
+        "most_shapes": ", ".join(printing.shape(port.largest) for port in lowered.inputs),
+        "output_ranks": ", ".join(str(len(port.axes)) for port in lowered.outputs),
         "prefix": prefix,
         "name": printing.quoted(net.name),
-        "identity": calls.weights.header.identity.hex(),
-        "threads": lowered.threads,
+        "identity": layout.weights.header.identity.hex(),
+        "threads": lowered.options.threads,
         "ports": "\n".join([*inputs, "", *outputs]),
         "variants": " ".join(f"{_KERNELS}/{name}" for name in kernels.variants()),
         "inputs": printing.demo_tensors(lowered.inputs),
         "outputs": printing.demo_tensors(lowered.outputs),
-        "tensor_bytes": sum(x.nbytes for x in samples.tensors[0]),
+        "tensor_bytes": sum(port.nbytes for port in ports),
         "samples": len(samples.tensors),
         "sample_kind": samples.kind,
         "tolerance": TOLERANCE,
@@ -63,15 +71,15 @@ def contents_of(
         texts[f"{_KERNELS}/{name}"] = source(name)
 
     contents: Contents = {name: [text.encode()] for name, text in texts.items()}
-    contents[f"{prefix}.weights"] = calls.weights.chunks
-    contents["samples.bin"] = [np.asarray(x).tobytes() for xs in samples.tensors for x in xs]
+    contents[f"{prefix}.weights"] = layout.weights.chunks
+    contents["samples.bin"] = [*samples.file(with_sizes=lowered.varies)]
     manifest = {
         "netbrew_c": 1,
         "name": net.name,
         "prefix": prefix,
         **sizes,
-        "inputs": [_described(*port) for port in lowered.inputs],
-        "outputs": [_described(*port) for port in lowered.outputs],
+        "inputs": list(map(_described, lowered.inputs)),
+        "outputs": list(map(_described, lowered.outputs)),
         "files": sorted(contents),
         **{key: extras.get_json(net, key) for key in _CARRIED},
     }
@@ -96,10 +104,15 @@ def _renamed(text: str, prefix: str) -> str:
 
 def _filled(template: str, prefix: str, gaps: Mapping[str, object]) -> str:
     """In one pass, so that nothing in a name is taken for a gap."""
-    return re.sub(r"@(\w+)@", lambda gap: str(gaps[gap[1]]), _renamed(template, prefix))
+    section = r"@if (\w+)@\n(.*?)(?:@end@\n|(?=@if ))"
+    kept = re.sub(section, lambda part: part[2] if gaps[part[1]] else "", template, flags=re.DOTALL)
+    return re.sub(r"@(\w+)@", lambda gap: str(gaps[gap[1]]), _renamed(kept, prefix))
 
 
-def _described(name: str, value: Value) -> dict[str, Any]:
-    grid = value.quantisation
-    quantised = {"scale": float(grid.scale), "zero_point": int(grid.zero_point)} if grid else {}
-    return {"name": name, "dtype": value.dtype.name, "shape": list(value.shape), **quantised}
+def _described(port: Port) -> dict[str, Any]:
+    facts: dict[str, Any] = {"name": port.name, "dtype": port.dtype.name, "shape": port.largest}
+    if port.varies:
+        facts["min_shape"] = port.smallest
+    if grid := port.quantisation:
+        facts |= {"scale": float(grid.scale), "zero_point": int(grid.zero_point)}
+    return facts

@@ -1,155 +1,180 @@
-"""From a model to the one plan that is all of it, or to a list of what has no kernel."""
+"""From a model to the plans that are all of it. Most need one; some need another for some sizes."""
 
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from itertools import islice
+from typing import NamedTuple
 
-import numpy as np
-
-from exporter.bundling import bundled_samples
-from interpreter.executor import Program, Step, unknown_operators
-from interpreter.registry import operators
+from exporter.c import refusals
+from exporter.c.bounds import axis_range, bound_sizes
+from exporter.c.coverage import Guards, Point, sweeps
+from exporter.c.low_memory import gather_before_widening
+from exporter.c.ports import Port, Shapes, input_ports, output_names
+from exporter.c.samples import example_inputs
+from exporter.shrinking.forms import precision_of
+from interpreter.executor import Program, unknown_operators
 from interpreter.shapes import phantom
-from netdef.dataflow import all_operators, operators_for, reads, written_blobs
-from netdef.errors import InputError, OperatorError, listing
-from netdef.model import Model, explain_missing
-from netdef.proto import NetDef, OperatorDef
-from netdef.tensors import Shape, Tensor
-from predictor.expectations import example_shape, explain
-from predictor.frontend.tracer import UNTYPED
+from netdef.dataflow import operators_for
+from netdef.errors import InputError, OperatorError
+from netdef.model import Model
+from netdef.tensors import Blob
+from predictor.expectations import explain
+from predictor.frontend.observations import Observations
 from predictor.frontend.tracing import trace
-from predictor.frontend.translation import has_translation
-from predictor.ir import kinds
-from predictor.ir.graph import Node, Value
+from predictor.ir.graph import Graph
 from predictor.passes.pipeline import optimise
 from predictor.plan.builder import Options
 from predictor.plan.lower import lower
 from predictor.plan.steps import Host, Plan
-from predictor.signature import Signature, main_outputs, signature_of
+from predictor.runtime.numpy_backend import NumpyExecutable
+from predictor.runtime.optimised import GRAPHS_KEPT, Optimised
+from predictor.runtime.running import Refused
+from predictor.signature import Signature, signature_of
 
-_NOT_PRINTED = (kinds.If, kinds.Loop, kinds.ReadSizes)
+_MOST_REFUSALS = 6
+"""In one sweep. After so many sizes that the model itself refuses, the others are taken to be."""
 
 
 @dataclass(frozen=True)
 class Lowered:
     signature: Signature
-    inputs: list[tuple[str, Value]]
-    outputs: list[tuple[str, Value]]
-    plan: Plan
-    """It is one call after another, with no size left open."""
-    threads: int
+    inputs: list[Port]
+    outputs: list[Port]
+    plans: list[Plan]
+    """A run takes the first whose guards it passes."""
+    options: Options
+
+    @property
+    def varies(self) -> bool:
+        return any(port.varies for port in self.inputs + self.outputs)
 
 
-def lower_model(model: Model, shapes: Mapping[str, Sequence[int]], options: Options) -> Lowered:
+def lower_model(
+    model: Model, shapes: Shapes, options: Options, max_size: int | None = None
+) -> Lowered:
     signature = signature_of(model)
-    if not signature.outputs:
-        raise InputError("the model has no output")
+    names = output_names(signature)
     if unknown_operators(signature.net):
-        _refuse(_without_kernels(signature))
-    inputs = _inputs(model, signature, {name: tuple(shape) for name, shape in shapes.items()})
-    steps, names = Program(signature.net).steps, _outputs(signature)
-    needed = set(map(id, operators_for([step.op for step in steps], names)))
-    steps = [step for step in steps if id(step.op) in needed]
-    try:
-        graph, taken, given = trace(steps, signature.weights, inputs, names, open_sizes=False)
-    except OperatorError as error:
-        raise explain(signature, inputs, error) from None
-
-    results = dict(zip(given, graph.outputs, strict=True))
-    graph = optimise(replace(graph, outputs=[results[name] for name in names if name in results]))
-    plan = lower(graph, options)
-    hosted = {step.node for step in plan.body.walk() if isinstance(step, Host)}
-    lacking = [n for n in graph.all_nodes() if n in hosted or isinstance(n.kind, _NOT_PRINTED)]
-    if lacking or not {*inputs, *names} <= {*taken, *given}:
-        _refuse(_first_causes(lacking), "an input or an output is not a tensor of numbers")
-    inputs_by_name = list(zip(taken, graph.inputs, strict=True))
-    outputs = list(zip(names, graph.outputs, strict=True))
-    return Lowered(signature, inputs_by_name, outputs, plan, options.threads)
+        raise _NeedsPython(refusals.causes_by_type(signature))
+    inputs = input_ports(model, signature, shapes)
+    planner = _Planner(model, signature, inputs, names, options, max_size)
+    found = [planner.for_shapes({port.name: port.largest for port in inputs})]
+    _cover_ranges(planner, inputs, found)
+    _cover_counts(planner, found)
+    outputs = [_output(name, at, [each.graph for each in found]) for at, name in enumerate(names)]
+    return Lowered(signature, inputs, outputs, [each.plan for each in found], options)
 
 
-def _first_causes(nodes: list[Node]) -> list[OperatorDef]:
-    """Their operators, less those that have kernels and only follow one that does not."""
-    own = [node for node in nodes if getattr(node.kind, "reason", "") != UNTYPED]
-    return [node.steps[0].op for node in own or nodes if not isinstance(node.kind, kinds.Spill)]
+class _Planned(NamedTuple):
+    feeds: Mapping[str, Blob]
+    observations: Observations
+    graph: Graph
+    plan: Plan
 
 
-def _inputs(model: Model, signature: Signature, shapes: dict[str, Shape]) -> dict[str, Tensor]:
-    """A phantom for each required input, and for any weight whose shape is given."""
-    takes = signature.inputs or signature.positional[:1]
-    feedable = [*signature.positional, *signature.weights]
-    if unknown := [name for name in shapes if name not in feedable]:
-        raise InputError(f"the model has no input {listing(unknown)}; it takes {listing(takes)}")
-    samples = bundled_samples(model)
-    bundled = signature.bind(samples[0].inputs) if samples else {}
-    known = {name: np.shape(x) for name, x in bundled.items()}
-    known |= signature.stored_shapes | shapes
-    names = [name for name in dict.fromkeys(feedable) if name in known or name in takes]
-    if not names:
-        raise InputError("the model has no input")
+@dataclass
+class _Planner:
+    model: Model
+    signature: Signature
+    inputs: list[Port]
+    outputs: list[str]
+    options: Options
+    max_size: int | None
 
-    guessed = {name: example_shape(signature, name) for name in names if name not in known}
-    if missing := [name for name, shape in guessed.items() if shape is None]:
-        _refuse_without_shapes(model, signature, missing)
-    for name, shape in guessed.items():
-        known[name] = shape or ()
-        message = f"{name!r} is taken to be {list(known[name])}; for another shape, give --shape"
-        warnings.warn(message, stacklevel=4)
+    def __post_init__(self) -> None:
+        self._program = Program(self.signature.net)
+        needed = set(map(id, operators_for([s.op for s in self._program.steps], self.outputs)))
+        self._steps = [step for step in self._program.steps if id(step.op) in needed]
 
-    phantoms = {}
-    for name in names:
-        if min(known[name], default=1) < 1:
-            raise InputError(
-                f"C needs sizes above 0, and {name!r} is {list(known[name])}: give --shape"
+    def for_shapes(self, point: Point) -> _Planned:
+        """From the shapes alone if that will do, and else from what a run shows."""
+        phantoms = {port.name: phantom(point[port.name], port.dtype) for port in self.inputs}
+        try:
+            return self.for_feeds(phantoms, Observations())
+        except _NeedsPython as first:
+            causes = first.causes
+        feeds = example_inputs(self.model, self.signature, self.inputs, point)
+        engine = Optimised(self._program, self.signature.weights, None, NumpyExecutable)
+        try:
+            return self.for_feeds(feeds, engine.observed(feeds, tuple(self.outputs)))
+        except _NeedsPython as second:
+            causes = second.causes
+        except (Refused, RuntimeError):
+            pass
+        raise _NeedsPython(causes)
+
+    def for_feeds(self, feeds: Mapping[str, Blob], observations: Observations) -> _Planned:
+        weights, ranges = self.signature.weights, {port.name: port.axes for port in self.inputs}
+        try:
+            graph, taken, given = trace(
+                self._steps, weights, feeds, self.outputs, observations, ranges=ranges
             )
-        dtype = signature.dtype(name) or (bundled[name].dtype if name in bundled else np.float32)
-        phantoms[name] = phantom(known[name], dtype)
-    return phantoms
+        except OperatorError as error:
+            raise explain(self.signature, feeds, error) from None
+        results = dict(zip(given, graph.outputs, strict=True))
+        graph = optimise(replace(graph, outputs=[results[n] for n in self.outputs if n in results]))
+        if not self.options.keeps_packed:
+            graph = gather_before_widening(graph, precision_of(self.model.predict_net))
+        plan = lower(graph, self.options)
+        if hosted := [step.node for step in plan.body.walk() if isinstance(step, Host)]:
+            raise _NeedsPython(refusals.causes_among(hosted))
+        if lacking := [n for n in (*feeds, *self.outputs) if n not in (*taken, *given)]:
+            raise InputError(f"C takes and gives tensors of numbers, and {lacking[0]!r} is not one")
+        bound_sizes(graph, plan, self.max_size)
+        return _Planned(feeds, observations, graph, plan)
 
 
-def _outputs(signature: Signature) -> list[str]:
-    names = main_outputs(signature.net)
-    if spare := [name for name in signature.outputs if name not in names]:
-        warnings.warn(f"the outputs leave out the by-products {listing(spare)}", stacklevel=4)
-    return names
+class _NeedsPython(OperatorError):
+    def __init__(self, causes: list[refusals.Cause]) -> None:
+        super().__init__(refusals.message(causes))
+        self.causes = causes
 
 
-def _without_kernels(signature: Signature) -> list[OperatorDef]:
-    """As far as their types tell, for when there is no plan to ask."""
-    unknown = [op for op in all_operators(signature.net) if op.type not in operators()]
-    needed = operators_for(signature.net.op, signature.outputs)
-    known = [op for op in needed if not unknown_operators(NetDef(op=[op]))]
-    constants, lacking = set(signature.weights).difference(written_blobs(unknown)), []
-    for op in known:
-        if constants.issuperset(reads(op)) or op.type in ("Shape", "Size"):
-            constants.update(op.output)
-            continue
-        constants.difference_update(op.output)
-        if not has_translation(Step(op)):
-            lacking.append(op)
-    return unknown + lacking
+def _cover_ranges(planner: _Planner, inputs: list[Port], found: list[_Planned]) -> None:
+    guards = [Guards(found[0].plan)]
+    for sweep in sweeps(inputs, found[0].plan):
+        refused = 0
+        for point in sweep:
+            if refused == _MOST_REFUSALS or any(each.admit(point) for each in guards):
+                continue
+            try:
+                found.append(planner.for_shapes(point))
+            except _NeedsPython:
+                raise
+            except (InputError, OperatorError):
+                refused += 1
+                continue
+            guards.append(Guards(found[-1].plan))
+            if len(found) > GRAPHS_KEPT:
+                varying = ", ".join(f"{p.name!r} as {p.spelled}" for p in inputs if p.varies)
+                raise InputError(
+                    f"for {varying}, the model needs over {GRAPHS_KEPT} plans, since it does "
+                    "other things at other sizes: give fewer sizes"
+                )
 
 
-def _refuse_without_shapes(model: Model, signature: Signature, names: list[str]) -> NoReturn:
-    if hint := explain_missing(model):
-        raise InputError(f"no value was given for {listing(names)}{hint}")
-    message = (
-        f"C needs the shape of {listing(names)}: give it like --shape {names[0]}=SIZE,SIZE,..."
-    )
-    if lacking := {op.type for op in _without_kernels(signature)}:
-        message += f". Even so, there may be no kernel for {listing(sorted(lacking), len(lacking))}"
-    raise InputError(message)
+def _cover_counts(planner: _Planner, found: list[_Planned]) -> None:
+    """A plan for nothing or for one thing, where the usual one takes neither."""
+    first, covered = found[0], set[tuple[Hashable, int]]()
+    odd = Guards(first.plan).odd_counts()
+    for origin, count in islice(odd, GRAPHS_KEPT):
+        if (origin, count) not in covered:
+            hints = {**first.observations.hints, origin: count}
+            with suppress(InputError, OperatorError):
+                other = planner.for_feeds(first.feeds, replace(first.observations, hints=hints))
+                if gained := set(odd).difference(Guards(other.plan).odd_counts()):
+                    found.append(other)
+                    covered |= gained
 
 
-def _refuse(ops: Iterable[OperatorDef], reason: str = "") -> NoReturn:
-    ops = list(ops)
-    first = {op.type: op for op in reversed(ops)}
-    lines = [
-        f"  {kind}: {count}, the first of which writes {listing(first[kind].output, 1)}"
-        for kind, count in sorted(Counter(op.type for op in ops).items())
+def _output(name: str, position: int, graphs: list[Graph]) -> Port:
+    values = [graph.outputs[position] for graph in graphs]
+    if len({(value.dtype, value.rank) for value in values}) > 1:
+        raise InputError(f"the type or the rank of {name!r} changes with the sizes: give fewer")
+    shapes = [[axis_range(g.scope, size) for size in g.outputs[position].shape] for g in graphs]
+    axes = [
+        range(min(r.start for r in axis), max(r.stop for r in axis))
+        for axis in zip(*shapes, strict=True)
     ]
-    if not lines:
-        raise OperatorError(f"the model cannot be written as C: {reason}")
-    head = "the model cannot be written as C, which has no kernel for these operators as used here:"
-    raise OperatorError("\n".join([head, *lines]))
+    return Port(name, values[0].dtype, tuple(axes), values[0].quantisation)

@@ -1,17 +1,18 @@
-"""Inputs and answers for `demo` to check: the bundled ones, or else one that is made up."""
+"""Inputs and answers for `demo` to check: the bundled ones, or else some that are made up."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from exporter.bundling import Answer, bundled_samples
-from exporter.c.lowering import Lowered
-from netdef.errors import InputError, OperatorError
+from exporter.c.ports import Port
+from netdef.errors import NetbrewError
 from netdef.model import Model
-from netdef.tensors import Tensor, array_of
-from predictor.ir.graph import Value
+from netdef.tensors import Shape, Tensor, array_of
 from predictor.predictor import Predictor
+from predictor.signature import Signature
 
 
 class Samples(NamedTuple):
@@ -19,45 +20,85 @@ class Samples(NamedTuple):
     tensors: list[list[Tensor]]
     """Of each sample: its inputs, and then its outputs."""
 
+    def file(self, with_sizes: bool) -> list[bytes]:
+        """Each tensor's elements, perhaps after its sizes as int64."""
+        tensors = [np.asarray(x) for sample in self.tensors for x in sample]
+        sizes = [np.array(x.shape if with_sizes else (), "<i8") for x in tensors]
+        return [part.tobytes() for pair in zip(sizes, tensors, strict=True) for part in pair]
 
-def samples_for(model: Model, lowered: Lowered) -> Samples:
-    signature, inputs = lowered.signature, dict(lowered.inputs)
-    reference = Predictor(model, backend="reference")
+
+def samples_for(
+    model: Model, signature: Signature, inputs: Sequence[Port], outputs: Sequence[Port]
+) -> Samples:
+    reference, names = Predictor(model, backend="reference"), [port.name for port in outputs]
 
     def tensors(feeds: dict[str, Tensor], recorded: dict[str, Answer]) -> list[Tensor]:
-        names = [name for name, _ in lowered.outputs]
         results = zip(names, map(array_of, reference.run(feeds, names)), strict=True)
-        outputs = [_as_recorded(result, recorded.get(name)) for name, result in results]
-        return [*(feeds[name] for name in inputs), *outputs]
+        answers = [_as_recorded(result, recorded.get(name)) for name, result in results]
+        return [*(feeds[port.name] for port in inputs), *answers]
 
-    samples, shapes, fitting = bundled_samples(model), _shapes(inputs), []
+    def fits(sample: list[Tensor]) -> bool:
+        return all(port.takes(x.shape) for port, x in zip([*inputs, *outputs], sample, strict=True))
+
+    samples, fitting = bundled_samples(model), []
     for sample in samples:
-        feeds = signature.bind(sample.inputs)
-        if _shapes(feeds) == shapes:
-            recorded = dict(zip(signature.outputs, sample.answers, strict=False))
-            fitting.append(tensors(feeds, recorded))
-    if len(fitting) < len(samples):
+        if feeds := _feeds_in(signature, inputs, sample.inputs):
+            fitting.append(
+                tensors(feeds, dict(zip(signature.outputs, sample.answers, strict=False)))
+            )
+    if len(fitting := list(filter(fits, fitting))) < len(samples):
         left_out = f"{len(samples) - len(fitting)} of the {len(samples)} bundled inputs"
         warnings.warn(f"demo leaves out {left_out}, for having other shapes or types", stacklevel=3)
     if fitting:
         return Samples("bundled", fitting)
-    random = np.random.default_rng(0)
-    try:
-        made_up = tensors({n: _made_up(v, random) for n, v in inputs.items()}, {})
-    except OperatorError as error:
-        advice = "bundle a real one with --bundle or netbrew.bundle_inputs"
-        raise InputError(f"the model refuses a made-up input; {advice}\n  {error}") from None
-    return Samples("made-up", [made_up])
+
+    made_up, reason = [], "its outputs are past --max-size"
+    for shapes in dict.fromkeys(zip(*((p.smallest, p.largest) for p in inputs), strict=True)):
+        point = {port.name: shape for port, shape in zip(inputs, shapes, strict=True)}
+        try:
+            made_up += filter(fits, [tensors(_made_up(signature, inputs, point), {})])
+        except NetbrewError as error:
+            reason = str(error)
+    if not made_up:
+        message = f"demo has nothing to check; give it a real input with --bundle.\n  {reason}"
+        warnings.warn(f"the model refuses a made-up input, so {message}", stacklevel=3)
+    return Samples("made-up", made_up)
 
 
-def _shapes(tensors: dict[str, Tensor] | dict[str, Value]) -> dict[str, object]:
-    return {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
+def example_inputs(
+    model: Model, signature: Signature, inputs: Sequence[Port], shapes: Mapping[str, Shape]
+) -> dict[str, Tensor]:
+    """Of these shapes: a bundled sample's, as far as they fit, and else made up."""
+    feeds = _made_up(signature, inputs, shapes)
+    for sample in bundled_samples(model)[:1]:
+        bundled = _feeds_in(signature, inputs, sample.inputs) or {}
+        feeds |= {name: x for name, x in bundled.items() if x.shape == shapes[name]}
+    return feeds
 
 
-def _made_up(value: Value, random: np.random.Generator) -> Tensor:
+def _feeds_in(
+    signature: Signature, inputs: Sequence[Port], arrays: Sequence[Tensor]
+) -> dict[str, Tensor] | None:
+    """A sample's arrays by name, if the exported code takes them."""
+    given, names = signature.bind(arrays), [port.name for port in inputs]
+    feeds = {name: np.asarray(given.get(name, signature.weights.get(name))) for name in names}
+    fit = (p.takes(feeds[p.name].shape) and feeds[p.name].dtype == p.dtype for p in inputs)
+    return feeds if all(fit) and given.keys() <= feeds.keys() else None
+
+
+def _made_up(
+    signature: Signature, inputs: Sequence[Port], shapes: Mapping[str, Shape]
+) -> dict[str, Tensor]:
     """Bytes may be pixels. Wider integers may be indices, so they are 0 or 1."""
-    top = 1 if value.dtype.kind == "f" else 128 if value.dtype.itemsize == 1 else 2
-    return np.asarray(random.random(value.shape, np.float32) * top).astype(value.dtype)
+    random, feeds = np.random.default_rng(0), {}
+    for name, dtype, *_ in inputs:
+        top = 1 if dtype.kind == "f" else 128 if dtype.itemsize == 1 else 2
+        feeds[name] = np.asarray(random.random(shapes[name], np.float32) * top).astype(dtype)
+    image = next((shape for shape in shapes.values() if len(shape) == 4), None)
+    for name in signature.image_info:
+        if image and shapes[name][-1:] == (3,):
+            feeds[name][:] = *(image[2:] if image[1] <= image[3] else image[1:3]), 1
+    return feeds
 
 
 def _as_recorded(output: Tensor, answer: Answer | None) -> Tensor:

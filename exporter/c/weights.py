@@ -31,11 +31,22 @@ class Header(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """How to get an array back: a kernel of unpack.c, and where its sources are in the file."""
+    """How to get an array back: a kernel of unpack.c, and what it reads from the file."""
 
     kernel: str
     parameters: Parameters
-    offsets: tuple[int, ...]
+    sources: tuple[Tensor, ...]
+
+    @classmethod
+    def of(cls, array: Tensor, precision: Precision) -> "Stored":
+        form = compacted(array, precision)
+        if form is None:
+            return cls("unpack_bytes", {"count": array.nbytes}, (array,))
+        if not isinstance(form, Int8Weight):
+            return cls("unpack_halves", {"count": array.size}, (form,))
+        run = math.prod(array.shape[form.axis + 1 :])
+        parameters = {"count": array.size, "run": run, "channels": form.scales.size}
+        return cls("unpack_codes", parameters, form)
 
 
 @dataclass
@@ -45,16 +56,20 @@ class WeightsFile:
 
 
 class WeightsWriter:
-    def __init__(self, precision: Precision) -> None:
-        self._precision, self.size = precision, _HEADER.size
+    def __init__(self, alignment: int = 4) -> None:
+        self._alignment, self.size = alignment, _HEADER.size
         self._words: list[Tensor] = []
-        self._stored: dict[int, Stored] = {}
+        self._stored: dict[int, tuple[int, Tensor]] = {}
 
-    def store(self, array: Tensor) -> Stored:
-        """Add an array, unless it is there already. It must outlive this writer."""
+    def offset_of(self, array: Tensor) -> int:
+        """Add an array in C order, unless it is there already."""
         if id(array) not in self._stored:
-            self._stored[id(array)] = self._encode(array)
-        return self._stored[id(array)]
+            self._stored[id(array)], data = (self.size, array), np.ravel(array).view(np.uint8)
+            if data.size % self._alignment:
+                data = np.pad(data, (0, -data.size % self._alignment))
+            self._words.append(data.view("<u4"))
+            self.size += data.size
+        return self._stored[id(array)][0]
 
     def finish(self) -> WeightsFile:
         digest = hashlib.sha256()
@@ -62,25 +77,6 @@ class WeightsWriter:
             digest.update(words.data)
         header = Header(MAGIC, VERSION, self.size, _checksum(self._words), digest.digest())
         return WeightsFile(header, [_HEADER.pack(*header), *(words.data for words in self._words)])
-
-    def _encode(self, array: Tensor) -> Stored:
-        form = compacted(array, self._precision)
-        if form is None:
-            return Stored("unpack_bytes", {"count": array.nbytes}, (self._append(array),))
-        if not isinstance(form, Int8Weight):
-            return Stored("unpack_halves", {"count": array.size}, (self._append(form),))
-        run = math.prod(array.shape[form.axis + 1 :])
-        parameters = {"count": array.size, "run": run, "channels": form.scales.size}
-        return Stored("unpack_codes", parameters, tuple(map(self._append, form)))
-
-    def _append(self, array: Tensor) -> int:
-        """Each array is in C order, and is padded to whole words."""
-        data, offset = np.ravel(array).view(np.uint8), self.size
-        if data.size % 4:
-            data = np.pad(data, (0, -data.size % 4))
-        self._words.append(data.view("<u4"))
-        self.size += data.size
-        return offset
 
 
 def _checksum(arrays: list[Tensor]) -> int:

@@ -50,13 +50,13 @@ class Scope:
         self._facts: dict[Terms, Range] = {}  # from guards
         self._equal: dict[int, int] = {}  # what a symbol has turned out to be
 
-    def symbol(self, hint: int, origin: Hashable = None, low: int = 0) -> Size:
+    def symbol(self, hint: int, origin: Hashable = None, low: int = 0, high: int = LARGEST) -> Size:
         number = len(self.atoms)
         self.atoms.append(Atom("", (), hint, frozenset([number]), origin))
         self._names[number] = f"s{len(self._names)}"
         symbol = self._variable(number)
         self.guard(symbol - low)
-        self.guard(LARGEST - symbol)
+        self.guard(high - symbol)
         return symbol
 
     @contextmanager
@@ -280,8 +280,10 @@ def _range_after(operation: str, a: Range = _ANY, b: Range = _ANY) -> Range:
     if operation in ("min", "max"):
         pick = min if operation == "min" else max
         return pick(a[0], b[0]), pick(a[1], b[1])
+    if operation and b[0] == b[1] > 0:  # both other operations then rise with a
+        rising = OPERATIONS[operation]
+        low, high = (rising(int(end), int(b[0])) if math.isfinite(end) else end for end in a)
+        return low, high
     if not operation or a[0] < 0 or b[0] < 0:
         return _ANY
-    if operation == "//" and b[0] == b[1]:
-        return a[0] // b[0], a[1] if a[1] == math.inf else a[1] // b[0]
-    return 0, math.inf
+    return 0, a[1] if operation == "//" else math.inf

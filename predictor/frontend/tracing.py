@@ -7,6 +7,7 @@ import numpy as np
 
 from interpreter.executor import Step
 from interpreter.shapes import is_phantom
+from interpreter.symbolic.scope import LARGEST
 from netdef.limits import check_size
 from netdef.tensors import Blob, array_of
 from predictor.frontend.observations import Observations, holds_sizes, type_of
@@ -29,10 +30,12 @@ def trace(
     observations: Observations | None = None,
     *,
     open_sizes: bool = True,
+    ranges: Mapping[str, Sequence[range]] | None = None,
 ) -> Traced:
     """Raises an operator's own error if it would refuse these inputs, which may be phantoms.
 
-    With `open_sizes`, their sizes are only hints, apart from those of zero.
+    With `open_sizes`, their sizes are only hints, apart from those of zero and those of weights.
+    With `ranges`, the graph is for just those sizes of each axis.
     """
     state = Trace(observations or Observations())
     tracer, symbols = Tracer(state), list[int]()
@@ -43,7 +46,11 @@ def trace(
         if kind := type_of(blob):
             array = array_of(blob)
             is_open = open_sizes and name not in weights
-            shape = [state.scope.symbol(n, low=1) if n and is_open else n for n in array.shape]
+            usual = [range(1, LARGEST + 1) if n and is_open else range(1) for n in array.shape]
+            shape = [
+                state.scope.symbol(size, low=axis[0], high=axis[-1]) if len(axis) > 1 else size
+                for size, axis in zip(array.shape, ranges[name] if ranges else usual, strict=True)
+            ]
             symbols += shape
             value = Value(check_size(shape, kind.dtype), kind.dtype, None, kind.quantisation, name)
             tracer.blobs[name] = values[name] = value

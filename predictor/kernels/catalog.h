@@ -77,6 +77,9 @@ ENTRY(layer_norm, nb_layer_norm)
 ENTRY(group_norm, nb_group_norm)
 ENTRY(lrn, nb_lrn)
 
+#include "panels.c"
+ENTRY(unpack_panels, nb_panels)
+
 #include "pool.c"
 ENTRY(max_pool, nb_pool)
 ENTRY(mean_pool, nb_pool)
@@ -91,6 +94,11 @@ ENTRY(softmax, nb_lines)
 
 #include "resize.c"
 ENTRY(resize, nb_resize)
+
+#include "unpack.c"
+ENTRY(unpack_bytes, nb_unpack)
+ENTRY(unpack_halves, nb_unpack)
+ENTRY(unpack_codes, nb_unpack)
 
 #include "winograd.c"
 ENTRY(pack_winograd, nb_filter)

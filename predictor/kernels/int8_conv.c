@@ -20,14 +20,14 @@ enum { FINISHED_AT_ONCE = 4 * ROWS }; /* pixels, whose sums stay in the level 1 
 INLINE idx panel_rows(idx depth) { return QUADS + ceil_div(depth, 4); }
 
 /* Operands: packed [group][panel][row][output], weights, and each output's zero point and centre,
- * which is what its weights lose to fit a signed byte. */
+ * which is what its weights lose to fit a signed byte. With no weights, it writes only the ones. */
 KERNEL(pack_int8_conv) {
     const nb_filter f = *(const nb_filter *)call->parameters;
     const int32_t *zero_points = call->operands[2], *centres = call->operands[3];
     const idx panels = ceil_div(f.outputs, PANEL), taps = f.height * f.width;
     const idx depth = taps * f.inputs, rows = panel_rows(depth);
     span mine = share(call, f.groups * panels);
-    for (idx panel = mine.begin; panel < mine.end; panel++) {
+    for (idx panel = mine.begin; call->operands[1] && panel < mine.end; panel++) {
         idx group = panel / panels, first = panel % panels * PANEL;
         idx width = panel_width(f.outputs - first);
         int32_t *packed = call->operands[0];

@@ -115,6 +115,16 @@ typedef struct {
     idx points;     /* Winograd only: the side of a transformed tile */
 } nb_filter;
 
+/* `count` elements. The scale of the i-th is number i / run % channels. */
+typedef struct {
+    idx count, run, channels;
+} nb_unpack;
+
+/* `outputs` counts one group's. */
+typedef struct {
+    idx groups, outputs, rows, type;
+} nb_panels;
+
 typedef struct {
     nb_image y, x, residual;
     nb_window window;

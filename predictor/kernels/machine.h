@@ -40,13 +40,17 @@ typedef struct {
     int32_t field, source;
 } nb_patch;
 
+/* A block, which is negative for an absent operand, and the register with the bytes to skip. */
 typedef struct {
-    int32_t kernel, parts;
-    int32_t failure;                /* what to come back with if the kernel fails */
-    int32_t parameters, bytes;      /* where they start among all the plan's, and their size */
-    int32_t first_patch, end_patch;
-    int32_t blocks[NB_MAX_OPERANDS]; /* negative for an absent operand */
-    int32_t offsets[NB_MAX_OPERANDS];
+    int32_t block, offset;
+} nb_operand;
+
+/* Its operands and its patches end where those of the next one start. */
+typedef struct {
+    uint8_t kernel;
+    uint8_t failure; /* what to come back with if the kernel fails */
+    uint16_t bytes;  /* of its parameters */
+    int32_t parts, parameters, first_operand, first_patch;
 } nb_invocation;
 
 typedef struct {
@@ -54,9 +58,10 @@ typedef struct {
     idx has_dot;
     const nb_instruction *instructions;
     const nb_invocation *invocations;
+    const nb_operand *operands;
     const nb_patch *patches;
     const char *parameters;
-    idx *registers;
+    int64_t *registers;
     char **blocks;
     const idx *capacities; /* of the blocks */
     idx next;              /* instruction */
@@ -65,16 +70,16 @@ typedef struct {
 /* Runs all parts of a call. Returns whether the run should pause. */
 typedef int nb_dispatch(void *context, idx invocation, nb_kernel *kernel, nb_call *call);
 
-static inline idx nb_floor_divide(idx a, idx b) {
-    if (b == 0 || b == -1) return b ? (idx)(0 - (size_t)a) : 0;
+static inline int64_t nb_floor_divide(int64_t a, int64_t b) {
+    if (b == 0 || b == -1) return b ? (int64_t)(0 - (uint64_t)a) : 0;
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
-static inline idx nb_scale(idx a, idx bits) {
+static inline int64_t nb_scale(int64_t a, int64_t bits) {
     float factor;
     memcpy(&factor, &(int32_t){(int32_t)bits}, sizeof factor);
-    float product = (float)a * factor, most = (float)(PTRDIFF_MAX / 2);
-    return (idx)(product > -most && product < most ? product : most);
+    float product = (float)a * factor, most = (float)(INT64_MAX / 2);
+    return (int64_t)(product > -most && product < most ? product : most);
 }
 
 /* Returns NB_DONE if the run can go straight on. */
@@ -82,25 +87,28 @@ static inline int nb_invoke(const nb_machine *m, idx number, nb_dispatch *dispat
     const nb_invocation *i = &m->invocations[number];
     _Alignas(idx) char parameters[NB_MAX_PARAMETER_BYTES];
     volatile int failed = 0;
-    nb_call call = {parameters, {NULL}, 0, m->registers[i->parts], &failed, (int)m->has_dot};
+    nb_call call = {parameters, {NULL}, 0, (idx)m->registers[i->parts], &failed, (int)m->has_dot};
     if (call.parts <= 0) return NB_DONE;
 
     memcpy(parameters, m->parameters + i->parameters, i->bytes);
-    for (const nb_patch *p = m->patches + i->first_patch; p < m->patches + i->end_patch; p++)
-        memcpy(parameters + p->field, &m->registers[p->source], sizeof(idx));
-    for (int k = 0; k < NB_MAX_OPERANDS; k++) /* an empty block may be NULL */
-        if (i->blocks[k] >= 0)
+    for (const nb_patch *p = m->patches + i->first_patch; p < m->patches + i[1].first_patch; p++) {
+        const idx size = (idx)m->registers[p->source];
+        if (size != m->registers[p->source]) return NB_OTHER_SIZES;
+        memcpy(parameters + p->field, &size, sizeof size);
+    }
+    const nb_operand *o = m->operands + i->first_operand;
+    for (int k = 0; k < i[1].first_operand - i->first_operand; k++) /* an empty block may be NULL */
+        if (o[k].block >= 0)
             call.operands[k] =
-                (void *)((uintptr_t)m->blocks[i->blocks[k]] + m->registers[i->offsets[k]]);
+                (void *)((uintptr_t)m->blocks[o[k].block] + (uintptr_t)m->registers[o[k].offset]);
     int pauses = dispatch(context, number, m->variant[i->kernel].kernel, &call);
     return failed ? i->failure : pauses ? NB_PAUSED : NB_DONE;
 }
 
 /* From the instruction `next` on. The one that it comes back from is then just before `next`. */
 static inline int nb_execute(nb_machine *m, nb_dispatch *dispatch, void *context) {
-    for (idx *r = m->registers;;) {
+    for (int64_t *r = m->registers;;) {
         const nb_instruction i = m->instructions[m->next++];
-        int64_t loaded;
         int status;
         switch (i.operation) {
         case NB_DO_ADD:
@@ -113,10 +121,7 @@ static inline int nb_execute(nb_machine *m, nb_dispatch *dispatch, void *context
         case NB_DO_MAX: r[i.result] = r[i.a] > r[i.b] ? r[i.a] : r[i.b]; break;
         case NB_DO_DIVIDE: r[i.result] = nb_floor_divide(r[i.a], r[i.b]); break;
         case NB_DO_SCALE: r[i.result] = nb_scale(r[i.a], r[i.b]); break;
-        case NB_DO_LOAD:
-            memcpy(&loaded, m->blocks[i.a] + r[i.b], sizeof loaded);
-            if (__builtin_add_overflow(loaded, 0, &r[i.result])) return NB_OTHER_SIZES;
-            break;
+        case NB_DO_LOAD: memcpy(&r[i.result], m->blocks[i.a] + r[i.b], sizeof *r); break;
         case NB_DO_GUARD:
             if (r[i.a] < 0) return NB_OTHER_SIZES;
             break;

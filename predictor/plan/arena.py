@@ -5,6 +5,7 @@ those below it end, which is right for any sizes.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
 from itertools import count
 
 import numpy as np
@@ -42,6 +43,13 @@ def plan_arena(body: Block) -> dict[Buffer, int]:
     return offsets
 
 
+def fixed_arena(body: Block, rooms: Mapping[Buffer, int]) -> dict[Buffer, int]:
+    """The offsets of buffers that each get a number of bytes, whatever their sizes in a run."""
+    spans, buffers = lifetimes(body), sorted(rooms, key=lambda buffer: -rooms[buffer])
+    starts = _first_fit([rooms[b] for b in buffers], [spans[b] for b in buffers])
+    return dict(zip(buffers, starts, strict=True))
+
+
 def _first_fit(sizes: list[int], spans: list[list[int]]) -> list[int]:
     """Each in turn goes as low as it fits."""
     first, last = np.array(spans, np.int32).reshape(-1, 2).T.copy()
@@ -67,15 +75,15 @@ def lifetimes(body: Block) -> dict[Buffer, list[int]]:
         for step in block.steps:
             start = now = next(clock)
             for view in views_of(step):
-                spans.setdefault(view.buffer, [now, now])[1] = now
-                touched.append(view.buffer)
+                touched.append(view.buffer.same_as or view.buffer)
+                spans.setdefault(touched[-1], [now, now])[1] = now
             if isinstance(step, Branch):
                 touched += visit(step.then) + visit(step.otherwise)
             elif isinstance(step, Repeat):
                 touched += (inside := visit(step.body))
                 for buffer in inside:  # the next turn reads again what came before the loop
-                    if spans[buffer][0] < start:
-                        spans[buffer][1] = now
+                    if spans[buffer][0] < start or buffer.role == "variable":
+                        spans[buffer] = [min(spans[buffer][0], start), now]
         return touched
 
     visit(body)

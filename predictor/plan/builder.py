@@ -29,6 +29,8 @@ class Options(NamedTuple):
     threads: int = 1
     """The most among which a step is divided."""
     winograd: bool = True
+    keeps_packed: bool = True
+    """Whether packed weights last from one run to the next."""
 
 
 class Slot(NamedTuple):

@@ -45,6 +45,7 @@ def dense(b: Builder, y: View, x: View, layer: Layer) -> None:
         b.emit("dot_products", parameters, operands, b.parts(weight.size * (rows + 3) // 16))
 
     is_cached = weight.buffer.constant is not None and weight.size <= CACHED_WEIGHT
+    is_cached &= b.options.keeps_packed
     if layer.kernel or inputs < 64 or is_cached or not weight.has_adjacent_channels:
         packed()
     else:  # with few rows the time goes into reading the weights, so packing would gain nothing

@@ -4,11 +4,11 @@ Each size gets a register, and is worked out just before its first use.
 """
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from interpreter.symbolic.scope import Scope
 from interpreter.symbolic.sizes import Size
@@ -35,6 +35,12 @@ class Place(NamedTuple):
     block: int
     offset: int
     """The register with the bytes from the block's start."""
+
+
+ABSENT = Place(-1, 0)
+
+Addresses: TypeAlias = Mapping[Buffer, tuple[int, int]]
+"""For each buffer, a block and the bytes from its start."""
 
 
 class Array(NamedTuple):
@@ -65,8 +71,9 @@ class Detour(NamedTuple):
 
 
 class Program:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, addresses: Addresses | None = None) -> None:
+        """With `addresses`, each buffer has its room from the start, and none is asked for."""
+        self.plan, self._addresses = plan, addresses
         self.instructions: list[Instruction] = []
         self.registers: list[int] = []
         """What each holds at first."""
@@ -85,7 +92,7 @@ class Program:
             ((last, b) for b, (_, last) in spans.items() if b.role == "host"), key=lambda x: -x[0]
         )
         self._rooms: dict[int, list[tuple[int, Buffer]]] = defaultdict(list)
-        for height, buffer in enumerate(plan.offsets):
+        for height, buffer in enumerate(plan.offsets if addresses is None else ()):
             self._rooms[getattr(buffer.room, "newest", -1)].append((height, buffer))
 
         self.inputs = [self._place(view).block for view in plan.inputs]
@@ -96,9 +103,9 @@ class Program:
         self._emit("stop")
 
     @classmethod
-    def of_one_call(cls, call: Call) -> "Program":
-        """For a call whose sizes are all numbers."""
-        return cls(Plan(Scope(), [], [], (), {}, Block([call]), {}))
+    def of_calls(cls, calls: Sequence[Call], addresses: Addresses | None = None) -> "Program":
+        """For calls whose sizes are all numbers."""
+        return cls(Plan(Scope(), [], [], (), {}, Block([*calls]), {}), addresses)
 
     # Sizes
 
@@ -160,6 +167,9 @@ class Program:
 
     def _place(self, view: View) -> Place:
         buffer, offset = view.buffer.same_as or view.buffer, view.offset * view.dtype.itemsize
+        if self._addresses is not None:
+            block, start = self._addresses[buffer]
+            return Place(block, self._register(start + offset))
         if buffer.role == "arena":
             start, offset = self._register(self.plan.offsets[buffer]), self._register(offset)
             is_first = isinstance(view.offset, int) and view.offset == 0
@@ -248,7 +258,7 @@ class Program:
     def _add_call(self, call: Call) -> None:
         places = [view and self._place(view) for view in call.operands]
         for view, place in zip(call.operands, places, strict=True):
-            role = view.buffer.role if view else None
+            role = view.buffer.role if view and self._addresses is None else None
             if view and place and role in ("output", "variable", "packed"):
                 self._emit(
                     "reserve",

@@ -7,23 +7,24 @@ from typing import Any
 
 from interpreter.symbolic.sizes import Size
 from predictor.plan import catalog
-from predictor.plan.program import Invocation, Program
+from predictor.plan.program import ABSENT, Invocation, Program
 from predictor.plan.steps import Parameters
 from predictor.runtime.library import Variant, structure
 
-_OPERANDS, _WORD = catalog.constant("max_operands"), ctypes.sizeof(ctypes.c_ssize_t)
+_WORD = ctypes.sizeof(ctypes.c_ssize_t)
 
 
 class Tables:
     def __init__(self, program: Program, variant: Variant) -> None:
         self.variant = variant
-        self._instructions, self._patches = array("i"), array("i")
+        self._instructions, self._operands, self._patches = array("i"), array("i"), array("i")
         for operation, *fields in program.instructions:
             self._instructions.extend((catalog.constant(f"do_{operation}"), *fields))
-        self._invocations = (structure("nb_invocation") * len(program.invocations))()
+        self._invocations = (structure("nb_invocation") * (len(program.invocations) + 1))()
         self._parameters = array("B")
         for index, invocation in enumerate(program.invocations):
             self._invocations[index] = self._encoded(invocation)
+        self._invocations[-1] = self._next_invocation()
 
     def machine(self, registers: Any, blocks: Any, capacities: Any) -> Any:
         """An nb_machine that works on these arrays."""
@@ -32,6 +33,7 @@ class Tables:
             has_dot=self.variant.has_dot,
             instructions=self._instructions.buffer_info()[0],
             invocations=ctypes.addressof(self._invocations),
+            operands=self._operands.buffer_info()[0],
             patches=self._patches.buffer_info()[0],
             parameters=self._parameters.buffer_info()[0],
             registers=ctypes.addressof(registers),
@@ -39,24 +41,23 @@ class Tables:
             capacities=ctypes.addressof(capacities),
         )
 
+    def _next_invocation(self) -> Any:
+        return structure("nb_invocation")(
+            parameters=len(self._parameters),
+            first_operand=len(self._operands) // 2,
+            first_patch=len(self._patches) // 2,
+        )
+
     def _encoded(self, invocation: Invocation) -> Any:
-        call, start, first_patch = invocation.call, len(self._parameters), len(self._patches) // 2
+        call, encoded = invocation.call, self._next_invocation()
         parameters = structure(catalog.kernels()[call.kernel].structure)()
         self._fill(parameters, call.parameters, 0, invocation.registers)
         self._parameters.frombytes(bytes(parameters))
-        places = [place or (-1, 0) for place in invocation.operands]
-        blocks, offsets = zip(*places, *[(-1, 0)] * (_OPERANDS - len(places)), strict=True)
-        return structure("nb_invocation")(
-            kernel=self.variant.kernels[call.kernel],
-            parts=invocation.parts,
-            failure=catalog.constant(call.failure),
-            parameters=start,
-            bytes=ctypes.sizeof(parameters),
-            first_patch=first_patch,
-            end_patch=len(self._patches) // 2,
-            blocks=blocks,
-            offsets=offsets,
-        )
+        for place in invocation.operands:
+            self._operands.extend(place or ABSENT)
+        encoded.kernel, encoded.parts = self.variant.kernels[call.kernel], invocation.parts
+        encoded.failure, encoded.bytes = catalog.constant(call.failure), ctypes.sizeof(parameters)
+        return encoded
 
     def _fill(
         self, fields: Any, given: Parameters, start: int, registers: Mapping[object, int]

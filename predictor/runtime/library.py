@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_ssize_t, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_ssize_t, c_void_p
 from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,7 +10,14 @@ from typing import Any
 
 from predictor.plan import catalog
 
-_TYPES = {"idx": c_ssize_t, "int32_t": c_int32, "float": c_float, "*": c_void_p}
+_TYPES = {
+    "idx": c_ssize_t,
+    "uint8_t": ctypes.c_uint8,
+    "uint16_t": ctypes.c_uint16,
+    "int32_t": ctypes.c_int32,
+    "float": ctypes.c_float,
+    "*": c_void_p,
+}
 
 
 class _Entry(ctypes.Structure):

@@ -107,7 +107,7 @@ class _Session:
         program = self._program = executable.program
         self._packer, self._tables = executable.packer, executable.tables
         self._team = executable.compiler.team
-        self._registers = (ctypes.c_ssize_t * len(program.registers))(*program.registers)
+        self._registers = (ctypes.c_int64 * len(program.registers))(*program.registers)
         self._blocks = (ctypes.c_void_p * len(program.blocks))()
         self._capacities = (ctypes.c_ssize_t * len(program.blocks))()
         self._arrays: list[Any] = [None] * len(program.blocks)

@@ -104,6 +104,12 @@ class Optimised:
         traced, executable = cache.graphs[0]
         return printed(traced.graph, executable.kernel_names())
 
+    def observed(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> Observations:
+        """What a run shows that the rules cannot tell. Raises Refused."""
+        cache = self._cache(feeds, wanted)
+        self._run(cache, feeds, wanted, [])
+        return cache.observations
+
     def _cache(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> _Cache:
         """A graph takes as given the sizes of weights, and any size of zero."""
         kind = []

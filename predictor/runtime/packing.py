@@ -79,11 +79,11 @@ def _pack(recipe: _Recipe, *sources: Tensor | None) -> Tensor:
     packer, call = recipe.packer, recipe.call
     assert call.operands[0]
     packed = packer.take(call.operands[0].buffer.nbytes)
-    program = Program.of_one_call(call)
+    program = Program.of_calls([call])
     arrays = [packed if b.constant is None else b.constant for b in filter(None, program.blocks)]
     blocks = (ctypes.c_void_p * len(program.blocks))(None, *(x.ctypes.data for x in arrays))
     capacities = (ctypes.c_ssize_t * len(program.blocks))(0, *(x.nbytes for x in arrays))
-    registers = (ctypes.c_ssize_t * len(program.registers))(*program.registers)
+    registers = (ctypes.c_int64 * len(program.registers))(*program.registers)
     tables = Tables(program, packer.variant)
     machine = tables.machine(registers, blocks, capacities)
     packer.variant.library.nb_run(ctypes.addressof(machine), packer.team.address, None)

@@ -14,13 +14,23 @@
 #include "model.h"
 
 static const char USAGE[] =
-    "usage: demo [--weights FILE]                     check the samples, and time the model\n"
-    "       demo [--weights FILE] INPUT OUTPUT        each file has its tensors end to end\n"
-    "       demo [--weights FILE] INPUT... OUTPUT...  one file for each tensor";
+    "usage: demo [OPTION]...                     check the samples, and time the model\n"
+    "       demo [OPTION]... INPUT OUTPUT        each file has its tensors end to end\n"
+    "       demo [OPTION]... INPUT... OUTPUT...  one file for each tensor\n"
+    "options: --weights FILE                     if they are not beside this program\n"
+    "         --shape NAME=1,37                  an input's sizes, if they are not its largest";
 
+@if fixed@
 typedef struct {
-    const char *name, *type, *shape;
-    size_t bytes;
+    int rank;
+    int64_t sizes[@rank@];
+} model_shape;
+
+@end@
+typedef struct {
+    const char *name, *type, *sizes;
+    size_t element; /* bytes */
+    model_shape least, most, shape;
     char *data;
 } tensor;
 
@@ -40,6 +50,44 @@ static _Noreturn void fail(const char *format, ...) {
     fputc('\n', stderr);
     va_end(arguments);
     exit(1);
+}
+
+/* ---- Shapes ---- */
+
+static size_t bytes_of(const tensor *t) {
+    size_t bytes = t->element;
+    for (int k = 0; k < t->shape.rank; k++) bytes *= (size_t)t->shape.sizes[k];
+    return bytes;
+}
+
+static void print_tensor(FILE *file, const tensor *t) {
+    fprintf(file, "'%s' as %s[", t->name, t->type);
+    for (int k = 0; k < t->shape.rank; k++)
+        fprintf(file, "%s%.0f", k ? ", " : "", (double)t->shape.sizes[k]);
+    fputs("]\n", file);
+}
+
+static int is_in_range(const tensor *t) {
+    for (int k = 0; k < t->most.rank; k++)
+        if (t->shape.sizes[k] < t->least.sizes[k] || t->shape.sizes[k] > t->most.sizes[k]) return 0;
+    return 1;
+}
+
+/* From NAME=1,37. */
+static void set_shape(session *s, const char *option) {
+    const char *sizes = strrchr(option, '=');
+    const size_t length = sizes ? (size_t)(sizes - option) : 0;
+    for (tensor *t = s->inputs; sizes && t < s->inputs + MODEL_INPUT_COUNT; t++) {
+        if (strlen(t->name) != length || memcmp(t->name, option, length)) continue;
+        char *end = (char *)sizes + !t->most.rank;
+        int rank = 0;
+        while (rank < t->most.rank && *end == (rank ? ',' : '='))
+            t->shape.sizes[rank++] = strtoll(end + 1, &end, 10);
+        if (*end || rank < t->most.rank || !is_in_range(t))
+            fail("--shape %s: the sizes are out of range; '%s' takes %s", option, t->name, t->sizes);
+        return;
+    }
+    fail("--shape %s names no input; the first is '%s'", option, s->inputs->name);
 }
 
 /* ---- Memory ---- */
@@ -67,6 +115,11 @@ static char *take(session *s, size_t bytes) {
     return s->unused - LINES(bytes);
 }
 
+static void make_room(session *s, tensor *tensors, int count) {
+    for (tensor *t = tensors; t < tensors + count; t++)
+        t->shape = t->most, t->data = take(s, bytes_of(t));
+}
+
 /* ---- Files ---- */
 
 static FILE *open_file(const char *path, const char *mode) {
@@ -90,8 +143,8 @@ static void read_tensors(const char *path, const tensor *tensors, int count) {
     FILE *file = open_file(path, "rb");
     size_t found = 0, wanted = 0;
     for (int i = 0; i < count; i++) {
-        found += fread(tensors[i].data, 1, tensors[i].bytes, file);
-        wanted += tensors[i].bytes;
+        found += fread(tensors[i].data, 1, bytes_of(tensors + i), file);
+        wanted += bytes_of(tensors + i);
     }
     int more = fgetc(file) != EOF;
     long size = more && !fseek(file, 0, SEEK_END) ? ftell(file) : 0;
@@ -101,14 +154,16 @@ static void read_tensors(const char *path, const tensor *tensors, int count) {
     if (size > 0) found = (size_t)size;
     fprintf(stderr, "demo: %s has %s%zu bytes, but should have %zu, with no header:\n", path,
             more && found == wanted ? "over " : "", found, wanted);
-    for (int i = 0; i < count; i++)
-        fprintf(stderr, "  '%s' as %s%s\n", tensors[i].name, tensors[i].type, tensors[i].shape);
+    for (int i = 0; i < count; i++) fputs("  ", stderr), print_tensor(stderr, tensors + i);
     exit(1);
 }
 
 static void write_tensors(const char *path, const tensor *tensors, int count) {
     FILE *file = open_file(path, "wb");
-    for (int i = 0; i < count; i++) fwrite(tensors[i].data, 1, tensors[i].bytes, file);
+    for (int i = 0; i < count; i++) fwrite(tensors[i].data, 1, bytes_of(tensors + i), file);
+@if varies@
+    for (int i = 0; i < count; i++) fprintf(stderr, "%s has ", path), print_tensor(stderr, tensors + i);
+@end@
     close_file(file, path);
 }
 
@@ -137,13 +192,22 @@ static void init_by_default(session *s, const char *program) {
 #endif
 }
 
-static void run(const session *s) {
+static void run(session *s) {
     const void *inputs[MODEL_INPUT_COUNT];
     void *outputs[MODEL_OUTPUT_COUNT];
     for (int i = 0; i < MODEL_INPUT_COUNT; i++) inputs[i] = s->inputs[i].data;
     for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) outputs[i] = s->outputs[i].data;
+@if fixed@
     model_status status = model_run(s->packed, s->arena, inputs, outputs, NULL);
     if (status != MODEL_OK) fail("%s", model_explain(status));
+@if varies@
+    model_shape given[MODEL_INPUT_COUNT], found[MODEL_OUTPUT_COUNT];
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++) given[i] = s->inputs[i].shape;
+    model_status status =
+        model_run_with_shapes(s->packed, s->arena, inputs, given, outputs, found, NULL);
+    if (status != MODEL_OK) fail("%s", model_explain(status));
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) s->outputs[i].shape = found[i];
+@end@
 }
 
 /* ---- Checking and timing ---- */
@@ -160,30 +224,39 @@ static double distance(const float *got, const float *expected, size_t count) {
     return worst / (largest > 0 ? largest : 1);
 }
 
-static int agrees(const tensor *got, const void *expected) {
+static int agrees(const tensor *got, const tensor *expected) {
+    const size_t bytes = bytes_of(got);
+    if (memcmp(got->shape.sizes, expected->shape.sizes, got->most.rank * sizeof(int64_t))) return 0;
     if (!strcmp(got->type, "float32"))
-        return distance((const float *)got->data, expected, got->bytes / 4) <= TOLERANCE;
-    int slack = !strcmp(got->type, "uint8"); /* a float may fall either side of a whole number */
-    for (size_t i = 0; i < got->bytes; i++)
-        if (abs((uint8_t)got->data[i] - ((const uint8_t *)expected)[i]) > slack) return 0;
+        return distance((const float *)got->data, (const float *)expected->data, bytes / 4) <= TOLERANCE;
+    /* A float may fall either side of a whole number. */
+    const int slack = strcmp(got->type, "uint8") ? 0 : 1 + (int)(255 * TOLERANCE);
+    for (size_t i = 0; i < bytes; i++)
+        if (abs((uint8_t)got->data[i] - (uint8_t)expected->data[i]) > slack) return 0;
     return 1;
 }
 
-static void read_sample(FILE *file, const char *path, void *data, size_t bytes) {
-    if (fread(data, 1, bytes, file) != bytes) fail("%s is cut short", path);
+static void read_sample(FILE *file, const char *path, tensor *t) {
+@if varies@
+    const size_t rank = (size_t)t->most.rank;
+    if (fread(t->shape.sizes, sizeof(int64_t), rank, file) != rank || !is_in_range(t))
+        fail("%s is cut short, or is another model's", path);
+@end@
+    if (fread(t->data, 1, bytes_of(t), file) != bytes_of(t)) fail("%s is cut short", path);
 }
 
 /* A sample is its inputs and then its outputs. */
-static void check_samples(const session *s, const char *path) {
+static void check_samples(session *s, const char *path) {
     FILE *file = open_file(path, "rb");
+    if (!SAMPLES) fail("there is no sample to check: export the model with --bundle");
     for (int sample = 0; sample < SAMPLES; sample++) {
-        for (int i = 0; i < MODEL_INPUT_COUNT; i++)
-            read_sample(file, path, s->inputs[i].data, s->inputs[i].bytes);
+        for (int i = 0; i < MODEL_INPUT_COUNT; i++) read_sample(file, path, s->inputs + i);
         run(s);
         for (const tensor *y = s->outputs; y < s->outputs + MODEL_OUTPUT_COUNT; y++) {
-            char *expected = s->unused;
-            read_sample(file, path, expected, y->bytes);
-            if (!agrees(y, expected))
+            tensor expected = *y;
+            expected.data = s->unused;
+            read_sample(file, path, &expected);
+            if (!agrees(y, &expected))
                 fail("@sample_kind@ input %d: '%s' differs from its answer", sample, y->name);
         }
         printf("@sample_kind@ input %d: ok\n", sample);
@@ -202,7 +275,7 @@ static int ascending(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static void print_latency(const session *s) {
+static void print_latency(session *s) {
     double times[MOST_TIMINGS], start = milliseconds(), last = start;
     int runs = 0;
     while (runs < MOST_TIMINGS && last - start < 500) {
@@ -225,19 +298,26 @@ int main(int argc, char **argv) {
 @outputs@
         },
     };
-    const char *weights = argc > 2 && !strcmp(argv[1], "--weights") ? argv[2] : NULL;
-    char **paths = argv + (weights ? 3 : 1);
-    int count = argc - (weights ? 3 : 1), separate = count == MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT;
+    s.unused = new_pool();
+    s.packed = take(&s, MODEL_PACKED_BYTES);
+    s.arena = take(&s, MODEL_ARENA_BYTES);
+    make_room(&s, s.inputs, MODEL_INPUT_COUNT);
+    make_room(&s, s.outputs, MODEL_OUTPUT_COUNT);
+
+    const char *weights = NULL;
+    char **paths = argv + 1;
+    int count = 0;
+    for (char **word = argv + 1; word < argv + argc; word++) {
+        if (word[1] && !strcmp(*word, "--weights")) weights = *++word;
+        else if (word[1] && !strcmp(*word, "--shape")) set_shape(&s, *++word);
+        else paths[count++] = *word;
+    }
+    const int separate = count == MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT;
     if (count == 1 && (!strcmp(*paths, "--help") || !strcmp(*paths, "-h"))) return puts(USAGE) < 0;
     if (count != 0 && count != 2 && !separate)
         fail("the model has %d input(s) and %d output(s)\n%s", MODEL_INPUT_COUNT, MODEL_OUTPUT_COUNT,
              USAGE);
 
-    s.unused = new_pool();
-    s.packed = take(&s, MODEL_PACKED_BYTES);
-    s.arena = take(&s, MODEL_ARENA_BYTES);
-    for (int i = 0; i < MODEL_INPUT_COUNT; i++) s.inputs[i].data = take(&s, s.inputs[i].bytes);
-    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) s.outputs[i].data = take(&s, s.outputs[i].bytes);
     if (weights) init_from_file(&s, weights);
     else init_by_default(&s, argv[0]);
 

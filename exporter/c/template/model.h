@@ -8,7 +8,12 @@
  *
  *     const void *inputs[] = {x};
  *     void *outputs[] = {y};
+@if fixed@
  *     model_run(packed, arena, inputs, outputs, NULL);
+@if varies@
+ *     model_shape x_shapes[] = {{2, {1, 37}}}, y_shapes[MODEL_OUTPUT_COUNT];
+ *     model_run_with_shapes(packed, arena, inputs, x_shapes, outputs, y_shapes, NULL);
+@end@
  *
  * model.json has any labels, and the steps that make an input of an image.
  * The SHA-256 of the weights is @identity@. */
@@ -27,8 +32,21 @@ extern "C" {
 #define MODEL_PACKED_BYTES @packed_bytes@u
 #define MODEL_ARENA_BYTES @arena_bytes@u
 
+@if fixed@
 /* A tensor is an array of SIZE elements of its type, the last axis of its shape varying fastest. */
+@if varies@
+/* A tensor has any shape from MIN_SHAPE to SHAPE, and so at most SIZE elements of its type. They lie
+ * with no gaps, the last axis varying fastest. */
+@end@
 @ports@
+@if varies@
+
+#define MODEL_MAX_RANK @rank@
+typedef struct {
+    int rank;
+    int64_t sizes[MODEL_MAX_RANK];
+} model_shape;
+@end@
 
 typedef enum {
     MODEL_OK,
@@ -36,7 +54,9 @@ typedef enum {
     MODEL_OTHER_WEIGHTS,
     MODEL_DAMAGED_WEIGHTS,
     MODEL_NOT_INITIALISED,
-    MODEL_BAD_INPUT
+    MODEL_BAD_INPUT,
+    MODEL_BAD_SIZE,
+    MODEL_MISALIGNED_WEIGHTS
 } model_status;
 
 /* Your threads. `run` calls task(job, 0) ... task(job, parts - 1), in any order and on any
@@ -48,15 +68,27 @@ typedef struct {
     int count;
 } model_threads;
 
+@if packs@
 /* Checks the contents of model.weights, and lays them out in `packed` for this processor. They
  * are not needed afterwards. A failure leaves `packed` as it was. `threads` may be NULL. */
+@if in_place@
+/* Checks the contents of model.weights. Each run reads them where they lie, mapped or in flash, so
+ * they must stay, at a multiple of 8 bytes (64 is quicker). A failure leaves `packed` as it was. */
+#define MODEL_WEIGHTS_IN_PLACE 1
+@end@
 model_status model_init(void *packed, const void *weights, size_t weights_bytes,
                         const model_threads *threads);
 
 /* Computes the outputs, which must not overlap the inputs. `packed` is only read, so calls may
  * run at once if each has its own arena. The arena holds nothing from one call to the next. */
+@if fixed@
 model_status model_run(const void *packed, void *arena, const void *const inputs[],
                        void *const outputs[], const model_threads *threads);
+@if varies@
+model_status model_run_with_shapes(const void *packed, void *arena, const void *const inputs[],
+                                   const model_shape input_shapes[], void *const outputs[],
+                                   model_shape output_shapes[], const model_threads *threads);
+@end@
 
 /* A status as a sentence. */
 const char *model_explain(model_status status);

@@ -60,8 +60,8 @@ def test_operators_without_kernels_are_listed_at_once(tmp_path, blocker):
     ops += [op("Cast", "c", "h", to=2 if blocker.type == "Unique" else 1), blocker]
     ops += [op("Negative", "i", "y"), op("NanCheck", "x", "unused")]
     message = refusal(model_of(ops), tmp_path, shapes={"x": [4]})
-    assert re.findall(r"^  (\w+):", message, re.M) == sorted(["NormalizeL1", blocker.type])
-    assert "NormalizeL1: 2, the first of which writes 'a'" in message
+    assert sorted(re.findall(r"^  (\w+) ", message, re.M)) == sorted(["NormalizeL1", blocker.type])
+    assert "NormalizeL1 writing 'a', and 1 like it: it has no kernel" in message
 
 
 def test_by_products_are_left_out(tmp_path):

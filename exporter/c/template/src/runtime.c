@@ -1,10 +1,10 @@
-/* Checks the weights, and runs the calls that plan.h lists. */
+/* Checks the weights, and runs the programs of plan.h. */
 #include <math.h>
 #include <string.h>
 
 #include "../model.h"
+#include "kernels/machine.h"
 #include "kernels/processor.h"
-#include "kernels/unpack.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "the weights are little-endian"
@@ -23,19 +23,11 @@ enum {
     BLOCKS = OUTPUT + MODEL_OUTPUT_COUNT
 };
 
-/* It has no pointer in it, which would have to be written when the program is loaded. */
+/* Where one starts in each table. A pointer would have to be written when the app is loaded. */
 typedef struct {
-    uint8_t kernel;
-    unsigned refuses : 1;  /* whether the run stops if the kernel fails */
-    unsigned operands : 7; /* how many it takes from their list */
-    uint16_t parts;        /* a list ends with no parts */
-    uint32_t parameters;   /* bytes from the start of `parameters` */
-} planned_call;
-
-typedef struct {
-    uint16_t position, block;
-    uint32_t offset;
-} operand;
+    int32_t instructions, invocations, registers, axes;
+    int32_t register_count;
+} program;
 
 /* How a weights file starts. */
 typedef struct {
@@ -47,51 +39,67 @@ typedef struct {
 
 #include "plan.h"
 
-/* ---- Running calls ---- */
+/* ---- Running programs ---- */
 
 /* Each writes its form of the plan's kernels into an array. */
-void model_baseline(nb_kernel **), model_avx2(nb_kernel **), model_avx512(nb_kernel **);
+void model_baseline(nb_entry *), model_avx2(nb_entry *), model_avx512(nb_entry *);
 
 typedef struct {
-    nb_kernel *kernels[KERNELS + 1], *kernel;
+    nb_entry kernels[KERNELS + 1];
     char *blocks[BLOCKS];
-    nb_call call;
-    int has_dot;
+    nb_machine machine;
+    const model_threads *threads;
+    nb_kernel *kernel;
+    const nb_call *call;
 } job;
 
-static void choose_kernels(job *j, nb_processor processor) {
+static void prepare(job *j, nb_processor processor) {
     const int level = processor.level;
-    j->has_dot = processor.dots >> level & 1;
 #ifdef NB_X86_VARIANTS
     if (level == 2) model_avx512(j->kernels);
     if (level == 1) model_avx2(j->kernels);
 #endif
     if (level == 0) model_baseline(j->kernels);
+    j->machine = (nb_machine){.variant = j->kernels,
+                              .has_dot = processor.dots >> level & 1,
+                              .invocations = invocations,
+                              .operands = operands,
+                              .patches = patches,
+                              .parameters = (const char *)&parameters,
+                              .registers = (int64_t *)registers,
+                              .blocks = j->blocks};
 }
 
 static void run_part(void *argument, int part) {
     const job *j = argument;
-    nb_call call = j->call;
+    nb_call call = *j->call;
     call.part = part;
     j->kernel(&call);
 }
 
-static model_status run_calls(job *j, const planned_call *call, const operand *next,
-                              const model_threads *threads) {
-    int most = threads && threads->count > 1 ? threads->count : 1;
-    for (; call->parts; call++) {
-        volatile int failed = 0;
-        int parts = call->parts < most ? call->parts : most;
-        j->kernel = j->kernels[call->kernel];
-        const char *own = (const char *)&parameters + call->parameters;
-        j->call = (nb_call){own, {NULL}, 0, parts, &failed, j->has_dot};
-        for (int i = 0; i < call->operands; i++, next++)
-            j->call.operands[next->position] = j->blocks[next->block] + next->offset;
-        if (parts > 1) threads->run(threads->context, run_part, j, parts);
-        else run_part(j, 0);
-        if (failed && call->refuses) return MODEL_BAD_INPUT;
-    }
-    return MODEL_OK;
+static int dispatch(void *context, idx invocation, nb_kernel *kernel, nb_call *call) {
+    job *j = context;
+    const int most = j->threads && j->threads->count > 1 ? j->threads->count : 1;
+    if (call->parts > most) call->parts = most;
+    j->kernel = kernel, j->call = call;
+    if (call->parts > 1) j->threads->run(j->threads->context, run_part, j, (int)call->parts);
+    else kernel(call);
+    return (void)invocation, 0;
+}
+
+/* The registers are the start of the arena. */
+static void start(job *j, const program *p) {
+    nb_machine *m = &j->machine;
+    m->registers = (int64_t *)(j->blocks[ARENA] - REGISTER_BYTES);
+    memcpy(m->registers, registers + p->registers, p->register_count * sizeof *registers);
+    m->instructions = instructions + p->instructions;
+    m->invocations = invocations + p->invocations;
+    m->next = 0;
+}
+
+static model_status execute(job *j) {
+    const int outcome = nb_execute(&j->machine, dispatch, j);
+    return outcome == NB_DONE ? MODEL_OK : outcome == NB_REFUSED ? MODEL_BAD_INPUT : MODEL_BAD_SIZE;
 }
 
 /* ---- The weights file ---- */
@@ -115,6 +123,9 @@ static model_status check_weights(const char *file, size_t bytes) {
     if (bytes != expected.bytes ||
         checksum(file + sizeof expected, bytes - sizeof expected) != expected.checksum)
         return MODEL_DAMAGED_WEIGHTS;
+#ifdef MODEL_WEIGHTS_IN_PLACE
+    if ((uintptr_t)file % 8) return MODEL_MISALIGNED_WEIGHTS;
+#endif
     return MODEL_OK;
 }
 
@@ -124,6 +135,7 @@ static model_status check_weights(const char *file, size_t bytes) {
 typedef struct {
     uint8_t identity[32];
     nb_processor processor;
+    const void *weights;
 } stamp;
 
 static char *aligned(const void *memory) {
@@ -136,27 +148,75 @@ model_status model_init(void *packed, const void *weights, size_t weights_bytes,
     if (status != MODEL_OK) return status;
 
     stamp done = {.processor = this_processor()};
-    job j = {.blocks = {[WEIGHTS] = (char *)weights, [PACKED] = aligned(packed)}};
-    choose_kernels(&j, done.processor);
-    run_calls(&j, packing, operands, threads);
+#ifdef MODEL_WEIGHTS_IN_PLACE
+    done.weights = weights;
+#endif
+    job j = {.blocks = {[WEIGHTS] = (char *)weights, [PACKED] = aligned(packed)}, .threads = threads};
+    prepare(&j, done.processor);
+    for (idx i = 0; i < programs[1].invocations; i++) nb_invoke(&j.machine, i, dispatch, &j);
     memcpy(done.identity, expected.identity, sizeof done.identity);
     memcpy(aligned(packed), &done, sizeof done);
     return MODEL_OK;
 }
 
-model_status model_run(const void *packed, void *arena, const void *const inputs[],
-                       void *const outputs[], const model_threads *threads) {
+static int is_initialised(job *j, const void *packed, void *arena, const void *const inputs[],
+                          void *const outputs[]) {
     stamp done;
     memcpy(&done, aligned(packed), sizeof done);
-    if (memcmp(done.identity, expected.identity, sizeof done.identity))
-        return MODEL_NOT_INITIALISED;
+    if (memcmp(done.identity, expected.identity, sizeof done.identity)) return 0;
 
-    job j = {.blocks = {[PACKED] = aligned(packed), [ARENA] = aligned(arena)}};
-    for (int i = 0; i < MODEL_INPUT_COUNT; i++) j.blocks[INPUT + i] = (char *)inputs[i];
-    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) j.blocks[OUTPUT + i] = outputs[i];
-    choose_kernels(&j, done.processor);
-    return run_calls(&j, running, operands + PACKING_OPERANDS, threads);
+    j->blocks[WEIGHTS] = (char *)done.weights, j->blocks[PACKED] = aligned(packed);
+    j->blocks[ARENA] = aligned(arena) + REGISTER_BYTES;
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++) j->blocks[INPUT + i] = (char *)inputs[i];
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) j->blocks[OUTPUT + i] = outputs[i];
+    prepare(j, done.processor);
+    return 1;
 }
+
+@if fixed@
+model_status model_run(const void *packed, void *arena, const void *const inputs[],
+                       void *const outputs[], const model_threads *threads) {
+    job j = {.threads = threads};
+    if (!is_initialised(&j, packed, arena, inputs, outputs)) return MODEL_NOT_INITIALISED;
+
+    model_status status = MODEL_BAD_SIZE;
+    for (const program *p = programs + 1; p < programs + PROGRAMS && status == MODEL_BAD_SIZE; p++)
+        start(&j, p), status = execute(&j);
+    return status;
+}
+@if varies@
+static int is_within(const model_shape *shape, const model_shape *least, const model_shape *most) {
+    if (shape->rank != least->rank) return 0;
+    for (int k = 0; k < shape->rank; k++)
+        if (shape->sizes[k] < least->sizes[k] || shape->sizes[k] > most->sizes[k]) return 0;
+    return 1;
+}
+
+model_status model_run_with_shapes(const void *packed, void *arena, const void *const inputs[],
+                                   const model_shape input_shapes[], void *const outputs[],
+                                   model_shape output_shapes[], const model_threads *threads) {
+    job j = {.threads = threads};
+    if (!is_initialised(&j, packed, arena, inputs, outputs)) return MODEL_NOT_INITIALISED;
+    for (int i = 0; i < MODEL_INPUT_COUNT; i++)
+        if (!is_within(input_shapes + i, least_shapes + i, most_shapes + i)) return MODEL_BAD_SIZE;
+
+    model_status status = MODEL_BAD_SIZE;
+    for (const program *p = programs + 1; p < programs + PROGRAMS && status == MODEL_BAD_SIZE; p++) {
+        const int32_t *axis = axes + p->axes;
+        start(&j, p);
+        for (int i = 0; i < MODEL_INPUT_COUNT; i++)
+            for (int k = 0; k < least_shapes[i].rank; k++, axis++)
+                if (*axis >= 0) j.machine.registers[*axis] = input_shapes[i].sizes[k];
+        status = execute(&j);
+        for (int i = 0; status == MODEL_OK && i < MODEL_OUTPUT_COUNT; i++) {
+            output_shapes[i] = (model_shape){.rank = output_ranks[i]};
+            for (int k = 0; k < output_ranks[i]; k++)
+                output_shapes[i].sizes[k] = j.machine.registers[*axis++];
+        }
+    }
+    return status;
+}
+@end@
 
 const char *model_explain(model_status status) {
     static const char sentences[][64] = {
@@ -166,6 +226,8 @@ const char *model_explain(model_status status) {
         [MODEL_DAMAGED_WEIGHTS] = "the weights are cut short or damaged",
         [MODEL_NOT_INITIALISED] = "the packed memory has not been initialised",
         [MODEL_BAD_INPUT] = "an index is out of range, or an integer is divided by zero",
+        [MODEL_BAD_SIZE] = "a size is out of range, or does not fit the others",
+        [MODEL_MISALIGNED_WEIGHTS] = "the weights do not lie at a multiple of 8 bytes",
     };
     return (size_t)status < sizeof sentences / sizeof *sentences ? sentences[status] : "unknown";
 }

@@ -7,7 +7,7 @@
 #define NB_PUBLIC(name) model_##name
 
 /* A function, since a table of pointers would have to be written when the program is loaded. */
-void VARIANT(nb_kernel **kernels);
-void VARIANT(nb_kernel **kernels) {
+void VARIANT(nb_entry *kernels);
+void VARIANT(nb_entry *kernels) {
 @entries@
 }

@@ -1,0 +1,67 @@
+"""The sizes that a plan's guards turn away, for which a model may need another plan."""
+
+from collections.abc import Iterator, Sequence
+
+from exporter.c.ports import Port
+from interpreter.symbolic.sizes import Size, key_of, simplified
+from netdef.tensors import Shape
+from predictor.plan.steps import Block, Branch, Plan, Repeat
+
+Point = dict[str, Shape]
+"""A shape for each input."""
+
+_TRIED_AT_EACH_END, _TRIED_BETWEEN = 160, 97
+_ODD_COUNTS = (0, 1, 2)
+
+
+def sweeps(ports: Sequence[Port], plan: Plan) -> Iterator[list[Point]]:
+    """Axes through their ranges, downwards: those that have to be equal together, then each."""
+    tied: dict[object, list[tuple[int, int]]] = {}
+    for symbol, position, axis in plan.measures:
+        tied.setdefault(key_of(simplified(symbol)), []).append((position, axis))
+    together = [group for group in tied.values() if len(group) > 1]
+    for group in [*together, *([measure[1:]] for measure in plan.measures)]:
+        position, axis = group[0]
+        for ends in [port.largest for port in ports], [port.smallest for port in ports]:
+            shapes, points = [list(shape) for shape in ends], []
+            for size in _some_of(ports[position].axes[axis][::-1]):
+                for each, along in group:
+                    shapes[each][along] = size
+                point = {p.name: tuple(s) for p, s in zip(ports, shapes, strict=True)}
+                if all(port.takes(point[port.name]) for port in ports):
+                    points.append(point)
+            yield points
+
+
+def _some_of(sizes: range) -> Sequence[int]:
+    """A guard is a threshold or has a short period, so it shows near an end."""
+    between = sizes[:: max(len(sizes) // _TRIED_BETWEEN, 1)]
+    return list(
+        dict.fromkeys([*sizes[:_TRIED_AT_EACH_END], *between, *sizes[-_TRIED_AT_EACH_END:]])
+    )
+
+
+class Guards:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._inputs = plan, {measure.symbol.newest for measure in plan.measures}
+        regions = (step for step in plan.body.walk() if isinstance(step, Branch | Repeat))
+        blocks = [plan.body, *(each for step in regions for each in step if type(each) is Block)]
+        guards = [guard for block in blocks for guard in block.guards]
+        self._early = [guard for guard in guards if guard.symbols <= self._inputs]
+        self._late: list[Size] = [g for g in guards if len(g.symbols - self._inputs) == 1]
+
+    def admit(self, point: Point) -> bool:
+        shapes = list(point.values())
+        values = {symbol.newest: shapes[at][axis] for symbol, at, axis in self._plan.measures}
+        return all(self._plan.scope.evaluate(guard, values) >= 0 for guard in self._early)
+
+    def odd_counts(self) -> list[tuple[object, int]]:
+        """The origin of each size that depends on the data, with a small value that it refuses."""
+        scope, found = self._plan.scope, {}
+        for guard in self._late:
+            origin = scope.atoms[guard.newest].origin
+            hints = {symbol: scope.atoms[symbol].hint for symbol in guard.symbols}
+            for count in _ODD_COUNTS if origin is not None else ():
+                if scope.evaluate(guard, {**hints, guard.newest: count}) < 0:
+                    found[origin, count] = None
+        return list(found)

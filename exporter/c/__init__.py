@@ -3,10 +3,12 @@
 The modules that do the work are imported when they are needed, since they bring in the planner.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from exporter.c.folder import MANIFEST, write_folder
 from netdef.errors import InputError
 from netdef.files import PathLike
 from netdef.model import Model
@@ -38,7 +40,6 @@ def export_c(
     where they lie.
     """
     from exporter.c.contents import contents_of
-    from exporter.c.folder import write_folder
     from exporter.c.layout import lay_out
     from exporter.c.lowering import lower_model
     from exporter.c.samples import samples_for
@@ -61,3 +62,15 @@ def export_c(
     layout = lay_out(lowered, precision_of(model.predict_net))
     samples = samples_for(model, lowered.signature, lowered.inputs, lowered.outputs)
     write_folder(Path(folder), contents_of(model.predict_net, lowered, layout, samples, prefix))
+
+
+def memory_report(folder: PathLike) -> str:
+    """What an app needs for an export, beside its inputs and outputs."""
+    manifest = json.loads(Path(folder, MANIFEST).read_bytes())
+    sizes = {name: manifest[f"{name}_bytes"] for name in ("weights", "packed", "arena")}
+    parts = " + ".join(f"{name} {_amount(size)}" for name, size in sizes.items())
+    return f"Memory: {parts} = {_amount(sum(sizes.values()))}"
+
+
+def _amount(nbytes: int) -> str:
+    return f"{nbytes / 1e6:.2f} MB" if nbytes >= 100_000 else f"{nbytes / 1e3:.1f} kB"

@@ -57,7 +57,7 @@ class Guards:
 
     def odd_counts(self) -> list[tuple[object, int]]:
         """The origin of each size that depends on the data, with a small value that it refuses."""
-        scope, found = self._plan.scope, {}
+        scope, found = self._plan.scope, dict[tuple[object, int], None]()
         for guard in self._late:
             origin = scope.atoms[guard.newest].origin
             hints = {symbol: scope.atoms[symbol].hint for symbol in guard.symbols}

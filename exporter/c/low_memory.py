@@ -143,7 +143,7 @@ class _Pieces:
                 operands = _for_outputs(call, packed, start, len(some) * len(own))
                 assert operands[1]
                 operands[1] = operands[1].sliced(3, some.start * taps[-1], len(some) * taps[-1])
-                conv = dict(call.parameters.get("conv", call.parameters), groups=len(some))
+                conv = {**call.parameters.get("conv", call.parameters), "groups": len(some)}
                 for name, view in ("y", operands[0]), ("x", operands[1]), ("residual", operands[4]):
                     conv[name] = {**conv[name], "channels": view.shape[3]} if view else {}
                 parameters = {**call.parameters, "conv": conv} if is_int8 else conv

@@ -52,7 +52,7 @@ def samples_for(
     if fitting:
         return Samples("bundled", fitting)
 
-    made_up, reason = [], "its outputs are past --max-size"
+    made_up, reason = list[list[Tensor]](), "its outputs are past --max-size"
     for shapes in dict.fromkeys(zip(*((p.smallest, p.largest) for p in inputs), strict=True)):
         point = {port.name: shape for port, shape in zip(inputs, shapes, strict=True)}
         try:

@@ -17,8 +17,10 @@ from netbrew.cli.options import (
     Dtypes,
     ModelFiles,
     NoWinograd,
-    Shapes,
+    ShapesOrRanges,
+    largest_shapes,
     parse_dtypes,
+    parse_ranges,
     parse_shapes,
     with_dtypes,
 )
@@ -45,7 +47,7 @@ def export(
         str | None,
         typer.Option(metavar="|".join(TARGETS), help="By default OUT's suffix, or else netdef."),
     ] = None,
-    shape: Shapes = None,
+    shape: ShapesOrRanges = None,
     dtype: Dtypes = None,
     outputs: Annotated[
         list[str] | None,
@@ -66,6 +68,14 @@ def export(
         int | None,
         typer.Option(metavar="N", help=f"For C: the most for one call. By default, {c.THREADS}."),
     ] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="low", help="For C: use the weights where they lie, more slowly."),
+    ] = None,
+    max_size: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="For C: bounds a size that only the data decides."),
+    ] = None,
     quantize: shrinking.Quantize = False,
     weights: shrinking.Weights = None,
     calibrate: shrinking.Calibrate = None,
@@ -80,14 +90,16 @@ def export(
     if target not in TARGETS:
         raise typer.BadParameter(f"{to!r} is not one of {', '.join(TARGETS)}", param_hint="--to")
     options = {"prefix": prefix, "threads": threads, "winograd": False if no_winograd else None}
-    for_c = {name: value for name, value in options.items() if value is not None}
+    options |= {"memory": memory, "max_size": max_size}
+    for_c: dict[str, object] = {name: value for name, value in options.items() if value is not None}
     if for_c and target != "c":
-        flag = f"--{min(for_c)}".replace("winograd", "no-winograd")
+        flag = f"--{min(for_c)}".replace("winograd", "no-winograd").replace("_", "-")
         raise typer.BadParameter("it is only for --to c", param_hint=flag)
     if len(model) == 1 and model[0].is_file() and out.is_file() and is_model_file(out):
         raise typer.BadParameter(f"it is missing, for {out} is a model's file", param_hint="OUT")
     precision = shrinking.checked_precision(weights, target, calibrate, quantize)
-    dtypes, shapes = parse_dtypes(dtype), parse_shapes(shape)
+    dtypes, ranges = parse_dtypes(dtype), parse_ranges(shape)
+    shapes = largest_shapes(ranges) if target == "c" else parse_shapes(shape)
     loaded, cut_off = _load(model, _parse_outputs(outputs), dtypes)
     for name in cut_off:
         dtypes.pop(name, None)
@@ -107,10 +119,14 @@ def export(
     if bake:
         loaded = loaded.bake_preprocessing()
         loaded = with_bundled(loaded, bundle, cut_off) if bundle else loaded
+    if varying := {name: ranges[name] for name in shapes if ranges[name] != shapes[name]}:
+        for_c["shapes"] = varying
     TARGETS[target](loaded, out, **({"dtypes": dtypes} if target == "onnx" else for_c))
     print(f"Wrote {out}")
     if target == "onnx":
         print(onnx.comparison_report(loaded, out))
+    if target == "c":
+        print(c.memory_report(out))
 
 
 def _parse_outputs(options: list[str] | None) -> list[str]:

@@ -25,6 +25,7 @@ _DTYPES = [
     "float32",
     "float64",
 ]
+_SIZE = r"(\d+)(?:\s*\.\.\s*(\d+))?"
 _MODEL_HELP = "A model's folder, any one of its files, or its weights and its predict net."
 
 
@@ -61,6 +62,15 @@ Shapes: TypeAlias = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=1,3,224,224", help="An input's shape. May be repeated."),
 ]
+ShapesOrRanges: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape",
+        metavar="NAME=1,3,224,224",
+        help="An input's shape. May be repeated. For C, a size may be a range, like 8..256.",
+    ),
+]
+Ranges: TypeAlias = dict[str, tuple[int | range, ...]]
 Dtypes: TypeAlias = Annotated[
     list[str] | None,
     typer.Option("--dtype", metavar="NAME=int32", help="An input's type. May be repeated."),
@@ -86,15 +96,34 @@ def split_model(model: Path, inputs: list[str] | None) -> tuple[list[Path], list
     return [model], inputs or []
 
 
-def parse_shapes(options: list[str] | None) -> dict[str, Shape]:
-    shapes = {}
+def parse_ranges(options: list[str] | None) -> Ranges:
+    """A size like 8..256 is a range that has both its ends."""
+    shapes: Ranges = {}
     for option in options or ():
         name, _, sizes = option.rpartition("=")
-        if not name or not re.fullmatch(r"[\[(]?\s*(\d+\s*([,x]\s*|$|(?=[\])])))*[\])]?", sizes):
+        if not name or not re.fullmatch(
+            rf"[\[(]?\s*({_SIZE}\s*([,x]\s*|$|(?=[\])])))*[\])]?", sizes
+        ):
             raise typer.BadParameter(
                 f"{option!r} is not like data=1,3,224,224", param_hint="--shape"
             )
-        shapes[name] = tuple(map(int, re.findall(r"\d+", sizes)))
+        ends = [(int(low), int(high or low)) for low, high in re.findall(_SIZE, sizes)]
+        if any(low > high for low, high in ends):
+            raise typer.BadParameter(f"a range in {option!r} does not rise", param_hint="--shape")
+        shapes[name] = tuple(low if low == high else range(low, high + 1) for low, high in ends)
+    return shapes
+
+
+def largest_shapes(ranges: Ranges) -> dict[str, Shape]:
+    return {
+        name: tuple(size[-1] if isinstance(size, range) else size for size in shape)
+        for name, shape in ranges.items()
+    }
+
+
+def parse_shapes(options: list[str] | None) -> dict[str, Shape]:
+    if (shapes := largest_shapes(ranges := parse_ranges(options))) != ranges:
+        raise typer.BadParameter("a range of sizes is only for export --to c", param_hint="--shape")
     return shapes
 
 

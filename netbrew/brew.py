@@ -31,6 +31,7 @@ from netbrew.builder.layers.simple import (
     concat,
     db_input,
     dropout,
+    image_input,
     iter,
     mat_mul,
     max_pool,
@@ -48,8 +49,9 @@ __all__ = [
     "Register", "accuracy", "add_weight_decay", "arg_min", "arg_scope", "average_pool",
     "batch_mat_mul", "concat", "cond", "conv", "conv_nd", "conv_transpose", "db_input",
     "depth_concat", "dropout", "elementwise_linear", "fc", "group_conv", "has_helper",
-    "instance_norm", "iter", "layer_norm", "loop", "lrn", "mat_mul", "max_pool", "prelu",
-    "reduce_sum", "relu", "softmax", "spatial_bn", "spatial_gn", "sub", "sum", "tanh", "transpose",
+    "image_input", "instance_norm", "iter", "layer_norm", "loop", "lrn", "mat_mul", "max_pool",
+    "prelu", "reduce_sum", "relu", "softmax", "spatial_bn", "spatial_gn", "sub", "sum", "tanh",
+    "transpose",
 ]  # fmt: skip
 
 depth_concat = concat

@@ -18,7 +18,7 @@ from netdef.proto import NetDef, OperatorDef
 # The operators whose inputs after the first are learned, and those whose first is a learned table.
 # A file is judged by names, also of operators that netbrew lacks. A test holds these to the traits.
 _LAYER = re.compile(
-    r"(Int8)?(Conv|FC)\w*|SpatialBN|AffineChannel|ElementwiseLinear|PRelu"
+    r"(Int8)?(Conv|FC)\w*|SpatialBN|Affine(Channel|ChannelNd|Nd)|ElementwiseLinear|PRelu"
     r"|(Instance|Layer|Group|RMS)Norm"
 )
 _LOOKUP = re.compile(r"SparseLengths(?!\w*SparseLookup)\w+")

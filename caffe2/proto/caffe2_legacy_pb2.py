@@ -1,6 +1,8 @@
-"""The values of the argument `legacy_pad`."""
+"""The values of the argument `legacy_pad`, and the record of Caffe's datasets."""
 
 from enum import IntEnum
+
+from netdef.proto.legacy_pb2 import CaffeDatum as CaffeDatum
 
 
 class LegacyPadding(IntEnum):

@@ -60,6 +60,9 @@ class CNNModelHelper(ModelHelper):
     Sum = brew.sum
     Transpose = brew.transpose
 
+    def ImageInput(self, blob_in: Any, blob_out: Any, *args: Any, **kwargs: Any) -> Any:
+        return brew.image_input(self, blob_in, blob_out, self.order, *args, **kwargs)
+
     def PadImage(self, blob_in: BlobName, blob_out: BlobName, **kwargs: Any) -> Any:
         return self.net.PadImage(blob_in, blob_out, **{"order": self.order} | kwargs)
 

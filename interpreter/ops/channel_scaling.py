@@ -20,7 +20,7 @@ def channelwise_shape(x: Tensor, *parameters: Tensor, order: Order) -> Tensor:
     return like_input(x, *(per_channel(values, x, order) for values in parameters))
 
 
-@operator(shape=channelwise_shape, layer="scaling")
+@operator("AffineChannel", "AffineChannelNd", "AffineNd", shape=channelwise_shape, layer="scaling")
 def AffineChannel(
     x: FloatTensor, scale: FloatTensor, bias: FloatTensor, *, order: Order = "NCHW"
 ) -> Tensor:

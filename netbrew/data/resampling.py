@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from interpreter.photos.area import area_taps, enlarged_area_taps
 from netbrew.data.rows import Array
 
 _WEIGHT_ONE = 2048  # OpenCV's weights for bytes have 11 fractional bits.
@@ -55,13 +56,13 @@ def resample(
     """Resize [height, width, channels] to `size`, and compute only the `window` of the result."""
     height, width, channels = pixels.shape
     kernel = _KERNELS[interpolation]
-    if kernel is _area and (size[0] > height or size[1] > width):
-        kernel = _area_enlarged
+    if kernel is area_taps and (size[0] > height or size[1] > width):
+        kernel = enlarged_area_taps
     rows = _taps(kernel, height, size[0]).within(window[0])
     columns = _taps(kernel, width, size[1]).within(window[1])
     if kernel is _nearest:
         return np.asarray(pixels[rows.positions[0]].take(columns.positions[0], axis=1))
-    if pixels.dtype == np.uint8 and kernel in (_linear, _area_enlarged):
+    if pixels.dtype == np.uint8 and kernel in (_linear, enlarged_area_taps):
         if channels <= _MOST_CHANNELS_IN_C and (native := _native_kernel()):
             return _blend_bytes_in_c(native, pixels, rows, columns)
         return _blend_bytes(pixels, rows, columns)
@@ -130,7 +131,7 @@ def _native_kernel() -> Any:
 
 
 @lru_cache(maxsize=64)
-def _taps(kernel: Callable[[Array, float], _Taps], old: int, new: int) -> _Taps:
+def _taps(kernel: Callable[[Array, float], tuple[Array, Array]], old: int, new: int) -> _Taps:
     positions, weights = kernel(np.arange(new), 1 / (new / old))
     return _Taps(positions.clip(0, old - 1).astype(np.intp), weights)
 
@@ -156,19 +157,6 @@ def _cubic(new: Array, scale: float, a: float = -0.75) -> _Taps:
     return _Taps(left + steps, np.where(x <= 1, near, far))
 
 
-def _area(new: Array, scale: float) -> _Taps:
-    start = new * scale
-    positions = np.floor(start) + np.arange(int(np.ceil(scale)) + 1)[:, None]
-    overlap = np.minimum(positions + 1, start + scale) - np.maximum(positions, start)
-    return _Taps(positions, overlap.clip(0) / scale)
-
-
-def _area_enlarged(new: Array, scale: float) -> _Taps:
-    left = np.floor(new * scale)
-    fraction = (new + 1 - (left + 1) / scale).astype(np.float32).clip(0) % 1
-    return _Taps(np.stack([left, left + 1]), np.stack([1 - fraction, fraction]))
-
-
 def _centres(new: Array, scale: float) -> tuple[Array, Array]:
     """The old pixel before each new pixel's centre, and how far past it that centre lies."""
     centres = ((new + 0.5) * scale - 0.5).astype(np.float32)
@@ -176,9 +164,9 @@ def _centres(new: Array, scale: float) -> tuple[Array, Array]:
     return left, centres - left
 
 
-_KERNELS: dict[Inter, Callable[[Array, float], _Taps]] = {
+_KERNELS: dict[Inter, Callable[[Array, float], tuple[Array, Array]]] = {
     Inter.NEAREST: _nearest,
     Inter.BILINEAR: _linear,
     Inter.BICUBIC: _cubic,
-    Inter.AREA: _area,
+    Inter.AREA: area_taps,
 }

@@ -73,6 +73,8 @@ def pools(*image):
 
 X, IMAGES, C = (3, 4), (2, 4, 3, 5), (4,)
 LENGTHS, ROWS, LABELS = ints(2, 0, 3), ints(1, 4, 1, 0, 2), ints(1, 3, 0)
+REGIONS = np.array([[0, 0.5, 0.2, 3.6, 2.1], [1, -3, -1, 2, 9], [0, 1, 1, 2, 2]])
+ANCHORS, COUNT = ints([[[2, 0]], [[-1, 1]]]), np.array([3.0])
 POSITIVE = {"low": 0.2}
 BINARY = [
     case(X, X, **POSITIVE),
@@ -131,7 +133,10 @@ BY_NAMES = {
     "MaxPool1D AveragePool1D": pools(5),
     "MaxPool MaxPool2D AveragePool AveragePool2D": pools(4, 5),
     "MaxPool3D AveragePool3D": pools(3, 4, 3),
-    "AffineChannel": [case(IMAGES, C, C, is_learnable=1), case(IMAGES, C, C, fixed=(1, 2))],
+    "AffineChannel AffineChannelNd AffineNd": [
+        case(IMAGES, C, C, is_learnable=1),
+        case((2, 4, 2, 3, 2), C, C, fixed=(1, 2)),
+    ],
     "NormalizePlanarYUV": [case(IMAGES, C, C, fixed=(1, 2), **POSITIVE)],
     "ElementwiseLinear": [case(X, C, C)],
     "SpatialBN": [
@@ -201,6 +206,24 @@ BY_NAMES = {
     "WeightedSigmoidCrossEntropyWithLogits": [case(X, X, X, fixed=(1, 2))],
     "CosineEmbeddingCriterion": [case(C, ints(1, -1, -1, 1))],
     "MarginRankingCriterion": [case(C, C, ints(1, -1, -1, 1))],
+    "RoIAlign": [
+        case(IMAGES, REGIONS, pooled_h=2, pooled_w=3, spatial_scale=0.5),
+        case((2, 3, 5, 4), REGIONS, pooled_h=2, sampling_ratio=2, aligned=1, order="NHWC"),
+    ],
+    "RoIAlignRotated": [case(IMAGES, np.c_[REGIONS, [30, 0, -80]], pooled_h=2, pooled_w=3)],
+    "RoIPool RoIPoolF": [case(IMAGES, REGIONS, outputs=2, pooled_h=2, pooled_w=3)],
+    "PSRoIPool": [case((2, 8, 3, 5), REGIONS, outputs=2, group_size=2, output_dim=2)],
+    "PoolPointsInterp": [case(IMAGES, REGIONS[:, :3], spatial_scale=0.7)],
+    "GroupSpatialSoftmax": [case(IMAGES, num_classes=2)],
+    "SpatialNarrowAs": [case(IMAGES, np.zeros((2, 2, 3)))],
+    "SampleAs": [case(X, LABELS)],
+    "SmoothL1Loss": [case(X, X, X, X, fixed=(1, 2, 3), beta=0.5, scale=3.0)],
+    "SelectSmoothL1Loss": [
+        case(IMAGES, (2, 4), np.array([[1.0, 0, 2, 4], [0, 0, 1, 1]]), COUNT, fixed=(1,), scale=2.0)
+    ],
+    "SigmoidCrossEntropyLoss": [case(C, ints(1, -1, 0, 1), scale=2.0, normalize=n) for n in (0, 1)],
+    "SigmoidFocalLoss": [case((1, 4, 1, 2), ANCHORS, COUNT, num_classes=2, gamma=2.0, scale=3.0)],
+    "SoftmaxFocalLoss": [case((1, 6, 1, 2), ANCHORS, COUNT, outputs=2, num_classes=3, gamma=1.5)],
     "Python": [case(X)],
     "BooleanMask": [case(X, np.array([True, False, True]))],
     "BatchPermutation": [case(X, ints(2, 0, 2))],

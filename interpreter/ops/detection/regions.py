@@ -119,16 +119,16 @@ def RoIAlign(x: FloatTensor, rois: FloatTensor, *, bins: Bins, order: Order = "N
     owners, boxes = regions_of(x, rois)
     starts, sizes = bins.place(boxes)
     # Sampling is separable: a region is (row weights) · (its pixels) · (column weights)ᵀ.
-    down = _weights(*bins.sample(starts[:, 1], sizes[:, 1], bins.rows), images.shape[1])
-    across = _weights(*bins.sample(starts[:, 0], sizes[:, 0], bins.columns), images.shape[2])
-    for i, (rows, columns) in enumerate(zip(_reach(down), _reach(across), strict=True)):
+    down = pixel_shares(*bins.sample(starts[:, 1], sizes[:, 1], bins.rows), images.shape[1])
+    across = pixel_shares(*bins.sample(starts[:, 0], sizes[:, 0], bins.columns), images.shape[2])
+    for i, (rows, columns) in enumerate(zip(reach(down), reach(across), strict=True)):
         patch = images[owners[i], rows, columns]
         strips = down[i, :, rows] @ patch.reshape(len(patch), -1)
         np.matmul(across[i, :, columns], strips.reshape(bins.rows, *patch.shape[1:]), pooled[i])
     return _from_channels_last(pooled, order)
 
 
-def _weights(positions: Tensor, counts: Tensor, size: int) -> Tensor:
+def pixel_shares(positions: Tensor, counts: Tensor, size: int) -> Tensor:
     """Each pixel's share in the mean of each bin's samples, as [region, bin, pixel]."""
     regions, bins, most = positions.shape
     shape = check_size((regions, bins, size), np.float64)
@@ -141,7 +141,7 @@ def _weights(positions: Tensor, counts: Tensor, size: int) -> Tensor:
     return (below + above).astype(positions.dtype).reshape(shape)
 
 
-def _reach(weights: Tensor) -> list[slice]:
+def reach(weights: Tensor) -> list[slice]:
     """For each region, the pixels that have a share in it."""
     used = np.asarray(weights.any(axis=1))
     starts, ends = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)

@@ -1,11 +1,12 @@
 """Layers that are little more than one operator."""
 
+from functools import partial
 from typing import Any
 
 from netbrew.builder.initializers import Fill
 from netbrew.builder.layers.common import Layer, Output, add, constant, layer, parameter
 from netbrew.builder.model_helper import ModelHelper
-from netbrew.builder.references import BlobName, Blobs
+from netbrew.builder.references import BlobName, Blobs, listed
 from netbrew.builder.scopes import require
 from netdef.proto import DeviceOption, TensorProto
 from netdef.proto.caffe2_pb2 import PROTO_CPU
@@ -80,6 +81,28 @@ def iter(model: ModelHelper, blob_out: BlobName, **kwargs: Any) -> Any:
 def db_input(model: ModelHelper, blobs_out: Blobs, batch_size: int, db: str, db_type: str) -> Any:
     """Read the next batch from a database of TensorProtos at each run."""
     return model.TensorProtosDBInput([], blobs_out, batch_size, db, db_type)
+
+
+@layer
+def image_input(
+    model: ModelHelper,
+    blob_in: Blobs,
+    blob_out: Blobs,
+    order: str = "NCHW",
+    use_gpu_transform: bool = False,
+    *,
+    is_test: bool,
+    **kwargs: Any,
+) -> Any:
+    """Read the next batch of pictures and labels from a database's reader at each run."""
+    read = partial(model.net.ImageInput, blob_in, is_test=is_test, **kwargs)
+    if order != "NCHW":
+        return read(blob_out)
+    if use_gpu_transform:
+        return read(blob_out, use_gpu_transform=1)
+    pictures, *others = listed(blob_out)
+    channels_last, *others = read([pictures + "_nhwc", *others])
+    return model.net.NHWC2NCHW(channels_last, pictures), *others
 
 
 @layer

@@ -197,7 +197,7 @@ def _cast(e: Emitter, x: Value) -> Result:
     return e.cast(x, dtype)
 
 
-@translates("AffineChannel")
+@translates("AffineChannel", "AffineChannelNd", "AffineNd")
 def _affine(e: Emitter, x: Value, scale: Value, bias: Value) -> Result:
     return e.broadcasting(kinds.Affine(), x, *(e.per_channel(v, x.rank) for v in (scale, bias)))
 

@@ -1,10 +1,27 @@
 """Caffe2 loaded further operators from shared libraries. netbrew's are all built in."""
 
+import re
+import sys
 import warnings
+from pathlib import Path
+
+# Detectron looks for lib/libcaffe2_detectron_ops_gpu.so under each folder of sys.path.
+sys.path.append(str(Path(__file__).with_name("_libraries")))
+
+_BUILT_IN = re.compile("libcaffe2_detectron_|nccl")
+_imported: set[str] = set()
 
 
 def InitOpsLibrary(name: str, trigger_lazy: bool = True) -> None:
-    warnings.warn(
-        f"{name} is not loaded: if a net needs one of its operators, add it with netbrew.operator",
-        stacklevel=2,
-    )
+    """A name that starts with `@/` is a target of a build, which Caffe2 passes over too."""
+    if _BUILT_IN.search(name):
+        _imported.add(name)
+    elif not name.startswith("@/"):
+        warnings.warn(
+            f"{name} is not loaded: if a net needs its operators, add them with netbrew.operator",
+            stacklevel=2,
+        )
+
+
+def GetImportedOpsLibraries() -> set[str]:
+    return _imported

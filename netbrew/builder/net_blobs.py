@@ -32,7 +32,10 @@ class NetBlobs:
         self._known = None
         return self._proto
 
-    _net = property(Proto)  # where many scripts, Detectron among them, reach for it
+    def _replace(self, proto: NetDef) -> None:
+        self._proto, self._known = proto, None
+
+    _net = property(Proto, _replace)  # where many scripts, Detectron among them, reach for it
 
     def Name(self) -> str:
         return self._proto.name

@@ -1,9 +1,21 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
 
 from caffe2.proto import caffe2_pb2
-from caffe2.python import core, gradient_checker, muji, net_printer, utils, visualize
+from caffe2.python import (
+    core,
+    dyndep,
+    experiment_util,
+    gradient_checker,
+    muji,
+    net_printer,
+    utils,
+    visualize,
+)
 
 
 def test_an_operator_takes_the_scopes_and_its_keywords():
@@ -57,3 +69,29 @@ def test_patches_are_laid_out_in_rows():
     assert visualize.NHWC.ShowChannels(np.ones((2, 3, 4))).shape == (5, 7)
     assert visualize.NCHW.ShowSingle(np.ones((3, 2, 4))).shape == (2, 4, 3)
     pyplot.close()
+
+
+@pytest.mark.filterwarnings("error")
+def test_detectron_finds_its_library_and_other_libraries_warn():
+    places = [Path(folder, "lib/libcaffe2_detectron_ops_gpu.so") for folder in sys.path]
+    dyndep.InitOpsLibrary(str(next(place for place in places if place.exists())))
+    with pytest.warns(UserWarning, match="libmine.so is not loaded"):
+        dyndep.InitOpsLibrary("libmine.so")
+
+
+def test_a_script_may_replace_a_nets_message():
+    net, other = core.Net("first"), core.Net("second")
+    net.Relu("x", "y")
+    other.Tanh("x", "z")
+    net._net = other.Proto()
+    assert net.BlobIsDefined("z") and not net.BlobIsDefined("y")
+
+
+def test_a_training_log_counts_since_its_last_row(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = experiment_util.ModelTrainerLog("run", {"rate": 1})
+    log.log(10, 1, {"loss": 0.5})
+    log.log(30, 2, {"loss": 0.25})
+    _, names, _, row = (line.split(",") for line in Path(log.filename).read_text().splitlines())
+    last = dict(zip(names, row, strict=True))
+    assert (last["input_count"], last["loss"]) == ("20", "0.25")

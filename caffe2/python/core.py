@@ -1,11 +1,12 @@
 """Nets, operators, blob references and plans."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 from caffe2.proto import caffe2_pb2
 from caffe2.python import _import_c_extension as C
 from caffe2.python import scope, utils, workspace
+from caffe2.python._gradient_registry import GradientRegistry
 from caffe2.python._plans import ExecutionStep, Plan, execution_step, to_execution_step
 from caffe2.python._ssa import get_output_producers, get_ssa, get_undefined_blobs
 from caffe2.python.scope import DeviceScope, NameScope
@@ -20,12 +21,16 @@ from netbrew.builder.scopes import scoped as ScopedName
 
 __all__ = [
     "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",
-    "DeviceScope", "ExecutionStep", "GlobalInit", "GradientSlice", "IsGPUDeviceType", "IsOperator",
+    "DeviceScope", "ExecutionStep", "GlobalInit", "GradientRegistry", "GradientSlice",
+    "IsGPUDeviceType", "IsOperator",
     "IsOperatorWithEngine", "NameScope", "Net", "Plan", "ScopedBlobReference", "ScopedName",
     "caffe2_pb2", "device_option_equal", "execution_step", "get_net_name", "get_output_producers",
     "get_ssa", "get_undefined_blobs", "output_to_list", "scope", "to_execution_step", "utils",
     "workspace",
 ]  # fmt: skip
+
+Devices: TypeAlias = list[caffe2_pb2.DeviceOption]
+DeviceMap: TypeAlias = dict[str, caffe2_pb2.DeviceOption]
 
 DataType = caffe2_pb2.TensorProto.DataType
 GlobalInit = C.global_init
@@ -75,15 +80,36 @@ def device_option_equal(
     return all(getattr(opt1, field) == getattr(opt2, field) for field in fields)
 
 
+def InferOpBlobDevices(op: caffe2_pb2.OperatorDef) -> tuple[Devices, Devices]:
+    """The device of each input and output, which is the operator's own."""
+    return [op.device_option] * len(op.input), [op.device_option] * len(op.output)
+
+
+def InferOpBlobDevicesAsDict(op: caffe2_pb2.OperatorDef) -> tuple[DeviceMap, DeviceMap]:
+    return dict.fromkeys(op.input, op.device_option), dict.fromkeys(op.output, op.device_option)
+
+
+def InferBlobDevices(net: Net) -> DeviceMap:
+    return {name: op.device_option for op in net.Proto().op for name in op.output}
+
+
+def _choose_engines(*preferences: Any) -> None:
+    """Engines are hints, and every one gives the same results here."""
+
+
+SetEnginePref = SetGlobalEnginePref = SetOpEnginePref = SetPerOpEnginePref = _choose_engines
+
+
 def CreatePythonOperator(
     f: Any,
     inputs: Blobs,
     outputs: Blobs,
     grad_f: Any = None,
     pass_workspace: bool = False,
+    python_func_type: Any = None,
     **kw: Any,
 ) -> caffe2_pb2.OperatorDef:
     from interpreter.ops.python import register_callbacks
 
-    token = register_callbacks(f, grad_f, pass_workspace)
+    token = register_callbacks(f, grad_f, pass_workspace, python_func_type)
     return CreateOperator("Python", inputs, outputs, token=token, **kw)

@@ -71,8 +71,16 @@ class Callbacks:
 _CALLBACKS: dict[bytes, Callbacks] = {}
 
 
-def register_callbacks(forward: Any, backward: Any = None, pass_workspace: bool = False) -> bytes:
-    """The token for these functions. Each may also come as `(factory, args, kwargs)`."""
+def register_callbacks(
+    forward: Any, backward: Any = None, pass_workspace: bool = False, wrapper: Any = None
+) -> bytes:
+    """The token for these functions. Each may also come as `(factory, args, kwargs)`.
+
+    A `wrapper` makes of the first an object whose methods `forward` and `backward` are the two.
+    """
+    if wrapper:
+        wrapped = wrapper(forward)
+        forward, backward = wrapped.forward, wrapped.backward
     forward, backward = (
         given[0](*given[1], **given[2]) if isinstance(given, tuple) else given
         for given in (forward, backward)

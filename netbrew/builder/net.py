@@ -83,12 +83,17 @@ class Net(NetBlobs):
         return BlobReference(name, self)
 
     def Python(
-        self, f: Any, grad_f: Any = None, *, pass_workspace: bool = False, **arguments: Any
+        self,
+        f: Any,
+        grad_f: Any = None,
+        python_func_type: Any = None,
+        pass_workspace: bool = False,
+        **arguments: Any,
     ) -> Callable[..., Any]:
         """An operator that calls `f(inputs, outputs)`. It runs in this process only."""
         from interpreter.ops.python import register_callbacks
 
-        token = register_callbacks(f, grad_f, pass_workspace)
+        token = register_callbacks(f, grad_f, pass_workspace, python_func_type)
         return partial(self._add, "Python", token=token, **arguments)
 
     def LogInfo(self, *msg_or_blobs: str | BlobReference) -> None:

@@ -17,7 +17,14 @@ from netdef.errors import NetbrewError
 from netdef.tensors import Blob, Int8Tensor, Shape, Tensor, array_of
 from predictor.frontend.observations import MOST_SIZES, Observations, type_of
 from predictor.frontend.size_arithmetic import worked_out
-from predictor.frontend.translation import NoKernel, is_built_in, need, translate
+from predictor.frontend.translation import (
+    USUAL_COUNT,
+    Emitter,
+    NoKernel,
+    is_built_in,
+    need,
+    translate,
+)
 from predictor.ir import kinds
 from predictor.ir.graph import Measure, Node, Quantisation, Value
 from predictor.ir.writer import Writer
@@ -25,7 +32,6 @@ from predictor.ir.writer import Writer
 UNTYPED = "it reads a blob whose type is not known beforehand"
 _DEPENDS_ON_DATA = "the shapes of its outputs depend on the data"
 _HAVE_REGIONS = ("If", "While", "ONNXWhile", "RecurrentNetwork")
-_USUAL_COUNT = 7  # the hint for a size that depends on the data, until a run has shown one
 
 
 @dataclass
@@ -43,9 +49,13 @@ class Trace:
     ranks: dict[Value, int] = field(default_factory=dict)
     """Of the results whose rank depends on a branch."""
 
-    def symbol(self, origin: Hashable, usual: int = _USUAL_COUNT) -> Size:
-        """A size that depends on the data."""
-        return self.scope.symbol(self.observations.hints.get(origin, usual), origin)
+    def symbol(self, origin: Hashable, usual: int = USUAL_COUNT, most: int = LARGEST) -> Size:
+        """A size that depends on the data, and is never above `most`."""
+        guess = min(self.observations.hints.get(origin, usual), hint(most))
+        highest = int(min(self.scope.range_of(most)[1], LARGEST))
+        symbol = self.scope.symbol(guess, origin, high=highest)
+        self.scope.guard(most - symbol)
+        return symbol
 
 
 class _Place(NamedTuple):
@@ -132,12 +142,19 @@ class Tracer:
         if not all(type_of(_hinted(blob)) for blob in blobs):
             raise NoKernel("it has no kernel")
         outputs = [_value_like(blob, name) for name, blob in zip(step.outputs, blobs, strict=True)]
+        emitter = Emitter(
+            [step],
+            next(iter(step.outputs), ""),
+            outputs=outputs,
+            elements_of=self._is_known,
+            blob=self.__getitem__,
+            symbol=self.trace.symbol,
+        )
         try:
-            results, nodes = translate(step, inputs, outputs, self._is_known, self.__getitem__)
-            reason = "only its first outputs have a kernel"
+            results, reason = translate(emitter, inputs), "only its first outputs have a kernel"
+            self.nodes += emitter.nodes
         except NoKernel as refusal:
-            results, nodes, reason = [], [], str(refusal)
-        self.nodes += nodes
+            results, reason = [], str(refusal)
         if len(results) < len(outputs):
             is_needed = not (is_pure or results) or bool(counts)
             named = dict(zip(step.outputs, outputs, strict=True))

@@ -4,7 +4,7 @@ A translation takes an `Emitter` and the step's inputs, which its shape rule has
 the first outputs, or says why the step has to stay on the reference.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -13,19 +13,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from interpreter.executor import Step
-from interpreter.symbolic.sizes import hint
+from interpreter.symbolic.sizes import Size, hint
 from netdef.tensors import Shape, Tensor
 from predictor.ir.graph import FLOAT32, Node, Value
-from predictor.ir.kinds import Kind
+from predictor.ir.kinds import Kind, ReadSizes
 from predictor.ir.writer import Writer, permuted
 
 Result: TypeAlias = Value | list[Value]
 Translation = TypeVar("Translation", bound=Callable[..., Result])
 
 MOST_AXES = 8
+USUAL_COUNT = 7
+"""The hint for a size that depends on the data, until a run has shown one."""
 _FAMILIES = (
     *("layers", "elementwise", "images", "moving", "reductions", "onnx"),
-    *("quantised", "int8", "caffe", "cells", "stylizer"),
+    *("quantised", "int8", "caffe", "cells", "stylizer", "detection"),
 )
 
 
@@ -44,6 +46,8 @@ class Emitter(Writer):
     """What the step's shape rule says of its outputs."""
     elements_of: Callable[[Value], Tensor | None]
     blob: Callable[[str], Value | None]
+    symbol: Callable[[Hashable, int, int], Size]
+    """A new size from its origin, its usual value and its limit."""
 
     @property
     def operator(self) -> str:
@@ -65,6 +69,13 @@ class Emitter(Writer):
         if (elements := self.elements_of(setting)) is None:
             raise NoKernel(f"its input {setting.name!r} is not a constant")
         return list(elements.ravel().tolist())
+
+    def counted(self, count: Value, most: int, usual: int = USUAL_COUNT) -> int:
+        """The size that a kernel has written into a tensor. It is never above `most`."""
+        earlier = sum(isinstance(node.kind, ReadSizes) for node in self.nodes)
+        symbol = self.symbol((self.steps[0], "count", earlier), usual, most)
+        self.nodes.append(Node(ReadSizes((symbol,)), [count], [], self.steps))
+        return symbol
 
     def on_channels_last(
         self, kind: Kind, x: Value, *others: Value | None, dtype: DTypeLike | None = None
@@ -120,14 +131,9 @@ def has_translation(step: Step) -> bool:
     return step.op.type in _TABLE and is_built_in(step)
 
 
-def translate(
-    step: Step,
-    inputs: list[Value],
-    outputs: list[Value],
-    elements_of: Callable[[Value], Tensor | None],
-    blob: Callable[[str], Value | None],
-) -> tuple[list[Value], list[Node]]:
-    """The first outputs, and the nodes that make them. Raises NoKernel."""
+def translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
+    """The first outputs of the emitter's step. Raises NoKernel."""
+    [step], outputs = emitter.steps, emitter.outputs
     need(has_translation(step) and outputs, "it has no kernel")
     function, types, takes_empty, quantised = _TABLE[step.op.type]
     for x in inputs[:1]:
@@ -140,6 +146,5 @@ def translate(
         # A kernel does nothing if its output is empty, so it is enough that both are so together.
         if not hint(size) and (type(size) is int or hint(outputs[0].size)):
             need(size, "an input is empty")
-    emitter = Emitter([step], step.outputs[0], outputs=outputs, elements_of=elements_of, blob=blob)
     result = function(emitter, *inputs)
-    return [result] if isinstance(result, Value) else list(result), emitter.nodes
+    return [result] if isinstance(result, Value) else list(result)

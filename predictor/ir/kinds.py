@@ -243,6 +243,14 @@ class Softmax(Kind):
 
 
 @dataclass(eq=False, repr=False)
+class ByteSoftmax(Kind):
+    """A quantised matrix, and the int32 power for each step below the largest of a row.
+
+    A result is the power's share in its row's sum, in steps of 1 / 256.
+    """
+
+
+@dataclass(eq=False, repr=False)
 class LayerNorm(Activated):
     """x, then a scale and a bias or None. It works along the last axis."""
 
@@ -286,6 +294,11 @@ class Bags(Kind):
     mean: bool
 
 
+@dataclass(eq=False, repr=False)
+class OfBoxes(Kind):
+    """One of those in `detection.py`, which only a detector needs to import."""
+
+
 # ---- Moving elements of any type ----
 
 
@@ -296,6 +309,19 @@ class Gather(Kind):
     axis: int
     wraps: bool = False
     """Whether negative ones count from the end."""
+
+
+@dataclass(eq=False, repr=False)
+class Scatter(Kind):
+    """A matrix, a vector of int64 indices, and for each a row that replaces one of the matrix's."""
+
+    function: Literal["add", "mul", "max", "min"] | None = None
+    """With which rows of float32 or int64 are combined instead."""
+
+
+@dataclass(eq=False, repr=False)
+class NonZero(Kind):
+    """A vector of bools. It gives how many are true, and a vector that starts with their places."""
 
 
 @dataclass(eq=False, repr=False)

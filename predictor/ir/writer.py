@@ -16,7 +16,7 @@ from netdef.tensors import Shape, Tensor
 from predictor.ir import kinds
 from predictor.ir.evaluation import SIMPLE, evaluate
 from predictor.ir.functions import COMPARISONS
-from predictor.ir.graph import BOOL, INT64, Node, Quantisation, Value, constant
+from predictor.ir.graph import BOOL, INT32, INT64, Node, Quantisation, Value, constant
 from predictor.ir.kinds import Function, Kind
 from predictor.ir.sharing import shared
 
@@ -56,6 +56,17 @@ class Writer:
         if output.constant is None:
             self.nodes.append(Node(kind, list(operands), [output], self.steps))
         return output
+
+    def several(
+        self,
+        kind: Kind,
+        operands: Sequence[Value | None],
+        results: Sequence[tuple[Shape, np.dtype[Any]]],
+    ) -> list[Value]:
+        """The outputs of a new node that has more than one."""
+        outputs = [Value(shape, dtype, name=self.name) for shape, dtype in results]
+        self.nodes.append(Node(kind, list(operands), outputs, self.steps))
+        return outputs
 
     # Constants and sizes
 
@@ -130,6 +141,16 @@ class Writer:
         starts, shape = [0] * x.rank, list(x.shape)
         starts[axis], shape[axis] = start, count
         return x if same(shape, x.shape) else self.node(kinds.Slice(tuple(starts)), x, shape=shape)
+
+    def gathered(self, x: Value, axis: int, places: Value, wraps: bool = False) -> Value:
+        """The places may have any shape, and make one axis."""
+        vector = self.flat(places if places.dtype in (INT32, INT64) else self.cast(places, INT64))
+        shape = (*x.shape[:axis], vector.size, *x.shape[axis + 1 :])
+        return self.node(kinds.Gather(axis, wraps), x, vector, shape=shape)
+
+    def non_zero(self, mask: Value) -> list[Value]:
+        results = [((1,), INT64), ((mask.size,), INT64)]
+        return self.several(kinds.NonZero(), [self.flat(mask)], results)
 
     def concat(self, xs: Sequence[Value], axis: int) -> Value:
         shape = list(xs[0].shape)

@@ -9,6 +9,12 @@ ENTRY(bottleneck_3_2, nb_bottleneck)
 ENTRY(bottleneck_5_1, nb_bottleneck)
 ENTRY(bottleneck_5_2, nb_bottleneck)
 
+#include "box_transform.c"
+ENTRY(box_transform, nb_box_transform)
+
+#include "box_with_nms_limit.c"
+ENTRY(box_with_nms_limit, nb_box_with_nms_limit)
+
 #include "conv.c"
 ENTRY(pack_conv, nb_filter)
 ENTRY(conv, nb_conv)
@@ -29,6 +35,9 @@ ENTRY(depthwise_5_1, nb_conv)
 ENTRY(depthwise_5_2, nb_conv)
 ENTRY(depthwise_7_1, nb_conv)
 ENTRY(depthwise_7_2, nb_conv)
+
+#include "detection_output.c"
+ENTRY(detection_output, nb_detection_output)
 
 #include "elementwise.c"
 ENTRY(unary, nb_map)
@@ -62,15 +71,24 @@ ENTRY(int8_mul, nb_int8_map)
 ENTRY(int8_max_pool, nb_int8_pool)
 ENTRY(int8_mean_pool, nb_int8_pool)
 
+#include "int8_softmax.c"
+ENTRY(int8_softmax, nb_rows)
+
 #include "integers.c"
 ENTRY(convert, nb_map)
 ENTRY(integer_arithmetic, nb_map)
 ENTRY(reduce_integers, nb_lines)
 ENTRY(range, nb_range)
 
+#include "keypoints.c"
+ENTRY(keypoints, nb_keypoints)
+
 #include "matmul.c"
 ENTRY(matmul, nb_matmul)
 ENTRY(dot_products, nb_matmul)
+
+#include "non_max_suppression.c"
+ENTRY(non_max_suppression, nb_non_max_suppression)
 
 #include "normalization.c"
 ENTRY(layer_norm, nb_layer_norm)
@@ -84,6 +102,9 @@ ENTRY(unpack_panels, nb_panels)
 ENTRY(max_pool, nb_pool)
 ENTRY(mean_pool, nb_pool)
 
+#include "proposals.c"
+ENTRY(proposals, nb_proposals)
+
 #include "ranking.c"
 ENTRY(arg_reduce, nb_lines)
 ENTRY(top_k, nb_lines)
@@ -94,6 +115,16 @@ ENTRY(softmax, nb_lines)
 
 #include "resize.c"
 ENTRY(resize, nb_resize)
+
+#include "roi_pool.c"
+ENTRY(roi_align, nb_roi_pool)
+ENTRY(roi_align_max, nb_roi_pool)
+ENTRY(int8_roi_align, nb_roi_pool)
+ENTRY(roi_pool, nb_roi_pool)
+
+#include "scatter.c"
+ENTRY(non_zero, nb_lines)
+ENTRY(scatter, nb_scatter)
 
 #include "unpack.c"
 ENTRY(unpack_bytes, nb_unpack)

@@ -192,6 +192,11 @@ typedef struct {
 } nb_gather;
 
 typedef struct {
+    nb_lines lines;
+    idx combines;
+} nb_scatter;
+
+typedef struct {
     idx bags, rows, width, row_step, count;
     idx index_type, mean;
 } nb_bags;
@@ -250,5 +255,76 @@ typedef struct {
     idx x_zero_point, halves_away;
     float x_scale, y_scale;
 } nb_int8_pool;
+
+/* A stack of tables that each have a row for every box. */
+typedef struct {
+    idx image_step, row_step, column_step;
+} nb_tables;
+
+/* Which boxes survive: of the `tried` best of a class, the first `kept` that overlap no better one
+ * by more than `overlap`. `extra` is 1 where both ends of a side count towards its length. */
+typedef struct {
+    idx images, rows, columns; /* of the scores */
+    nb_tables scores, boxes;
+    idx tried, kept;
+    float least_score, overlap, extra;
+} nb_suppression;
+
+/* A row is a pixel, a column is an anchor, and the boxes are deltas. */
+typedef struct {
+    nb_suppression suppression;
+    idx width;
+    float stride, least_size;
+} nb_proposals;
+
+/* Ways to decode SSD's offsets, and to lower the scores of a survivor's neighbours. */
+enum { NB_CORNER, NB_CENTER_SIZE, NB_CORNER_SIZE };
+enum { NB_HARD, NB_LINEAR, NB_GAUSSIAN };
+
+typedef struct {
+    nb_suppression suppression;
+    idx most;       /* detections in an image */
+    idx class_step; /* from one class's box to the next */
+    idx first_label, softness;
+    float sigma, least_soft_score;
+} nb_box_with_nms_limit;
+
+typedef struct {
+    nb_suppression suppression;
+    idx most, class_step;
+    idx background, code, clips;
+} nb_detection_output;
+
+typedef struct {
+    nb_suppression suppression;
+    idx has_centres;
+} nb_non_max_suppression;
+
+/* Rows of four numbers that make a box. With five, the first says in which image it lies. */
+typedef struct {
+    idx count, columns, images;
+} nb_regions;
+
+typedef struct {
+    nb_regions regions;
+    idx classes, delta_step, rescales;
+    float x_weight, y_weight, width_weight, height_weight, extra;
+} nb_box_transform;
+
+typedef struct {
+    nb_regions regions;
+    nb_image y, x;
+    idx samples, most_samples; /* along a side of a bin. With none, about one for each pixel */
+    idx aligned, scratch_step;
+    float scale;
+    nb_requantize requantize;
+    idx x_zero_point;
+    float x_scale, y_scale;
+} nb_roi_pool;
+
+typedef struct {
+    nb_image x;
+    idx box_step, has_softmax;
+} nb_keypoints;
 
 #endif

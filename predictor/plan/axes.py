@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from interpreter.symbolic.sizes import surely
 from predictor.ir import kinds
-from predictor.ir.graph import FLOAT32, INT32, INT64, INTEGERS
+from predictor.ir.graph import BOOL, FLOAT32, INT32, INT64, INTEGERS
 from predictor.plan import elementwise
 from predictor.plan.builder import Builder
 from predictor.plan.steps import Parameters, named
@@ -79,6 +79,27 @@ def gather(b: Builder, x: View, indices: View, kind: kinds.Gather) -> None:
     b.emit("gather", parameters, [y, x, indices], b.parts(y.size // 4))
 
 
+def scatter(b: Builder, kind: kinds.Scatter, x: View, indices: View, rows: View) -> None:
+    y = elementwise.copy(b, b.dense_result(), x)
+    indices, rows = (elementwise.with_adjacent_channels(b, view) for view in (indices, rows))
+    fits = rows.shape == (*indices.shape, y.shape[1]) and rows.dtype == y.dtype
+    combines = not kind.function or y.dtype in (FLOAT32, INT64)
+    require(fits and combines and indices.dtype == INT64, "Scatter's operands")
+    lines = named(
+        "length inner count step type operation",
+        (*y.shape, indices.size, rows.strides[0], y.dtype.name, kind.function or "add"),
+    )
+    parameters = {"lines": lines, "combines": bool(kind.function)}
+    b.emit("scatter", parameters, [y, rows, indices], 1, may_be_empty=[rows, indices])
+
+
+def non_zero(b: Builder, mask: View) -> None:
+    count, places = (b.dense_result(output) for output in b.node.outputs)
+    require(mask.dtype == BOOL and places.shape == mask.shape, "NonZero's operands")
+    parameters = {"length": mask.size, "step": mask.strides[0]}
+    b.emit("non_zero", parameters, [count, places, mask], 1, may_be_empty=[places, mask])
+
+
 def bags(b: Builder, mean: bool, table: View, *vectors: View) -> None:
     table, indices, lengths, *weights = (
         elementwise.with_adjacent_channels(b, view) for view in (table, *vectors)
@@ -140,7 +161,7 @@ def _resize(
         for table, dtype in (indices, INT64), (weights, FLOAT32):
             wanted = (taps[-1], count), dtype
             require(not table or (table.shape, table.dtype) == wanted, "Resize's tables")
-            operands.append(table and (table if table.is_dense else elementwise.compact(b, table)))
+            operands.append(table and elementwise.dense(b, table))
     parameters = {
         "y": image_parameters(y),
         "x": image_parameters(x),

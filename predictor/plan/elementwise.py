@@ -128,6 +128,10 @@ def compact(b: Builder, x: View) -> View:
     return copy(b, b.temporary(x.shape, x.dtype), x)
 
 
+def dense(b: Builder, x: View) -> View:
+    return x if x.is_dense else compact(b, x)
+
+
 def reshape(b: Builder, x: View, shape: Sequence[int]) -> View:
     return x.try_reshape(shape) or compact(b, x).reshaped(*shape)
 

@@ -16,7 +16,7 @@ from predictor.plan import convolution, elementwise, windows
 from predictor.plan.builder import Builder
 from predictor.plan.catalog import constant
 from predictor.plan.convolution import STRIP, WIDEST_VECTOR, Layer
-from predictor.plan.steps import Parameters
+from predictor.plan.steps import Parameters, named
 from predictor.plan.views import View, require
 from predictor.plan.windows import Sweep
 
@@ -206,3 +206,11 @@ def pool(b: Builder, x: Value, kind: kinds.Pool) -> None:
     }
     parts = b.parts(y.size * math.prod(sweep.kernel) // 16)
     b.emit(f"int8_{kind.function}_pool", parameters, [y, image], parts)
+
+
+def softmax(b: Builder, x: View, powers: View) -> None:
+    y, x = b.dense_result(), elementwise.with_adjacent_channels(b, x)
+    has_table = (powers.shape, powers.dtype) == ((256,), INT32) and powers.is_dense
+    require(y.dtype == x.dtype == UINT8 and y.shape == x.shape and has_table, "a softmax of bytes")
+    parameters = named("rows channels y_step x_step", (*y.shape, y.strides[0], x.strides[0]))
+    b.emit("int8_softmax", parameters, [y, x, powers], b.parts(y.size * 8))

@@ -78,9 +78,17 @@ def _lower_node(b: Builder, node: Node) -> None:
             axes.resize(b, x, resized, *others)
         case kinds.Bags(mean):
             axes.bags(b, mean, *operands)
+        case kinds.OfBoxes():
+            from predictor.plan import detection
+
+            detection.lower(b, kind, *operands)
 
         case kinds.Gather():
             axes.gather(b, x, others[0], kind)
+        case kinds.Scatter():
+            axes.scatter(b, kind, *operands)
+        case kinds.NonZero():
+            axes.non_zero(b, x)
         case kinds.Pad(before, mode, value):
             elementwise.pad(b, b.result(), x, before, mode, value)
         case kinds.Concat(axis):
@@ -137,6 +145,8 @@ def _lowered_in_integers(b: Builder, node: Node, operands: list[Any]) -> bool:
             int8.arithmetic(b, name, *node.inputs)
         case kinds.Pool():
             int8.pool(b, x, node.kind)
+        case kinds.ByteSoftmax():
+            int8.softmax(b, *operands)
         case _:
             return False
     return True

@@ -12,7 +12,9 @@ import numpy as np
 
 from interpreter.axes import check_indices
 from interpreter.ops import embeddings, selection
+from interpreter.ops.int8.elementwise import softmax_shares
 from interpreter.ops.normalization import standardise
+from interpreter.ops.onnx.gathering import ScatterND
 from interpreter.ops.onnx.reductions import running
 from interpreter.window import Geometry
 from netdef.tensors import Shape, Tensor
@@ -39,6 +41,13 @@ class Kernels:
         kind, name = node.kind, node.kind.name.lower()
         if 0 in shape:
             return name, [np.empty(shape, y.dtype) for y in node.outputs]
+        if isinstance(kind, kinds.OfBoxes):
+            from predictor.runtime.numpy_detection import results
+
+            return name, results(node, *operands)
+        if isinstance(kind, kinds.NonZero):
+            places = np.flatnonzero(operands[0])
+            return name, [np.array([len(places)], np.int64), places]
         if isinstance(kind, kinds.Quantize | kinds.Dequantize):
             return name, [numpy_quantised.converted(node, *operands)]
         if isinstance(kind, kinds.Binary | kinds.Pool) and node.output.quantisation:
@@ -150,6 +159,12 @@ def _computed(kind: kinds.Kind, number: Callable[[int], int], x: Tensor, *others
             return running(np.add, x, axis, exclusive, reverse)
         case kinds.Softmax(axis):
             return _softmax(x, axis)
+        case kinds.ByteSoftmax():
+            return softmax_shares(x, others[0])
+        case kinds.Scatter(function):
+            indices, rows = others
+            check_indices(indices, len(x))
+            return ScatterND(x, indices[:, None], rows, reduction=function or "none")
         case kinds.LayerNorm(epsilon, centred):
             if centred:
                 y = standardise(x, epsilon)[0]

@@ -61,7 +61,7 @@ class Case:
 
     def __init__(self, ops, inputs, weights=None, outputs=("y",)):
         self.arrays = [array_of(blob) for blob in inputs.values()]
-        self._net = ops, inputs, weights, outputs
+        self.net = ops, inputs, weights, outputs
         workspace = Workspace()
         workspace.update({**inputs, **(weights or {})})
         workspace.run(NetDef(op=ops))
@@ -69,20 +69,24 @@ class Case:
 
     @cached_property
     def graph(self):
-        return graph_of(*self._net)
+        return graph_of(*self.net)
 
     def fixed_plan(self, threads=1):
-        return lower(graph_of(*self._net, open_sizes=False), Options(threads))
+        return lower(graph_of(*self.net, open_sizes=False), Options(threads))
+
+    def executables(self, winograd=True):
+        """One for each variant."""
+        with mock.patch.object(builder, "GRAIN", 1):
+            plan = lower_apart(self.graph, Options(3, winograd))
+        with mock.patch.object(native, "lower", lambda *_: plan):
+            return [NativeCompiler(Options(3, winograd), v)(self.graph) for v in VARIANTS]
 
     def check(self, *kernels, tolerance=1e-5, winograd=True):
         """These kernels are used, and each variant matches the reference, whole and in parts.
         So does the numpy back end."""
         timings = []
-        with mock.patch.object(builder, "GRAIN", 1):
-            plan = lower_apart(self.graph, Options(3, winograd))
-        with mock.patch.object(native, "lower", lambda *_: plan), unwritten_memory_as_nan():
-            for variant in VARIANTS:
-                executable = NativeCompiler(Options(3, winograd), variant)(self.graph)
+        with unwritten_memory_as_nan():
+            for variant, executable in zip(VARIANTS, self.executables(winograd), strict=True):
                 # With no team a call has one part. A team of one runs its parts in turn.
                 for team in SimpleNamespace(address=None), library.Team(variant.library, 1):
                     executable.compiler.team, executable._idle = team, []

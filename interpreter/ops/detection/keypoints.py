@@ -11,11 +11,11 @@ _FURTHEST = 1.5  # pixels that a peak may move: to the edge of the 3×3 patch th
 
 
 def _keypoints_shape(heatmaps: Tensor, boxes: Tensor) -> Tensor:
-    if heatmaps.ndim != 4 or min(heatmaps.shape[2:]) < 2:
+    if heatmaps.ndim != 4 or any(size < 2 for size in heatmaps.shape[2:]):
         raise ValueError("its heat maps should be [regions, key points, 2 or more, 2 or more]")
-    if boxes.ndim != 2 or len(boxes) != len(heatmaps) or boxes.shape[1] < 4:
-        raise ValueError(f"it needs a box for each of the {len(heatmaps)} regions")
-    return phantom((len(heatmaps), 4, heatmaps.shape[1]), heatmaps.dtype)
+    if boxes.ndim != 2 or boxes.shape[0] != heatmaps.shape[0] or boxes.shape[1] < 4:
+        raise ValueError(f"it needs a box for each of the {heatmaps.shape[0]} regions")
+    return phantom((heatmaps.shape[0], 4, heatmaps.shape[1]), heatmaps.dtype)
 
 
 @operator(shape=_keypoints_shape)

@@ -69,8 +69,19 @@ def _look_up(x: Int8Tensor, steps: Tensor, grid: Grid) -> Int8Tensor:
 def Int8Softmax(x: Int8Tensor, *, axis: int = 1) -> Int8Tensor:
     """Softmax over the axes from `axis` on, in steps of 1/256."""
     rows = as_matrix(levels_of(x), axis)
-    largest = min((2**32 - 1) / max(rows.shape[1], 1), 2**23 - 1)  # so that a row's sum fits
-    table = np.rint(np.exp(-LEVELS * x.scale) * largest).astype(np.int64)
-    powers = table.take(rows.max(axis=1, keepdims=True, initial=0) - rows)
+    shares = softmax_shares(rows, softmax_powers(x.scale, rows.shape[1]))
+    return _PROBABILITIES.holding(shares.reshape(x.data.shape))
+
+
+def softmax_powers(scale: float, length: int) -> Tensor:
+    """For each step below the largest of a row."""
+    largest = min((2**32 - 1) / max(length, 1), 2**23 - 1)  # so that a row's sum fits
+    powers: Tensor = np.rint(np.exp(-LEVELS * scale) * largest).astype(np.int32)
+    return powers
+
+
+def softmax_shares(rows: Tensor, table: Tensor) -> Tensor:
+    powers = table.astype(np.int64).take(rows.max(axis=1, keepdims=True, initial=0) - rows)
     totals = powers.sum(axis=1, keepdims=True)
-    return _PROBABILITIES.holding(((powers * 256 + totals // 2) // totals).reshape(x.data.shape))
+    shares: Tensor = np.minimum((powers * 256 + totals // 2) // totals, 255)
+    return shares

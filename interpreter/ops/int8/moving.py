@@ -11,6 +11,7 @@ from interpreter.ops.int8.grid import ChannelsLast, shape_rule, with_levels
 from interpreter.registry import operator
 from interpreter.schema import Ints, IntTensor, Order
 from interpreter.shapes import known, like_input, phantom
+from interpreter.symbolic.sizes import scaled_down
 from netdef.tensors import Int8Tensor, Tensor
 
 
@@ -108,10 +109,10 @@ def _resized_shape(
 ) -> Int8Tensor:
     check_rank(x.data, 4)
     batch, height, width, channels = x.data.shape
-    scaled = np.array([height, width], np.float32) * np.array([height_scale, width_scale], "f")
     if len(output_size) not in (0, 2) or min(height_scale, width_scale) <= 0:
         raise ValueError("it needs positive scales, or an output_size of a height and a width")
-    return with_levels(x, phantom((batch, *(output_size or scaled), channels), x.data.dtype))
+    image = output_size or (scaled_down(height, height_scale), scaled_down(width, width_scale))
+    return with_levels(x, phantom((batch, *image, channels), x.data.dtype))
 
 
 @operator(shape=_resized_shape, moves=True)

@@ -57,7 +57,7 @@ def _within(e: Emitter, indices: Value, size: int) -> Value:
     return e.binary("min", indices, e.sizes(size - 1))
 
 
-def _repeated(e: Emitter, x: Value, first: int, scales: Sequence[float]) -> Value:
+def repeated(e: Emitter, x: Value, first: int, scales: Sequence[float]) -> Value:
     """The nearest pixels along the axes from `first` on. The passes join pairs of these."""
     for axis, scale in enumerate(scales, first):
         sources = e.cast(e.binary("div", _positions(e, e.shape[axis]), scale), INT64)
@@ -72,12 +72,12 @@ def _resize_nearest(e: Emitter, x: Value, scales: Value | None = None) -> Result
         name for name in ("temporal_scale", "height_scale", "width_scale") if name in e.arguments
     ]
     given = e.known(scales) if scales else [e[name] for name in names]
-    return _repeated(e, x, _first_axis(e), given)
+    return repeated(e, x, _first_axis(e), given)
 
 
 @translates("UpsampleNearest", types=NUMBERS)
 def _upsample_nearest(e: Emitter, x: Value) -> Result:
-    return _repeated(e, x, x.rank - 2, [e["scale"]] * 2)
+    return repeated(e, x, x.rank - 2, [e["scale"]] * 2)
 
 
 @translates("UpsampleBilinear", "Interp")

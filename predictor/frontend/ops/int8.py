@@ -5,11 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from interpreter.axes import axis_index, split_shape
 from interpreter.executor import Environment
+from interpreter.ops.int8.elementwise import softmax_powers
 from interpreter.ops.int8.moving import concat_axis
+from interpreter.ops.joining import slice_ranges
+from interpreter.symbolic.sizes import fixed
 from netdef.errors import NetbrewError
 from netdef.tensors import Shape
-from predictor.frontend.ops import images
+from predictor.frontend.ops import images, moving
 from predictor.frontend.ops.layers import check_window, is_dense_transposed
 from predictor.frontend.translation import Emitter, NoKernel, Result, need, translates
 from predictor.ir import kinds
@@ -98,6 +102,15 @@ def _activation_by_table(e: Emitter, x: Value) -> Result:
     return e.looked_up(x, table.data, UINT8, grid_of(e.outputs[0]))
 
 
+@_of_bytes("Int8Softmax")
+def _softmax(e: Emitter, x: Value) -> Result:
+    rows, columns = split_shape(x.shape, e["axis"])
+    shape = math.prod(rows), math.prod(map(fixed, columns))
+    powers = constant(shared(softmax_powers, grid_of(x).scale, shape[1]))
+    y = _result(e, kinds.ByteSoftmax(), e.reshaped(x, shape), powers, shape=shape)
+    return e.reshaped(y, e.shape)
+
+
 @_of_bytes(*(f"Int8{kind}Pool{relu}" for kind in ("Max", "Average") for relu in ("", "Relu")))
 def _pool(e: Emitter, x: Value) -> Result:
     need(x.rank == 4, "its input is not an image")
@@ -128,6 +141,24 @@ def _transpose(e: Emitter, x: Value) -> Result:
 def _concat(e: Emitter, *xs: Value) -> Result:
     need(not e["add_axis"], "it adds an axis")
     return e.concat(xs, concat_axis(e["axis"], e["order"]) % xs[0].rank)
+
+
+@_of_bytes("Int8Slice")
+def _slice(e: Emitter, x: Value, *bounds: Value) -> Result:
+    if e["dim"] is None:
+        return moving.slice_of(e, x, *bounds)
+    axis = axis_index(e["dim"], x.rank)
+    [part] = slice_ranges(x.shape[axis : axis + 1], (e["start_idx"],), (e["end_idx"],))
+    need(not bounds, "it is given both bounds and an axis")
+    return e.sliced(x, axis, part.start, e.shape[axis])
+
+
+@_of_bytes("Int8ResizeNearest")
+def _resize(e: Emitter, x: Value) -> Result:
+    scales = [e["height_scale"], e["width_scale"]]
+    if e["output_size"]:
+        scales = [new / fixed(old) for new, old in zip(e["output_size"], x.shape[1:3], strict=True)]
+    return images.repeated(e, x, 1, scales)
 
 
 _of_bytes("Int8ChannelShuffle")(images.shuffle)

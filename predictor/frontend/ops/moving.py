@@ -52,7 +52,7 @@ def _split(e: Emitter, x: Value, *lengths: Value) -> Result:
 
 
 @translates("Slice", types=NUMBERS)
-def _slice(e: Emitter, x: Value, *bounds: Value) -> Result:
+def slice_of(e: Emitter, x: Value, *bounds: Value) -> Result:
     starts, ends = [tuple(e.known(bound)) for bound in bounds] or (e["starts"], e["ends"])
     firsts = [part.start for part in slice_ranges(x.shape, starts, ends)]
     return e.node(kinds.Slice((*firsts, *[0] * (x.rank - len(firsts)))), x, shape=e.shape)
@@ -71,10 +71,7 @@ def _gather(e: Emitter, x: Value, indices: Value) -> Result:
     if 0 <= hint(place) < hint(x.shape[axis]) and 0 <= place < x.shape[axis]:  # as a loop's turn is
         return e.reshaped(e.sliced(x, axis, place, 1), e.shape)
     wraps = e.arguments.get("wrap_indices")
-    vector = e.flat(indices if indices.dtype in (INT32, INT64) else e.cast(indices, INT64))
-    kind = kinds.Gather(axis, axis == 0 if wraps is None else wraps)
-    shape = (*x.shape[:axis], vector.size, *x.shape[axis + 1 :])
-    return e.reshaped(e.node(kind, x, vector, shape=shape), e.shape)
+    return e.reshaped(e.gathered(x, axis, indices, axis == 0 if wraps is None else wraps), e.shape)
 
 
 @translates("Expand", types=NUMBERS)

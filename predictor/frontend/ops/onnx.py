@@ -11,7 +11,7 @@ from interpreter.symbolic.sizes import fixed, is_symbolic, surely
 from predictor.frontend.ops.reductions import reduced
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
-from predictor.ir.graph import BOOL, FLOAT32, INT32, INT64, NUMBERS, Node, Value
+from predictor.ir.graph import BOOL, FLOAT32, INT32, INT64, NUMBERS, Value
 
 _TYPES = (FLOAT32, INT32, INT64)
 _MOST_FACTORS = 64
@@ -48,17 +48,11 @@ def _round(e: Emitter, x: Value) -> Result:
     return e.unary("round", x)
 
 
-def _picked(e: Emitter, x: Value, axis: int, places: Value, wraps: bool = False) -> Value:
-    vector = e.flat(places if places.dtype in (INT32, INT64) else e.cast(places, INT64))
-    shape = (*x.shape[:axis], vector.size, *x.shape[axis + 1 :])
-    return e.node(kinds.Gather(axis, wraps), x, vector, shape=shape)
-
-
 @translates("Take", types=NUMBERS)
 def _take(e: Emitter, x: Value, indices: Value) -> Result:
     axis = axis_index(e["axis"], x.rank)
     need(x.shape[axis], "an input is empty")
-    return e.reshaped(_picked(e, x, axis, indices, wraps=True), e.shape)
+    return e.reshaped(e.gathered(x, axis, indices, wraps=True), e.shape)
 
 
 @translates("StridedSlice", types=NUMBERS)
@@ -67,7 +61,7 @@ def _slice(e: Emitter, x: Value, *settings: Value) -> Result:
         if surely(step == 1):
             x = e.sliced(x, axis, first, length)
         else:
-            x = _picked(e, x, axis, e.node(kinds.Range(first, step), shape=(length,), dtype=INT64))
+            x = e.gathered(x, axis, e.node(kinds.Range(first, step), shape=(length,), dtype=INT64))
     return x
 
 
@@ -90,8 +84,8 @@ def _pad(e: Emitter, x: Value, pads: Value, value: Value, axes: Value | None = N
             need(mode != "reflect", f"it has no kernel for {x.dtype}")
             places = e.node(kinds.Range(-before, 1), shape=shape[axis : axis + 1], dtype=INT64)
             inside = e.binary("min", e.binary("max", places, 0), e.sizes(size - 1))
-            x = _picked(
-                e, x, axis, e.binary("mod", places, e.sizes(size)) if mode == "wrap" else inside
+            x = e.gathered(
+                x, axis, e.binary("mod", places, e.sizes(size)) if mode == "wrap" else inside
             )
         else:
             need(mode != "reflect" or (before < size and after < size), "it reflects twice")
@@ -104,7 +98,7 @@ def _pad(e: Emitter, x: Value, pads: Value, value: Value, axes: Value | None = N
 def _coordinates(e: Emitter, size: int, indices: Value) -> Value:
     """Looking each index up among an axis's places both checks it and counts it from the start."""
     need(size, "an input is empty")
-    return e.reshaped(_picked(e, e.arange(size), 0, indices, wraps=True), indices.shape)
+    return e.reshaped(e.gathered(e.arange(size), 0, indices, wraps=True), indices.shape)
 
 
 def _own_places(e: Emitter, shape: tuple[int, ...], axis: int) -> Value:
@@ -117,7 +111,7 @@ def _at(e: Emitter, x: Value, coordinates: list[Value]) -> Value:
     for size, places in zip(x.shape[1:], coordinates[1:], strict=False):
         flat = e.binary("add", e.binary("mul", flat, e.sizes(size)), places)
     rows = e.reshaped(x, (math.prod(x.shape[:count]), math.prod(x.shape[count:])))
-    return e.reshaped(_picked(e, rows, 0, flat), e.shape)
+    return e.reshaped(e.gathered(rows, 0, flat), e.shape)
 
 
 @translates("GatherElements", types=NUMBERS)
@@ -188,10 +182,8 @@ def _extreme_k(e: Emitter, x: Value, count: Value) -> Result:
             return x
         return e.unary("negative", x) if x.dtype == FLOAT32 else e.binary("xor", x, -1)
 
-    values, places = (Value(e.shape, dtype, name=e.name) for dtype in (x.dtype, INT64))
-    e.nodes.append(
-        Node(kinds.TopK(axis_index(e["axis"], x.rank)), [keys(x)], [values, places], e.steps)
-    )
+    kind = kinds.TopK(axis_index(e["axis"], x.rank))
+    values, places = e.several(kind, [keys(x)], [(e.shape, x.dtype), (e.shape, INT64)])
     return [keys(values), places]
 
 

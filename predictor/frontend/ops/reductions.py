@@ -6,7 +6,7 @@ from typing import Any
 from interpreter.axes import axis_index
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
-from predictor.ir.graph import FLOAT32, INT32, INT64, Node, Value
+from predictor.ir.graph import FLOAT32, INT32, INT64, Value
 
 _TYPES = (FLOAT32, INT32, INT64)
 _KINDS = ("Sum", "Mean", "Min", "Max", "L1", "L2")
@@ -76,6 +76,4 @@ def _position(e: Emitter, x: Value) -> Result:
 def _top_k(e: Emitter, x: Value, count: Value | None = None) -> Result:
     axis = axis_index(e["axis"], x.rank)
     need(e.shape[axis] <= x.shape[axis], "k is more than there are")
-    outputs = [Value(e.shape, dtype, name=e.name) for dtype in (x.dtype, INT64)]
-    e.nodes.append(Node(kinds.TopK(axis), [x], outputs, e.steps))
-    return outputs
+    return e.several(kinds.TopK(axis), [x], [(e.shape, x.dtype), (e.shape, INT64)])

@@ -116,3 +116,23 @@ def test_conversions_tables_and_moves():
     ]
     x = np.arange(-300, 330, dtype=np.float32).reshape(2, 3, 5, 21) / 8
     Case(ops, {"x": x}).check("quantize", "look_up", "dequantize", tolerance=0)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((5, 81), 1), ((2, 3, 700), 2), ((3, 2, 4), 1)])
+def test_softmax(shape, axis):
+    x = quantised(np.random.default_rng(0), *shape)
+    Case([op("Int8Softmax", "x", axis=axis)], {"x": x}).check("int8_softmax", tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        ("Int8Slice", {"starts": [0, 1, 0, 2], "ends": [-1, 4, -1, -2]}),
+        ("Int8Slice", {"dim": 2, "start_idx": 1, "end_idx": -3}),
+        ("Int8ResizeNearest", {"height_scale": 2.0, "width_scale": 1.7}),
+        ("Int8ResizeNearest", {"output_size": [4, 17]}),
+    ],
+)
+def test_slicing_and_resizing(kind, arguments):
+    x = quantised(np.random.default_rng(0), 2, 6, 7, 9)
+    Case([op(kind, "x", **arguments)], {"x": x}).check(tolerance=0)

@@ -3,12 +3,15 @@
 cmake_minimum_required(VERSION 3.13)
 project(@prefix@ C)
 option(MODEL_EMBED "Put the weights into the library" OFF)
+option(MODEL_POOL "Put a pool of threads into the library" OFF)
 
 add_library(@prefix@ STATIC src/runtime.c @variants@)
 set_target_properties(@prefix@ PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(@prefix@ INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(@prefix@ PRIVATE -O2) # in a debug build too, or it would be far slower
-target_link_libraries(@prefix@ PUBLIC m)
+if(NOT WIN32)
+  target_link_libraries(@prefix@ PUBLIC m)
+endif()
 
 # Some x86 processors run a loop a tenth slower if its branch crosses 32 bytes.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT APPLE)
@@ -25,6 +28,13 @@ if(MODEL_EMBED)
   target_sources(@prefix@ PRIVATE src/embedded.c)
   target_include_directories(@prefix@ PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_definitions(@prefix@ PUBLIC MODEL_EMBEDDED)
+endif()
+
+if(MODEL_POOL)
+  find_package(Threads REQUIRED)
+  target_sources(@prefix@ PRIVATE src/pool.c)
+  target_link_libraries(@prefix@ PUBLIC Threads::Threads)
+  target_compile_definitions(@prefix@ PUBLIC MODEL_HAS_POOL)
 endif()
 
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)

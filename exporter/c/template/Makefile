@@ -1,12 +1,25 @@
 # Builds lib@prefix@.a and demo with CC, CFLAGS, LDFLAGS and AR.
-# With EMBED=1, the library has the weights in it. Exporting again replaces this file.
+# EMBED=1 adds the weights to the library, and POOL=1 a pool of threads.
+# Exporting again replaces this file.
 
 SOURCES := src/runtime.c @variants@
 HEADERS := model.h $(wildcard src/*.h src/kernels/*)
-FLAGS := -O2 -fPIC -fno-asynchronous-unwind-tables
+FLAGS := -O2
+ifeq ($(shell $(CC) $(CFLAGS) -dM -E -x c /dev/null | grep -w _WIN32),)
+DEMO := demo
+FLAGS += -fPIC -fno-asynchronous-unwind-tables
+LIBRARIES := -lm
+THREADS := -pthread
+else
+DEMO := demo.exe
+endif
 ifeq ($(EMBED),1)
 SOURCES += src/embedded.c
 FLAGS += -DMODEL_EMBEDDED
+endif
+ifeq ($(POOL),1)
+SOURCES += src/pool.c
+FLAGS += -DMODEL_HAS_POOL $(THREADS)
 endif
 
 # Some x86 processors run a loop a tenth slower if its branch crosses 32 bytes.
@@ -18,15 +31,15 @@ FLAGS += $(CPPFLAGS) $(CFLAGS)
 OBJECTS := $(SOURCES:%.c=build/%.o)
 
 .PHONY: all clean always
-all: lib@prefix@.a demo
+all: lib@prefix@.a $(DEMO)
 
 lib@prefix@.a: $(OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
 # From the objects, so that the host's ar need not understand the target's.
-demo: build/demo.o $(OBJECTS)
-	$(CC) $(filter-out %$(ALIGN),$(FLAGS)) $(LDFLAGS) $^ -o $@ $(LDLIBS) -lm
+$(DEMO): build/demo.o $(OBJECTS)
+	$(CC) $(filter-out %$(ALIGN),$(FLAGS)) $(LDFLAGS) $^ -o $@ $(LDLIBS) $(LIBRARIES)
 
 build/%.o: %.c $(HEADERS) build/command
 	$(CC) $(FLAGS) -c $< -o $@
@@ -38,4 +51,4 @@ build/command: always
 	@echo "$$COMMAND" | cmp -s - $@ || echo "$$COMMAND" > $@
 
 clean:
-	rm -f lib@prefix@.a demo build/command build/*.o build/src/*.o build/src/kernels/*.o
+	rm -f lib@prefix@.a demo demo.exe demo.pdb build/command build/*.o build/src/*.o build/src/kernels/*.o

@@ -1,5 +1,6 @@
 /* Runs the model on files of raw tensors, or checks it on the samples that came with it. */
 #define _DEFAULT_SOURCE
+#define _CRT_SECURE_NO_WARNINGS
 #include <errno.h>
 #include <math.h>
 #include <stdarg.h>
@@ -9,6 +10,9 @@
 #include <time.h>
 #ifdef __linux__
 #include <sys/mman.h>
+#elif defined(_WIN32)
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
 #endif
 
 #include "model.h"
@@ -18,7 +22,8 @@ static const char USAGE[] =
     "       demo [OPTION]... INPUT OUTPUT        each file has its tensors end to end\n"
     "       demo [OPTION]... INPUT... OUTPUT...  one file for each tensor\n"
     "options: --weights FILE                     if they are not beside this program\n"
-    "         --shape NAME=1,37                  an input's sizes, if they are not its largest";
+    "         --shape NAME=1,37                  an input's sizes, if they are not its largest\n"
+    "         --threads N                        if it was built with POOL=1";
 
 @if fixed@
 typedef struct {
@@ -37,6 +42,7 @@ typedef struct {
 typedef struct {
     tensor inputs[MODEL_INPUT_COUNT], outputs[MODEL_OUTPUT_COUNT];
     char *packed, *arena, *unused;
+    model_threads threads;
 } session;
 
 enum { SAMPLES = @samples@, MOST_TIMINGS = 1001 };
@@ -93,21 +99,23 @@ static void set_shape(session *s, const char *option) {
 /* ---- Memory ---- */
 
 #define LINES(bytes) (((size_t)(bytes) / 64 + 1) * 64)
-#define POOL_BYTES                                                                          \
+#define MEMORY_BYTES                                                                         \
     (LINES(MODEL_PACKED_BYTES) + LINES(MODEL_ARENA_BYTES) + LINES(MODEL_WEIGHTS_BYTES + 1) + \
      2 * (LINES(@tensor_bytes@u) + 64 * (MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT)))
 
-static char *new_pool(void) {
+static char *new_memory(void) {
 #ifdef __wasm__ /* Node's WASI may crash after memory has grown. */
-    static _Alignas(64) char pool[POOL_BYTES];
+    static _Alignas(64) char memory[MEMORY_BYTES];
 #else
-    static void *pool; /* kept until the program ends */
-    if (posix_memalign(&pool, 2 << 20, POOL_BYTES)) fail("cannot allocate %zu bytes", POOL_BYTES);
+    const size_t huge_page = 2 << 20;
+    static char *volatile block; /* kept until the program ends */
+    if (!(block = malloc(MEMORY_BYTES + huge_page))) fail("cannot allocate %zu bytes", MEMORY_BYTES);
+    char *memory = block + (-(uintptr_t)block & (huge_page - 1));
 #endif
 #ifdef MADV_HUGEPAGE /* A large model runs faster on them, so an app does well to ask too. */
-    madvise(pool, POOL_BYTES, MADV_HUGEPAGE);
+    madvise(memory, MEMORY_BYTES, MADV_HUGEPAGE);
 #endif
-    return pool;
+    return memory;
 }
 
 static char *take(session *s, size_t bytes) {
@@ -134,8 +142,14 @@ static void close_file(FILE *file, const char *path) {
 
 /* The path of a file in the same folder as this program. */
 static const char *beside(char path[FILENAME_MAX], const char *program, const char *name) {
-    const char *slash = strrchr(program, '/');
-    snprintf(path, FILENAME_MAX, "%.*s%s", slash ? (int)(slash - program) + 1 : 0, program, name);
+#ifdef _WIN32
+    const char *separators = "/\\:";
+#else
+    const char *separators = "/";
+#endif
+    int folder = (int)strlen(program);
+    while (folder && !strchr(separators, program[folder - 1])) folder--;
+    snprintf(path, FILENAME_MAX, "%.*s%s", folder, program, name);
     return path;
 }
 
@@ -169,8 +183,19 @@ static void write_tensors(const char *path, const tensor *tensors, int count) {
 
 /* ---- The model ---- */
 
+static void start_threads(session *s, const char *option) {
+    char *end;
+    const long count = strtol(option, &end, 10);
+    if (*end || count < 1 || count > MODEL_MAX_THREADS)
+        fail("--threads %s: this export takes from 1 to %d", option, MODEL_MAX_THREADS);
+#ifdef MODEL_HAS_POOL
+    s->threads = model_pool_start((int)count);
+#endif
+    if (s->threads.count != count) fail("--threads %s needs a pool: make POOL=1", option);
+}
+
 static void init(session *s, const char *source, const void *weights, size_t bytes) {
-    model_status status = model_init(s->packed, weights, bytes, NULL);
+    model_status status = model_init(s->packed, weights, bytes, &s->threads);
     if (status != MODEL_OK) fail("%s: %s", source, model_explain(status));
 }
 
@@ -198,13 +223,13 @@ static void run(session *s) {
     for (int i = 0; i < MODEL_INPUT_COUNT; i++) inputs[i] = s->inputs[i].data;
     for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) outputs[i] = s->outputs[i].data;
 @if fixed@
-    model_status status = model_run(s->packed, s->arena, inputs, outputs, NULL);
+    model_status status = model_run(s->packed, s->arena, inputs, outputs, &s->threads);
     if (status != MODEL_OK) fail("%s", model_explain(status));
 @if varies@
     model_shape given[MODEL_INPUT_COUNT], found[MODEL_OUTPUT_COUNT];
     for (int i = 0; i < MODEL_INPUT_COUNT; i++) given[i] = s->inputs[i].shape;
     model_status status =
-        model_run_with_shapes(s->packed, s->arena, inputs, given, outputs, found, NULL);
+        model_run_with_shapes(s->packed, s->arena, inputs, given, outputs, found, &s->threads);
     if (status != MODEL_OK) fail("%s", model_explain(status));
     for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) s->outputs[i].shape = found[i];
 @end@
@@ -265,9 +290,16 @@ static void check_samples(session *s, const char *path) {
 }
 
 static double milliseconds(void) {
+#ifdef _WIN32
+    LARGE_INTEGER ticks, rate;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&rate);
+    return 1e3 * (double)ticks.QuadPart / (double)rate.QuadPart;
+#else
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+#endif
 }
 
 static int ascending(const void *a, const void *b) {
@@ -285,8 +317,8 @@ static void print_latency(session *s) {
         last = now;
     }
     qsort(times, runs, sizeof *times, ascending);
-    printf("latency: %.3f ms (the median of %d runs on one thread; the fastest took %.3f ms)\n",
-           times[runs / 2], runs, times[0]);
+    printf("latency: %.3f ms (the median of %d runs on %d thread%s; the fastest took %.3f ms)\n",
+           times[runs / 2], runs, s->threads.count, s->threads.count > 1 ? "s" : "", times[0]);
 }
 
 int main(int argc, char **argv) {
@@ -297,18 +329,20 @@ int main(int argc, char **argv) {
         .outputs = {
 @outputs@
         },
+        .threads = {.count = 1},
     };
-    s.unused = new_pool();
+    s.unused = new_memory();
     s.packed = take(&s, MODEL_PACKED_BYTES);
     s.arena = take(&s, MODEL_ARENA_BYTES);
     make_room(&s, s.inputs, MODEL_INPUT_COUNT);
     make_room(&s, s.outputs, MODEL_OUTPUT_COUNT);
 
-    const char *weights = NULL;
+    const char *weights = NULL, *threads = "1";
     char **paths = argv + 1;
     int count = 0;
     for (char **word = argv + 1; word < argv + argc; word++) {
         if (word[1] && !strcmp(*word, "--weights")) weights = *++word;
+        else if (word[1] && !strcmp(*word, "--threads")) threads = *++word;
         else if (word[1] && !strcmp(*word, "--shape")) set_shape(&s, *++word);
         else paths[count++] = *word;
     }
@@ -318,6 +352,7 @@ int main(int argc, char **argv) {
         fail("the model has %d input(s) and %d output(s)\n%s", MODEL_INPUT_COUNT, MODEL_OUTPUT_COUNT,
              USAGE);
 
+    start_threads(&s, threads);
     if (weights) init_from_file(&s, weights);
     else init_by_default(&s, argv[0]);
 
@@ -334,5 +369,8 @@ int main(int argc, char **argv) {
         run(&s);
         write_tensors(paths[1], s.outputs, MODEL_OUTPUT_COUNT);
     }
+#ifdef MODEL_HAS_POOL
+    model_pool_stop(&s.threads);
+#endif
     return 0;
 }

@@ -68,6 +68,11 @@ typedef struct {
     int count;
 } model_threads;
 
+/* A ready pool, in a library that was built with POOL=1. `count` includes the caller's thread. These
+ * two allocate and free a little memory. A call that finds the pool busy runs on its own thread. */
+model_threads model_pool_start(int count);
+void model_pool_stop(model_threads *pool);
+
 @if packs@
 /* Checks the contents of model.weights, and lays them out in `packed` for this processor. They
  * are not needed afterwards. A failure leaves `packed` as it was. `threads` may be NULL. */
@@ -93,7 +98,7 @@ model_status model_run_with_shapes(const void *packed, void *arena, const void *
 /* A status as a sentence. */
 const char *model_explain(model_status status);
 
-/* The contents of model.weights. Only a library that was built with EMBED=1 has them. */
+/* The contents of model.weights, at a multiple of 64 bytes, in a library built with EMBED=1. */
 extern const unsigned char model_weights[];
 
 #ifdef __cplusplus

@@ -19,13 +19,6 @@ class Guess(NamedTuple):
     score: float
 
 
-def stored_labels(net: NetDef) -> list[str] | None:
-    labels = extras.get_json(net, "labels")
-    if labels is None or (isinstance(labels, list) and all(isinstance(x, str) for x in labels)):
-        return labels
-    raise FormatError(f"'{extras.PREFIX}labels' should be a list of names")
-
-
 def store_labels(net: NetDef, labels: Iterable[str] | None) -> None:
     if isinstance(labels, str | bytes | dict):
         raise InputError(f"labels should be a list of names in class order, not {labels!r:.60}")

@@ -18,7 +18,8 @@ from exporter.baking import bake
 from exporter.bundling import bundle_inputs, bundled_count, bundled_samples
 from exporter.for_caffe2 import net_for_caffe2
 from interpreter.workspace import HasProto
-from netbrew.labels import store_labels, stored_labels
+from netbrew.labels import store_labels
+from netdef import extras
 from netdef.errors import InputError
 from netdef.files import PathLike, read_unreplaced
 from netdef.formats.caffe import is_caffe
@@ -31,6 +32,7 @@ from netdef.tensors import Blob, Tensor
 from predictor.signature import signature_of
 
 if TYPE_CHECKING:
+    from exporter.c.photos import Recipe
     from netbrew.data.compose import Compose, Operation
 
 
@@ -57,7 +59,7 @@ class Model(netdef.model.Model):
     @property
     def labels(self) -> list[str] | None:
         """The name of each class. Assign to store them."""
-        return stored_labels(self.predict_net)
+        return extras.labels(self.predict_net)
 
     @labels.setter
     def labels(self, labels: Iterable[str] | None) -> None:
@@ -105,6 +107,12 @@ class Model(netdef.model.Model):
         baked.preprocessing = shaping
         preprocessing.store(baked.predict_net, arithmetic, "baked_preprocessing")
         return baked
+
+    def _recipe(self) -> Recipe | None:
+        """`preprocessing`, for the C exporter."""
+        from netbrew.recipe import recipe_of
+
+        return recipe_of(steps) if (steps := self.preprocessing) else None
 
     def get_all_bundled_inputs(self) -> list[tuple[Tensor, ...]]:
         """The tuples of inputs that `bundle_inputs` stored, inflated."""

@@ -79,6 +79,14 @@ def set_input_dtypes(net: NetDef, dtypes: Mapping[str, object]) -> None:
     set_json(net, "input_dtypes", {name: str(dtype) for name, dtype in dtypes.items()})
 
 
+def labels(net: NetDef) -> list[str] | None:
+    """The name of each class."""
+    stored = get_json(net, "labels")
+    if stored is None or (isinstance(stored, list) and all(isinstance(x, str) for x in stored)):
+        return stored
+    raise FormatError(f"'{PREFIX}labels' should be a list of names")
+
+
 def by_products(net: NetDef) -> list[str]:
     """Outputs such as Dropout's mask, in a net whose operators no longer show that they are."""
     stored = get_json(net, "by_products", [])

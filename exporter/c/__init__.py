@@ -61,7 +61,7 @@ def export_c(
     lowered = lower_model(model, shapes or {}, options, max_size)
     layout = lay_out(lowered, precision_of(model.predict_net))
     samples = samples_for(model, lowered.signature, lowered.inputs, lowered.outputs)
-    write_folder(Path(folder), contents_of(model.predict_net, lowered, layout, samples, prefix))
+    write_folder(Path(folder), contents_of(model, lowered, layout, samples, prefix))
 
 
 def memory_report(folder: PathLike) -> str:

@@ -2,6 +2,7 @@
 
 Those in template/ are written for the prefix `model`, and have gaps like `@name@`. The lines after
 one like `@if varies@` are kept only if that holds, as far as the next such line or `@end@`.
+A file of which nothing is kept is not written.
 """
 
 import json
@@ -12,13 +13,15 @@ from typing import Any
 
 from exporter.c import kernels, printing, tables
 from exporter.c.folder import MANIFEST, Contents
+from exporter.c.labels import label_gaps
 from exporter.c.layout import Layout
 from exporter.c.lowering import Lowered
+from exporter.c.photos import photo_gaps
 from exporter.c.ports import Port
 from exporter.c.samples import Samples
 from exporter.checking import TOLERANCE
 from netdef import extras
-from netdef.proto import NetDef
+from netdef.model import Model
 from predictor.plan.catalog import source
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -27,9 +30,9 @@ _CARRIED = ("labels", "preprocessing", "baked_preprocessing")
 
 
 def contents_of(
-    net: NetDef, lowered: Lowered, layout: Layout, samples: Samples, prefix: str
+    model: Model, lowered: Lowered, layout: Layout, samples: Samples, prefix: str
 ) -> Contents:
-    used = kernels.files_defining(tables.kernels_of(layout))
+    net, used = model.predict_net, kernels.files_defining(tables.kernels_of(layout))
     sizes = {
         "weights_bytes": layout.weights.header.size,
         "packed_bytes": layout.packed_bytes,
@@ -42,6 +45,8 @@ def contents_of(
         **sizes,
         **tables.plan(layout),
         **tables.variant(layout, used),
+        **photo_gaps(model, lowered.inputs, lowered.signature.image_info, lowered.varies),
+        **label_gaps(extras.labels(net)),
         "fixed": not lowered.varies,
         "varies": lowered.varies,
         "packs": packs,
@@ -70,7 +75,7 @@ def contents_of(
     for name in kernels.with_includes([*used, *kernels.variants(), *_borrowed_by(templates)]):
         texts[f"{_KERNELS}/{name}"] = source(name)
 
-    contents: Contents = {name: [text.encode()] for name, text in texts.items()}
+    contents: Contents = {name: [text.encode()] for name, text in texts.items() if text}
     contents[f"{prefix}.weights"] = layout.weights.chunks
     contents["samples.bin"] = [*samples.file(with_sizes=lowered.varies)]
     manifest = {
@@ -94,7 +99,7 @@ def _templates() -> dict[str, str]:
 def _borrowed_by(templates: Mapping[str, str]) -> set[str]:
     """The native back end's headers that the templates include."""
     included = {path for text in templates.values() for path in kernels.includes(text)}
-    return {PurePosixPath(p).name for p in included} - {PurePosixPath(p).name for p in templates}
+    return {PurePosixPath(path).name for path in included if path.startswith("kernels/")}
 
 
 def _renamed(text: str, prefix: str) -> str:

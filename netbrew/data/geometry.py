@@ -28,7 +28,7 @@ _PILLOW_FILTERS = {
     Inter.AREA: "BOX",
     Inter.PILCUBIC: "BICUBIC",
 }
-_ONLY_IN_PILLOW = (Inter.ANTIALIAS, Inter.PILCUBIC)
+ONLY_IN_PILLOW = (Inter.ANTIALIAS, Inter.PILCUBIC)
 _WHOLE = (slice(None), slice(None))
 
 
@@ -50,7 +50,7 @@ class Resize:
         """The height and width that `image` will get."""
         height, width = _size_of(image, "Resize")
         if not isinstance(self.size, int):
-            return _pair(self.size)
+            return height_and_width(self.size)
         long_side = self.size * max(height, width) // min(height, width)
         return (self.size, long_side) if height < width else (long_side, self.size)
 
@@ -66,7 +66,7 @@ class CenterCrop:
 
     def __call__(self, image: Picture) -> Picture:
         height, width = _size_of(image, "CenterCrop")
-        new_height, new_width = _pair(self.size)
+        new_height, new_width = height_and_width(self.size)
         top = _margin(height - new_height, is_pillow(image))
         left = _margin(width - new_width, is_pillow(image))
         return _crop(image, top, left, new_height, new_width)
@@ -80,7 +80,7 @@ class ResizeAndCrop:
     crop: CenterCrop
 
     def __call__(self, image: Picture) -> Picture:
-        size, kept = self.resize._size_for(image), _pair(self.crop.size)
+        size, kept = self.resize._size_for(image), height_and_width(self.crop.size)
         top, left = (size[0] - kept[0]) // 2, (size[1] - kept[1]) // 2
         if is_pillow(image) or top < 0 or left < 0:
             return self.crop(self.resize(image))
@@ -109,7 +109,7 @@ class RandomResizedCrop:
 
     def __call__(self, image: Picture) -> Picture:
         box = self._box(*_size_of(image, "RandomResizedCrop"))
-        return _resize(_crop(image, *box), _pair(self.size), self.interpolation)
+        return _resize(_crop(image, *box), height_and_width(self.size), self.interpolation)
 
     def _box(self, height: int, width: int) -> tuple[int, int, int, int]:
         draw = random()
@@ -159,7 +159,7 @@ class RandomVerticalFlip(_RandomFlip):
         return self._flip(image, 0, "FLIP_TOP_BOTTOM")
 
 
-def _pair(size: Size) -> tuple[int, int]:
+def height_and_width(size: Size) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
@@ -167,7 +167,7 @@ def _size_of(image: Picture, transform: str) -> tuple[int, int]:
     if is_pillow(image):
         return image.height, image.width
     shape = as_pixels(image, transform).shape
-    return _pair(shape if len(shape) == 2 else shape[-3:-1])
+    return height_and_width(shape if len(shape) == 2 else shape[-3:-1])
 
 
 def _margin(spare: int, as_pillow: bool) -> int:
@@ -197,7 +197,7 @@ def _resize(
 
     def resize_one(pixels: Array) -> Array:
         check_size((*size, pixels.shape[2]), pixels.dtype)
-        if interpolation in _ONLY_IN_PILLOW:
+        if interpolation in ONLY_IN_PILLOW:
             return np.atleast_3d(np.array(_resize(ToPIL()(pixels), size, interpolation)))[window]
         return resample(pixels, size, interpolation, window)
 

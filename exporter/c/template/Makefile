@@ -3,7 +3,7 @@
 # Exporting again replaces this file.
 
 SOURCES := src/runtime.c @variants@
-HEADERS := model.h $(wildcard src/*.h src/kernels/*)
+HEADERS := model.h $(wildcard src/*.h src/*/*)
 FLAGS := -O2
 ifeq ($(shell $(CC) $(CFLAGS) -dM -E -x c /dev/null | grep -w _WIN32),)
 DEMO := demo

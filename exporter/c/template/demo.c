@@ -1,6 +1,7 @@
-/* Runs the model on files of raw tensors, or checks it on the samples that came with it. */
+/* Runs the model on a photo or on files of raw tensors, or checks it on the samples that came with it. */
 #define _DEFAULT_SOURCE
 #define _CRT_SECURE_NO_WARNINGS
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdarg.h>
@@ -21,6 +22,10 @@ static const char USAGE[] =
     "usage: demo [OPTION]...                     check the samples, and time the model\n"
     "       demo [OPTION]... INPUT OUTPUT        each file has its tensors end to end\n"
     "       demo [OPTION]... INPUT... OUTPUT...  one file for each tensor\n"
+@if photos@
+    "       demo [OPTION]... PHOTO.ppm           print the best classes\n"
+    "       demo [OPTION]... PHOTO.ppm OUTPUT    a photo may stand for the first input\n"
+@end@
     "options: --weights FILE                     if they are not beside this program\n"
     "         --shape NAME=1,37                  an input's sizes, if they are not its largest\n"
     "         --threads N                        if it was built with POOL=1";
@@ -45,7 +50,8 @@ typedef struct {
     model_threads threads;
 } session;
 
-enum { SAMPLES = @samples@, MOST_TIMINGS = 1001 };
+enum { SAMPLES = @samples@, TAKES_PHOTOS = @photos@ };
+enum { MOST_TIMINGS = 1001, MOST_PIXELS = 1 << 26, BEST = 5 };
 static const double TOLERANCE = @tolerance@; /* as a share of the largest value in a tensor */
 
 static _Noreturn void fail(const char *format, ...) {
@@ -181,9 +187,124 @@ static void write_tensors(const char *path, const tensor *tensors, int count) {
     close_file(file, path);
 }
 
+/* ---- Photos ---- */
+
+static int is_ppm(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && (!strcmp(dot, ".ppm") || !strcmp(dot, ".PPM"));
+}
+
+@if no_photos@
+static void read_image(session *s, const char *path, int alone) {
+    (void)s, (void)alone;
+    fail("%s: this export cannot prepare a photo; export it with its preprocessing", path);
+}
+
+@if photos@
+/* The next number of a PPM's header, and the space after it. 0 if there is none. */
+static int read_number(FILE *file) {
+    int c, number = 0;
+    while ((c = fgetc(file)) == '#' || isspace(c))
+        if (c == '#')
+            while ((c = fgetc(file)) != '\n' && c != '\r' && c != EOF) {}
+    for (; isdigit(c) && number < 100000000; c = fgetc(file)) number = 10 * number + c - '0';
+    return isspace(c) ? number : 0;
+}
+
+static model_photo read_ppm(const char *path) {
+    FILE *file = open_file(path, "rb");
+    const int is_binary = fgetc(file) == 'P' && fgetc(file) == '6';
+    const int width = read_number(file), height = read_number(file);
+    if (!is_binary || !width || !height || read_number(file) != 255)
+        fail("%s should be a PPM with a byte for each colour (P6), as Pillow saves a .ppm", path);
+    if (height > MOST_PIXELS / width) fail("%s has more than %d pixels", path, MOST_PIXELS);
+
+    const size_t count = (size_t)width * (size_t)height;
+#ifdef __wasm__ /* as in new_memory */
+    static uint8_t pixels[3 * MOST_PIXELS];
+#else
+    static uint8_t *volatile pixels;
+    if (!(pixels = malloc(3 * count))) fail("cannot allocate %zu bytes", 3 * count);
+#endif
+    if (fread(pixels, 3, count, file) != count) fail("%s is cut short", path);
+    close_file(file, path);
+    return (model_photo){pixels, width, height, 3 * width, MODEL_RGB};
+}
+
+/* A detector is told the prepared size, and a scale of 1. */
+static void fill_other_inputs(session *s, const char *path) {
+    static const int is_image_info[] = @is_image_info@;
+    const int64_t *sides = s->inputs->shape.sizes + 1 + @channels_first@;
+    for (tensor *t = s->inputs + 1; t < s->inputs + MODEL_INPUT_COUNT; t++) {
+        if (!is_image_info[t - s->inputs])
+            fail("%s is not enough: give a file for each tensor, '%s' too", path, t->name);
+        const float info[] = {(float)sides[0], (float)sides[1], 1};
+        t->shape = t->least;
+        for (size_t at = 0; at < bytes_of(t); at += sizeof info) memcpy(t->data + at, info, sizeof info);
+    }
+}
+
+/* A batch is so many copies of it. */
+static void read_image(session *s, const char *path, int alone) {
+    const model_photo photo = read_ppm(path);
+    tensor *t = s->inputs;
+@if photos_fixed@
+    model_status status = model_prepare((void *)t->data, &photo);
+@if photos_vary@
+    model_status status = model_prepare_with_shape((void *)t->data, &t->shape, &photo);
+@if photos@
+    if (status != MODEL_OK)
+        fail("%s is %d x %d pixels, which the model's steps cannot make into %s", path, photo.width,
+             photo.height, t->sizes);
+    const size_t each = bytes_of(t) / (size_t)t->shape.sizes[0];
+    for (size_t at = each; at < bytes_of(t); at += each) memcpy(t->data + at, t->data, each);
+    if (alone) fill_other_inputs(s, path);
+}
+
+@end@
+static void print_class(size_t number, double score) {
+    printf("%5zu  %-11.6g", number, score);
+#ifdef MODEL_LABEL_COUNT /* A control character would be an order to the terminal. */
+    fputs("  ", stdout);
+    for (const uint8_t *c = (const uint8_t *)model_label((int64_t)number); *c; c++) {
+        if (c[0] == 0xc2 && c[1] < 0xa0) printf("\\x%02x", *++c); /* U+0080 to U+009F */
+        else printf(iscntrl(*c) ? "\\x%02x" : "%c", *c);
+    }
+#endif
+    putchar('\n');
+}
+
+/* How many scores the first output has for each image, or 0 if it is not a classifier's. */
+static size_t count_classes(const tensor *t) {
+    size_t classes = 1;
+    for (int k = 1; k < t->shape.rank; k++) {
+        if (classes > 1 && t->shape.sizes[k] > 1) return 0;
+        classes *= (size_t)t->shape.sizes[k];
+    }
+#ifdef MODEL_LABEL_COUNT
+    if (classes != MODEL_LABEL_COUNT) return 0;
+#endif
+    return classes > 1 && bytes_of(t) && strcmp(t->type, "float16") ? classes : 0;
+}
+
+static void print_answer(const session *s) {
+    const model_output_0_type *scores = (const void *)s->outputs->data;
+    const size_t classes = count_classes(s->outputs);
+    size_t best[BEST + 1], found = 0;
+    for (size_t number = 0; number < classes; number++, found += found < BEST) {
+        size_t place = found;
+        for (; place && scores[number] > scores[best[place - 1]]; place--) best[place] = best[place - 1];
+        best[place] = number;
+    }
+    for (size_t i = 0; i < found; i++) print_class(best[i], (double)scores[best[i]]);
+    if (classes) return;
+    puts("These are not a classifier's scores. Name a file after the photo, and it will have:");
+    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) fputs("  ", stdout), print_tensor(stdout, s->outputs + i);
+}
+
 /* ---- The model ---- */
 
-static void start_threads(session *s, const char *option) {
+static void start_pool(session *s, const char *option) {
     char *end;
     const long count = strtol(option, &end, 10);
     if (*end || count < 1 || count > MODEL_MAX_THREADS)
@@ -348,11 +469,12 @@ int main(int argc, char **argv) {
     }
     const int separate = count == MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT;
     if (count == 1 && (!strcmp(*paths, "--help") || !strcmp(*paths, "-h"))) return puts(USAGE) < 0;
-    if (count != 0 && count != 2 && !separate)
+    const int has_image = count && (is_ppm(*paths) || (count == 1 && TAKES_PHOTOS));
+    if (count != 0 && count != 2 && !separate && !(count == 1 && has_image))
         fail("the model has %d input(s) and %d output(s)\n%s", MODEL_INPUT_COUNT, MODEL_OUTPUT_COUNT,
              USAGE);
 
-    start_threads(&s, threads);
+    start_pool(&s, threads);
     if (weights) init_from_file(&s, weights);
     else init_by_default(&s, argv[0]);
 
@@ -360,12 +482,18 @@ int main(int argc, char **argv) {
         char path[FILENAME_MAX];
         check_samples(&s, beside(path, argv[0], "samples.bin"));
         print_latency(&s);
+    } else if (count == 1) {
+        read_image(&s, *paths, 1);
+        run(&s);
+        print_answer(&s);
     } else if (separate) {
-        for (int i = 0; i < MODEL_INPUT_COUNT; i++) read_tensors(*paths++, s.inputs + i, 1);
+        if (has_image) read_image(&s, *paths++, 0);
+        for (int i = has_image; i < MODEL_INPUT_COUNT; i++) read_tensors(*paths++, s.inputs + i, 1);
         run(&s);
         for (int i = 0; i < MODEL_OUTPUT_COUNT; i++) write_tensors(*paths++, s.outputs + i, 1);
     } else {
-        read_tensors(paths[0], s.inputs, MODEL_INPUT_COUNT);
+        if (has_image) read_image(&s, paths[0], 1);
+        else read_tensors(paths[0], s.inputs, MODEL_INPUT_COUNT);
         run(&s);
         write_tensors(paths[1], s.outputs, MODEL_OUTPUT_COUNT);
     }

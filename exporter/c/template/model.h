@@ -15,7 +15,6 @@
  *     model_run_with_shapes(packed, arena, inputs, x_shapes, outputs, y_shapes, NULL);
 @end@
  *
- * model.json has any labels, and the steps that make an input of an image.
  * The SHA-256 of the weights is @identity@. */
 #ifndef MODEL_H_INCLUDED
 #define MODEL_H_INCLUDED
@@ -56,7 +55,8 @@ typedef enum {
     MODEL_NOT_INITIALISED,
     MODEL_BAD_INPUT,
     MODEL_BAD_SIZE,
-    MODEL_MISALIGNED_WEIGHTS
+    MODEL_MISALIGNED_WEIGHTS,
+    MODEL_BAD_PHOTO
 } model_status;
 
 /* Your threads. `run` calls task(job, 0) ... task(job, parts - 1), in any order and on any
@@ -95,6 +95,31 @@ model_status model_run_with_shapes(const void *packed, void *arena, const void *
                                    model_shape output_shapes[], const model_threads *threads);
 @end@
 
+@if photos@
+/* An upright photo with a byte for each colour. Alpha is ignored. `stride` is the bytes from the
+ * start of one row to the start of the next, and is negative if rows lie from the bottom up. */
+typedef enum { MODEL_RGB, MODEL_RGBA, MODEL_BGR, MODEL_BGRA } model_pixel_format;
+typedef struct {
+    const void *pixels; /* the top left one */
+    int width, height;
+    ptrdiff_t stride;
+    model_pixel_format format;
+} model_photo;
+
+/* Makes one image of the first input, by the model's preprocessing. A failure writes nothing. */
+@if photos_fixed@
+model_status model_prepare(model_input_0_type *input, const model_photo *photo);
+
+@if photos_vary@
+model_status model_prepare_with_shape(model_input_0_type *input, model_shape *shape,
+                                      const model_photo *photo);
+
+@if has_labels@
+/* The name of a class in UTF-8, or NULL if there is no such class. */
+#define MODEL_LABEL_COUNT @label_count@
+const char *model_label(int64_t number);
+
+@end@
 /* A status as a sentence. */
 const char *model_explain(model_status status);
 

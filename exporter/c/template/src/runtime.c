@@ -228,6 +228,14 @@ const char *model_explain(model_status status) {
         [MODEL_BAD_INPUT] = "an index is out of range, or an integer is divided by zero",
         [MODEL_BAD_SIZE] = "a size is out of range, or does not fit the others",
         [MODEL_MISALIGNED_WEIGHTS] = "the weights do not lie at a multiple of 8 bytes",
+        [MODEL_BAD_PHOTO] = "the photo has no pixels, too short a stride or no known format",
     };
     return (size_t)status < sizeof sentences / sizeof *sentences ? sentences[status] : "unknown";
 }
+@if has_labels@
+
+#include "labels.h"
+@if photos@
+
+#include "photo/prepare.h"
+@end@

@@ -70,7 +70,7 @@ def row(name: str, folder: Path) -> str:
     turns = [(demo_seconds(folder), native_seconds(predictor, inputs)) for _ in range(ROUNDS)]
     demo, native = map(min, zip(*turns, strict=True))
     arena = json.loads((folder / "model.json").read_bytes())["arena_bytes"]
-    live = live_bytes(lower_model(model, shapes, Options(1)).plans[0])
+    live = live_bytes(lower_model(model, shapes, {}, Options(1), None).plans[0])
     return (
         f"| {name} | {1000 * demo:.2f} ms | {demo / native:.2f}× "
         f"| {code_bytes(folder) / 1e3:.1f} kB | {arena / 1e6:.2f} MB "

@@ -10,15 +10,18 @@ import numpy as np
 from exporter.bundling import Answer, Sample, layer_summaries
 from exporter.comparing import distance
 from interpreter.executor import Step
-from netdef.dataflow import free_blobs, written_blobs
+from netdef.dataflow import all_operators, free_blobs, written_blobs
 from netdef.errors import NetbrewError
 from netdef.model import Model, editable_copy
+from netdef.proto import NetDef
 from netdef.tensors import Blob, values_of
 from predictor.predictor import Predictor
 from predictor.signature import signature_of
 
 TOLERANCE = 1e-3
 """How far a value may be off, as a share of the largest in its tensor."""
+QUANTISED_TOLERANCE = 0.05
+"""A value between two steps may be rounded either way, and such differences grow with depth."""
 
 # The reference differs from itself only by the rounding of another machine's BLAS.
 _LAYER_TOLERANCE = 1e-4
@@ -33,14 +36,20 @@ class Verdict(NamedTuple):
     """What differs and from which layer on, or nothing if all is well."""
 
 
+def tolerance_for(net: NetDef) -> float:
+    rounds = any(op.type.endswith("QuantizeLinear") for op in all_operators(net))
+    return QUANTISED_TOLERANCE if rounds else TOLERANCE
+
+
 def check(
     model: Model,
     samples: Sequence[Sample],
     backend: str,
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     winograd: bool = True,
 ) -> Iterator[Verdict]:
     """A verdict on each sample."""
+    tolerance = tolerance_for(model.predict_net) if tolerance is None else tolerance
     make = partial(Predictor, backend=backend, winograd=winograd)
     predictor = make(model)
     for sample in samples:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from interpreter.registry import traits_of
+from interpreter.registry import operators, traits_of
 from interpreter.weights import weights_of
 from netdef import extras
-from netdef.dataflow import final_blobs, free_blobs, written_blobs
+from netdef.dataflow import all_operators, final_blobs, free_blobs, written_blobs
 from netdef.errors import InputError, listing
 from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
@@ -92,6 +92,18 @@ def image_info_of(net: NetDef) -> list[str]:
     """The blobs from which a detector takes its image's height, width and scale."""
     taken = {name for op in net.op if op.type in _TAKE_IMAGE_INFO for name in op.input[2:3]}
     return [name for name in free_blobs(net.op) if name in taken] if taken else []
+
+
+def blobs_taken_as(parameter: str, net: NetDef) -> list[str]:
+    """The blobs that any operator takes for a parameter whose name starts like this."""
+    return [
+        name
+        for op in all_operators(net)
+        if op.type in operators()
+        for place, name in enumerate(op.input)
+        if (taken := operators()[op.type].schema.input_at(place))
+        and taken.name.startswith(parameter)
+    ]
 
 
 def final_results(ops: Iterable[OperatorDef]) -> list[str]:

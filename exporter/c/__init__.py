@@ -29,6 +29,7 @@ def export_c(
     winograd: bool = True,
     memory: str = MEMORIES[0],
     max_size: int | None = None,
+    dtypes: Mapping[str, str] | None = None,
 ) -> None:
     """Write a folder of C, or else list the layers that have no kernel and write nothing.
 
@@ -37,7 +38,7 @@ def export_c(
     data and has no limit of its own. `prefix` starts every name that the linker sees. `threads` is
     the most that the app may use for one call, each of which may need scratch memory in the arena.
     `winograd` is as for a Predictor. With `memory="low"` there is none, and the weights are used
-    where they lie.
+    where they lie. `dtypes` names the inputs' types, where the model leaves them open.
     """
     from exporter.c.contents import contents_of
     from exporter.c.layout import lay_out
@@ -58,7 +59,7 @@ def export_c(
         raise InputError(f"max_size should be 1 or more, not {max_size}")
     is_low = memory == "low"
     options = Options(threads, winograd and not is_low, keeps_packed=not is_low)
-    lowered = lower_model(model, shapes or {}, options, max_size)
+    lowered = lower_model(model, shapes or {}, dtypes or {}, options, max_size)
     layout = lay_out(lowered, precision_of(model.predict_net))
     samples = samples_for(model, lowered.signature, lowered.inputs, lowered.outputs)
     write_folder(Path(folder), contents_of(model, lowered, layout, samples, prefix))

@@ -19,7 +19,7 @@ from exporter.c.lowering import Lowered
 from exporter.c.photos import photo_gaps
 from exporter.c.ports import Port
 from exporter.c.samples import Samples
-from exporter.checking import TOLERANCE
+from exporter.checking import tolerance_for
 from netdef import extras
 from netdef.model import Model
 from predictor.plan.catalog import source
@@ -66,7 +66,7 @@ def contents_of(
         "tensor_bytes": sum(port.nbytes for port in ports),
         "samples": len(samples.tensors),
         "sample_kind": samples.kind,
-        "tolerance": TOLERANCE,
+        "tolerance": tolerance_for(net),
     }
     templates = _templates()
     texts = {

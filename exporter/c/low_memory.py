@@ -13,12 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from exporter.c.weights import Stored
-from exporter.shrinking.forms import Int8Weight, Precision, compacted
+from exporter.shrinking.forms import Int8Weight, Precision, Small, compacted
 from interpreter.symbolic.sizes import round_up
 from netdef.tensors import Tensor
 from predictor.ir import kinds
-from predictor.ir.graph import FLOAT32, Graph, Value, constant
-from predictor.ir.sharing import shared
+from predictor.ir.graph import FLOAT32, Value, constant
 from predictor.passes import patterns
 from predictor.passes.rewriting import Rewriter, Rules
 from predictor.plan import catalog
@@ -41,9 +40,10 @@ _BY_OUTPUT = {
 _WEIGHTS = 2
 
 
-def gather_before_widening(graph: Graph, precision: Precision) -> Graph:
-    """Take the rows of a table as they are stored, and widen only those."""
+def gather_before_widening(precision: Precision) -> Rules:
+    """A pass that takes the rows of a table as they are stored, and widens only those."""
     rules = Rules("gather_before_widening")
+    forms: dict[int, tuple[Tensor, Small | None]] = {}  # so that a table is stored once
     looked_up = patterns.constant("table"), patterns.value("indices")
 
     def gathered(w: Rewriter, table: Value, indices: Value, kind: kinds.Gather) -> Value | None:
@@ -52,7 +52,10 @@ def gather_before_widening(graph: Graph, precision: Precision) -> Graph:
             shape[kind.axis] = indices.size
             return w.node(kind, constant(array), indices, shape=shape)
 
-        if (form := shared(compacted, table.constant, precision)) is None:
+        assert table.constant is not None
+        if id(table.constant) not in forms:
+            forms[id(table.constant)] = table.constant, compacted(table.constant, precision)
+        if (form := forms[id(table.constant)][1]) is None:
             return None
         if not isinstance(form, Int8Weight):
             return w.cast(rows(form), FLOAT32)
@@ -69,7 +72,7 @@ def gather_before_widening(graph: Graph, precision: Precision) -> Graph:
         rows = gathered(w, table, indices, kinds.Gather(0))
         return rows and w.like(w.root, rows, w.arange(indices.size), *w.root.operands[2:])
 
-    return rules(graph)
+    return rules
 
 
 def with_weights_in_place(plans: list[Plan], precision: Precision, threads: int) -> list[Plan]:

@@ -51,13 +51,13 @@ class Lowered:
 
 
 def lower_model(
-    model: Model, shapes: Shapes, options: Options, max_size: int | None = None
+    model: Model, shapes: Shapes, dtypes: Mapping[str, str], options: Options, max_size: int | None
 ) -> Lowered:
     signature = signature_of(model)
     names = output_names(signature)
     if unknown_operators(signature.net):
         raise _NeedsPython(refusals.causes_by_type(signature))
-    inputs = input_ports(model, signature, shapes)
+    inputs = input_ports(model, signature, shapes, dtypes)
     planner = _Planner(model, signature, inputs, names, options, max_size)
     found = [planner.for_shapes({port.name: port.largest for port in inputs})]
     _cover_ranges(planner, inputs, found)
@@ -86,6 +86,7 @@ class _Planner:
         self._program = Program(self.signature.net)
         needed = set(map(id, operators_for([s.op for s in self._program.steps], self.outputs)))
         self._steps = [step for step in self._program.steps if id(step.op) in needed]
+        self._with_narrow_tables = gather_before_widening(precision_of(self.model.predict_net))
 
     def for_shapes(self, point: Point) -> _Planned:
         """From the shapes alone if that will do, and else from what a run shows."""
@@ -115,7 +116,7 @@ class _Planner:
         results = dict(zip(given, graph.outputs, strict=True))
         graph = optimise(replace(graph, outputs=[results[n] for n in self.outputs if n in results]))
         if not self.options.keeps_packed:
-            graph = gather_before_widening(graph, precision_of(self.model.predict_net))
+            graph = self._with_narrow_tables(graph)
         plan = lower(graph, self.options)
         if hosted := [step.node for step in plan.body.walk() if isinstance(step, Host)]:
             raise _NeedsPython(refusals.causes_among(hosted))

@@ -13,9 +13,10 @@ from netdef.errors import InputError, listing
 from netdef.limits import check_size
 from netdef.model import Model
 from netdef.tensors import Shape
+from predictor.conversion import ANY_INTEGER
 from predictor.expectations import example_shape
 from predictor.ir.graph import Quantisation
-from predictor.signature import Signature, main_outputs
+from predictor.signature import Signature, blobs_taken_as, main_outputs
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | range]]
 
@@ -58,11 +59,13 @@ class Port(NamedTuple):
         return len(shape) == len(self.axes) and all(inside)
 
 
-def input_ports(model: Model, signature: Signature, shapes: Shapes) -> list[Port]:
+def input_ports(
+    model: Model, signature: Signature, shapes: Shapes, dtypes: Mapping[str, str]
+) -> list[Port]:
     """Each required input, a detector's `im_info`, and any weight whose shape is given."""
     takes = [*(signature.inputs or signature.positional[:1]), *signature.image_info]
     takes, feedable = list(dict.fromkeys(takes)), [*signature.positional, *signature.weights]
-    if unknown := [name for name in shapes if name not in feedable]:
+    if unknown := [name for name in {**shapes, **dtypes} if name not in feedable]:
         raise InputError(f"the model has no input {listing(unknown)}; it takes {listing(takes)}")
     samples = bundled_samples(model)
     bundled = signature.bind(samples[0].inputs) if samples else {}
@@ -80,12 +83,26 @@ def input_ports(model: Model, signature: Signature, shapes: Shapes) -> list[Port
         message = f"{name!r} is taken to be {list(known[name])}; for another shape, give --shape"
         warnings.warn(message, stacklevel=4)
 
+    likely = dict.fromkeys(blobs_taken_as("lengths", signature.net), np.dtype(np.int32))
+    likely |= {name: x.dtype for name, x in bundled.items()}
     ports = []
     for name in names:
-        dtype = signature.dtype(name) or (bundled[name].dtype if name in bundled else np.float32)
-        ports.append(Port(name, np.dtype(dtype), _axes(name, known[name])))
+        dtype = _dtype(name, dtypes.get(name), signature.dtype(name), likely.get(name))
+        ports.append(Port(name, dtype, _axes(name, known[name])))
         check_size(ports[-1].largest, dtype)
     return ports
+
+
+def _dtype(
+    name: str, given: str | None, needed: np.dtype[Any] | None, likely: np.dtype[Any] | None
+) -> np.dtype[Any]:
+    if given is None:
+        is_open = needed is None or needed is ANY_INTEGER
+        return np.dtype(((is_open and likely) or needed or np.dtype(np.float32)).name)
+    try:
+        return np.dtype(given)
+    except TypeError:
+        raise InputError(f"the type of {name!r} should be like 'int32', not {given!r}") from None
 
 
 def _axes(name: str, shape: Sequence[int | range]) -> tuple[range, ...]:

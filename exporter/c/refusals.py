@@ -53,7 +53,7 @@ def causes_by_type(signature: Signature) -> list[Cause]:
 def layer_of(op: OperatorDef) -> str:
     """How the user's own file knows an operator. One that was imported says what it came from."""
     if op.debug_info.startswith(("ONNX ", "Caffe ")):
-        return op.debug_info
+        return f"{op.debug_info:.200}"
     return f"{op.type} {op.name!r}" if op.name else f"{op.type} writing {listing(op.output, 1)}"
 
 

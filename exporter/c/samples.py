@@ -8,6 +8,8 @@ import numpy as np
 
 from exporter.bundling import Answer, bundled_samples
 from exporter.c.ports import Port
+from exporter.made_up import made_up_inputs
+from interpreter.shapes import phantom
 from netdef.errors import NetbrewError
 from netdef.model import Model
 from netdef.tensors import Shape, Tensor, array_of
@@ -89,16 +91,7 @@ def _feeds_in(
 def _made_up(
     signature: Signature, inputs: Sequence[Port], shapes: Mapping[str, Shape]
 ) -> dict[str, Tensor]:
-    """Bytes may be pixels. Wider integers may be indices, so they are 0 or 1."""
-    random, feeds = np.random.default_rng(0), {}
-    for name, dtype, *_ in inputs:
-        top = 1 if dtype.kind == "f" else 128 if dtype.itemsize == 1 else 2
-        feeds[name] = np.asarray(random.random(shapes[name], np.float32) * top).astype(dtype)
-    image = next((shape for shape in shapes.values() if len(shape) == 4), None)
-    for name in signature.image_info:
-        if image and shapes[name][-1:] == (3,):
-            feeds[name][:] = *(image[2:] if image[1] <= image[3] else image[1:3]), 1
-    return feeds
+    return made_up_inputs(signature, {p.name: phantom(shapes[p.name], p.dtype) for p in inputs})
 
 
 def _as_recorded(output: Tensor, answer: Answer | None) -> Tensor:

@@ -97,6 +97,7 @@ class Builder:
 
     def add(self, op: OperatorDef, inputs: Sequence[Blob], rank: int | None = None) -> list[Blob]:
         op.input[:] = [x.name for x in inputs]
+        op.debug_info = f"Caffe {self.layer.type} {self.layer.name!r}"
         step, values = Step(op), [x.value for x in inputs]
         inferred = None if any(x is None for x in values) else infer_step(step, values)
         rank = inputs[0].rank if rank is None else rank

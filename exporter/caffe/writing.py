@@ -54,6 +54,7 @@ def _operator(call: Call, names: Mapping[Blob, str]) -> OperatorDef:
         arguments["step_net"] = NetDef(name="step", op=ops, external_input=free_blobs(ops))
     op = make_operator(call.op.type, named(call.inputs), named(call.outputs), **arguments)
     op.arg.extend(call.op.arg)
+    op.debug_info = call.op.debug_info
     return op
 
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exporter.bundling import bundled_samples
-from exporter.onnx.exporting.inputs import blobs_taken_as
+from exporter.made_up import made_up_inputs
 from interpreter.executor import Environment, Program
+from interpreter.shapes import phantom
 from netdef.dataflow import operators_for
 from netdef.errors import NetbrewError, OperatorError
 from netdef.model import Model
@@ -91,25 +92,17 @@ def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[
         if all(_takes(port, np.shape(given[port.name])) for port in ports):
             yield given
     shapes = {p.name: example_shape(signature, p.name) for p in ports if None in p.shape}
-    image_sizes = blobs_taken_as("im_info", signature.net)
     # A size that nothing states, such as a recurrent state's, is likely to be one of a weight's.
     widths = {w.shape[-1] for w in signature.weights.values() if getattr(w, "ndim", 0) == 2}
     for width in [64, *sorted(widths)][:_GUESSES]:
-        random, feeds = np.random.default_rng(0), dict[str, Tensor]()
+        likes = {}
         for port in ports:
             shape = shapes.get(port.name) or ()
             if len(shape) != len(port.shape):
                 sizes = (width if dim is None else dim for dim in port.shape)
                 shape = tuple(1 if isinstance(size, str) else size for size in sizes)
-            if port.name in image_sizes and feeds:
-                feeds[port.name] = np.array([[*next(iter(feeds.values())).shape[-2:], 1]])
-            elif _dtype(port).kind == "f":
-                feeds[port.name] = random.random(shape)
-            elif _dtype(port) == np.uint8:
-                feeds[port.name] = random.integers(256, size=shape)
-            else:
-                feeds[port.name] = np.ones(shape, int)  # good as an index and as a length
-        yield feeds
+            likes[port.name] = phantom(shape, _dtype(port))
+        yield made_up_inputs(signature, likes)
 
 
 def _takes(port: Any, shape: Shape) -> bool:

@@ -16,9 +16,13 @@ from predictor.runtime import library
 def check(
     model: ModelFiles,
     tolerance: Annotated[
-        float,
-        typer.Option(min=0, help="How far a value may be off, as a share of its output's largest."),
-    ] = checking.TOLERANCE,
+        float | None,
+        typer.Option(
+            min=0,
+            help="How far a value may be off, as a share of its output's largest. By default "
+            f"{checking.TOLERANCE}, or {checking.QUANTISED_TOLERANCE} if the model is quantised.",
+        ),
+    ] = None,
     no_winograd: NoWinograd = False,
 ) -> None:
     """Run a model's bundled inputs on every back end, and fail if any answer differs."""

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from exporter.bundling import bundled_samples
+from exporter.made_up import made_up_inputs
 from netbrew.cli.inputs import read_inputs
 from netbrew.cli.terminal import escaped
 from netbrew.inspection import input_phantoms
@@ -31,7 +30,8 @@ def trial_inputs(
     open_shapes = extras.open_shapes(signature.net).items()
     closed = {name: _closed(shape) for name, shape in open_shapes if name in signature.inputs}
     phantoms = input_phantoms(signature, {**closed, **shapes})
-    random = {n: _random(x) for n, x in phantoms.items() if n not in given and n not in bundled}
+    random = made_up_inputs(signature, {**phantoms, **bundled, **given})
+    random = {name: x for name, x in random.items() if name not in given and name not in bundled}
 
     feeds = given | bundled | random
     if missing := [name for name in signature.inputs if name not in feeds]:
@@ -51,12 +51,6 @@ def trial_inputs(
         for name, array in arrays.items():
             print(f"{escaped(name)}: {describe(array)}, {source}")
     return feeds | stored
-
-
-def _random(like: Tensor) -> Tensor:
-    """Floats and pixels are uniform. Other integers are zero, since they may be indices."""
-    values = np.random.default_rng(0).random(like.shape, np.float32)
-    return (values * 256 if like.dtype == np.uint8 else values).astype(like.dtype)
 
 
 def _closed(shape: Shape) -> Shape:

@@ -31,15 +31,15 @@ KERNEL(gather) {
 KERNEL(bags) {
     const nb_bags b = *(const nb_bags *)call->parameters;
     const float *table = call->operands[1], *weights = call->operands[4];
-    const int32_t *lengths = call->operands[3];
     span mine = share(call, b.bags);
     idx next = 0, bag = 0;
-    for (; bag < b.bags && lengths[bag] >= 0 && lengths[bag] <= b.count - next;
-         next += lengths[bag++]) {
+    for (int64_t length; bag < b.bags; next += (idx)length, bag++) {
+        length = index_at(call->operands[3], b.length_type, bag);
+        if (length < 0 || length > b.count - next) break;
         if (bag < mine.begin || bag >= mine.end) continue;
         float *y = (float *)call->operands[0] + bag * b.width;
         memset(y, 0, b.width * sizeof *y);
-        for (idx i = next; i < next + lengths[bag]; i++) {
+        for (idx i = next; i < next + length; i++) {
             int64_t row = index_at(call->operands[2], b.index_type, i);
             if (row < 0 || row >= b.rows) {
                 *call->failed = 1;
@@ -51,8 +51,8 @@ KERNEL(bags) {
                 store_some(y + c, mul_add(x, weight, load_some(y + c, b.width - c)), b.width - c);
             }
         }
-        for (idx c = 0; b.mean && lengths[bag] && c < b.width; c += LANES)
-            store_some(y + c, load_some(y + c, b.width - c) / (float)lengths[bag], b.width - c);
+        for (idx c = 0; b.mean && length && c < b.width; c += LANES)
+            store_some(y + c, load_some(y + c, b.width - c) / (float)length, b.width - c);
     }
     if (bag < b.bags || next < b.count) *call->failed = 1;
 }

@@ -198,7 +198,7 @@ typedef struct {
 
 typedef struct {
     idx bags, rows, width, row_step, count;
-    idx index_type, mean;
+    idx index_type, length_type, mean;
 } nb_bags;
 
 typedef struct {

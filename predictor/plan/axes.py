@@ -106,7 +106,7 @@ def bags(b: Builder, mean: bool, table: View, *vectors: View) -> None:
     )
     y = b.dense_result()
     floats = all(view.dtype == FLOAT32 for view in (y, table, *weights))
-    integers = indices.dtype in (INT32, INT64) and lengths.dtype == INT32
+    integers = {indices.dtype, lengths.dtype} <= {INT32, INT64}
     fit = y.shape == (*lengths.shape, table.shape[1]) and all(
         w.shape == indices.shape for w in weights
     )
@@ -117,6 +117,7 @@ def bags(b: Builder, mean: bool, table: View, *vectors: View) -> None:
             (y.shape[0], *table.shape, table.strides[0], *indices.shape),
         ),
         "index_type": indices.dtype.name,
+        "length_type": lengths.dtype.name,
         "mean": mean,
     }
     parts = b.parts(indices.size * (table.shape[1] // 4 + 20))

@@ -14,8 +14,8 @@ from interpreter.ops.reshaping import IDENTITIES
 from interpreter.registry import operators, traits_of
 from interpreter.shapes import like_input
 from netdef.arguments import arguments_of
-from netdef.dataflow import all_operators, sub_nets
-from netdef.proto import NetDef, OperatorDef
+from netdef.dataflow import sub_nets
+from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Shape, array_of
 
 BATCH, STEPS = "batch", "steps"
@@ -63,18 +63,6 @@ def declared_shape(implied: Dims | None, given: Sequence[int] | None) -> Dims | 
     if implied is None or len(implied) != len(sizes):
         return (BATCH, *sizes[1:]) if sizes else ()
     return tuple(a if isinstance(a, str) else b for a, b in zip(implied, sizes, strict=True))
-
-
-def blobs_taken_as(parameter: str, net: NetDef) -> list[str]:
-    """The blobs that any operator takes for a parameter whose name starts like this."""
-    return [
-        name
-        for op in all_operators(net)
-        if op.type in operators()
-        for place, name in enumerate(op.input)
-        if (taken := operators()[op.type].schema.input_at(place))
-        and taken.name.startswith(parameter)
-    ]
 
 
 def _shape_of(blob: Blob) -> Shape | None:

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from exporter.onnx.exporting.graph import IR_VERSION, OPSET, Graph, Quantised, Value, node
-from exporter.onnx.exporting.inputs import BATCH, blobs_taken_as, declared_shape, implied_shapes
+from exporter.onnx.exporting.inputs import BATCH, declared_shape, implied_shapes
 from exporter.onnx.exporting.table import Blobs, exports
 from exporter.onnx.exporting.translate import Translation, as_constant, named, read
 from exporter.onnx.exporting.writing import Document, GraphWriter
@@ -20,7 +20,7 @@ from netdef.dataflow import free_blobs, operators_for
 from netdef.errors import InputError, listing
 from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
-from predictor.signature import Signature, main_outputs, signature_of
+from predictor.signature import Signature, blobs_taken_as, main_outputs, signature_of
 
 _IM_INFO: Dims = (BATCH, 3)
 _ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or in Python shapes or value_info."

@@ -24,7 +24,7 @@ from netdef.tensors import Tensor
 
 _COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 _MAKE_SEQUENCES = ("SequenceConstruct", "SplitToSequence")
-_serials = count()
+serials = count()
 
 
 class NeedsValues(NeedsShape):
@@ -121,7 +121,7 @@ class Call:
     op: OperatorDef
     inputs: tuple[Value, ...]
     outputs: list[Value]
-    serial: int = field(default_factory=_serials.__next__)
+    serial: int = field(default_factory=serials.__next__)
     bodies: "dict[str, Body]" = field(default_factory=dict)
     """Its arguments that are nets."""
 
@@ -132,7 +132,7 @@ class Body:
 
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
-    serial: int = field(default_factory=_serials.__next__)
+    serial: int = field(default_factory=serials.__next__)
 
     def calls(self) -> list[Call]:
         return calls_for(self.outputs, self.serial)

@@ -18,7 +18,9 @@ class NetWriter:
 
     def write(self, calls: Iterable[Call], net: NetDef) -> None:
         for call in calls:
-            op = net.op.add(type=call.op.type, arg=call.op.arg)
+            op = net.op.add(
+                type=call.op.type, arg=call.op.arg, debug_info=call.op.debug_info or None
+            )
             if call.op.HasField("device_option"):
                 op.device_option.CopyFrom(call.op.device_option)
             op.input.extend(map(self.read, call.inputs))

@@ -10,7 +10,7 @@ import numpy as np
 
 from exporter.onnx.importing import functions, quantised
 from exporter.onnx.importing.arrays import cast
-from exporter.onnx.importing.graph import Value, constant, integers
+from exporter.onnx.importing.graph import Value, calls_for, constant, integers, serials
 from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
 from exporter.onnx.importing.scopes import STANDARD, Lost, Scope, opsets_of
 from exporter.onnx.importing.sizes import partly_known
@@ -52,6 +52,7 @@ class Nodes:
     def add(self, nodes: Iterable[proto.NodeProto], scope: Scope) -> None:
         check_limit("nesting", scope.depth, "the depth of functions and graphs inside each other")
         for node in nodes:
+            since = next(serials)
             try:
                 self._add(functions.with_attributes(node, scope.attributes), scope)
             except (Lost, *FAILURES) as error:
@@ -61,6 +62,8 @@ class Nodes:
                     written = scope.prefix + next(filter(None, node.output), "")
                     self.refusals.add(kind_of(node), written, error, node.name)
                 scope.lost.update(filter(None, node.output))
+            if not scope.is_hidden:
+                _sign_calls(node, scope, since)
 
     def read(self, name: str, scope: Scope) -> Value | None:
         if not name:
@@ -288,3 +291,11 @@ def _merged(ours: Dims | None, theirs: Dims | None) -> Dims | None:
         return theirs if ours is None else ours
     pairs = zip(ours, theirs, strict=True)
     return tuple(a if isinstance(a, int) or b is None else b for a, b in pairs)
+
+
+def _sign_calls(node: proto.NodeProto, scope: Scope, since: int) -> None:
+    """Note the node in the operators that it became, so that later messages can name it."""
+    written = next(filter(None, node.output), "")
+    place = repr(node.name) if node.name else f"writing {scope.prefix + written!r}"
+    for call in calls_for(filter(None, map(scope.values.get, node.output)), since):
+        call.op.debug_info = call.op.debug_info or f"ONNX {kind_of(node)} {place}"

@@ -82,7 +82,7 @@ def test_saving_says_that_caffe2_lacks_a_detectors_layers(tmp_path):
 def test_c_has_all_of_a_detector_but_its_last_layer(tmp_path):
     model = netbrew.Model.load(*small_detector().save(tmp_path))
     with pytest.raises(
-        netbrew.OperatorError, match=r"as used here:\n  DetectionOutput: 1.*'found'$"
+        netbrew.OperatorError, match="Caffe DetectionOutput 'found': it has no kernel"
     ):
         netbrew.export_c(model, tmp_path / "c")
     model.predict_net.external_output[:] = ["scores", "priors"]

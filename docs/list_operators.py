@@ -7,6 +7,8 @@ from pathlib import Path
 from interpreter.gradients import rules
 from interpreter.registry import Operator, operators
 from interpreter.schema import REQUIRED
+from predictor.frontend.control import TRACERS
+from predictor.frontend.translation import translated_operators
 
 PAGE = Path(__file__).with_name("operators.md")
 MISSING_HEADING = "## Missing"
@@ -15,6 +17,8 @@ INTRODUCTION = """\
 
 `make docs` writes this page from the registry, as far as its last section. Inputs come before the
 semicolon, and `?` marks an optional one; arguments follow it. ∂ marks an operator with a gradient.
+ᶜ marks one that runs on the kernels, and so [goes to C](devices.md#what-is-left-out). Any operator does
+if it reads only weights or sizes.
 
 | Short for | Arguments |
 |---|---|
@@ -39,6 +43,10 @@ def signature(operator: Operator) -> str:
     return ", ".join(inputs) + (f"; {', '.join(arguments)}" if arguments else "")
 
 
+def marked(name: str) -> str:
+    return f"{name}ᶜ" if name in TRACERS or name in translated_operators() else name
+
+
 def page() -> str:
     families = defaultdict(lambda: defaultdict(list))
     for name, operator in sorted(operators().items()):
@@ -53,7 +61,8 @@ def page() -> str:
             "|---|---|---|",
         ]
         for function, (first, *others) in functions.items():
-            names = ", ".join(op.name for op in (first, *others)) + " ∂" * (first.name in rules())
+            names = ", ".join(marked(op.name) for op in (first, *others))
+            names += " ∂" if first.name in rules() else ""
             summary = inspect.getdoc(function).split("\n\n")[0].replace("\n", " ")
             summary = summary.replace("|", "\\|").replace("*", "\\*")
             takes = signature(first)

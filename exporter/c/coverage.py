@@ -11,7 +11,7 @@ Point = dict[str, Shape]
 """A shape for each input."""
 
 _TRIED_AT_EACH_END, _TRIED_BETWEEN = 160, 97
-_ODD_COUNTS = (0, 1, 2)
+_ODD_COUNTS = (7, 0, 1, 2)
 
 
 def sweeps(ports: Sequence[Port], plan: Plan) -> Iterator[list[Point]]:

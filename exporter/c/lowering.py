@@ -18,7 +18,7 @@ from interpreter.shapes import phantom
 from netdef.dataflow import operators_for
 from netdef.errors import InputError, OperatorError
 from netdef.model import Model
-from netdef.tensors import Blob
+from netdef.tensors import Tensor
 from predictor.expectations import explain
 from predictor.frontend.observations import Observations
 from predictor.frontend.tracing import trace
@@ -67,7 +67,7 @@ def lower_model(
 
 
 class _Planned(NamedTuple):
-    feeds: Mapping[str, Blob]
+    feeds: Mapping[str, Tensor]
     observations: Observations
     graph: Graph
     plan: Plan
@@ -98,14 +98,12 @@ class _Planner:
         feeds = example_inputs(self.model, self.signature, self.inputs, point)
         engine = Optimised(self._program, self.signature.weights, None, NumpyExecutable)
         try:
-            return self.for_feeds(feeds, engine.observed(feeds, tuple(self.outputs)))
-        except _NeedsPython as second:
-            causes = second.causes
+            observations = engine.observed(feeds, tuple(self.outputs))
         except (Refused, RuntimeError):
-            pass
-        raise _NeedsPython(causes)
+            raise _NeedsPython(causes) from None
+        return self.for_feeds(feeds, observations)
 
-    def for_feeds(self, feeds: Mapping[str, Blob], observations: Observations) -> _Planned:
+    def for_feeds(self, feeds: Mapping[str, Tensor], observations: Observations) -> _Planned:
         weights, ranges = self.signature.weights, {port.name: port.axes for port in self.inputs}
         try:
             graph, taken, given = trace(
@@ -156,14 +154,16 @@ def _cover_ranges(planner: _Planner, inputs: list[Port], found: list[_Planned]) 
 
 
 def _cover_counts(planner: _Planner, found: list[_Planned]) -> None:
-    """A plan for nothing or for one thing, where the usual one takes neither."""
+    """A plan for nothing, for one thing or for several, where the first does not take that."""
     first, covered = found[0], set[tuple[Hashable, int]]()
     odd = Guards(first.plan).odd_counts()
+    usual = {atom.origin: atom.hint for atom in first.graph.scope.atoms if atom.origin is not None}
+    phantoms = {name: phantom(x.shape, x.dtype) for name, x in first.feeds.items()}
     for origin, count in islice(odd, GRAPHS_KEPT):
         if (origin, count) not in covered:
-            hints = {**first.observations.hints, origin: count}
+            hints = {**first.observations.hints, **usual, origin: count}
             with suppress(InputError, OperatorError):
-                other = planner.for_feeds(first.feeds, replace(first.observations, hints=hints))
+                other = planner.for_feeds(phantoms, replace(first.observations, hints=hints))
                 if gained := set(odd).difference(Guards(other.plan).odd_counts()):
                     found.append(other)
                     covered |= gained

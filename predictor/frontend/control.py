@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from interpreter.executor import Program, Step
 from interpreter.ops.control import is_unchanging
 from interpreter.symbolic.sizes import Size, maximum
@@ -12,7 +14,7 @@ from predictor.frontend.regions import Blobs, branch, loop
 from predictor.frontend.tracer import UNTYPED, Tracer
 from predictor.frontend.translation import NoKernel, need
 from predictor.ir import kinds
-from predictor.ir.graph import BOOL, INT32, INT64, INTEGERS, Graph, Node, Value
+from predictor.ir.graph import BOOL, INT32, INT64, INTEGERS, Graph, Node, Value, constant
 from predictor.ir.writer import Writer
 
 if TYPE_CHECKING:
@@ -134,12 +136,16 @@ def _onnx_while(tracer: Tracer, step: Step) -> None:
     need(len({*takes}) == len(takes), "its body has two inputs of one name")
     goes_on = _condition(tracer, step.inputs[1]) if given["has_cond"] else always
     last, stacks = loop(tracer, step, goes_on, trips, first, turn)
-    # With no turn, Caffe2 gives another type and rank.
-    need(all(stack.shape[0] for stack in stacks), "it has no turn")
-    joined = [
-        w.reshaped(s, s.shape[:1] + s.shape[2:]) if s.shape[1:2] == (1,) else s for s in stacks
-    ]
+    joined = [_joined(w, stack) for stack in stacks]
     tracer.blobs.update(zip(step.outputs, [*map(last.get, takes[2:]), *joined], strict=False))
+
+
+def _joined(w: Writer, stack: Value) -> Value:
+    """As Caffe2 gives a loop's rows, which is with another type and rank if there are none."""
+    turns, *row = stack.shape
+    if not turns:
+        return constant(np.empty(0, np.int32))
+    return w.reshaped(stack, (turns, *row[1:])) if row[:1] == [1] else stack
 
 
 def _recurrent_network(tracer: Tracer, step: Step) -> None:

@@ -124,6 +124,12 @@ def is_built_in(step: Step) -> bool:
     return step.operator.function.__module__.startswith("interpreter.ops.")
 
 
+def translated_operators() -> Collection[str]:
+    for family in _FAMILIES:
+        import_module(f"predictor.frontend.ops.{family}")
+    return _TABLE.keys()
+
+
 def has_translation(step: Step) -> bool:
     for family in _FAMILIES:  # the usual ones first, and no more than it takes
         if step.op.type not in _TABLE:

@@ -1,0 +1,123 @@
+"""Exported C whose sizes vary: with the caller, or with the data."""
+
+import numpy as np
+import pytest
+
+import netbrew
+from tests.support.nets import model_of, normal, op
+from tests.support.onnx_models import saved
+from tests.support.standalone import (
+    assert_agrees,
+    attempt_demo,
+    build_quickly,
+    call,
+    manifest,
+    needs_cc,
+)
+
+pytestmark = needs_cc
+BAD_SIZE, BAD_INDEX = "demo: a size is out of range", "demo: an index is out of range"
+
+
+def built(model, folder, **options):
+    netbrew.export_c(model, folder, **options)
+    assert "input 0: ok" in call(build_quickly(folder))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tokens(tmp_path_factory):
+    ops = [op("Gather", "table ids", "rows"), op("FC", "rows w b", "h", axis=2)]
+    ops += [op("Mul", "h mask", "y", broadcast=1, axis=0)]
+    model = model_of(ops, {"table": normal(9, 6), "w": normal(5, 6), "b": normal(5)})
+    shapes = dict.fromkeys(["ids", "mask"], (1, range(2, 41)))
+    return model, built(model, tmp_path_factory.mktemp("tokens"), shapes=shapes)
+
+
+@pytest.mark.parametrize("length", [2, 3, 17, 40])
+def test_one_library_takes_every_length(tokens, length):
+    assert_agrees(*tokens, {"ids": np.arange(length)[None] % 9, "mask": normal(1, length)})
+
+
+def test_the_header_and_the_manifest_have_both_ends(tokens):
+    ports = manifest(tokens[1])
+    assert ports["inputs"][0] == {
+        "name": "ids",
+        "dtype": "int64",
+        "shape": [1, 40],
+        "min_shape": [1, 2],
+    }
+    assert (ports["outputs"][0]["min_shape"], ports["outputs"][0]["shape"]) == (
+        [1, 2, 5],
+        [1, 40, 5],
+    )
+    assert "#define MODEL_OUTPUT_0_SIZE 200u" in (tokens[1] / "model.h").read_text()
+
+
+@pytest.mark.parametrize(
+    ("ids", "mask", "words"),
+    [
+        ([0], 1, "the sizes are out of range; 'ids' takes [1, 2..40]"),
+        ([0] * 41, 41, "the sizes are out of range"),
+        ([0] * 4, 5, BAD_SIZE),
+        ([0, 9], 2, BAD_INDEX),
+        ([0, -10], 2, BAD_INDEX),
+        ([0, 2**32], 2, BAD_INDEX),
+    ],
+)
+def test_what_is_out_of_range_is_a_status(tokens, ids, mask, words):
+    result = attempt_demo(tokens[1], [np.array([ids], np.int64), normal(1, mask)])
+    assert result.returncode == 1 and words in result.stderr
+
+
+def test_bags_have_caffe2_s_type_of_lengths_unless_told(tmp_path):
+    model = model_of([op("SparseLengthsMean", "table ids lengths")], {"table": normal(7, 3)})
+    shapes, feeds = (
+        {"ids": [range(1, 21)], "lengths": [3]},
+        {"ids": [6, 0, 2], "lengths": [2, 0, 1]},
+    )
+    for dtypes, types in ({}, ["int64", "int32"]), ({"lengths": "int64"}, ["int64", "int64"]):
+        built(model, tmp_path, shapes=shapes, dtypes=dtypes)
+        assert [port["dtype"] for port in manifest(tmp_path)["inputs"]] == types
+        assert_agrees(model, tmp_path, feeds)
+    wild = np.array(feeds["ids"], np.int64), np.array([2**32 + 2, 0, 1], np.int64)
+    assert BAD_INDEX in attempt_demo(tmp_path, wild).stderr
+
+
+def test_a_branch_and_a_state_that_the_caller_passes_on(tmp_path):
+    text = """(float[1,N,4] x, float[1,1,3] h, bool go) => (float[1,1,3] next) {
+        s = Transpose<perm=[1,0,2]>(x)
+        next = If(go) <
+            then_branch = a () => (float[1,1,3] u) { t, u = GRU<hidden_size=3>(s, w, r, , , h) },
+            else_branch = b () => (float[1,1,3] v) { v = Neg(h) }>
+    }"""
+    model = netbrew.Model.load(saved(tmp_path, text, w=normal(1, 9, 4), r=normal(1, 9, 3)))
+    folder = built(model, tmp_path / "c", shapes={"x": (1, range(1, 9), 4)})
+    for steps, go in (1, True), (8, True), (5, False):
+        feeds = {"x": normal(1, steps, 4), "h": normal(1, 1, 3), "go": np.array(go)}
+        assert_agrees(model, folder, feeds)
+
+
+def test_a_loop_that_only_the_data_ends_needs_a_bound(tmp_path):
+    text = """(int64 count, float[2] x) => (float[N,2] all) {
+        last, all = Loop(count, , x) <body = step (int64 i, bool c, float[2] a)
+            => (bool d, float[2] b, float[2] kept) { d = Identity(c) b = Add(a, a) kept = Neg(b) }>
+    }"""
+    model = netbrew.Model.load(saved(tmp_path, text))
+    with pytest.raises(netbrew.InputError, match=r"ONNX Loop writing 'last'.*--max-size"):
+        netbrew.export_c(model, tmp_path / "c")
+    folder = built(model, tmp_path / "c", max_size=6)
+    assert manifest(folder)["outputs"][0]["shape"] == [6, 2]
+    for count in 0, 1, 6:
+        assert_agrees(model, folder, {"count": np.array(count), "x": normal(2)})
+    assert BAD_SIZE in attempt_demo(folder, [np.array(7), normal(2)]).stderr
+
+
+def test_a_shape_that_is_read_from_an_input(tmp_path):
+    text = "(float[1] x, int64[1] n) => (float[N] y) { y = Expand(x, n) }"
+    model = netbrew.Model.load(saved(tmp_path, text))
+    folder = built(model, tmp_path / "c", max_size=50)
+    for n in 0, 1, 2, 50:
+        assert_agrees(model, folder, {"x": normal(1), "n": np.array([n])})
+    for n in -1, 51, 2**62:
+        assert "out of range" in attempt_demo(folder, [normal(1), np.array([n])]).stderr

@@ -60,6 +60,16 @@ def global_init(args: Sequence[str]) -> None:
     """Accept Caffe2's flags. They tuned its logging and memory, and mean nothing here."""
 
 
+def num_cuda_devices() -> int:
+    return 0
+
+
+def benchmark_net(name: str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:
+    from caffe2.python.workspace import BenchmarkNet
+
+    return BenchmarkNet(name, warmup_runs, main_runs, run_individual)
+
+
 def Predictor(init_net: Any, predict_net: Any) -> Any:
     """A predictor whose answers are the workspace's, bit for bit."""
     from predictor.predictor import Predictor

@@ -17,14 +17,17 @@ from netbrew.builder.references import BlobReference, Blobs
 from netbrew.builder.references import create_operator as CreateOperator
 from netbrew.builder.references import listed as output_to_list
 from netbrew.builder.references import reference as ScopedBlobReference
+from netbrew.builder.scopes import require
 from netbrew.builder.scopes import scoped as ScopedName
+from netdef.errors import listing
 
 __all__ = [
     "BlobReference", "C", "CreateOperator", "CreatePythonOperator", "DataType", "DeviceOption",
     "DeviceScope", "ExecutionStep", "GlobalInit", "GradientRegistry", "GradientSlice",
     "IsGPUDeviceType", "IsOperator",
     "IsOperatorWithEngine", "NameScope", "Net", "Plan", "ScopedBlobReference", "ScopedName",
-    "caffe2_pb2", "device_option_equal", "execution_step", "get_net_name", "get_output_producers",
+    "caffe2_pb2", "clone_and_bind_net",
+    "device_option_equal", "execution_step", "get_net_name", "get_output_producers",
     "get_ssa", "get_undefined_blobs", "output_to_list", "scope", "to_execution_step", "utils",
     "workspace",
 ]  # fmt: skip
@@ -98,6 +101,32 @@ def _choose_engines(*preferences: Any) -> None:
 
 
 SetEnginePref = SetGlobalEnginePref = SetOpEnginePref = SetPerOpEnginePref = _choose_engines
+
+
+def clone_and_bind_net(
+    net: Net,
+    name: str,
+    prefix: str,
+    blob_remap: dict[str, str] | None = None,
+    inputs: Any = None,
+    keep_schema: bool = True,
+) -> tuple[Net, dict[str, str]]:
+    """A copy that reads the record `inputs` and writes under `prefix`; and each blob's new name."""
+    names = {} if blob_remap is None else blob_remap
+    if inputs is not None:
+        given, own = (
+            dict(zip(record.field_names(), map(str, record.field_blobs()), strict=True))
+            for record in (inputs, net.input_record())
+        )
+        require(own.keys() <= given.keys(), f"the inputs lack {listing(own.keys() - given.keys())}")
+        names.update({blob: given[field] for field, blob in own.items()})
+    ssa, versions = get_ssa(net)
+    free = get_undefined_blobs(ssa)
+    names.update({b: b if b in free else prefix + b for b in versions if b not in names})
+    clone = net.Clone(name, names, keep_schema=keep_schema)
+    if inputs and not keep_schema:
+        clone.set_input_record(inputs)
+    return clone, names
 
 
 def CreatePythonOperator(

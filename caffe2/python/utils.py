@@ -59,6 +59,12 @@ def TryReadProtoWithClass(cls: type[Proto], s: str | bytes) -> Proto:
         return cls.FromString(s.encode() if isinstance(s, str) else s)
 
 
+def GetGPUMemoryUsageStats() -> dict[str, Any]:
+    """No GPU's memory is used. Scripts take the maximum of each array, so it is not empty."""
+    none = np.zeros(1, np.int64)
+    return {"total_by_gpu": none, "max_by_gpu": none.copy(), "total": 0, "max_total": 0}
+
+
 def debug(f: Function) -> Function:
     """Caffe2 opened a debugger if `f` failed. Python's own `-m pdb` does that."""
     return f

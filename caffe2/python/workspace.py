@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.message import Message
 
+from caffe2.proto import caffe2_pb2 as caffe2_pb2
 from caffe2.python import _import_c_extension as C
 from caffe2.python._benchmark import benchmark
 from caffe2.python._plans import ExecutionStep, Plan

@@ -62,6 +62,11 @@ def UpsampleNearest(x: Tensor, *, scale: int = 2) -> Tensor:
     return x.repeat(scale, axis=-1).repeat(scale, axis=-2)
 
 
+@gradient(UpsampleNearest)
+def UpsampleNearestGradient(x: Tensor, dy: Tensor, *, scale: int = 2) -> Tensor:
+    return np.asarray(dy.reshape(*x.shape[:-1], scale, x.shape[-1], scale).sum(axis=(-3, -1)))
+
+
 def _bilinear_shape(
     x: Tensor, scales: Tensor | None = None, *, height_scale: float, width_scale: float
 ) -> Tensor:

@@ -71,7 +71,7 @@ def SparseMomentumSGDUpdate(
 @operator("SparseAdagrad", "RowWiseSparseAdagrad", in_place=True)
 def SparseAdagrad(
     param: FloatTensor,
-    history: FloatTensor,
+    history: Tensor,
     indices: IntTensor,
     grad: FloatTensor,
     lr: Tensor,
@@ -94,7 +94,7 @@ def SparseAdagrad(
         grad = grad + per_row(decays, param) * param if weight_decay else grad
         return updates.Adagrad(param, history, grad, lr, epsilon=epsilon)[:2]
 
-    return _update_rows(step, (param, history), indices, grad, decays)[:2]
+    return _update_rows(step, (param, updates.floating(history, param)), indices, grad, decays)[:2]
 
 
 @operator("SparseAdam", "RowWiseSparseAdam", in_place=True)

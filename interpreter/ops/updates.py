@@ -65,6 +65,11 @@ def RmsProp(
     return velocity, mean_square, velocity
 
 
+def floating(history: Tensor, param: Tensor) -> Tensor:
+    """Scripts start Adagrad's history with `ConstantFill(value=0)`, which makes integers."""
+    return history if history.dtype.kind == "f" else history.astype(param.dtype)
+
+
 def squares(grad: Tensor, history: Tensor) -> Tensor:
     """The squared gradient; or its mean over each row, where the history has one value a row."""
     if history.shape == grad.shape:
@@ -77,7 +82,7 @@ def squares(grad: Tensor, history: Tensor) -> Tensor:
 @operator
 def Adagrad(
     param: FloatTensor,
-    history: FloatTensor,
+    history: Tensor,
     grad: FloatTensor,
     lr: Tensor,
     *,
@@ -88,7 +93,7 @@ def Adagrad(
     """The new parameter and sum of squared gradients; then each element's rate and step."""
     check_alike((param, grad))
     grad = grad + weight_decay * param if weight_decay else grad
-    history = decay * history + squares(grad, history)
+    history = decay * floating(history, param) + squares(grad, history)
     rate = lr.item() / (np.sqrt(history) + epsilon)
     step = rate * grad
     return param + step, history, rate, step

@@ -11,7 +11,7 @@ from interpreter.backward import add_backward_pass
 from interpreter.gradients import GradientSlice
 from interpreter.registry import operators
 from netbrew.builder.cloning import copy_of, part_of, refresh_declarations, rename_blobs
-from netbrew.builder.net_blobs import NetBlobs
+from netbrew.builder.net_records import NetRecords
 from netbrew.builder.references import (
     BlobName,
     BlobReference,
@@ -28,7 +28,7 @@ from netdef.proto.caffe2_pb2 import PROTO_CUDA, PROTO_IDEEP, PROTO_MKLDNN
 from netdef.tensors import as_tensor
 
 
-class Net(NetBlobs):
+class Net(NetRecords):
     """Every operator is a method: `net.Relu("x", "y")` adds one and returns its output.
 
     The outputs may be names, a count, or left out. A blob that is read before it is written
@@ -153,10 +153,14 @@ class Net(NetBlobs):
         """A copy, with blobs renamed and only the operators at the positions in `op_id_mask`."""
         copy = copy_of(self._proto, op_id_mask)
         copy.name = name
-        rename_blobs(copy, {str(old): str(new) for old, new in (blob_remap or {}).items()})
+        names = {str(old): str(new) for old, new in (blob_remap or {}).items()}
+        rename_blobs(copy, names)
         if update_external_list:
             refresh_declarations(copy)
-        return Net(copy, inplace=True)
+        clone = Net(copy, inplace=True)
+        if keep_schema:
+            clone._copy_records(self, names)
+        return clone
 
     def ClonePartial(
         self,

@@ -1,3 +1,6 @@
+import io
+from zipfile import ZipFile
+
 import numpy as np
 import onnx
 import pytest
@@ -8,6 +11,7 @@ from caffe2.python import brew, model_helper, workspace
 from caffe2.python.onnx import frontend
 from caffe2.python.onnx.helper import c2_native_run_net, load_caffe2_net, save_caffe2_net
 from caffe2.python.predictor import mobile_exporter
+from netdef.errors import FormatError
 from tests.support.onnx_runtime import assert_same, session
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) - 9
@@ -99,3 +103,18 @@ def test_nets_are_saved_loaded_and_run(layer, tmp_path):
     _, outputs = c2_native_run_net(*loaded, [X])
     assert_same([outputs.y], [np.maximum(2 * X, 0)])
     assert [w.name for w in frontend.caffe2_init_net_to_initializer(nets[0])] == ["w"]
+
+
+def test_pytorchs_zip_archive_has_its_weights_apart():
+    model = model_of("(float[2] x) => (float[2] y) { y = Mul(x, w) }")
+    model.graph.initializer.add(name="w", dims=[2], data_type=1, raw_data=b"__EXTERNAL")
+    with ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("__MODEL_PROTO", model.SerializeToString())
+    with pytest.raises(FormatError, match="no item named 'w'"):
+        backend.prepare_zip_archive(file)
+    with ZipFile(file, "a") as archive:
+        archive.writestr("w", np.float32([2, 3]).tobytes())
+    rep = backend.prepare_zip_archive(file, no_check_UNSAFE=True)
+    assert rep.run(np.float32([1, 10])).y.tolist() == [2, 30]
+    with rep.workspace._ctx:
+        assert workspace.FetchBlob("y").tolist() == [2, 30]

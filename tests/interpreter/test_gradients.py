@@ -216,6 +216,7 @@ BY_NAMES = {
     "PoolPointsInterp": [case(IMAGES, REGIONS[:, :3], spatial_scale=0.7)],
     "GroupSpatialSoftmax": [case(IMAGES, num_classes=2)],
     "SpatialNarrowAs": [case(IMAGES, np.zeros((2, 2, 3)))],
+    "UpsampleNearest": [case(IMAGES), case(IMAGES, scale=3)],
     "SampleAs": [case(X, LABELS)],
     "SmoothL1Loss": [case(X, X, X, X, fixed=(1, 2, 3), beta=0.5, scale=3.0)],
     "SelectSmoothL1Loss": [

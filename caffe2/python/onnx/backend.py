@@ -9,6 +9,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from caffe2.python.onnx.workspace import Workspace
 from exporter.for_caffe2 import net_for_caffe2
+from exporter.onnx.importing.archive import read_archive
 from exporter.onnx.importing.running import Runner
 from exporter.onnx.importing.single import model_of_node
 from exporter.onnx.importing.translate import Translation
@@ -90,6 +91,10 @@ class Caffe2Backend(Backend):
         return Caffe2Rep(model)
 
     @classmethod
+    def prepare_zip_archive(cls, file: Any, device: str = "CPU", **options: Any) -> Caffe2Rep:
+        return cls.prepare(read_archive(file), device, **options)
+
+    @classmethod
     def run_node(  # type: ignore[override]  # Caffe2 has the last two the other way round
         cls,
         node: onnx.NodeProto,
@@ -124,6 +129,7 @@ def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:
 
 is_compatible = Caffe2Backend.is_compatible
 prepare = Caffe2Backend.prepare
+prepare_zip_archive = Caffe2Backend.prepare_zip_archive
 run_model = Caffe2Backend.run_model
 run_node = Caffe2Backend.run_node
 supports_device = Caffe2Backend.supports_device

@@ -3,6 +3,7 @@
 import uuid
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from caffe2.python import workspace
@@ -12,6 +13,11 @@ class Workspace:
     def __init__(self) -> None:
         self._name = str(uuid.uuid4())
         weakref.finalize(self, _call_in, self._name, workspace.ResetWorkspace)
+
+    @property
+    def _ctx(self) -> AbstractContextManager[None]:
+        """Makes this the current workspace. Exporters reach for it by this name."""
+        return workspace.WorkspaceGuard(self._name)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function = getattr(workspace, name)

@@ -24,6 +24,14 @@ CASES = [
         epsilon=0.0,
         gives=([[1.0], [0.2]], [[0.0], [25.0]]),
     ),
+    # ConstantFill(value=0) starts a history as integers.
+    case("Adagrad", [1.0], [0], [0.5], [-1.0], epsilon=0.0, gives=([0.0], [0.25])),
+    case(
+        "RowWiseSparseAdagrad",
+        *(ROWS, [0, 0], [1], [[0.5]], [-1.0]),
+        epsilon=0.0,
+        gives=([[1.0], [1.0]], [0.0, 0.25]),
+    ),
     # RAdam's first steps are the corrected mean alone.
     case(
         "SparseAdam",

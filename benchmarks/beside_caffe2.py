@@ -46,14 +46,13 @@ def table(backend: str, names: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help="by default, three tables of five")
+    parser.add_argument("models", nargs="*", help="by default, two tables of five")
     parser.add_argument("--backend", default="auto", help="for the models that are named")
     arguments = parser.parse_args()
     if arguments.models:
         table(arguments.backend, arguments.models)
     else:
         table("auto", list(CLASSIFIERS))
-        table("reference", list(CLASSIFIERS))
         table("auto", list(OTHERS))
 
 

@@ -20,7 +20,7 @@ from caffe2.python.model_helper import ModelHelper
 from caffe2.python.models import resnet
 
 RANDOM = np.random.RandomState(0)
-MOMENTUM = partial(optimizer.build_sgd, base_learning_rate=0.001, momentum=0.9, weight_decay=1e-4)
+MOMENTUM = partial(optimizer.build_sgd, base_learning_rate=0.001, momentum=0.9)
 
 
 def floats(*shape):

@@ -13,6 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 KERNELS = ROOT / "predictor" / "kernels"
 TESTS = ["tests/predictor/kernels", "tests/predictor/runtime/test_native.py"]
+TESTS += ["tests/caffe2/test_perfkernels.py"]
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 

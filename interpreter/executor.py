@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ UNWRITTEN = object()
 """What an operator returns for an output that it leaves as it was."""
 ITERATION = "optimizer_iteration"
 """The blob in which the optimisers count their steps."""
+Accelerator: TypeAlias = Callable[["Step", Sequence[Blob], "Environment"], list[Blob] | None]
+"""A quicker way to a step's outputs. It gives None for what it leaves to the operator."""
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Environment:
     """Where relative paths start."""
     confined: bool = True
     """Whether the net is only data: it may then read files inside `folder`, and write none."""
+    accelerator: Accelerator | None = None
     _stream: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -90,6 +93,8 @@ class Step:
             self.arguments: dict[str, Any] = schema.bind(arguments_of(op))
         self._wants_context = any(keyword.name == "context" for keyword in schema.keywords)
         self._floats = [i for i, p in enumerate(self.parameters) if p.elements is FLOATS]
+        self._accepted: list[str | None] | None = None  # the types that last passed `check`
+        self.created = frozenset(self.outputs).difference(self.inputs)
         self.updated = [name for name in self.outputs if self.inputs.count(name) == 1]
         """The inputs that it replaces, and whose memory it could therefore use."""
 
@@ -114,7 +119,12 @@ class Step:
         """The outputs for these inputs."""
         try:
             self.check(inputs)
-            outputs = self.results(self.operator.function(*inputs, **self.keywords(environment)))
+            returned = environment.accelerator and environment.accelerator(
+                self, inputs, environment
+            )
+            if returned is None:
+                returned = self.operator.function(*inputs, **self.keywords(environment))
+            outputs = self.results(returned)
         except Exception as error:
             raise self.failure(error, inputs) from error
         if _SCALARS_WIDEN and not self.arguments.keys() & {"to", "dtype"}:
@@ -122,10 +132,15 @@ class Step:
         return outputs
 
     def check(self, inputs: Sequence[Blob]) -> None:
+        types = [blob.dtype.char if type(blob) is np.ndarray else None for blob in inputs]
+        if types == self._accepted:
+            return
         for parameter, blob in zip(self.parameters, inputs, strict=True):
             parameter.check(blob)
         if len({inputs[i].dtype for i in self._floats}) > 1:
             raise ValueError("its floating-point inputs should all have one type")
+        if None not in types:
+            self._accepted = types
 
     def keywords(self, environment: Environment) -> dict[str, Any]:
         if self._wants_context:
@@ -134,6 +149,8 @@ class Step:
 
     def results(self, returned: Any) -> list[Blob]:
         """One blob for each output that the net asks for."""
+        if type(returned) is np.ndarray and len(self.outputs) == 1:
+            return [returned]
         if not isinstance(returned, tuple | list):
             returned = [] if returned is None else [returned]
         if len(returned) < len(self.outputs):

@@ -27,7 +27,7 @@ class BlobHandle:
         """A copy of a tensor. Any other blob comes as bytes: its own, or a description."""
         if self.name not in self.workspace:
             raise NetbrewError(f"the workspace has no blob {self.name!r}")
-        blob = self.workspace[self.name]
+        blob = self.workspace.environment.blobs[self.name]
         if isinstance(blob, np.ndarray):
             return blob.copy()
         if isinstance(blob, Int8Tensor):

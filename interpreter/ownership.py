@@ -50,3 +50,17 @@ def lending(blobs: Mapping[str, Blob], names: Iterable[str]) -> Iterator[None]:
 def writable(table: Tensor) -> Tensor:
     """An input to change and return: a copy, unless its operator is `in_place` and was lent it."""
     return table if id(table) in _lent.get() and table.flags.carray else table.copy()
+
+
+def freeze(blobs: Mapping[str, Blob], name: str, holders: int) -> bool:
+    """Make an array read-only, if only `holders` references reach it besides its name.
+
+    Says whether it is read-only, so that what is made from it may be kept. Whoever wants to
+    change such a blob gets a copy, from `writable` or from the workspace.
+    """
+    if type(blobs) is dict and other_references(blobs, name) <= holders:
+        bases = [blobs[name].base]
+        is_whole = type(bases[0]) is np.ndarray and bases[0].flags.owndata
+        if bases[0] is None or (is_whole and other_references(bases, 0) <= 1):
+            blobs[name].flags.writeable = False
+    return not blobs[name].flags.writeable

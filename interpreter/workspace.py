@@ -11,7 +11,7 @@ from netdef.errors import InputError
 from netdef.files import PathLike
 from netdef.formats.nets import read_net
 from netdef.proto import NetDef, OperatorDef
-from netdef.tensors import Blob, as_tensor
+from netdef.tensors import Blob, Tensor, as_tensor
 
 
 class HasProto(Protocol):
@@ -74,19 +74,23 @@ class Workspace(MutableMapping[str, Blob]):
         return f"<Workspace of {len(self)} blobs>"
 
     def _settle(self, step: Step) -> None:
-        self.fed.difference_update(name for name in step.outputs if name not in step.inputs)
-        self._unshare(step)
-
-    def _unshare(self, step: Step) -> None:
         """Copy outputs that are views of inputs, so that a user's edit changes only one blob."""
+        self.fed -= step.created
+        blobs = self.environment.blobs
         for name in step.outputs:
-            blob = self._blobs.get(name)
-            others = (self._blobs.get(other) for other in step.inputs if other != name)
-            if isinstance(blob, np.ndarray) and any(
-                isinstance(other, np.ndarray) and np.may_share_memory(blob, other)
-                for other in others
-            ):
-                self._blobs[name] = blob.copy(order="K")
+            blob: Blob = blobs.get(name)
+            for other in step.inputs if isinstance(blob, np.ndarray) else ():
+                if other != name and _may_share(blob, blobs.get(other)):
+                    blobs[name] = blob.copy(order="K")
+                    break
+
+
+def _may_share(array: Tensor, other: Blob) -> bool:
+    if not isinstance(other, np.ndarray):
+        return False
+    if array.base is None and other.base is None:
+        return array is other
+    return np.may_share_memory(array, other)
 
 
 def name_of(thing: object) -> str:

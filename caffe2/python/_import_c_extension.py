@@ -5,7 +5,9 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from caffe2._perfkernels.accelerator import accelerate
 from caffe2.python._op_schema import OpSchema
+from interpreter.executor import Environment
 from interpreter.handles import WorkspaceHandle
 from netdef.formats.db_api import Mode, create_db, registered_dbs
 
@@ -30,7 +32,13 @@ class _Current:
 
 
 class Workspace(WorkspaceHandle):
+    """Unlike a `netbrew.Workspace`, it gives the heavy operators to the kernels."""
+
     current = _Current()
+
+    def __init__(self, environment: Environment | None = None) -> None:
+        super().__init__(environment)
+        self.workspace.environment.accelerator = accelerate
 
 
 class BackgroundPlan:
@@ -72,7 +80,7 @@ def benchmark_net(name: str, warmup_runs: int, main_runs: int, run_individual: b
 
 def Predictor(init_net: Any, predict_net: Any) -> Any:
     """A predictor whose answers are the workspace's, bit for bit."""
-    from predictor.predictor import Predictor
+    from caffe2.python._predictor import WorkspacePredictor
 
     nets = (net.Proto() if hasattr(net, "Proto") else net for net in (init_net, predict_net))
-    return Predictor(*nets, backend="reference")
+    return WorkspacePredictor(*nets, backend="reference")

@@ -32,13 +32,13 @@ from netdef.proto import NetDef, OperatorDef, TensorProto
 from netdef.proto.caffe2_pb2 import PROTO_CUDA, PlanDef
 from netdef.tensors import Blob, Tensor, array_of
 
-Workspace = WorkspaceHandle
+Workspace = C.Workspace
 GlobalInit = C.global_init
 GetNameScope = current_prefix
 has_gpu_support = has_cuda_support = has_hip_support = False
 GpuDeviceType = PROTO_CUDA
 
-_workspaces = {"default": WorkspaceHandle()}
+_workspaces = {"default": Workspace()}
 _choices = threading.local()
 _main_choice = "default"
 
@@ -70,7 +70,7 @@ def current() -> plain.Workspace:
 def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
     if name not in _workspaces and not create_if_missing:
         raise NetbrewError(f"there is no workspace {name!r}; pass True to create it")
-    _workspaces.setdefault(name, WorkspaceHandle())
+    _workspaces.setdefault(name, Workspace())
     _choose(name)
 
 
@@ -97,7 +97,7 @@ def ResetWorkspace(root_folder: PathLike | None = None) -> bool:
     if root_folder is not None:
         os.makedirs(root_folder, exist_ok=True)
     fresh = plain.Workspace(folder=root_folder or RootFolder())
-    _workspaces[CurrentWorkspace()] = WorkspaceHandle(fresh.environment)
+    _workspaces[CurrentWorkspace()] = Workspace(fresh.environment)
     return True
 
 

@@ -48,6 +48,12 @@ ENTRY(compare, nb_map)
 ENTRY(gather, nb_gather)
 ENTRY(bags, nb_bags)
 
+#include "gradients.c"
+ENTRY(filter_gradient, nb_conv)
+ENTRY(depthwise_filter_gradient, nb_conv)
+ENTRY(pool_gradient, nb_pool)
+ENTRY(channel_sums, nb_rows)
+
 #include "int8_conv.c"
 ENTRY(pack_int8_conv, nb_filter)
 ENTRY(int8_conv, nb_int8_conv)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from interpreter.executor import Environment, Program, Step
+from interpreter.executor import Accelerator, Environment, Program, Step
 from netdef.dataflow import optional_reads, reads, writes
 from netdef.errors import OperatorError
 from netdef.tensors import Blob, detached
@@ -13,6 +13,8 @@ from predictor.profiling import Layer, layer_of
 
 
 class Reference:
+    accelerator: Accelerator | None = None
+
     def __init__(self, program: Program, weights: Mapping[str, Blob], folder: Path | None) -> None:
         self._program, self._weights, self._folder = program, weights, folder
         last_use = {
@@ -39,7 +41,8 @@ class Reference:
                 earlier, start = start, time.perf_counter()
                 layers.append(layer_of([step], "reference", start - earlier))
 
-        self._program.run(Environment(blobs, folder=self._folder), after)
+        environment = Environment(blobs, folder=self._folder, accelerator=self.accelerator)
+        self._program.run(environment, after)
         return [result_in(blobs, name) for name in wanted]
 
 

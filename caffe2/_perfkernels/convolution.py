@@ -1,0 +1,189 @@
+"""Convolution, its transpose, and their gradients. Here images and filters have channels last."""
+
+import math
+from dataclasses import replace
+
+from caffe2._perfkernels.normalization import channel_sums
+from caffe2._perfkernels.routines import Draft, channels_last, in_order, routine
+from interpreter.ops.conv import conv_geometry, transposed_geometry
+from interpreter.schema import Order
+from interpreter.shapes import phantom
+from interpreter.window import Adjustment, Geometry, Window
+from netdef.tensors import Tensor
+from predictor.frontend.ops.layers import check_window, is_dense_transposed
+from predictor.frontend.translation import need
+from predictor.ir.graph import FLOAT32
+from predictor.plan import elementwise, transposed
+from predictor.plan.convolution import (
+    MACS_PER_CYCLE,
+    Layer,
+    conv_parameters,
+    convolve,
+    convolve_any,
+    is_depthwise,
+    split_groups,
+)
+from predictor.plan.products import matmul
+from predictor.plan.views import View, require
+from predictor.plan.windows import Sweep
+
+FEW_CHANNELS = 8
+"""Fewer would leave most of a vector's lanes empty."""
+WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 16, 160
+"""Smaller layers round as plain sums do, and would not repay the transform of their filters."""
+
+
+@routine
+def Conv(
+    b: Draft,
+    x: View,
+    w: View,
+    bias: View | None = None,
+    *,
+    window: Window,
+    group: int,
+    order: Order,
+) -> list[View]:
+    x, w = channels_last(x, order), channels_last(w, order)
+    geometry = conv_geometry(*_stand_ins(x, w, bias), window, group)
+    return [in_order(_correlate(b, x, w, bias, geometry, group), order)]
+
+
+@routine
+def ConvGradient(
+    b: Draft, x: View, w: View, dy: View, *, window: Window, group: int, order: Order, no_bias: bool
+) -> list[View]:
+    x, w, dy = channels_last(x, order), channels_last(w, order), b.dense(channels_last(dy, order))
+    geometry = conv_geometry(*_stand_ins(x, w, None), window, group)
+    dw = _filter_gradient(b, x, w, dy, geometry, group, order)
+    dx = _stamp(b, dy, w, None, replace(geometry, output=x.shape[1:-1]), group)
+    return [dw, *([] if no_bias else [channel_sums(b, dy)]), in_order(dx, order)]
+
+
+@routine
+def ConvTranspose(
+    b: Draft,
+    x: View,
+    w: View,
+    bias: View | None = None,
+    *,
+    window: Window,
+    adj: Adjustment,
+    group: int,
+    order: Order,
+) -> list[View]:
+    x, w = b.dense(channels_last(x, order)), channels_last(w, order)
+    geometry = transposed_geometry(*_stand_ins(x, w, bias), window, adj, group)
+    return [in_order(_stamp(b, x, w, bias, geometry, group), order)]
+
+
+@routine
+def ConvTransposeGradient(
+    b: Draft,
+    x: View,
+    w: View,
+    dy: View,
+    *,
+    window: Window,
+    adj: Adjustment,
+    group: int,
+    order: Order,
+    no_bias: bool,
+) -> list[View]:
+    x, w, dy = channels_last(x, order), channels_last(w, order), b.dense(channels_last(dy, order))
+    geometry = transposed_geometry(*_stand_ins(x, w, None), window, adj, group)
+    need(dy.shape[1:-1] == geometry.output, "its gradient has another shape")
+    geometry = replace(geometry, output=x.shape[1:-1])
+    dw = _filter_gradient(b, dy, w, b.dense(x), geometry, group, order)
+    dx = _correlate(b, dy, w, None, geometry, group)
+    return [dw, *([] if no_bias else [channel_sums(b, dy)]), in_order(dx, order)]
+
+
+def _stand_ins(x: View, w: View, bias: View | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    """For the operators' own checks."""
+    need(len(x.shape) == len(w.shape) > 2, "its filters do not suit its input")
+    image, filters = (phantom(in_order(view, "NCHW").shape, FLOAT32) for view in (x, w))
+    return image, filters, bias and phantom(bias.shape, FLOAT32)
+
+
+def _allow_winograd(b: Draft, y: View, w: View) -> None:
+    is_wide = min(w.shape[0], w.shape[-1]) >= WINOGRAD_CHANNELS
+    b.options = b.options._replace(winograd=is_wide and y.size >= WINOGRAD_PIXELS * y.shape[-1])
+
+
+def _correlate(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: int) -> View:
+    check_window(g)
+    y = b.output(x.shape[0], *g.output, w.shape[0])
+    _allow_winograd(b, y, w)
+    convolve_any(b, y, b.dense(x), Layer(split_groups(w, group), bias=bias), g)
+    return y
+
+
+def _stamp(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: int) -> View:
+    """The transpose of `_correlate`."""
+    check_window(g)
+    need(len(g.kernel) == 2, "its input is not an image")
+    shape = x.shape[0], *g.output, w.shape[-1] * group
+    if group == 1 and (shape[-1] < FEW_CHANNELS or not is_dense_transposed(g)):
+        sums, y = _sums_of_stamps(b, x, w, g), b.output(*shape)
+        return b.formula("add", sums, bias, out=y) if bias else elementwise.copy(b, y, sums)
+    need(is_dense_transposed(g), "its stride leaves gaps")
+    y, filters = b.output(*shape), split_groups(w, group).transposed(0, 4, 2, 3, 1)
+    _allow_winograd(b, y, w)
+    for outputs, taps, sweep in transposed.split(y, filters, g):
+        convolve(b, outputs, x, Layer(taps, bias=bias), sweep)
+    return y
+
+
+def _sums_of_stamps(b: Draft, x: View, w: View, g: Geometry) -> View:
+    """One product for all taps, whose results are then added up where they land."""
+    (batch, *image, inputs), channels = x.shape, w.shape[-1]
+    rows, filters = (
+        x.reshaped(x.size // inputs, inputs),
+        b.dense(w).reshaped(inputs, w.size // inputs),
+    )
+    canvas_shape = [batch, *map(sum, zip(g.before, g.output, g.after, strict=True)), channels]
+    if channels < FEW_CHANNELS:  # as planes, so that a row of pixels fills the vectors
+        stamps = b.temporary((filters.shape[1], rows.shape[0]))
+        matmul(b, stamps, filters.transposed(1, 0), rows.transposed(1, 0))
+        stamps, axes = stamps.transposed(1, 0), (3, 0, 1, 2)
+    else:
+        stamps, axes = b.temporary((rows.shape[0], filters.shape[1])), (0, 1, 2, 3)
+        matmul(b, stamps, rows, filters)
+    canvas = elementwise.copy(b, b.temporary([canvas_shape[a] for a in axes]), b.scalar(0))
+    canvas = canvas.transposed(*map(axes.index, range(4)))
+    for index, tap in enumerate(replace(g, output=tuple(image)).taps()):
+        met = canvas
+        for axis, (places, count) in enumerate(zip(tap, image, strict=True), 1):
+            met = met.sliced(axis, places.start, count, places.step)
+        stamp = stamps.sliced(1, index * channels, channels).reshaped(*met.shape)
+        met = met.transposed(*axes)
+        b.formula("add", met, stamp.transposed(*axes), out=met)
+    return canvas.sliced(1, g.before[0], g.output[0]).sliced(2, g.before[1], g.output[1])
+
+
+def _filter_gradient(
+    b: Draft, x: View, w: View, dy: View, g: Geometry, group: int, order: Order
+) -> View:
+    """That of `_correlate`, in C order as the optimisers like it."""
+    check_window(g)
+    need(len(g.kernel) == 2, "its input is not an image")
+    need(dy.shape[1:-1] == g.output, "its gradient has another shape")
+    if any(g.before + g.after):
+        sides = map(sum, zip(g.before, x.shape[1:3], g.after, strict=True))
+        padded = b.temporary((x.shape[0], *sides, x.shape[3]))
+        x = elementwise.pad(b, padded, b.dense(x), (0, *g.before, 0), "constant")
+    x, layer = b.dense(x), Layer(split_groups(w, group))
+    sweep = Sweep(g.kernel, g.stride, g.dilation)
+    layer.check(dy, x, sweep)
+    for size, k, s, d, count in zip(x.shape[1:3], *sweep[:3], g.output, strict=True):
+        require((count - 1) * s + (k - 1) * d < size, "a window reaches outside the image")
+    sums = b.temporary((*w.shape[1:], w.shape[0]))
+    b.emit(
+        "depthwise_filter_gradient" if is_depthwise(layer.weight) else "filter_gradient",
+        conv_parameters(dy, x, layer, sweep),
+        [sums, x, dy],
+        b.parts(dy.size * math.prod(w.shape[1:]) // MACS_PER_CYCLE),
+    )
+    found = in_order(sums.transposed(3, 0, 1, 2), order)
+    return elementwise.copy(b, b.output(*found.shape), found)

@@ -185,7 +185,7 @@ def routine(write: Callable[..., Sequence[View]]) -> Accelerator:
             last = step.memory["routine"] = _LastRun(key, found)
         if last.routine and last.routine.packed_bytes:
             last = step.memory["routine"] = _with_weight(last, step, inputs, environment)
-        return last.routine and last.routine.run(inputs, last.packed)
+        return last.routine.run(inputs, last.packed) if last.routine else None
 
     return run
 

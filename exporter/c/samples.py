@@ -37,6 +37,8 @@ def samples_for(
     def tensors(feeds: dict[str, Tensor], recorded: dict[str, Answer]) -> list[Tensor]:
         results = zip(names, map(array_of, reference.run(feeds, names)), strict=True)
         answers = [_as_recorded(result, recorded.get(name)) for name, result in results]
+        # Where a branch decides the rank, C has the higher one.
+        answers = [np.array(y, ndmin=len(p.axes)) for p, y in zip(outputs, answers, strict=True)]
         return [*(feeds[port.name] for port in inputs), *answers]
 
     def fits(sample: list[Tensor]) -> bool:

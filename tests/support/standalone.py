@@ -74,4 +74,6 @@ def assert_agrees(model, folder, inputs, *demo, tolerance=1e-5):
     names = [port["name"] for port in ports["outputs"]]
     expected = map(array_of, netbrew.Predictor(model, backend="reference").run(inputs, names))
     arrays = [np.asarray(inputs[port["name"]], port["dtype"]) for port in ports["inputs"]]
-    assert_close(through_demo(folder, arrays, *demo), list(expected), tolerance)
+    outputs = through_demo(folder, arrays, *demo)
+    padded = [np.array(y, ndmin=got.ndim) for y, got in zip(expected, outputs, strict=True)]
+    assert_close(outputs, padded, tolerance)

@@ -5,6 +5,7 @@ import netbrew
 from tests.support.caffe import small_detector
 from tests.support.onnx_runtime import assert_same, session
 from tests.support.single import f32, run_operator
+from tests.support.standalone import build_quickly, call, needs_cc
 
 SETTINGS = [
     {},
@@ -79,12 +80,7 @@ def test_saving_says_that_caffe2_lacks_a_detectors_layers(tmp_path):
         model.save(tmp_path / "saved")
 
 
-def test_c_has_all_of_a_detector_but_its_last_layer(tmp_path):
-    model = netbrew.Model.load(*small_detector().save(tmp_path))
-    with pytest.raises(
-        netbrew.OperatorError, match="Caffe DetectionOutput 'found': it has no kernel"
-    ):
-        netbrew.export_c(model, tmp_path / "c")
-    model.predict_net.external_output[:] = ["scores", "priors"]
-    netbrew.export_c(model, tmp_path / "c")
-    assert (tmp_path / "c" / "model.h").exists()
+@needs_cc
+def test_c_has_all_of_a_detector(tmp_path):
+    netbrew.export_c(netbrew.Model.load(*small_detector().save(tmp_path)), tmp_path / "c")
+    assert "made-up input 0: ok" in call(build_quickly(tmp_path / "c"))

@@ -37,7 +37,7 @@ def _geometry(x: Tensor, window: Window, order: Order) -> Geometry:
 def _columns_shape(x: Tensor, *, window: Window, order: Order) -> Tensor:
     geometry = _geometry(x, window, order)
     depth = channels_first(x, order).shape[1] * math.prod(geometry.kernel)
-    return in_order(phantom((len(x), depth, *geometry.output), x.dtype), order)
+    return in_order(phantom((x.shape[0], depth, *geometry.output), x.dtype), order)
 
 
 @operator(shape=_columns_shape)

@@ -10,7 +10,7 @@ from interpreter.gradients import no_gradient, set_rule
 from interpreter.ops.fills import ConstantFill, Extent, constant_shape, filled_shape
 from interpreter.registry import NUMBERS, operator
 from interpreter.schema import IntTensor
-from interpreter.shapes import known, phantom
+from interpreter.shapes import Count, DependsOnData, known, phantom
 from interpreter.symbolic.sizes import maximum
 from netdef.limits import check_size
 from netdef.proto import TensorProto
@@ -33,7 +33,16 @@ def _progression(*bounds: Tensor) -> tuple[Any, Any, Tensor]:
     return start, step, phantom((count,), kind)
 
 
-@operator(shape=lambda *bounds: _progression(*bounds)[2], caffe2_types=NUMBERS)
+def _range_shape(*bounds: Tensor, count: Count) -> Tensor:
+    try:
+        return _progression(*bounds)[2]
+    except DependsOnData:
+        if bounds[0].dtype.kind != "f":  # integers may yet become symbols
+            raise
+    return phantom((count(),), bounds[0].dtype)
+
+
+@operator(shape=_range_shape, caffe2_types=NUMBERS)
 def Range(first: Tensor, *others: Tensor) -> Tensor:
     """Evenly spaced values, from inputs like the arguments of Python's range."""
     start, step, result = _progression(first, *others)

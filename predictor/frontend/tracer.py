@@ -51,7 +51,7 @@ class Trace:
 
     def symbol(self, origin: Hashable, usual: int = USUAL_COUNT, most: int = LARGEST) -> Size:
         """A size that depends on the data, and is never above `most`."""
-        guess = min(self.observations.hints.get(origin, usual), hint(most))
+        guess = max(min(self.observations.hints.get(origin, usual), hint(most)), 0)
         highest = int(min(self.scope.range_of(most)[1], LARGEST))
         symbol = self.scope.symbol(guess, origin, high=highest)
         self.scope.guard(most - symbol)
@@ -147,6 +147,7 @@ class Tracer:
             next(iter(step.outputs), ""),
             outputs=outputs,
             elements_of=self._is_known,
+            examples=self.trace.examples,
             blob=self.__getitem__,
             symbol=self.trace.symbol,
         )

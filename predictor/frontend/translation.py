@@ -4,7 +4,7 @@ A translation takes an `Emitter` and the step's inputs, which its shape rule has
 the first outputs, or says why the step has to stay on the reference.
 """
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -27,7 +27,8 @@ USUAL_COUNT = 7
 """The hint for a size that depends on the data, until a run has shown one."""
 _FAMILIES = (
     *("layers", "elementwise", "images", "moving", "reductions", "onnx"),
-    *("quantised", "int8", "caffe", "cells", "stylizer", "detection"),
+    *("quantised", "int8", "caffe", "cells", "stylizer"),
+    *("indexing", "detection", "embeddings", "sampling", "patches"),
 )
 
 
@@ -45,6 +46,8 @@ class Emitter(Writer):
     outputs: list[Value]
     """What the step's shape rule says of its outputs."""
     elements_of: Callable[[Value], Tensor | None]
+    examples: Mapping[Value, Tensor]
+    """What short tensors hold in the run at hand."""
     blob: Callable[[str], Value | None]
     symbol: Callable[[Hashable, int, int], Size]
     """A new size from its origin, its usual value and its limit."""

@@ -29,7 +29,7 @@ def _leaky(x: Tensor, slope: Tensor | float) -> Any:
 
 
 def _divisor(b: Tensor) -> Tensor:
-    if not b.all():
+    if b.dtype.kind != "f" and not b.all():
         raise ValueError("an integer is divided by zero")
     return b
 
@@ -54,6 +54,8 @@ _PLAIN: dict[str, Callable[[Tensor], Any]] = {
     **{name: getattr(np, name) for name in ("reciprocal", "floor", "ceil", "exp", "log", "log1p")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
+    **{f"a{name}h": getattr(np, f"arc{name}h") for name in ("sin", "cos", "tan")},
+    "expm1": np.expm1,
     "identity": lambda x: x,
     "round": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x),
@@ -82,12 +84,12 @@ BINARY: dict[str, Callable[[Tensor, Tensor], Any]] = {
     "max": np.maximum,
     "min": np.minimum,
     **COMPARISONS,
+    "mod": lambda a, b: np.mod(a, _divisor(b)),
+    "fmod": lambda a, b: np.fmod(a, _divisor(b)),
     # Of floats alone
     "pow": np.power,
     "prelu": _leaky,
     # Of integers alone
-    "mod": lambda a, b: np.mod(a, _divisor(b)),
-    "fmod": lambda a, b: np.fmod(a, _divisor(b)),
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,

@@ -79,6 +79,10 @@ class Writer:
     def arange(self, count: int) -> Value:
         return self.node(kinds.Range(0, 1), shape=(count,), dtype=INT64)
 
+    def places_along(self, shape: Shape, axis: int) -> Value:
+        """Each element's coordinate, shaped to broadcast."""
+        return self.reshaped(self.arange(shape[axis]), (shape[axis], *[1] * len(shape[axis + 1 :])))
+
     # Element by element
 
     def unary(self, name: str, x: Value, a: float = 0.0, b: float = 0.0) -> Value:

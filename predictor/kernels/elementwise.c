@@ -35,6 +35,13 @@ INLINE vec next_of(stream s, idx i, idx count) {
     return s.step ? load_some(s.first + i, count - i) : splat(*s.first);
 }
 
+/* With the sign of a, or else of the divisor. */
+OUTLINE vec remainders(vec a, vec b, int follows_divisor) {
+    for (int i = 0; i < LANES; i++) a[i] = fmodf(a[i], b[i]);
+    if (!follows_divisor) return a;
+    return choose(a == 0, with_sign_of(splat(0), b), choose((a < 0) ^ (b < 0), a + b, a));
+}
+
 #define OPERATION(name, formula)                                                          \
     case name:                                                                            \
         for (; NB_OPERATIONS >> name & 1 && rows > 0; rows--, y += y_step) {              \
@@ -58,6 +65,8 @@ OUTLINE void combine(const nb_map *m, float *y, idx y_step, const stream *in, id
         OPERATION(NB_MAX, larger(a, b))
         OPERATION(NB_MIN, smaller(a, b))
         OPERATION(NB_POW, power(a, b))
+        OPERATION(NB_MOD, remainders(a, b, 1))
+        OPERATION(NB_FMOD, remainders(a, b, 0))
         OPERATION(NB_PRELU, leaky(a, b))
         OPERATION(NB_MUL_ADD, mul_add(a, b, next_of(third, i, count)))
     }

@@ -120,6 +120,10 @@ OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, 
         FUNCTION(NB_ATAN, by_lanes(atanf, x))
         FUNCTION(NB_SINH, by_lanes(sinhf, x))
         FUNCTION(NB_COSH, by_lanes(coshf, x))
+        FUNCTION(NB_EXPM1, by_lanes(expm1f, x))
+        FUNCTION(NB_ASINH, by_lanes(asinhf, x))
+        FUNCTION(NB_ACOSH, by_lanes(acoshf, x))
+        FUNCTION(NB_ATANH, by_lanes(atanhf, x))
     }
 }
 

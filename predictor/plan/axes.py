@@ -76,7 +76,7 @@ def gather(b: Builder, x: View, indices: View, kind: kinds.Gather) -> None:
     y = b.dense_result().reshaped(x.shape[0], *indices.shape, x.shape[2])
     require(y.dtype == x.dtype and indices.dtype in (INT32, INT64), "Gather's types")
     parameters = {"lines": _lines(y, x), "index_type": indices.dtype.name, "wraps": kind.wraps}
-    b.emit("gather", parameters, [y, x, indices], b.parts(y.size // 4))
+    b.emit("gather", parameters, [y, x, indices], b.parts(y.size // 4), may_be_empty=[x])
 
 
 def scatter(b: Builder, kind: kinds.Scatter, x: View, indices: View, rows: View) -> None:
@@ -126,7 +126,7 @@ def bags(b: Builder, mean: bool, table: View, *vectors: View) -> None:
         parameters,
         [y, table, indices, lengths, *weights],
         parts,
-        may_be_empty=[indices, *weights],
+        may_be_empty=[table, indices, *weights],
     )
 
 

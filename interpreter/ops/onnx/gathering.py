@@ -9,6 +9,7 @@ from interpreter.axes import axis_index, check_indices, check_rank
 from interpreter.registry import NO_TYPE, operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import Count, like_input, phantom
+from interpreter.symbolic.sizes import fixed
 from netdef.tensors import Tensor
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -61,7 +62,9 @@ def _slices_shape(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
         raise ValueError("its indices name more axes than the data has")
     if indices.shape[:batch_dims] != x.shape[:batch_dims]:
         raise ValueError(f"the indices' shape should start {list(x.shape[:batch_dims])}")
-    return phantom((*indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :]), x.dtype)
+    return phantom(
+        (*indices.shape[:-1], *x.shape[batch_dims + fixed(indices.shape[-1]) :]), x.dtype
+    )
 
 
 def _named(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Places:

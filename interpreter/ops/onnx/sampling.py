@@ -17,7 +17,7 @@ from netdef.tensors import Tensor
 
 Padding: TypeAlias = Literal["zeros", "border", "reflection"]
 
-_CUBIC = -0.75
+CUBIC = -0.75
 
 
 def _sampled_shape(x: Tensor, grid: Tensor) -> Tensor:
@@ -34,8 +34,8 @@ def _folded_in(places: Tensor, size: int, padding: Padding, align_corners: bool)
 
 
 def _cubic(d: Tensor) -> Tensor:
-    inner = ((_CUBIC + 2) * d - _CUBIC - 3) * d * d + 1
-    return np.where(d <= 1, inner, _CUBIC * (((d - 5) * d + 8) * d - 4))
+    inner = ((CUBIC + 2) * d - CUBIC - 3) * d * d + 1
+    return np.where(d <= 1, inner, CUBIC * (((d - 5) * d + 8) * d - 4))
 
 
 @operator(shape=_sampled_shape, caffe2_types=NO_TYPE)

@@ -202,6 +202,24 @@ def _affine(e: Emitter, x: Value, scale: Value, bias: Value) -> Result:
     return e.broadcasting(kinds.Affine(), x, *(e.per_channel(v, x.rank) for v in (scale, bias)))
 
 
+@translates("ElementwiseLinear")
+def _linear(e: Emitter, x: Value, scale: Value, bias: Value) -> Result:
+    need(-x.rank <= e["axis"] < x.rank, "it has no such axis")
+    row = x.shape[e["axis"] :]
+    fit = ((v.size, v.dtype) == (math.prod(row), FLOAT32) for v in (scale, bias))
+    need(all(fit), "its inputs do not match")
+    return e.broadcasting(kinds.Affine(), x, e.reshaped(scale, row), e.reshaped(bias, row))
+
+
+@translates("WeightedSum")
+def _weighted_sum(e: Emitter, *pairs: Value) -> Result:
+    xs, weights = pairs[::2], pairs[1::2]
+    fit = all(x.shape == e.shape for x in xs) and [w.size for w in weights] == [1] * len(xs)
+    need(fit and {v.dtype for v in pairs} == {FLOAT32}, "its inputs do not match")
+    terms = (e.binary("mul", x, e.reshaped(w, ())) for x, w in zip(xs, weights, strict=True))
+    return reduce(lambda a, b: e.binary("add", a, b), terms)
+
+
 @translates("SpatialBN")
 def _batch_norm(
     e: Emitter, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, *_: Value

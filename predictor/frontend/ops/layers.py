@@ -3,12 +3,12 @@
 import math
 
 from interpreter.axes import split_shape
-from interpreter.symbolic.sizes import broadcast_shapes, fixed, hint
+from interpreter.symbolic.sizes import broadcast_shapes, fixed
 from interpreter.window import Geometry
 from netdef.tensors import Shape
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
-from predictor.ir.graph import FLOAT32, INT32, INT64, Value
+from predictor.ir.graph import Value
 
 _WIDEST_PAD = 256  # wider ones are left to the reference, which checks the padded image's size
 _WIDEST_WINDOW = 1 << 20  # C multiplies such numbers by an image's sizes
@@ -125,15 +125,3 @@ def _group_norm(e: Emitter, x: Value, scale: Value, bias: Value) -> Result:
 def _lrn(e: Emitter, x: Value) -> Result:
     fixed(x.shape[e["order"].index("C")])
     return e.on_channels_last(kinds.LRN(e["size"], e["alpha"], e["beta"], e["bias"]), x)
-
-
-@translates("SparseLengthsSum", "SparseLengthsMean", "SparseLengthsWeightedSum", takes_empty=True)
-def _bags(e: Emitter, table: Value, *others: Value) -> Result:
-    *weights, indices, lengths = others
-    fit = indices.rank == lengths.rank == 1 and table.rank
-    fit = fit and all((w.dtype, w.shape) == (FLOAT32, indices.shape) for w in weights)
-    need(fit and {indices.dtype, lengths.dtype} <= {INT32, INT64}, "its inputs are unusual")
-    need(hint(table.size) or table.size, "its table is empty")
-    rows = _matrix(e, table, 1)
-    kind, shape = kinds.Bags(e.operator.endswith("Mean")), (lengths.size, rows.shape[1])
-    return e.reshaped(e.node(kind, rows, indices, lengths, *weights, shape=shape), e.shape)

@@ -1,13 +1,26 @@
 """Operators that only move elements about, or make them from sizes."""
 
+from contextlib import suppress
+
 from interpreter.axes import axis_index
 from interpreter.ops.fills import ConstantFill, Extent
 from interpreter.ops.joining import joined_axis, slice_ranges
 from interpreter.ops.reshaping import IDENTITIES
+from interpreter.shapes import apply_rule
+from interpreter.symbolic.scope import LARGEST
 from interpreter.symbolic.sizes import hint, surely
-from predictor.frontend.translation import MOST_AXES, Emitter, NoKernel, Result, need, translates
+from netdef.errors import NetbrewError
+from predictor.frontend.translation import (
+    MOST_AXES,
+    USUAL_COUNT,
+    Emitter,
+    NoKernel,
+    Result,
+    need,
+    translates,
+)
 from predictor.ir import kinds
-from predictor.ir.graph import INT32, INT64, NUMBERS, Value
+from predictor.ir.graph import FLOAT32, INT32, INT64, NUMBERS, Value
 
 _RESHAPES = ("Reshape", "Flatten", "FlattenToVec", "ExpandDims", "Squeeze")
 
@@ -102,8 +115,24 @@ def _fill(e: Emitter, *inputs: Value) -> Result:
     return e.expanded(e.number(value.item(), value.dtype), e.shape)
 
 
-@translates("Range", types=(INT32, INT64))
+@translates("Range", types=(INT32, INT64, FLOAT32))
 def _range(e: Emitter, *bounds: Value) -> Result:
+    if bounds[0].dtype == FLOAT32:
+        return _float_range(e, *bounds)
     start = e.known(bounds[0])[0] if len(bounds) > 1 else 0
     step = e.known(bounds[2])[0] if len(bounds) > 2 else 1
     return e.node(kinds.Range(start, step), shape=e.shape, dtype=bounds[0].dtype)
+
+
+def _float_range(e: Emitter, *bounds: Value) -> Value:
+    given = [e.number(0), *bounds] if len(bounds) == 1 else bounds
+    start, stop, step = (e.reshaped(bound, (1,)) for bound in [*given, e.number(1)][:3])
+    steps = e.unary("ceil", e.binary("div", e.binary("sub", stop, start), step))
+    # One that is not finite makes a count that is negative, and so refused.
+    steps = e.binary("add", e.unary("clamp", steps, 0.0, LARGEST), e.binary("sub", steps, steps))
+    examples, usual = [e.examples.get(bound, bound.constant) for bound in bounds], USUAL_COUNT
+    if all(example is not None for example in examples):
+        with suppress(NetbrewError):
+            usual = apply_rule(e.steps[0], examples)[0].size
+    count = e.counted(e.cast(e.unary("replace_nan", steps, -1.0), INT64), LARGEST, usual)
+    return e.binary("add", e.binary("mul", e.cast(e.arange(count), FLOAT32), step), start)

@@ -1,20 +1,25 @@
 """The operators that came from ONNX."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from interpreter.axes import axis_index
+from interpreter.ops.onnx.linear import DFT
 from interpreter.ops.onnx.reductions import reduced_axes
 from interpreter.ops.onnx.slicing import borders, spans
-from interpreter.symbolic.sizes import fixed, is_symbolic, surely
+from interpreter.symbolic.sizes import fixed, surely
+from netdef.tensors import Tensor
 from predictor.frontend.ops.reductions import reduced
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
-from predictor.ir.graph import BOOL, FLOAT32, INT32, INT64, NUMBERS, Value
+from predictor.ir.graph import BOOL, FLOAT32, INT32, INT64, NUMBERS, Value, constant
+from predictor.ir.writer import permuted
 
 _TYPES = (FLOAT32, INT32, INT64)
 _MOST_FACTORS = 64
+_LONGEST_SIGNAL = 2048  # a Fourier transform is a product with a square matrix
 
 
 @translates("CheckShape", types=NUMBERS, takes_empty=True)
@@ -38,21 +43,14 @@ def _extreme(e: Emitter, a: Value, b: Value) -> Result:
     return e.binary(e.operator[:3].lower(), a, b)
 
 
-@translates("Remainder", types=(INT32, INT64))
+@translates("Remainder", types=_TYPES)
 def _remainder(e: Emitter, a: Value, b: Value) -> Result:
     return e.binary("fmod" if e["fmod"] else "mod", a, b)
 
 
-@translates("Round")
-def _round(e: Emitter, x: Value) -> Result:
-    return e.unary("round", x)
-
-
-@translates("Take", types=NUMBERS)
-def _take(e: Emitter, x: Value, indices: Value) -> Result:
-    axis = axis_index(e["axis"], x.rank)
-    need(x.shape[axis], "an input is empty")
-    return e.reshaped(e.gathered(x, axis, indices, wraps=True), e.shape)
+@translates("Round", "Expm1", "Acosh", "Asinh", "Atanh")
+def _of_floats(e: Emitter, x: Value) -> Result:
+    return e.unary(e.operator.lower(), x)
 
 
 @translates("StridedSlice", types=NUMBERS)
@@ -95,45 +93,6 @@ def _pad(e: Emitter, x: Value, pads: Value, value: Value, axes: Value | None = N
     return x
 
 
-def _coordinates(e: Emitter, size: int, indices: Value) -> Value:
-    """Looking each index up among an axis's places both checks it and counts it from the start."""
-    need(size, "an input is empty")
-    return e.reshaped(e.gathered(e.arange(size), 0, indices, wraps=True), indices.shape)
-
-
-def _own_places(e: Emitter, shape: tuple[int, ...], axis: int) -> Value:
-    return e.reshaped(e.arange(shape[axis]), (shape[axis], *[1] * (len(shape) - axis - 1)))
-
-
-def _at(e: Emitter, x: Value, coordinates: list[Value]) -> Value:
-    """The slices of x at these places along its first axes."""
-    flat, count = coordinates[0], len(coordinates)
-    for size, places in zip(x.shape[1:], coordinates[1:], strict=False):
-        flat = e.binary("add", e.binary("mul", flat, e.sizes(size)), places)
-    rows = e.reshaped(x, (math.prod(x.shape[:count]), math.prod(x.shape[count:])))
-    return e.reshaped(e.gathered(rows, 0, flat), e.shape)
-
-
-@translates("GatherElements", types=NUMBERS)
-def _gather_elements(e: Emitter, x: Value, indices: Value) -> Result:
-    axis = axis_index(e["axis"], x.rank)
-    places = [_own_places(e, indices.shape, i) for i in range(x.rank)]
-    places[axis] = _coordinates(e, x.shape[axis], indices)
-    return _at(e, x, places)
-
-
-@translates("GatherND", types=NUMBERS)
-def _gather_slices(e: Emitter, x: Value, indices: Value) -> Result:
-    batch, depth = e["batch_dims"], fixed(indices.shape[-1])
-    need(depth, "an input is empty")
-    places = [_own_places(e, indices.shape, i) for i in range(batch)]
-    for i in range(depth):
-        places.append(
-            _coordinates(e, x.shape[batch + i], e.sliced(indices, indices.rank - 1, i, 1))
-        )
-    return _at(e, x, places)
-
-
 def _peak_and_rest(e: Emitter, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
     """As the reference splits the logarithm of a sum of exponentials."""
     largest = float(np.finfo(np.float32).max)
@@ -156,8 +115,8 @@ def _reduce(e: Emitter, x: Value, axes: Value) -> Result:
     chosen = reduced_axes(x.rank, given, e["noop_with_empty_axes"])
     if function == "prod":
         for axis in chosen:
-            count = x.shape[axis]
-            need(not is_symbolic([count]) and 0 < count <= _MOST_FACTORS, "it has many factors")
+            need(0 < x.shape[axis] <= _MOST_FACTORS, "it has many factors")
+            count = fixed(x.shape[axis])
             whole, x = x, e.sliced(x, axis, 0, 1)
             for i in range(1, count):
                 x = e.binary("mul", x, e.sliced(whole, axis, i, 1))
@@ -187,6 +146,28 @@ def _extreme_k(e: Emitter, x: Value, count: Value) -> Result:
     return [keys(values), places]
 
 
+def _spectra(count: int, parts: int, *length: int, **flags: Any) -> Tensor:
+    """Of each impulse, as the weight of a dense layer."""
+    impulses = np.eye(count * parts).reshape(-1, count, parts)
+    spectra = DFT(impulses, np.array(1), *map(np.array, length), **flags)
+    return spectra.reshape(count * parts, -1).T.astype(np.float32)
+
+
+@translates("DFT")
+def _fourier(e: Emitter, x: Value, axis: Value, *length: Value) -> Result:
+    along = axis_index(fixed(e.known(axis)[0]), x.rank)
+    need(x.shape[along] <= _LONGEST_SIGNAL >= e.shape[along], "its signal is long")
+    sizes = [
+        fixed(size) for size in (x.shape[along], x.shape[-1], *(e.known(n)[0] for n in length))
+    ]
+    weight = constant(_spectra(*sizes, inverse=e["inverse"], onesided=e["onesided"]))
+    order = [*(i for i in range(x.rank - 1) if i != along), along, x.rank - 1]
+    signals = e.transposed(x, order)
+    rows = e.reshaped(signals, (math.prod(signals.shape[:-2]), weight.shape[1]))
+    y = e.node(kinds.Dense(), rows, weight, shape=(rows.shape[0], weight.shape[0]))
+    return e.transposed(e.reshaped(y, permuted(e.shape, order)), np.argsort(order).tolist())
+
+
 @translates("Attention")
 def _attention(e: Emitter, q: Value, k: Value, v: Value, mask: Value | None = None) -> Result:
     def for_each_head(x: Value) -> Value:
@@ -202,7 +183,7 @@ def _attention(e: Emitter, q: Value, k: Value, v: Value, mask: Value | None = No
     need(all(surely(own == 1) or own in (size, 1) for own, size in sizes), "its mask does not fit")
     keep, bias = (mask, None) if mask and mask.dtype == BOOL else (None, mask)
     if e["is_causal"]:
-        earlier = e.binary("less_equal", _own_places(e, scores, 3), _own_places(e, scores, 2))
+        earlier = e.binary("less_equal", e.places_along(scores, 3), e.places_along(scores, 2))
         keep = e.binary("and", keep, earlier) if keep else e.of_rank(earlier, 4)
     scale = 1 / math.sqrt(fixed(q.shape[3])) if e["scale"] is None else e["scale"]
     kind = kinds.Attention(scale, -math.inf, zeroes_nan=mask is not None)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from interpreter.axes import axis_index
+from interpreter.ops.distances import SMALLEST_SQUARED_NORM
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
 from predictor.ir.graph import FLOAT32, INT32, INT64, Value
@@ -77,3 +78,21 @@ def _top_k(e: Emitter, x: Value, count: Value | None = None) -> Result:
     axis = axis_index(e["axis"], x.rank)
     need(e.shape[axis] <= x.shape[axis], "k is more than there are")
     return e.several(kinds.TopK(axis), [x], [(e.shape, x.dtype), (e.shape, INT64)])
+
+
+@translates("DotProduct", "SquaredL2Distance", "L1Distance", "CosineSimilarity")
+def _of_two_rows(e: Emitter, x: Value, y: Value) -> Result:
+    need(x.rank and (x.shape, x.dtype) == (y.shape, y.dtype), "its inputs do not match")
+
+    def dot(a: Value, b: Value) -> Value:
+        return reduced(e, "sum", e.binary("mul", a, b), range(1, x.rank))
+
+    if e.operator == "DotProduct":
+        return e.flat(dot(x, y))
+    if e.operator == "CosineSimilarity":
+        norms = (e.unary("sqrt", e.binary("max", dot(v, v), SMALLEST_SQUARED_NORM)) for v in (x, y))
+        return e.flat(e.binary("div", dot(x, y), e.binary("mul", *norms)))
+    difference = e.binary("sub", x, y)
+    if e.operator == "L1Distance":
+        return e.flat(reduced(e, "l1", difference, range(1, x.rank)))
+    return e.flat(e.binary("mul", dot(difference, difference), 0.5))

@@ -92,7 +92,7 @@ def test_gelu_by_tanh():
     "kind",
     """Relu LeakyRelu Elu Selu Sigmoid Tanh Exp Abs Sqrt Sqr Erf Gelu Swish Mish Softplus Softsign
     HardSigmoid ThresholdedRelu Log Log1p Rsqrt Reciprocal Cbrt Cube Floor Ceil Sign Negative Sin
-    Cos Tan Asin Acos Atan Sinh Cosh""".split(),  # noqa: SIM905
+    Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Expm1""".split(),  # noqa: SIM905
 )
 def test_functions_of_one_number(kind):
     x = np.concatenate([SPECIAL, normal(np.random.default_rng(0), 301) * 5])
@@ -105,6 +105,36 @@ def test_functions_of_two_numbers(kind):
     a, b = (grid.copy() for grid in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):
         Case([op(kind, "a b")], {"a": a, "b": b}).check("arithmetic", tolerance=0)
+
+
+@pytest.mark.parametrize("fmod", [0, 1])
+def test_remainders(fmod):
+    a, b = (grid.copy() for grid in np.meshgrid(SPECIAL, SPECIAL))
+    Case([op("Remainder", "a b", fmod=fmod)], {"a": a, "b": b}).check("arithmetic", tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "each",
+    [
+        *(op(kind, "a b") for kind in ("DotProduct", "CosineSimilarity")),
+        *(op(kind, "a b") for kind in ("SquaredL2Distance", "L1Distance")),
+        op("WeightedSum", "a one b one"),
+        op("ElementwiseLinear", "a row row"),
+    ],
+    ids=lambda each: each.type,
+)
+def test_functions_of_rows(each):
+    rng = np.random.default_rng(0)
+    feeds = {"a": normal(rng, 3, 5, 7), "b": normal(rng, 3, 5, 7)}
+    Case([each], feeds, {"one": normal(rng, 1), "row": normal(rng, 35)}).check()
+
+
+@pytest.mark.parametrize(("inverse", "onesided"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+@pytest.mark.parametrize("length", ["", "length"])
+def test_fourier_transforms(length, inverse, onesided):
+    x = normal(np.random.default_rng(0), 2, 9, 3, 1 if onesided > inverse else 2)
+    transform = op("DFT", f"x axis {length}", inverse=inverse, onesided=onesided)
+    Case([transform], {"x": x}, {"axis": np.array(1), "length": np.array(12)}).check()
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -190,6 +190,7 @@ def seconds(step, repeats):
 
 
 def main():
+    workspace.GlobalInit(["caffe2", "--caffe2_rnn_executor=0"])  # which would start threads
     step = stepper(sys.argv[1])
     print(seconds(step, 1), flush=True)
     step()

@@ -93,10 +93,12 @@ def set_rule(rule: Rule, *forward: Forward) -> None:
     _RULES.update(dict.fromkeys(_names(forward), rule))
 
 
-def gradient(*forward: Forward, reads: str = "", **wiring: Any) -> Callable[[Function], Function]:
+def gradient(
+    *forward: Forward, reads: str = "", shape: Any = None, **wiring: Any
+) -> Callable[[Function], Function]:
     """Register a function as the operator `NameGradient`, and as the rule of the operator `Name`.
 
-    The keywords are those of `Wiring`; `reads` defaults to the function's parameters.
+    The other keywords are those of `Wiring`; `reads` defaults to the function's parameters.
     """
 
     def register(function: Function) -> Function:
@@ -105,7 +107,7 @@ def gradient(*forward: Forward, reads: str = "", **wiring: Any) -> Callable[[Fun
         function.__doc__ = function.__doc__ or f"The gradient of {' or '.join(_names(forward))}."
         for name in _names(forward):
             rule = Wiring(**{"kind": f"{name}Gradient", "reads": reads or parameters, **wiring})
-            operator(rule.kind)(function)
+            operator(rule.kind, shape=shape)(function)
             set_rule(rule, name)
         return function
 

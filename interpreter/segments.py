@@ -1,5 +1,6 @@
 """Ragged data: rows laid end to end, with a vector that gives each segment's length."""
 
+import math
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -48,6 +49,14 @@ def take_rows(table: Tensor, indices: Tensor) -> Tensor:
     # take is quicker, but copies the whole of a table that is strided or unaligned.
     direct = table.flags.c_contiguous and table.flags.aligned
     return table.take(indices, axis=0) if direct else np.asarray(table[indices])
+
+
+def add_rows(table: Tensor, indices: Tensor, rows: Tensor) -> None:
+    """Add to the rows that checked indices name, in turn, of a table in C order."""
+    width = math.prod(table.shape[1:])
+    starts = indices.reshape(-1, 1).astype(np.intp) * width
+    # numpy's `at` is ten times quicker with single elements than with rows.
+    np.add.at(table.reshape(-1), (starts + np.arange(width)).ravel(), rows.ravel())
 
 
 def check_lengths(lengths: Tensor, rows: int | None = None) -> int:

@@ -68,6 +68,11 @@ def like_input(x: Tensor, *others: Tensor) -> Tensor:
     return phantom(x.shape, x.dtype)
 
 
+def like_operands(dy: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The rule of the gradient of an operator on two tensors."""
+    return like_input(a), like_input(b)
+
+
 def by_views(x: Tensor, *settings: Tensor, run: Callable[..., Any]) -> Any:
     """The rule of an operator that only views its first input anew, and so is free to run."""
     by_symbols = any(isinstance(setting, SymbolicTensor) for setting in settings)

@@ -9,8 +9,10 @@ from netdef.tensors import Blob
 
 _OPERATORS = {
     "convolution": ("Conv", "ConvGradient", "ConvTranspose", "ConvTransposeGradient"),
+    "linear": ("FC", "FCGradient"),
     "pooling": ("MaxPool", "MaxPoolGradient", "AveragePool", "AveragePoolGradient"),
     "normalization": ("SpatialBN", "SpatialBNGradient", "AffineChannel"),
+    "recurrent": ("RecurrentNetwork", "StepNetGradient"),
 }
 _MODULES = {name: module for module, names in _OPERATORS.items() for name in names}
 

@@ -106,15 +106,17 @@ def _stand_ins(x: View, w: View, bias: View | None) -> tuple[Tensor, Tensor, Ten
     return image, filters, bias and phantom(bias.shape, FLOAT32)
 
 
-def _allow_winograd(b: Draft, y: View, w: View) -> None:
-    is_wide = min(w.shape[0], w.shape[-1]) >= WINOGRAD_CHANNELS
-    b.options = b.options._replace(winograd=is_wide and y.size >= WINOGRAD_PIXELS * y.shape[-1])
+def _allow_winograd(b: Draft, y: View, x: View) -> None:
+    """Its tiles cannot skip the padding, so most outputs should have a pixel of their own."""
+    made, given = (math.prod(image.shape[:-1]) for image in (y, x))
+    is_wide = min(y.shape[-1], x.shape[-1]) >= WINOGRAD_CHANNELS
+    b.options = b.options._replace(winograd=is_wide and WINOGRAD_PIXELS <= made < 1.5 * given)
 
 
 def _correlate(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: int) -> View:
     check_window(g)
     y = b.output(x.shape[0], *g.output, w.shape[0])
-    _allow_winograd(b, y, w)
+    _allow_winograd(b, y, x)
     convolve_any(b, y, b.dense(x), Layer(split_groups(w, group), bias=bias), g)
     return y
 
@@ -129,7 +131,7 @@ def _stamp(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: in
         return b.formula("add", sums, bias, out=y) if bias else elementwise.copy(b, y, sums)
     need(is_dense_transposed(g), "its stride leaves gaps")
     y, filters = b.output(*shape), split_groups(w, group).transposed(0, 4, 2, 3, 1)
-    _allow_winograd(b, y, w)
+    _allow_winograd(b, y, x)
     for outputs, taps, sweep in transposed.split(y, filters, g):
         convolve(b, outputs, x, Layer(taps, bias=bias), sweep)
     return y

@@ -22,7 +22,7 @@ def Relu(x: FloatTensor) -> Tensor:
     return x.clip(0, np.inf)  # several times faster than np.maximum with a scalar
 
 
-@gradient(Relu)
+@gradient(Relu, shape=like_input)
 def ReluGradient(y: Tensor, dy: Tensor) -> Tensor:
     return dy * (y > 0)
 
@@ -111,7 +111,7 @@ def Sigmoid(x: FloatTensor) -> Tensor:
     return np.asarray(np.reciprocal(np.exp(-x) + x.dtype.type(1)))
 
 
-@gradient(Sigmoid)
+@gradient(Sigmoid, shape=like_input)
 def SigmoidGradient(y: Tensor, dy: Tensor) -> Tensor:
     return np.asarray(dy * y * (1 - y))
 
@@ -215,7 +215,7 @@ def Softmax(x: FloatTensor, *, axis: int = 1) -> Tensor:
     return np.asarray((weights / weights.sum(axis=1, keepdims=True)).reshape(x.shape))
 
 
-@gradient(Softmax)
+@gradient(Softmax, shape=like_input)
 def SoftmaxGradient(y: Tensor, dy: Tensor, *, axis: int = 1) -> Tensor:
     expected = (y * dy).sum(tuple(range(axis_index(axis, y.ndim), y.ndim)), keepdims=True)
     return np.asarray(y * (dy - expected))

@@ -12,7 +12,7 @@ from interpreter.executor import Context
 from interpreter.gradients import Backward, gradient, no_gradient, same_gradient, set_rule
 from interpreter.registry import NUMBERS, operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
-from interpreter.shapes import like_input, phantom
+from interpreter.shapes import like_input, like_operands, phantom
 from interpreter.symbolic.sizes import broadcast_shapes, same
 from netdef.arguments import arguments_of
 from netdef.limits import check_size
@@ -131,17 +131,17 @@ for _name, _row in _BINARY.items():
 set_rule(no_gradient, "EQ", "NE", "LT", "LE", "GT", "GE", "And", "Or", "Xor")
 
 
-@gradient("Add", gives="a b")
+@gradient("Add", gives="a b", shape=like_operands)
 def AddGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tuple[Tensor, Tensor]:
     return broadcast.undo(dy, dy, a, b)
 
 
-@gradient("Sub", gives="a b")
+@gradient("Sub", gives="a b", shape=like_operands)
 def SubGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tuple[Tensor, Tensor]:
     return broadcast.undo(dy, -dy, a, b)
 
 
-@gradient("Mul", gives="a b")
+@gradient("Mul", gives="a b", shape=like_operands)
 def MulGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tuple[Tensor, Tensor]:
     return broadcast.undo(dy * b.reshape(broadcast.aligned(a.shape, b.shape)), dy * a, a, b)
 

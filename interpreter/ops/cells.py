@@ -43,6 +43,7 @@ def LSTMUnit(
     gives="hidden cell gates",
     outputs="new_hidden new_cell",
     kind="LSTMStepGradient",
+    shape=lambda cell, gates, *others: list(map(like_input, (cell, cell, gates))),
 )
 def LSTMStepGradient(
     cell: Tensor,
@@ -99,7 +100,12 @@ def GRUUnit(
     return new_hidden
 
 
-@gradient(GRUUnit, gives="hidden gates", kind="GRUStepGradient")
+@gradient(
+    GRUUnit,
+    gives="hidden gates",
+    kind="GRUStepGradient",
+    shape=lambda hidden, gates, *others: [like_input(hidden), like_input(gates)],
+)
 def GRUStepGradient(
     hidden: Tensor,
     gates: Tensor,

@@ -102,7 +102,7 @@ _SLOPES: dict[str, tuple[str, Callable[[Tensor], Any]]] = {
 
 
 def _register_gradient(name: str, reads: str, slope: Callable[[Tensor], Any]) -> None:
-    @gradient(name, reads=reads)
+    @gradient(name, reads=reads, shape=like_input)
     def apply(first: Tensor, second: Tensor) -> Any:
         return first * slope(second) if reads.startswith("dy") else second * slope(first)
 
@@ -205,6 +205,10 @@ def HalfToFloat(x: FloatTensor) -> Tensor:
     return x.astype(np.float32)
 
 
-@gradient(Cast, FloatToHalf, HalfToFloat)
+def _cast_gradient_shape(dy: Tensor, x: Tensor) -> Tensor:
+    return phantom(dy.shape, x.dtype) if x.dtype.kind == "f" else phantom(x.shape, dy.dtype)
+
+
+@gradient(Cast, FloatToHalf, HalfToFloat, shape=_cast_gradient_shape)
 def CastGradient(dy: Tensor, x: Tensor) -> Tensor:
     return dy.astype(x.dtype) if x.dtype.kind == "f" else np.zeros(x.shape, dy.dtype)

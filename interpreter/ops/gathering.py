@@ -9,7 +9,7 @@ from interpreter.gradients import gradient
 from interpreter.ownership import writable
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
-from interpreter.segments import blank, per_row
+from interpreter.segments import add_rows, blank, per_row
 from interpreter.shapes import Count, like_input, phantom
 from netdef.tensors import Tensor
 
@@ -59,7 +59,7 @@ def ScatterWeightedSum(
     if weight.item() != 1:
         np.multiply.at(result, indices.ravel(), data.dtype.type(weight.item()))
     for term in terms:
-        np.add.at(result, indices.ravel(), term)
+        add_rows(result, indices, term)
     return result
 
 

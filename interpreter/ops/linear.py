@@ -6,7 +6,7 @@ from interpreter.axes import as_matrix, split_shape, sum_to
 from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints
-from interpreter.shapes import phantom
+from interpreter.shapes import like_operands, phantom
 from interpreter.symbolic.sizes import broadcast_shapes
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
@@ -148,7 +148,7 @@ def BatchMatMul(
     return (left @ right).reshape(shape)
 
 
-@gradient(BatchMatMul, gives="a b")
+@gradient(BatchMatMul, gives="a b", shape=like_operands)
 def BatchMatMulGradient(
     dy: Tensor, a: Tensor, b: Tensor, *, trans_a: bool = False, trans_b: bool = False
 ) -> tuple[Tensor, Tensor]:

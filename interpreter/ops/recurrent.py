@@ -65,6 +65,20 @@ class Recurrence:
         carried = tuple(n for n in free if n in written and n not in (*link_internal, timestep))
         return Recurrence(program, states, links, writes, results, timestep, outside, carried)
 
+    @property
+    def is_usual(self) -> bool:
+        """Whether a step reads each state's last row, writes its next one, and changes no more."""
+        reads = [x for x in self.reads if x.outer in self.states and x not in self.writes]
+        written = {link.outer: link.inner for link in self.writes}
+        return (
+            all((link.offset, link.window) == (0, 1) for link in reads)
+            and all((link.offset, link.window) == (1, 1) for link in self.writes)
+            and len(self.writes) == len(written) == len(self.states)
+            and not {*written.values(), *self.states} & set(free_blobs(self.program.net.op))
+            and all(source in self.states for source, _ in self.results.values())
+            and not self.carried
+        )
+
     def overwrites(self, link: Link) -> bool:
         """Whether rows that a step reads through a link are changed by it or by a later step."""
         return any(x.outer == link.outer and x.offset < link.rows(0).stop for x in self.writes)

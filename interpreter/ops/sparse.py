@@ -9,6 +9,7 @@ from interpreter.ops.gathering import as_slices, find
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints, IntTensor
 from interpreter.segments import (
+    add_rows,
     blank,
     check_lengths,
     lengths_of,
@@ -71,7 +72,7 @@ def SparseToDense(
     """Add each row of values to the row that its index names. A third input gives the height."""
     shape = _dense_shape(indices, values, like, output_first_dim=output_first_dim).shape
     result = np.zeros(shape, values.dtype)
-    np.add.at(result, indices.ravel(), as_slices(values, indices, result))
+    add_rows(result, indices, as_slices(values, indices, result))
     return result
 
 

@@ -63,7 +63,7 @@ def StepNetGradient(
     input_names: Strings,
     wanted: Ints,
 ) -> list[Tensor]:
-    """The gradient of RecurrentNetwork."""
+    """The gradient of RecurrentNetwork. The outputs themselves may follow their gradients."""
     inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
     if "passes" not in context.memory:
         context.memory["passes"] = ThroughTime.of(recurrence)
@@ -73,7 +73,9 @@ def StepNetGradient(
 
     named = {*input_names, *recurrence.states, *(link.outer for link in recurrence.reads)}
     totals = {name: np.zeros_like(blobs[name]) for name in named}
-    for (history, row), dy in zip(recurrence.results.values(), dys, strict=True):
+    for (history, row), dy in zip(
+        recurrence.results.values(), dys[: len(recurrence.results)], strict=True
+    ):
         totals[history][row:] += dy
     for step, kept in reversed(list(enumerate(tape))):
         for link in reversed(recurrence.writes):
@@ -106,7 +108,7 @@ def _recurrent_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> 
     by_output = dict(zip(op.output, dys, strict=True))
     given = [by_output[name] for name in recurrence.results]
     wanted = {names.index(name): dxs[names.index(name)] for name in names if name in reached}
-    backward = _replaying("StepNetGradient", op, given, wanted)
+    backward = _replaying("StepNetGradient", op, [*given, *recurrence.results], wanted)
     backward.arg.extend(op.arg)
     return [backward], wanted
 

@@ -149,7 +149,6 @@ def _joined(w: Writer, stack: Value) -> Value:
 
 
 def _recurrent_network(tracer: Tracer, step: Step) -> None:
-    """The usual form: a step reads each state's last row, and writes its next one."""
     r: Recurrence = step.arguments["recurrence"]
     inputs, w = [_typed(tracer, name) for name in step.inputs], _writer(tracer, step)
     need(inputs[0].rank >= 2, "its sequence has no batch axis")
@@ -157,15 +156,8 @@ def _recurrent_network(tracer: Tracer, step: Step) -> None:
     reads = [link for link in r.reads if link.outer in r.states and link not in r.writes]
     sequences = [link for link in r.reads if link.outer not in r.states]
     written = {link.outer: link.inner for link in r.writes}
-    is_usual = (
-        all((link.offset, link.window) == (0, 1) for link in reads)
-        and all((link.offset, link.window) == (1, 1) for link in r.writes)
-        and len(r.writes) == len(written) == len(r.states)
-        and not {*written.values(), *r.states} & set(free_blobs(r.program.net.op))
-        and all(source in r.states for source, _ in r.results.values())
-        and all(0 <= position < len(inputs) for position in r.states.values())
-    )
-    need(is_usual and not r.carried, "its links are unusual")
+    has_states = all(0 <= position < len(inputs) for position in r.states.values())
+    need(r.is_usual and has_states, "its links are unusual")
     need(0 < steps <= limits.iterations, "it has no steps, or too many")
     first = {name: _initial(w, inputs[position], batch) for name, position in r.states.items()}
     outers = [_typed(tracer, link.outer) for link in sequences]

@@ -29,6 +29,7 @@ _FAMILIES = (
     *("layers", "elementwise", "images", "moving", "reductions", "onnx"),
     *("quantised", "int8", "caffe", "cells", "stylizer"),
     *("indexing", "detection", "embeddings", "sampling", "patches"),
+    "gradients",
 )
 
 

@@ -106,6 +106,7 @@ KERNEL(pool_gradient) {
     const float *dy = call->operands[1], *x = call->operands[2], *y = call->operands[3];
     float *dx = call->operands[0];
     const idx size = p.x.height * p.x.width * p.x.channels;
+    const int overlaps = p.window.height > p.window.stride_y || p.window.width > p.window.stride_x;
     const span images = share(call, p.y.batch);
     for (position at = {images.begin, 0, 0}; at.n < images.end; advance(&at, &p.y, 1)) {
         if (!at.y && !at.x) memset(dx + at.n * size, 0, size * sizeof *dx);
@@ -124,7 +125,7 @@ KERNEL(pool_gradient) {
                     const idx to = pixel_at(&p.x, at.n, top + i, left + j) + k;
                     const vec own =
                         x ? choose(load_some(x + to, count) == most, given, splat(0)) : given;
-                    store_some(dx + to, load_some(dx + to, count) + own, count);
+                    store_some(dx + to, overlaps ? load_some(dx + to, count) + own : own, count);
                 }
         }
     }

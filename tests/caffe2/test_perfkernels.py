@@ -80,6 +80,13 @@ def test_wide_convolutions_on_large_images(rng):
     check_both_ways(rng, op("Conv", "x w b", pad=1), blobs)
 
 
+@seeds(12)
+def test_fully_connected_layers(rng):
+    rows, width = [(2,), (3, 5), (70,)][rng.integers(3)], rng.integers(300, 400)
+    blobs = {"x": normal(rng, *rows, 7, 70), "w": normal(rng, width, 490), "b": normal(rng, width)}
+    check_both_ways(rng, op("FC", "x w b", axis=len(rows)), blobs)
+
+
 @seeds(18)
 @pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
 def test_pooling(rng, kind):

@@ -1,7 +1,10 @@
 """The cells of recurrent nets, so that a whole step net has kernels."""
 
+from collections.abc import Sequence
+
+from predictor.frontend.ops.gradients import need_alike, through_sigmoid, through_tanh
 from predictor.frontend.translation import Emitter, Result, need, translates
-from predictor.ir.graph import INT64, Value
+from predictor.ir.graph import FLOAT32, INT64, Value
 
 
 def _gates(e: Emitter, gates: Value, state: Value, count: int) -> list[Value]:
@@ -10,18 +13,32 @@ def _gates(e: Emitter, gates: Value, state: Value, count: int) -> list[Value]:
     return [e.sliced(gates, 2, i * state.shape[2], state.shape[2]) for i in range(count)]
 
 
-def _unless_ended(e: Emitter, new: list[Value], old: list[Value], clock: list[Value]) -> Result:
+def _goes_on(e: Emitter, state: Value, clock: Sequence[Value]) -> Value | None:
     """`clock` is the length of each sequence, if they have lengths, and then the timestep."""
-    sizes = [new[0].shape[1], 1] if e["sequence_lengths"] else [1]
+    sizes = [state.shape[1], 1] if e["sequence_lengths"] else [1]
     need([value.size for value in clock] == sizes, "its lengths do not suit its state")
     if not e["sequence_lengths"]:
-        return new
+        return None
     lengths, timestep = (e.reshaped(value, (1, value.size, 1)) for value in clock)
     if lengths.dtype != timestep.dtype:
         lengths, timestep = e.cast(lengths, INT64), e.cast(timestep, INT64)
-    goes_on = e.binary("less", timestep, lengths)
+    return e.binary("less", timestep, lengths)
+
+
+def _unless_ended(e: Emitter, new: list[Value], old: list[Value], clock: list[Value]) -> Result:
+    if not (goes_on := _goes_on(e, new[0], clock)):
+        return new
     ended = [e.number(0)] * len(new) if e["drop_states"] else old
     return [e.where(goes_on, *pair) for pair in zip(new, ended, strict=True)]
+
+
+def _live_and_carried(e: Emitter, dy: Value, clock: Sequence[Value]) -> tuple[Value, Value]:
+    """A new state's gradient in the sequences that go on, and where the old state was kept."""
+    goes_on, zeros = _goes_on(e, dy, clock), e.expanded(e.number(0), dy.shape)
+    if not goes_on:
+        return dy, zeros
+    live = e.binary("mul", dy, e.cast(goes_on, FLOAT32))
+    return live, zeros if e["drop_states"] else e.binary("sub", dy, live)
 
 
 @translates("LSTMUnit")
@@ -46,3 +63,47 @@ def _gru(e: Emitter, hidden: Value, gates: Value, *clock: Value) -> Result:
     news = e.binary("mul", e.unary("tanh", candidate), e.binary("sub", e.number(1), keep))
     new_hidden = e.binary("add", e.binary("mul", hidden, keep), news)
     return _unless_ended(e, [new_hidden], [hidden], list(clock))
+
+
+@translates("LSTMStepGradient")
+def _lstm_gradient(
+    e: Emitter,
+    cell: Value,
+    gates: Value,
+    new_cell: Value,
+    dhidden: Value,
+    dcell: Value,
+    *clock: Value,
+) -> Result:
+    need_alike(cell, new_cell, dhidden, dcell)
+    admit, keep, emit, candidate = _gates(e, gates, cell, 4)
+    if e["forget_bias"]:
+        keep = e.binary("add", keep, e["forget_bias"])
+    admit, keep, emit = (e.unary("sigmoid", gate) for gate in (admit, keep, emit))
+    candidate, squashed = e.unary("tanh", candidate), e.unary("tanh", new_cell)
+    dhidden, skip_hidden = _live_and_carried(e, dhidden, clock)
+    dcell, skip_cell = _live_and_carried(e, dcell, clock)
+    dcell = e.binary("add", dcell, through_tanh(e, squashed, e.binary("mul", dhidden, emit)))
+    dgates = [
+        through_sigmoid(e, admit, e.binary("mul", dcell, candidate)),
+        through_sigmoid(e, keep, e.binary("mul", dcell, cell)),
+        through_sigmoid(e, emit, e.binary("mul", dhidden, squashed)),
+        through_tanh(e, candidate, e.binary("mul", dcell, admit)),
+    ]
+    earlier = e.binary("add", e.binary("mul", dcell, keep), skip_cell)
+    return [skip_hidden, earlier, e.concat(dgates, 2)]
+
+
+@translates("GRUStepGradient")
+def _gru_gradient(e: Emitter, hidden: Value, gates: Value, dy: Value, *clock: Value) -> Result:
+    need_alike(hidden, dy)
+    _, update, candidate = _gates(e, gates, hidden, 3)
+    keep, candidate = e.unary("sigmoid", update), e.unary("tanh", candidate)
+    dy, skip = _live_and_carried(e, dy, clock)
+    kept = e.binary("mul", dy, keep)
+    dgates = [
+        e.expanded(e.number(0), dy.shape),
+        through_sigmoid(e, keep, e.binary("mul", dy, e.binary("sub", hidden, candidate))),
+        through_tanh(e, candidate, e.binary("sub", dy, kept)),
+    ]
+    return [e.binary("add", kept, skip), e.concat(dgates, 2)]

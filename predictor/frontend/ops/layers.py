@@ -78,7 +78,7 @@ def _fully_connected(e: Emitter, x: Value, w: Value, bias: Value) -> Result:
 @translates("MatMul")
 def _mat_mul(e: Emitter, a: Value, b: Value) -> Result:
     left = _matrix(e, a, e["axis_a"], e["trans_a"])
-    return _product(e, left, _matrix(e, b, e["axis_b"], e["trans_b"]))
+    return product(e, left, _matrix(e, b, e["axis_b"], e["trans_b"]))
 
 
 @translates("BatchMatMul")
@@ -89,10 +89,10 @@ def _batch_mat_mul(e: Emitter, a: Value, b: Value) -> Result:
         return e.transposed(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if transposed else x
 
     left, right = stack(a, e["trans_a"], (1, *a.shape)), stack(b, e["trans_b"], (*b.shape, 1))
-    return e.reshaped(_product(e, left, right), e.shape)
+    return e.reshaped(product(e, left, right), e.shape)
 
 
-def _product(e: Emitter, a: Value, b: Value) -> Value:
+def product(e: Emitter, a: Value, b: Value) -> Value:
     if b.constant is not None and b.rank == 2:
         return _dense(e, a, e.transposed(b, (1, 0)))
     rank = max(a.rank, b.rank)

@@ -11,9 +11,10 @@ from interpreter.gradients import Backward, Wiring, gradient, set_rule, through_
 from interpreter.registry import ANY_TYPE, NUMBERS, operator
 from interpreter.schema import BoolTensor, FloatTensor, IntTensor
 from interpreter.shapes import known, like_input, phantom
+from interpreter.symbolic.sizes import maximum
 from netdef.arguments import arguments_of
 from netdef.proto import OperatorDef
-from netdef.tensors import Tensor
+from netdef.tensors import Shape, Tensor
 
 
 def _position_shape(x: Tensor, *, axis: int, keepdims: bool) -> Tensor:
@@ -78,15 +79,20 @@ def TopKGradient(dy: Tensor, indices: Tensor, x: Tensor, *, axis: int = -1) -> T
     return dx
 
 
+def ignores_indices(size: int, picked: Shape) -> bool:
+    """Gather leaves an empty axis as it is. With an empty vector of indices, that does not show."""
+    return bool(maximum(size - 1, -picked[0] if len(picked) == 1 else -1) < 0)
+
+
 def _gathered_shape(x: Tensor, indices: Tensor, *, axis: int, match_outer: bool) -> Tensor:
     axis = axis_index(axis, x.ndim)
     if match_outer and indices.shape[:axis] != x.shape[:axis]:
         raise ValueError(
             f"with match_outer, the indices' shape should start {list(x.shape[:axis])}"
         )
-    if not x.shape[axis]:
-        return phantom(x.shape, x.dtype)
     picked = indices.shape[axis:] if match_outer else indices.shape
+    if ignores_indices(x.shape[axis], picked):
+        return phantom(x.shape, x.dtype)
     return phantom((*x.shape[:axis], *picked, *x.shape[axis + 1 :]), x.dtype)
 
 

@@ -75,6 +75,18 @@ class Scope:
 
     # Guards
 
+    def checkpoint(self) -> Callable[[], None]:
+        """Something to call that takes back the guards from here on, if nothing relies on them."""
+        count, facts, equal = len(self.guards), self._facts.copy(), self._equal.copy()
+
+        def take_back() -> None:
+            del self.guards[count:]
+            self._facts, self._equal = facts, equal
+            self._results.clear()
+            self._ranges.clear()
+
+        return take_back
+
     def guard(self, size: int) -> None:
         """Rely on a size not being negative."""
         if not isinstance(size, Size) or self.range_of(size)[0] >= 0:

@@ -12,6 +12,7 @@ from interpreter.executor import Environment, Step
 from interpreter.ops.elementwise import target_type
 from interpreter.symbolic.sizes import Size, maximum, minimum
 from interpreter.symbolic.tensors import size_tensor
+from netdef.errors import NetbrewError
 from netdef.tensors import Blob, Tensor
 from predictor.frontend.observations import holds_sizes
 
@@ -29,14 +30,15 @@ _OF_TWO: dict[str, Callable[[int, int], int]] = {
     **dict.fromkeys(("Max", "Maximum"), maximum),
     **dict.fromkeys(("Min", "Minimum"), minimum),
 }
+_EXTREMES: dict[str, Callable[..., int]] = {"ReduceMax": maximum, "ReduceMin": minimum}
 _CHOICES = ("Where", "Select")
 
 
 def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob] | None:
     """The outputs, if the inputs are short constants and `SymbolicTensor`s with elements.
 
-    Symbols from `first_late` on depend on the data. Comparing those is left to the run, since a
-    guard on the answer would fail too often.
+    Symbols from `first_late` on depend on the data. Comparing those is left to the run unless their
+    ranges decide it, since a guard on the answer would fail too often.
     """
     kind, data = step.op.type, _data_of(step, inputs)
     arrays = [getattr(x, "elements", x) for x in inputs]
@@ -60,17 +62,33 @@ def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob]
         elif kind in _OF_TWO and len(arrays) == 2 and arrays[0].size == arrays[1].size == 1:
             shape = max(arrays[0].shape, arrays[1].shape, key=len)
             results = [np.full(shape, _OF_TWO[kind](arrays[0].item(), arrays[1].item()), object)]
-        elif (keeps_type and kind not in _OF_TWO) or (kind in _COMPARISONS and not is_late):
+        elif kind in _EXTREMES and arrays[0].ndim == 1 and arrays[0].size:
+            shape = step.compute([np.zeros(arrays[0].shape, dtype)], Environment())[0].shape
+            results = [np.full(shape, _EXTREMES[kind](*arrays[0]), object)]
+        elif kind in _COMPARISONS and is_late:
+            results = _compared_surely(step, arrays)
+        elif (keeps_type and kind not in _OF_TWO) or kind in _COMPARISONS:
             returned = step.operator.function(*arrays, **keywords)
             results = step.results(returned)
         else:
             return None
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, NetbrewError):
         return None  # the operator's own rule says what is wrong
     sizes = (x for result in results for x in np.array(result, object).flat)
     if not all(np.iinfo(dtype).min <= size <= np.iinfo(dtype).max for size in sizes):
         return None  # the run wraps it round
     return [_typed(result, dtype) for result in results]
+
+
+def _compared_surely(step: Step, arrays: Sequence[Tensor]) -> list[Blob]:
+    """Raises ValueError if the answer would need a guard."""
+    scope = next(size.scope for x in arrays for size in x.flat if isinstance(size, Size))
+    guards, take_back = len(scope.guards), scope.checkpoint()
+    results = step.results(step.operator.function(*arrays, **step.keywords(Environment())))
+    if len(scope.guards) > guards:
+        take_back()
+        raise ValueError("only the run can tell")
+    return results
 
 
 def _data_of(step: Step, inputs: Sequence[Any]) -> list[int]:

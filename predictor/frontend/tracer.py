@@ -236,12 +236,13 @@ class Tracer:
 
         if not is_built_in(step) or not step.operator.shape:
             raise NoKernel("it has no kernel")
-        blobs = list(map(self._stand_in, inputs))
+        blobs, take_back_guards = list(map(self._stand_in, inputs)), self.trace.scope.checkpoint()
         try:
             return apply_rule(step, blobs, count), counts
         except DependsOnData as unknown:
             position = next((i for i, blob in enumerate(blobs) if blob is unknown.tensor), None)
         except NetbrewError:
+            take_back_guards()  # or the graph would hold only for sizes that the operator refuses
             raise NoKernel("it has no kernel") from None
         if position is None:
             raise NoKernel(_DEPENDS_ON_DATA)

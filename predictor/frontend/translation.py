@@ -7,13 +7,14 @@ the first outputs, or says why the step has to stay on the reference.
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from interpreter.executor import Step
-from interpreter.symbolic.sizes import Size, hint
+from interpreter.symbolic.sizes import Size, hint, surely
 from netdef.tensors import Shape, Tensor
 from predictor.ir.graph import FLOAT32, Node, Value
 from predictor.ir.kinds import Kind, ReadSizes
@@ -74,10 +75,13 @@ class Emitter(Writer):
             raise NoKernel(f"its input {setting.name!r} is not a constant")
         return list(elements.ravel().tolist())
 
-    def counted(self, count: Value, most: int, usual: int = USUAL_COUNT) -> int:
-        """The size that a kernel has written into a tensor. It is never above `most`."""
-        earlier = sum(isinstance(node.kind, ReadSizes) for node in self.nodes)
-        symbol = self.symbol((self.steps[0], "count", earlier), usual, most)
+    def counted(
+        self, count: Value, most: int, usual: int = USUAL_COUNT, *, output: int = 0, axis: int = 0
+    ) -> int:
+        """The size of an output's axis, from a tensor that holds it. It is never above `most`."""
+        [step] = self.steps
+        name = step.outputs[output] if output < len(step.outputs) else output
+        symbol = self.symbol((step, name, axis), usual, most)  # as a watched run notes it
         self.nodes.append(Node(ReadSizes((symbol,)), [count], [], self.steps))
         return symbol
 
@@ -152,9 +156,18 @@ def translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
             f"it has no kernel for {x.dtype}",
         )
     need(all(x.rank <= MOST_AXES for x in inputs + outputs), f"it has over {MOST_AXES} axes")
-    for size in [] if takes_empty else [size for x in inputs for size in x.shape]:
+    sizes = [] if takes_empty else [size for x in inputs for size in x.shape]
+    if any(surely(size == 0) for size in sizes) and (empty := _empty_results(emitter)):
+        return empty
+    for size in sizes:
         # A kernel does nothing if its output is empty, so it is enough that both are so together.
         if not hint(size) and (type(size) is int or hint(outputs[0].size)):
             need(size, "an input is empty")
     result = function(emitter, *inputs)
     return [result] if isinstance(result, Value) else list(result)
+
+
+def _empty_results(e: Emitter) -> list[Value]:
+    """The first outputs, as far as they surely have no elements."""
+    empty = takewhile(lambda y: surely(y.size == 0) and not y.quantisation, e.outputs)
+    return [e.expanded(e.number(0, y.dtype), y.shape) for y in empty]

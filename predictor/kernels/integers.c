@@ -100,6 +100,7 @@ KERNEL(reduce_integers) {
     span mine = share(call, l->outer * l->inner);
     for (idx line = mine.begin; line < mine.end; line++) {
         idx at = line / l->inner * l->outer_step + line % l->inner, count = min(CHUNK, l->length);
+        totals[0] = 0; /* the sum of nothing */
         read_integers(totals, call->operands[1], l->type, at, l->step, count);
         for (idx done = count; done < l->length; done += CHUNK) {
             idx more = min(CHUNK, l->length - done);

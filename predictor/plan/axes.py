@@ -38,7 +38,10 @@ def reduce(b: Builder, x: View, kind: kinds.Reduce) -> None:
     require(y.dtype == x.dtype and x.dtype in (FLOAT32, *INTEGERS), "a reduction's types")
     operation = {"sum": "add", "mean": "mean"}.get(kind.function, kind.function)
     kernel = "reduce" if x.dtype == FLOAT32 else "reduce_integers"
-    b.emit(kernel, {**_lines(y, x), "operation": operation}, [y, x], b.parts(x.size // 8))
+    parameters = {**_lines(y, x), "operation": operation}
+    b.emit(
+        kernel, parameters, [y, x], b.parts(x.size // 8), may_be_empty=[x] * (operation == "add")
+    )
 
 
 def rank(b: Builder, x: View, kind: kinds.ArgReduce | kinds.TopK) -> None:

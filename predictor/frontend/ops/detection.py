@@ -110,7 +110,7 @@ def _single_shot(e: Emitter, offsets: Value, scores: Value, priors: Value) -> Re
         [offsets, scores, priors],
         [_COUNT, ((images * most, ROW), FLOAT32)],
     )
-    return e.of_rank(e.sliced(rows, 0, 0, e.counted(found, images * most)), 4)
+    return e.of_rank(e.sliced(rows, 0, 0, e.counted(found, images * most, axis=2)), 4)
 
 
 @translates("NonMaxSuppression", takes_empty=True)
@@ -169,7 +169,7 @@ def _collect(e: Emitter, *inputs: Value) -> Value:
 
 
 @translates("DistributeFpnProposals", takes_empty=True)
-def _distribute(e: Emitter, rois: Value) -> list[Value]:
+def _distribute(e: Emitter, rois: Value, *, first_output: int = 0) -> list[Value]:
     need(rois.rank == 2 and rois.shape[1] == 5, _REFUSED)
     pyramid, left = e["pyramid"], rois.shape[0]
     sides = e.binary("sub", e.sliced(rois, 1, 3, 2), e.sliced(rois, 1, 1, 2))
@@ -185,7 +185,8 @@ def _distribute(e: Emitter, rois: Value) -> list[Value]:
         least = e.number(2.0 ** max(min(level - pyramid.canonical_level, 127), -126))
         reaches = e.binary("less_equal", least, ratios)
         found, own = e.non_zero(e.binary("xor", reaches, taken))
-        places.insert(0, e.sliced(own, 0, 0, count := e.counted(found, left, usual)))
+        count = e.counted(found, left, usual, output=first_output + level - pyramid.lowest)
+        places.insert(0, e.sliced(own, 0, 0, count))
         taken, left = reaches, left - count
     places.insert(0, e.sliced(e.non_zero(e.binary("xor", taken, True))[1], 0, 0, left))
     restore = _best_first(e, e.binary("mul", e.concat(places, 0), -1), rois.shape[0])
@@ -195,7 +196,7 @@ def _distribute(e: Emitter, rois: Value) -> list[Value]:
 @translates("CollectAndDistributeFpnRpnProposals", takes_empty=True)
 def _redistribute(e: Emitter, *inputs: Value) -> Result:
     rois = _collect(e, *inputs)
-    return [rois, *_distribute(e, rois)]
+    return [rois, *_distribute(e, rois, first_output=1)]
 
 
 @translates("BatchPermutation", types=NUMBERS)

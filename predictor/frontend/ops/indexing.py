@@ -66,15 +66,16 @@ def _gather_slices(e: Emitter, x: Value, indices: Value) -> Result:
     return _read(e, x, _slices(e, x, indices, e["batch_dims"]))
 
 
-def _true_places(e: Emitter, mask: Value) -> Value:
+def _true_places(e: Emitter, mask: Value, axis: int) -> Value:
     count, places = e.non_zero(mask)
-    return e.sliced(places, 0, 0, e.counted(count, mask.size))
+    return e.sliced(places, 0, 0, e.counted(count, mask.size, axis=axis))
 
 
 @translates("NonZero", types=(FLOAT32, *INTEGERS), takes_empty=True)
 def _non_zero(e: Emitter, x: Value) -> Result:
     need(x.rank, "its input has no axes")
-    places, rows = _true_places(e, x if x.dtype == BOOL else e.binary("not_equal", x, 0)), []
+    mask = x if x.dtype == BOOL else e.binary("not_equal", x, 0)
+    places, rows = _true_places(e, mask, axis=1), []
     for size in x.shape[:0:-1]:
         rows.append(e.binary("mod", places, e.sizes(size)))
         places = e.binary("div", places, e.sizes(size))
@@ -84,7 +85,7 @@ def _non_zero(e: Emitter, x: Value) -> Result:
 @translates("BooleanMask", types=NUMBERS, takes_empty=True)
 def _masked(e: Emitter, x: Value, mask: Value) -> Result:
     need(mask.shape == x.shape[:1], _MISFIT)
-    places = _true_places(e, mask)
+    places = _true_places(e, mask, axis=0)
     return [e.gathered(x, 0, places), places]
 
 

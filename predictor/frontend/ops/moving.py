@@ -6,6 +6,7 @@ from interpreter.axes import axis_index
 from interpreter.ops.fills import ConstantFill, Extent
 from interpreter.ops.joining import joined_axis, slice_ranges
 from interpreter.ops.reshaping import IDENTITIES
+from interpreter.ops.selection import ignores_indices
 from interpreter.shapes import apply_rule
 from interpreter.symbolic.scope import LARGEST
 from interpreter.symbolic.sizes import hint, surely
@@ -79,7 +80,7 @@ def _is_one_size(e: Emitter, x: Value) -> bool:
 def _gather(e: Emitter, x: Value, indices: Value) -> Result:
     axis = axis_index(e.arguments.get("axis", 1), x.rank)
     need(not e["match_outer"], "each row has indices of its own")
-    need(x.shape[axis], "an input is empty")
+    need(not ignores_indices(x.shape[axis], indices.shape), "an input is empty")
     [place] = e.known(indices) if _is_one_size(e, indices) else [-1]
     if 0 <= hint(place) < hint(x.shape[axis]) and 0 <= place < x.shape[axis]:  # as a loop's turn is
         return e.reshaped(e.sliced(x, axis, place, 1), e.shape)

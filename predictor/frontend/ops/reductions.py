@@ -5,6 +5,7 @@ from typing import Any
 
 from interpreter.axes import axis_index
 from interpreter.ops.distances import SMALLEST_SQUARED_NORM
+from interpreter.symbolic.sizes import is_symbolic
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
 from predictor.ir.graph import FLOAT32, INT32, INT64, Value
@@ -21,7 +22,8 @@ def reduced(e: Emitter, kind: Any, x: Value, axes: Sequence[int]) -> Value:
         return reduced(e, "sum", e.unary("abs", x), axes)
     if kind == "l2":
         return e.unary("sqrt", reduced(e, "sum", e.unary("square", x), axes))
-    need(all(x.shape[axis] for axis in axes), "an input is empty")
+    sizes = [x.shape[axis] for axis in axes]
+    need((kind == "sum" and is_symbolic(sizes)) or all(sizes), "an input is empty")
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     return e.node(kinds.Reduce(kind, tuple(axes)), x, shape=shape) if axes else x
 
@@ -30,7 +32,7 @@ def _axes(e: Emitter, x: Value) -> Sequence[int]:
     return sorted({axis_index(axis, x.rank) for axis in e["axes"]}) or range(x.rank)
 
 
-@translates(*(f"Reduce{kind}" for kind in _KINDS), types=_TYPES)
+@translates(*(f"Reduce{kind}" for kind in _KINDS), types=_TYPES, takes_empty=True)
 def _along_axes(e: Emitter, x: Value) -> Result:
     kind = e.operator.removeprefix("Reduce").lower()
     return e.reshaped(reduced(e, kind, x, _axes(e, x)), e.shape)

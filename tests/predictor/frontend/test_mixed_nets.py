@@ -30,9 +30,9 @@ def compare(model, backend, *feeds, tolerance=1e-5):
 
 
 def test_convolutions_after_a_shape_that_depends_on_data(backend):
-    model = model_of([conv("x", "t"), op("BooleanMask", "t keep", "t"), conv("t", "y")], WEIGHTS)
-    feeds = [{"x": X, "keep": np.arange(4) < count} for count in (2, 0, 4, 1, 2)]
-    assert compare(model, backend, *feeds) == {"BooleanMask"}
+    ops = [conv("x", "t"), op("Unique", "ids", "kept"), op("Gather", "t kept", "t"), conv("t", "y")]
+    feeds = [{"x": X, "ids": np.arange(count * 2) // 2} for count in (2, 0, 4, 1, 2)]
+    assert compare(model_of(ops, WEIGHTS), backend, *feeds) == {"Unique"}
 
 
 def test_arithmetic_on_shapes_needs_no_reference(backend):

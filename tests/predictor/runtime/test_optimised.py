@@ -10,6 +10,7 @@ from netdef.errors import FallbackWarning, NetbrewError
 from netdef.proto import NetDef
 from predictor.predictor import Predictor
 from predictor.runtime import optimised
+from tests.support.kernels import graph_of
 from tests.support.nets import OPTIMISED, assert_close, model_of, normal, op
 
 pytestmark = pytest.mark.parametrize("backend", OPTIMISED)
@@ -62,7 +63,7 @@ def test_a_size_that_the_run_finds_may_follow_an_inputs(backend):
         op("Range", "n", "t"),
         op("Add", "x t"),
     ]
-    assert traces(ops, backend, ({"x": normal(length)} for length in range(40, 50))) == 2
+    assert traces(ops, backend, ({"x": normal(length)} for length in range(40, 50))) == 1
 
 
 def test_arithmetic_on_sizes_wraps_round_as_the_references_does(backend):
@@ -97,6 +98,51 @@ def test_a_count_that_depends_on_the_data_is_a_size_like_another(backend):
     ops = [op("BooleanMask", "x keep", "t"), op("FC", "t dense b")]
     calls = ({"x": normal(9, 8), "keep": np.arange(9) < n} for n in (3, 9, 1, 5))
     assert traces(ops, backend, calls) == 1
+
+
+def counts(*kept):
+    return ({"x": normal(20, 8), "keep": np.arange(20) < n} for n in kept)
+
+
+def test_finding_nothing_needs_no_other_graph(backend):
+    ops = [
+        op("BooleanMask", "x keep", "t places"),
+        op("Gather", "t places", "t"),
+        op("ReduceSum", "t", "sums", axes=[0]),
+        op("ReduceSum", "places", "total"),
+        op("Cast", "total", "total", to=1),
+        op("Add", "sums total", broadcast=1),
+    ]
+    assert traces(ops, backend, counts(3, 0, 1, 20)) == 1
+
+
+def test_the_least_of_a_count_and_a_limit_is_a_size(backend):
+    ops = [
+        op("BooleanMask", "x keep", "t"),
+        op("Shape", "t", "sizes"),
+        op("EQ", "sizes unknown", "is_unknown"),  # as PyTorch spells an expansion
+        op("Select", "is_unknown unknown sizes", "sizes"),
+        op("ReduceMin", "sizes", "k"),
+        op("ExtremeK", "t k", "y places", axis=0),
+    ]
+    weights = {"unknown": np.array([-1, -1])}
+    assert traces(ops, backend, counts(3, 0, 1, 20), weights) == 1
+    kinds = [node.kind.name for node in graph_of(ops, next(counts(3)), weights).nodes]
+    assert kinds.count("ReadSizes") == 1
+
+
+def test_counts_that_start_above_the_first_guess_are_all_learnt_from_one_run(backend):
+    ops = [op("Copy", "x", "y")]
+    for _ in range(6):
+        ops += [op("BooleanMask", "y keep", "t"), op("ExtremeK", "t k", "y places", axis=0)]
+    assert traces(ops, backend, counts(20, 20, 20), {"k": np.array([20])}) == 2
+
+
+def test_an_empty_result_needs_no_kernel(backend):
+    ops = [op("Slice", "x", "t", starts=[0, 0], ends=[0, -1]), op("Sigmoid", "t")]
+    predictor = Predictor(model_of(ops), backend=backend)
+    assert predictor.run([normal(3, 8)])[0].shape == (0, 8)
+    assert "reference" not in {layer.kernel for layer in predictor.profile([normal(3, 8)])}
 
 
 def test_a_shape_that_is_an_input_is_read_in_each_run(backend):

@@ -1,5 +1,7 @@
 """Fixtures for checks against the shared models and recordings, and against the real Caffe2."""
 
+import subprocess
+
 import pytest
 
 from benchmarks import shared as shared_files
@@ -21,3 +23,15 @@ def oracle():
 def zoo():
     """A function from a zoo model's name to a folder with its nets, input.npy and inputs.json."""
     return shared_files.zoo_folder
+
+
+@pytest.fixture(scope="module")
+def wine(tmp_path_factory):
+    """Gives Wine a new Windows of its own, and ends it afterwards."""
+    home = tmp_path_factory.mktemp("wine")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WINEPREFIX", str(home))
+        patch.setenv("WINEDEBUG", "-all")
+        patch.setenv("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=")
+        yield
+        subprocess.run(["wineserver", "--kill"], check=False)

@@ -25,9 +25,16 @@ def model():
 
 
 @pytest.fixture(scope="module")
+def shrunk(model):
+    return netbrew.Predictor(netbrew.shrink(model, "int8").model)
+
+
+@pytest.fixture(scope="module")
 def page(model, tmp_path_factory):
     site = tmp_path_factory.mktemp("site")
-    build(model, site)
+    model.save(saved := tmp_path_factory.mktemp("model"))
+    build(saved, site, "--weights", "int8")
+    assert sum(file.stat().st_size for file in site.iterdir()) < 13e6
     handler = partial(SimpleHTTPRequestHandler, directory=site)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as driver:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -51,7 +58,7 @@ def test_a_file_that_is_no_picture_is_named(page, tmp_path):
 
 
 @pytest.mark.parametrize("sideways", [False, True], ids=["upright", "turned by its EXIF"])
-def test_the_page_sees_what_the_predictor_sees(page, model, shared, tmp_path, sideways):
+def test_the_page_sees_what_the_predictor_sees(page, model, shrunk, shared, tmp_path, sideways):
     cup = np.load(shared / "zoo" / "photo.npy")[::-1, 160:, 320:].transpose(1, 2, 0)
     image, exif = Image.fromarray(cup.astype(np.uint8)).resize((450, 380)), Image.Exif()
     if sideways:
@@ -60,8 +67,8 @@ def test_the_page_sees_what_the_predictor_sees(page, model, shared, tmp_path, si
     image.save(path, exif=exif, quality=95)
     choose(page, path)
 
-    [[scores]] = netbrew.Predictor(model).run([model.preprocessing(path.read_bytes())[None]])
+    [[scores]] = shrunk.run([model.preprocessing(path.read_bytes())[None]])
     labels, shares = (page.locator(part).all_inner_texts() for part in (".label", ".share"))
-    assert len(labels) == 5 and labels[0] == model.labels[scores.argmax()]
-    # A browser resizes with a filter of its own.
-    assert float(shares[0].removesuffix("%")) / 100 == pytest.approx(scores.max(), abs=0.1)
+    best = np.argsort(-scores)[:5]
+    assert labels == [model.labels[number] for number in best]
+    assert [float(share[:-1]) for share in shares] == pytest.approx(100 * scores[best], abs=0.06)

@@ -2,6 +2,7 @@
 
 const ARRAYS = { float32: Float32Array, int32: Int32Array, uint8: Uint8Array };
 const PAGE_BYTES = 65536;
+const RGBA = 1; // of model_pixel_format
 
 async function fetched(url) {
   const response = await fetch(url);
@@ -9,7 +10,7 @@ async function fetched(url) {
   return response;
 }
 
-/** Resolves to `{about, run}`: model.json, and a function from typed arrays to typed arrays. */
+/** Resolves to `{about, run}`: model.json, and a function from ImageData to the outputs. */
 export async function loadModel(folder = ".") {
   const [about, code, weights] = await Promise.all([
     fetched(`${folder}/model.json`).then((r) => r.json()),
@@ -41,8 +42,15 @@ export async function loadModel(folder = ".") {
   const lists = [inputs, outputs].map((list) => filled(Uint32Array, list.map((t) => t.address)));
   check(c.model_init(packed, filled(Uint8Array, new Uint8Array(weights)), weights.byteLength, 0));
 
-  function run(...arrays) {
-    inputs.forEach((input, i) => input.view().set(arrays[i]));
+  // The pixels come last in memory, so that a larger photo only adds pages.
+  const photo = place(Uint32Array, 5); // a model_photo
+  const pixels = c.memory.buffer.byteLength;
+
+  function run({ data, width, height }) {
+    allocate(Math.max(0, pixels + data.length - c.memory.buffer.byteLength));
+    new Uint8Array(c.memory.buffer).set(data, pixels);
+    photo.view().set([pixels, width, height, 4 * width, RGBA]);
+    check(c.model_prepare(inputs[0].address, photo.address));
     check(c.model_run(packed, arena, ...lists, 0));
     return outputs.map((output) => output.view().slice());
   }

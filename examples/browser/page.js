@@ -4,36 +4,13 @@ const [chooser, status, canvas, list] = ["photo", "status", "view", "guesses"].m
   document.getElementById(id),
 );
 
-/** Where the whole photo lies, relative to the part that the model's steps keep. */
-function framing(photo, steps) {
-  let [x, y, width, height] = [0, 0, photo.width, photo.height];
-  let kept = [height, width];
-  for (const { name, arguments: { size } } of steps) {
-    if (name === "Resize") {
-      const resized = size.length ? size : kept.map((n) => Math.floor((n * size) / Math.min(...kept)));
-      const [down, across] = [resized[0] / kept[0], resized[1] / kept[1]];
-      [x, y, width, height, kept] = [x * across, y * down, width * across, height * down, resized];
-    } else if (name === "CenterCrop") {
-      const cropped = size.length ? size : [size, size];
-      y -= Math.floor((kept[0] - cropped[0]) / 2);
-      x -= Math.floor((kept[1] - cropped[1]) / 2);
-      kept = cropped;
-    }
-  }
-  return { box: [x, y, width, height], kept };
-}
-
-/** Draws what the model is to see, and returns it as bytes of [height, width, channels]. */
-function pixelsOf(photo, { inputs, preprocessing }) {
-  const [, height, width, channels] = inputs[0].shape;
-  const { box, kept } = framing(photo, preprocessing);
+/** Shows the photo, and returns its pixels. */
+function show(photo) {
+  const { width, height } = photo;
   Object.assign(canvas, { width, height, hidden: false });
   const context = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
-  context.imageSmoothingQuality = "high";
-  context.filter = preprocessing.some((step) => step.name === "Grayscale") ? "grayscale(1)" : "none";
-  context.scale(width / kept[1], height / kept[0]);
-  context.drawImage(photo, ...box);
-  return context.getImageData(0, 0, width, height).data.filter((_, i) => i % 4 < channels);
+  context.drawImage(photo, 0, 0);
+  return context.getImageData(0, 0, width, height);
 }
 
 /** Some classifiers end before their softmax. */
@@ -57,10 +34,10 @@ function row(label, probability) {
 async function classify(model, file) {
   list.replaceChildren();
   canvas.hidden = true;
-  const photo = await createImageBitmap(file).catch(() => {
+  const photo = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch(() => {
     throw new Error(`${file.name} is not a picture that this browser can open.`);
   });
-  const pixels = pixelsOf(photo, model.about);
+  const pixels = show(photo);
   const start = performance.now();
   const [scores] = model.run(pixels);
   const milliseconds = performance.now() - start;

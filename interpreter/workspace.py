@@ -11,7 +11,7 @@ from netdef.errors import InputError
 from netdef.files import PathLike
 from netdef.formats.nets import read_net
 from netdef.proto import NetDef, OperatorDef
-from netdef.tensors import Blob, Tensor, as_tensor
+from netdef.tensors import Blob, as_tensor
 
 
 class HasProto(Protocol):
@@ -77,20 +77,23 @@ class Workspace(MutableMapping[str, Blob]):
         """Copy outputs that are views of inputs, so that a user's edit changes only one blob."""
         self.fed -= step.created
         blobs = self.environment.blobs
+        owners = None
         for name in step.outputs:
-            blob: Blob = blobs.get(name)
-            for other in step.inputs if isinstance(blob, np.ndarray) else ():
-                if other != name and _may_share(blob, blobs.get(other)):
+            if not isinstance(blob := blobs.get(name), np.ndarray):
+                continue
+            owners = owners or [_owner(blobs.get(other)) for other in step.inputs]
+            own = _owner(blob)
+            if owners.count(own) > (name in step.inputs) or own is None:
+                others = (blobs.get(other) for other in step.inputs if other != name)
+                if any(isinstance(x, np.ndarray) and np.may_share_memory(blob, x) for x in others):
                     blobs[name] = blob.copy(order="K")
-                    break
 
 
-def _may_share(array: Tensor, other: Blob) -> bool:
-    if not isinstance(other, np.ndarray):
-        return False
-    if array.base is None and other.base is None:
-        return array is other
-    return np.may_share_memory(array, other)
+def _owner(blob: Blob) -> int | None:
+    """The id of the array whose memory a blob uses, if that is plain to see."""
+    base = getattr(blob, "base", None)
+    owner = blob if base is None else base
+    return id(owner) if type(owner) is np.ndarray and owner.base is None else None
 
 
 def name_of(thing: object) -> str:

@@ -1,6 +1,7 @@
 """A recurrent net, and its backward pass, each as one plan of the engine's with a loop in it."""
 
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from interpreter.axes import sum_to
 from interpreter.executor import Environment, Program, Step
 from interpreter.ops.control import Scope
 from interpreter.ops.recurrent import Recurrence
+from netdef.dataflow import free_blobs
 from netdef.errors import NetbrewError
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Tensor
@@ -30,7 +32,7 @@ def RecurrentNetwork(
     recurrence: Recurrence = step.arguments["recurrence"]
     if not _is_long(inputs[0]) or not (compiled := _compiled_for(step)):
         return None
-    feeds = _outside(recurrence, environment) | dict(zip(step.inputs, inputs, strict=True))
+    feeds = ChainMap(dict(zip(step.inputs, inputs, strict=True)), environment.blobs)
     wanted = tuple(n for n in step.outputs if n in recurrence.results or n in recurrence.states)
     found = compiled.run(feeds, wanted)
     return None if found is None else [found.get(name, Scope()) for name in step.outputs]
@@ -45,7 +47,7 @@ def StepNetGradient(
     if not has_outputs or not _is_long(inputs[0]) or not (compiled := _compiled_for(step)):
         return None
     dys, ys, steps = inputs[-2 * count : -count], inputs[-count:], len(inputs[0])
-    feeds = _outside(recurrence, environment) | dict(zip(names, inputs, strict=False))
+    feeds = ChainMap(dict(zip(names, inputs, strict=False)), environment.blobs)
     sequences = {link.outer for link in recurrence.reads}.difference(recurrence.states)
     if any(getattr(feeds.get(name), "shape", ())[:1] != (steps,) for name in sequences):
         return None
@@ -61,7 +63,7 @@ def StepNetGradient(
         totals[name][row:] += dy
     rows = {name: feeds[name] for name in sequences} | {n: x[:-1] for n, x in histories.items()}
     rows |= {total_of(name): total[1:] for name, total in totals.items()}
-    feeds |= {by_step(name): x[::-1, None] for name, x in rows.items()}
+    feeds.update((by_step(name), x[::-1, None]) for name, x in rows.items())
     feeds[by_step(recurrence.timestep)] = np.arange(steps, dtype=np.int32)[::-1, None]
     if (found := compiled.run(feeds, compiled.outputs)) is None:
         return None
@@ -86,26 +88,30 @@ def _is_long(sequence: Blob) -> bool:
     return is_float and sequence.ndim > 1 and sequence.size > 0 and len(sequence) >= FEWEST_STEPS
 
 
-def _outside(recurrence: Recurrence, environment: Environment) -> dict[str, Blob]:
+def _free(recurrence: Recurrence) -> frozenset[str]:
     """What the step net takes from the workspace, though the operator may not name it."""
     inner = {link.inner for link in recurrence.reads} | {recurrence.timestep, *recurrence.states}
-    names = sorted(recurrence.outside - inner)
-    return {name: environment.blobs[name] for name in names if name in environment.blobs}
+    return recurrence.outside - inner
 
 
 class _Compiled:
-    def __init__(self, net: NetDef, body: Program) -> None:
+    def __init__(self, net: NetDef, body: Program, inputs: Iterable[str]) -> None:
         """Raises NoKernel if too much of the loop's body would come back to Python."""
         need(not any(step.operator.effect for step in body.steps), "its step has an effect")
         need(4 * sum(map(has_translation, body.steps)) >= 3 * len(body.steps), "it lacks kernels")
         self.outputs = tuple(net.external_output)
-        self._engine = Optimised(Program(net), {}, None, _compiler())
+        self._inputs = fed = sorted(inputs)
+        # The weights are fed to each run. Naming them here fixes their sizes.
+        layers = [step for step in body.steps if step.operator.layer == "dense"]
+        weights = {name: np.empty(0) for step in layers for name in step.inputs[1:2] if name in fed}
+        self._engine = Optimised(Program(net), weights, None, _compiler())
 
     def run(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> dict[str, Blob] | None:
         """None if it is refused: the operator itself then says why."""
         try:
+            feeds = {name: feeds[name] for name in self._inputs}
             return dict(zip(wanted, self._engine.run(feeds, wanted), strict=True))
-        except NetbrewError:
+        except (KeyError, NetbrewError):
             return None
 
 
@@ -129,9 +135,11 @@ def _compiled(serialised: bytes) -> _Compiled | None:
     try:
         need(recurrence.is_usual, "its links are unusual")
         if "wanted" not in step.arguments:
-            return _Compiled(NetDef(op=[step.op]), recurrence.program)
+            return _Compiled(
+                NetDef(op=[step.op]), recurrence.program, {*step.inputs, *_free(recurrence)}
+            )
         names = step.arguments["input_names"]
         loop = BackwardLoop(recurrence, {names[i] for i in step.arguments["wanted"]})
-        return _Compiled(loop.net, Program(loop.body))
+        return _Compiled(loop.net, Program(loop.body), free_blobs(loop.net.op))
     except NoKernel:
         return None

@@ -106,7 +106,11 @@ class BackwardLoop:
         given = _add(body, "Flatten", [dy], f"_{dy}_rows", axis=-1)
         xs, dys = self._stack(rows), self._stack(given)
         for dx in step.outputs[2:]:
-            _add(body, "MatMul", [given, w], f"_{dx}_rows", axis_b=step.arguments["axis_w"])
+            axis = step.arguments["axis_w"]
+            zeros = _add(self.net, "Flatten", [w], f"_{dx}_zeros", axis=axis)
+            _add(self.net, "Gather", [zeros, self._zero()], zeros)
+            _add(self.net, "ConstantFill", [zeros], zeros)
+            _add(body, "FCTransposed", [given, w, zeros], f"_{dx}_rows", axis_w=axis)
             _add(body, "ResizeLike", [f"_{dx}_rows", x], dx)
         _add(after, "MatMul", [dys, xs], total_of(weight), axis_a=2, axis_b=2, trans_a=True)
         _add(after, "ReduceFrontSum", [dys], total_of(bias), num_reduce_dim=2)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from interpreter.symbolic.sizes import Size, key_of, maximum, minimum, surely
+from interpreter.symbolic.sizes import Size, is_symbolic, key_of, maximum, minimum, surely
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
 from predictor.ir.graph import FLOAT32, Graph, Node, Value
@@ -48,6 +48,9 @@ class Builder:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.scope, self.options = graph, graph.scope, options
         self.block = Block(guards=graph.guards)
+        self._outermost = self.block
+        self.loops = 0
+        """How many the node lies in."""
         self.packing: dict[Buffer, Call] = {}
         self._newest = -1  # of the symbols that have their values
         self._uses: Counter[Value] = Counter()
@@ -213,11 +216,20 @@ class Builder:
         if not surely(parts == 0):
             self.add(Call(self.node, kernel, parameters, tuple(operands), parts, failure))
 
+    def is_invariant(self, view: View) -> bool:
+        """Whether a loop reads the same part of an input in each turn, so it can be packed once."""
+        sizes = view.buffer.size, view.offset, *view.shape, *view.strides
+        is_input = view.buffer.role == "input" and not is_symbolic(sizes)
+        return is_input and self.loops > 0 and self.options.keeps_packed
+
     def pack(self, kernel: str, parameters: Parameters, size: int, *sources: View | None) -> View:
         """A buffer of `size` four-byte elements, which `kernel` fills: once, if from constants."""
         if any(source and source.buffer.constant is None for source in sources):
-            packed = self.temporary([size])
+            packed, block = self.temporary([size]), self.block
+            if all(map(self.is_invariant, filter(None, sources))):
+                self.block = self._outermost
             self.emit(kernel, parameters, [packed, *sources], self.parts(size))
+            self.block = block
             return packed
         for source in filter(None, sources):
             source.check()

@@ -44,8 +44,8 @@ def dense(b: Builder, y: View, x: View, layer: Layer) -> None:
         operands = [matrix, a, weight, layer.bias, residual, layer.slopes, layer.scale]
         b.emit("dot_products", parameters, operands, b.parts(weight.size * (rows + 3) // 16))
 
-    is_cached = weight.buffer.constant is not None and weight.size <= CACHED_WEIGHT
-    is_cached &= b.options.keeps_packed
+    is_packed_once = weight.buffer.constant is not None or b.is_invariant(weight)
+    is_cached = is_packed_once and weight.size <= CACHED_WEIGHT and b.options.keeps_packed
     if layer.kernel or inputs < 64 or is_cached or not weight.has_adjacent_channels:
         packed()
     else:  # with few rows the time goes into reading the weights, so packing would gain nothing

@@ -75,7 +75,9 @@ def loop(b: Builder, kind: kinds.Loop, lower: LowerGraph) -> None:
     with b.inside(block := Block(guards=body.guards)):
         b.admit([turn, *(measure.symbol for measure in body.measures)])
         own = [_resized(each, x.shape) for each, x in zip(carriers, body.inputs, strict=False)]
+        b.loops += 1
         (_, *results), b.node = lower(b, body, [*own, *inputs[count:]]), node
+        b.loops -= 1
         again = _truth(b, body.outputs[0])
         for stack, row in zip(stacks, results[count:], strict=True):
             rows = _resized(stack, (turn + 1, *row.shape))

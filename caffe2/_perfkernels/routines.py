@@ -210,7 +210,7 @@ def _written(
     try:
         draft, inputs = Draft(), [_view_of(*layout) for layout in layouts]
         return Routine(draft, inputs, write(draft, *inputs, **arguments))
-    except (NoKernel, PlanningError, NetbrewError, ValueError):
+    except (NoKernel, PlanningError, NetbrewError, TypeError, ValueError):
         return None
 
 

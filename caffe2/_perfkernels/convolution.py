@@ -31,6 +31,8 @@ FEW_CHANNELS = 8
 """Fewer would leave most of a vector's lanes empty."""
 WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 16, 160
 """Smaller layers round as plain sums do, and would not repay the transform of their filters."""
+MOST_TAPS = 128
+"""Where each takes a call, more would take longer to plan than to run."""
 
 
 @routine
@@ -53,7 +55,7 @@ def Conv(
 def ConvGradient(
     b: Draft, x: View, w: View, dy: View, *, window: Window, group: int, order: Order, no_bias: bool
 ) -> list[View]:
-    x, w, dy = channels_last(x, order), channels_last(w, order), b.dense(channels_last(dy, order))
+    x, w, dy = channels_last(x, order), channels_last(w, order), b.compact(channels_last(dy, order))
     geometry = conv_geometry(*_stand_ins(x, w, None), window, group)
     dw = _filter_gradient(b, x, w, dy, geometry, group, order)
     dx = _stamp(b, dy, w, None, replace(geometry, output=x.shape[1:-1]), group)
@@ -72,7 +74,7 @@ def ConvTranspose(
     group: int,
     order: Order,
 ) -> list[View]:
-    x, w = b.dense(channels_last(x, order)), channels_last(w, order)
+    x, w = b.compact(channels_last(x, order)), channels_last(w, order)
     geometry = transposed_geometry(*_stand_ins(x, w, bias), window, adj, group)
     return [in_order(_stamp(b, x, w, bias, geometry, group), order)]
 
@@ -90,11 +92,11 @@ def ConvTransposeGradient(
     order: Order,
     no_bias: bool,
 ) -> list[View]:
-    x, w, dy = channels_last(x, order), channels_last(w, order), b.dense(channels_last(dy, order))
+    x, w, dy = channels_last(x, order), channels_last(w, order), b.compact(channels_last(dy, order))
     geometry = transposed_geometry(*_stand_ins(x, w, None), window, adj, group)
     need(dy.shape[1:-1] == geometry.output, "its gradient has another shape")
     geometry = replace(geometry, output=x.shape[1:-1])
-    dw = _filter_gradient(b, dy, w, b.dense(x), geometry, group, order)
+    dw = _filter_gradient(b, dy, w, b.compact(x), geometry, group, order)
     dx = _correlate(b, dy, w, None, geometry, group)
     return [dw, *([] if no_bias else [channel_sums(b, dy)]), in_order(dx, order)]
 
@@ -117,7 +119,7 @@ def _correlate(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group
     check_window(g)
     y = b.output(x.shape[0], *g.output, w.shape[0])
     _allow_winograd(b, y, x)
-    convolve_any(b, y, b.dense(x), Layer(split_groups(w, group), bias=bias), g)
+    convolve_any(b, y, b.compact(x), Layer(split_groups(w, group), bias=bias), g)
     return y
 
 
@@ -139,10 +141,11 @@ def _stamp(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: in
 
 def _sums_of_stamps(b: Draft, x: View, w: View, g: Geometry) -> View:
     """One product for all taps, whose results are then added up where they land."""
+    need(math.prod(g.kernel) <= MOST_TAPS, "its filters are too large")
     (batch, *image, inputs), channels = x.shape, w.shape[-1]
     rows, filters = (
         x.reshaped(x.size // inputs, inputs),
-        b.dense(w).reshaped(inputs, w.size // inputs),
+        b.compact(w).reshaped(inputs, w.size // inputs),
     )
     canvas_shape = [batch, *map(sum, zip(g.before, g.output, g.after, strict=True)), channels]
     if channels < FEW_CHANNELS:  # as planes, so that a row of pixels fills the vectors
@@ -174,8 +177,8 @@ def _filter_gradient(
     if any(g.before + g.after):
         sides = map(sum, zip(g.before, x.shape[1:3], g.after, strict=True))
         padded = b.temporary((x.shape[0], *sides, x.shape[3]))
-        x = elementwise.pad(b, padded, b.dense(x), (0, *g.before, 0), "constant")
-    x, layer = b.dense(x), Layer(split_groups(w, group))
+        x = elementwise.pad(b, padded, b.compact(x), (0, *g.before, 0), "constant")
+    x, layer = b.compact(x), Layer(split_groups(w, group))
     sweep = Sweep(g.kernel, g.stride, g.dilation)
     layer.check(dy, x, sweep)
     for size, k, s, d, count in zip(x.shape[1:3], *sweep[:3], g.output, strict=True):

@@ -72,7 +72,7 @@ def SpatialBNGradient(
     need(x.shape == dy.shape, "its gradient has another shape")
     x, dy, f = _image(b, x, order, scale, mean, spread), _image(b, dy, order), b.formula
     inverse_std = _inverse_std(b, spread, epsilon) if is_test else spread
-    dscale = f("mul", channel_sums(b, x, b.dense(mean), dy), inverse_std, out=b.output(mean.size))
+    dscale = f("mul", channel_sums(b, x, b.compact(mean), dy), inverse_std, out=b.output(mean.size))
     dbias, gain, dx = channel_sums(b, dy), f("mul", scale, inverse_std), b.output(*x.shape)
     if is_test:
         f("mul", dy, gain, out=dx)
@@ -104,7 +104,7 @@ def channel_sums(
 def _image(b: Draft, x: View, order: Order, *vectors: View) -> View:
     x = channels_last(x, order)
     need(all(vector.shape == x.shape[-1:] for vector in vectors), "it is not one for each channel")
-    return b.dense(x)
+    return b.compact(x)
 
 
 def _inverse_std(b: Draft, var: View, epsilon: float) -> View:

@@ -57,8 +57,8 @@ def _gradient(b: Draft, x: View, y: View, dy: View, kind: kinds.Pool, order: Ord
     x, y, dy = (channels_last(view, order) for view in (x, y, dy))
     need(len(x.shape) == 4, "its input is not an image")
     need(y.shape == dy.shape and y.shape[1:3] == kind.geometry.output, "its inputs do not fit")
-    dx, dy, sweep = b.output(*x.shape), b.dense(dy), Sweep.of(kind.geometry)
-    maxima = [b.dense(x), b.dense(y)] if kind.function == "max" else []
+    dx, dy, sweep = b.output(*x.shape), b.compact(dy), Sweep.of(kind.geometry)
+    maxima = [b.compact(x), b.compact(y)] if kind.function == "max" else []
     parameters = pool_parameters(dy, dx, kind, sweep)
     b.emit("pool_gradient", parameters, [dx, dy, *maxima], b.parts(x.size // 2))
     return [in_order(dx, order)]

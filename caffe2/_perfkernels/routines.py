@@ -33,7 +33,6 @@ from predictor.plan.views import ALIGNMENT, Buffer, PlanningError, View
 from predictor.runtime.cores import usable_cores
 from predictor.runtime.encoding import Tables
 from predictor.runtime.library import Team, variants
-from predictor.runtime.packing import allocate
 
 Layout: TypeAlias = tuple[Shape, Shape, np.dtype[Any]]
 """An array's shape, strides in bytes, and type."""
@@ -62,7 +61,7 @@ class Draft(Builder):
         """Room for a result, which may be returned with its axes in any order."""
         return Buffer("output", math.prod(check_size(shape, FLOAT32)), FLOAT32).view(shape)
 
-    def dense(self, x: View) -> View:
+    def compact(self, x: View) -> View:
         return x if x.is_dense else elementwise.compact(self, x)
 
     def formula(self, name: str, *xs: View | float, out: View | None = None) -> View:
@@ -103,6 +102,18 @@ class _Calls:
         return bool(status == _DONE)
 
 
+class _Memory(NamedTuple):
+    array: Tensor
+    offset: int
+    address: int
+
+
+def _aligned(nbytes: int) -> _Memory:
+    array = np.empty(nbytes + ALIGNMENT, np.uint8)
+    start = array.ctypes.data
+    return _Memory(array, -start % ALIGNMENT, start + -start % ALIGNMENT)
+
+
 class Routine:
     """Its blocks are the scratch memory, the packed weight, the inputs, outputs and constants."""
 
@@ -124,52 +135,44 @@ class Routine:
         self._addresses = [array.ctypes.data for array in self._constants]
         self._blocks = ctypes.c_void_p * (2 + len(whole))
         self._outputs = [
-            (y.buffer.nbytes + ALIGNMENT, y.shape, [4 * step for step in y.strides])
-            for y in outputs
+            (y.buffer.nbytes, y.shape, [4 * step for step in y.strides]) for y in outputs
         ]
 
-    def run(self, inputs: Sequence[Tensor], kept: "_Packed | None") -> list[Blob] | None:
+    def packed(self, inputs: Sequence[Tensor]) -> _Memory:
+        """The weight among these inputs, as `run` takes it."""
+        packed = _aligned(self.packed_bytes)
+        self._packing.run(self._blocks(0, packed.address, *(x.ctypes.data for x in inputs)))
+        return packed
+
+    def run(self, inputs: Sequence[Tensor], packed: _Memory | None) -> list[Blob] | None:
         """None if a kernel fails, as Winograd's do on a NaN."""
-        scratch = _scratch_of(self._scratch_bytes + (0 if kept else self.packed_bytes))
-        addresses = [scratch, kept.address if kept else scratch + self._scratch_bytes]
+        scratch = _scratch_of(self._scratch_bytes + (0 if packed else self.packed_bytes))
+        addresses = [scratch, packed.address if packed else scratch + self._scratch_bytes]
         addresses += [x.ctypes.data for x in inputs]
         outputs = []
         for nbytes, shape, strides in self._outputs:
-            memory = np.empty(nbytes, np.uint8)
-            start = memory.ctypes.data
-            outputs.append(np.ndarray(shape, FLOAT32, memory, -start % ALIGNMENT, strides))
-            addresses.append(start + -start % ALIGNMENT)
+            array, offset, address = _aligned(nbytes)
+            outputs.append(np.ndarray(shape, FLOAT32, array, offset, strides))
+            addresses.append(address)
         blocks = self._blocks(*addresses, *self._addresses)
-        if self.packed_bytes and not (kept and kept.is_filled):
+        if self.packed_bytes and not packed:
             self._packing.run(blocks)
-            if kept:
-                kept.is_filled = True
         return outputs if self._calls.run(blocks) else None
 
 
 def _scratch_of(nbytes: int) -> int:
     """The address of this thread's scratch memory, which grows to the most that was asked for."""
     if getattr(_scratch, "nbytes", -1) < nbytes:
-        _scratch.nbytes, _scratch.memory = -1, None
-        _scratch.memory = allocate(nbytes * 5 // 4)
-        _scratch.address, _scratch.nbytes = _scratch.memory.ctypes.data, len(_scratch.memory)
-    address: int = _scratch.address
+        _scratch.memory, _scratch.nbytes = _aligned(nbytes), nbytes
+    address: int = _scratch.memory.address
     return address
-
-
-class _Packed:
-    """Room for a packed weight."""
-
-    def __init__(self, nbytes: int) -> None:
-        self.memory, self.is_filled = np.empty(nbytes + ALIGNMENT, np.uint8), False
-        self.address = self.memory.ctypes.data + -self.memory.ctypes.data % ALIGNMENT
 
 
 class _LastRun(NamedTuple):
     key: object
     routine: Routine | None
     weight: "weakref.ref[Tensor] | None" = None
-    packed: _Packed | None = None
+    packed: _Memory | None = None
 
 
 def routine(write: Callable[..., Sequence[View]]) -> Accelerator:
@@ -199,7 +202,7 @@ def _with_weight(
     blobs, name = environment.blobs, step.inputs[_WEIGHT]
     if not last.packed and blobs.get(name) is inputs[_WEIGHT] and freeze(blobs, name, holders=1):
         assert last.routine
-        return last._replace(packed=_Packed(last.routine.packed_bytes))
+        return last._replace(packed=last.routine.packed(inputs))
     return last
 
 

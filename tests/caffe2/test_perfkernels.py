@@ -1,12 +1,14 @@
 """A script's workspace gives heavy operators to the kernels, and gets the reference's answers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from caffe2._perfkernels import accelerator, routines
 from caffe2.python import workspace
 from interpreter.backward import add_backward_pass
-from interpreter.executor import Program
+from interpreter.executor import Environment, Program
 from interpreter.workspace import Workspace
 from netdef.errors import OperatorError
 from netdef.proto import NetDef
@@ -168,6 +170,20 @@ def test_what_was_fed_or_fetched_stays_the_callers():
     workspace.FeedBlob("x", x * 2)
     np.testing.assert_array_equal(next_answer(), before * 2)
     np.testing.assert_array_equal(y, before)
+
+
+def test_threads_run_one_operator_at_once():
+    x, w, y = convolving(size=30)
+    program, w.flags.writeable = Program(NetDef(op=[op("Conv", "x w")])), False
+
+    def answer(times):
+        environment = Environment({"x": x * times, "w": w}, accelerator=accelerator.accelerate)
+        program.run(environment)
+        return environment.blobs["y"] / times
+
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(answer, [1, 2, 4, 8] * 20):
+            np.testing.assert_array_equal(found, y)
 
 
 def test_a_nan_reaches_only_the_windows_that_hold_it():

@@ -131,6 +131,12 @@ def recurrent(layer, states, sizes, **settings):
     return fetched("loss", "x_grad", *sorted(map(str, model.params)))
 
 
+def residual_cells(model, x, lengths, states, dim_in, size, scope):
+    cells = [rnn_cell.LSTMCell(n, size, 0.5, False, name="lstm") for n in (dim_in, size, size)]
+    stack = rnn_cell.MultiRNNCell(cells, residual_output_layers=[1, 2], name=scope)
+    return stack.apply_over_sequence(model, x, lengths, states, outputs_with_grads=[0, 4, 8])
+
+
 def control_flow():
     with NetBuilder(_use_control_ops=True) as builder:
         for name, value in {"i": 0, "one": 1, "two": 2, "x": 2.0, "y": 3.0, "z": 2.0}.items():
@@ -240,6 +246,13 @@ def results():
     scripts = {
         "LSTM": lambda: recurrent(rnn_cell.LSTM, ("hidden", "cell"), 4, forget_bias=1.0),
         "LSTM stack": lambda: recurrent(rnn_cell.LSTM, None, [2, 4], drop_states=True),
+        "MILSTM": lambda: recurrent(rnn_cell.MILSTM, None, 4),
+        "LayerNormLSTM": lambda: recurrent(rnn_cell.LayerNormLSTM, None, [2, 4]),
+        "LayerNormMILSTM": lambda: recurrent(rnn_cell.LayerNormMILSTM, None, 4),
+        "BasicRNN": lambda: recurrent(
+            rnn_cell.BasicRNN, ["hidden"], 4, activation="tanh", drop_states=True
+        ),
+        "residual cells": lambda: recurrent(residual_cells, None, 4),
         "GRU": lambda: recurrent(gru_cell.GRU, ["hidden"], 4),
         "GRU, linear first": lambda: recurrent(
             gru_cell.GRU, ["hidden"], 4, linear_before_reset=True

@@ -14,12 +14,13 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from interpreter.registry import Function, import_operators, names_of, operator, operators
-from netdef.arguments import set_argument
+from netdef.arguments import arguments_of, set_argument
 from netdef.errors import OperatorError
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
@@ -63,6 +64,8 @@ class Wiring:
     """Any arguments that differ from the forward ones."""
     rows: str = ""
     """If the gradient is sparse, the input that holds the indices of its rows."""
+    last_unless: str = ""
+    """A flag among the forward arguments with which the last of `gives` gets no gradient."""
 
     def __call__(self, op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
         positions = _input_positions(op)
@@ -74,6 +77,8 @@ class Wiring:
             if unknown := [name for name in names.split() if name not in known]:
                 raise OperatorError(f"{self.kind} names {unknown[0]!r}, which is none of {known}")
         given = [i for name in self.gives.split() for i in positions[name]] if self.gives else [0]
+        if self.last_unless and arguments_of(op).get(self.last_unless):
+            given.pop()
         written = [dxs[i] + "_values" * bool(self.rows) for i in given]
         backward = OperatorDef(
             type=self.kind,
@@ -123,6 +128,21 @@ def same_gradient(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Ba
     """The rule of an operator that hands its output's gradient to each input."""
     copies = [OperatorDef(type="Copy", input=dys[:1], output=[dx]) for dx in dxs]
     return copies, dict(enumerate(dxs))
+
+
+def switched(argument: str, on: Rule, off: Rule) -> Rule:
+    """One of two rules, by a flag among the forward operator's arguments."""
+    return lambda op, dys, dxs: (on if arguments_of(op).get(argument) else off)(op, dys, dxs)
+
+
+def combined(*parts: Rule) -> Rule:
+    """Rules that each give the gradients of other inputs, as one."""
+
+    def rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+        ops, found = zip(*(part(op, dys, dxs) for part in parts), strict=True)
+        return list(chain(*ops)), dict(chain(*(some.items() for some in found)))
+
+    return rule
 
 
 def through_copies(copy: Callable[[Tensor], Tensor], shape: Sequence[int], dy: Tensor) -> Tensor:

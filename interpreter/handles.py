@@ -9,6 +9,7 @@ from interpreter.executor import Environment, Program
 from interpreter.workspace import Workspace, as_net, name_of
 from netdef.dataflow import free_blobs
 from netdef.errors import NetbrewError, listing
+from netdef.formats.blobs import deserialize_blob, serialize_blob
 from netdef.proto import NetDef
 from netdef.proto.caffe2_pb2 import PlanDef
 from netdef.tensors import Blob, Int8Tensor, describe
@@ -33,6 +34,12 @@ class BlobHandle:
         if isinstance(blob, Int8Tensor):
             raise TypeError(f"the blob {self.name!r} is quantised: use FetchInt8Blob")
         return blob if isinstance(blob, bytes) else f"{self.name}: {describe(blob)}".encode()
+
+    def serialize(self, name: str) -> bytes:
+        return serialize_blob(name, self.workspace[self.name])
+
+    def deserialize(self, serialized: bytes) -> None:
+        self.workspace[self.name] = deserialize_blob(serialized)
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class WorkspaceHandle:
     def create_net(self, net: Any, overwrite: bool = False) -> NetHandle:
         """Prepare a net to be run by name. Its inputs must exist, and now its outputs do too."""
         proto: NetDef = as_net(net)
-        if not proto.name:
+        if not proto.HasField("name"):
             raise NetbrewError("a net that is created needs a name")
         if proto.name in self.nets and not overwrite:
             raise NetbrewError(f"the net {proto.name!r} exists already; pass overwrite=True")

@@ -36,7 +36,7 @@ __all__ = [
 LR_INJECTION = "lr_injection"
 
 
-def _builder(kind: type[Optimizer]) -> Callable[..., Optimizer]:
+def builder_of(kind: type[Optimizer]) -> Callable[..., Optimizer]:
     def build(
         model: ModelHelper,
         base_learning_rate: float,
@@ -44,23 +44,24 @@ def _builder(kind: type[Optimizer]) -> Callable[..., Optimizer]:
         allow_lr_injection: bool = False,
         **kwargs: Any,
     ) -> Optimizer:
+        kwargs.pop("parameters", None)  # Caffe2 takes it, and updates all the same
         optimizer = kind(base_learning_rate, **kwargs)
-        return _apply(model, optimizer, max_gradient_norm, allow_lr_injection)
+        return apply_to_model(model, optimizer, max_gradient_norm, allow_lr_injection)
 
     build.__doc__ = f"Update every parameter with a `{kind.__name__}`, and return that."
     return build
 
 
-build_sgd = _builder(SgdOptimizer)
-build_adam = _builder(AdamOptimizer)
-build_adagrad = _builder(AdagradOptimizer)
-build_adadelta = _builder(AdadeltaOptimizer)
-build_rms_prop = _builder(RmsPropOptimizer)
+build_sgd = builder_of(SgdOptimizer)
+build_adam = builder_of(AdamOptimizer)
+build_adagrad = builder_of(AdagradOptimizer)
+build_adadelta = builder_of(AdadeltaOptimizer)
+build_rms_prop = builder_of(RmsPropOptimizer)
 
 
 def build_ftrl(model: ModelHelper, **kwargs: Any) -> Optimizer:
     """Update every parameter with a `FtrlOptimizer`, and return that."""
-    return _apply(model, FtrlOptimizer(**kwargs))
+    return apply_to_model(model, FtrlOptimizer(**kwargs))
 
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
@@ -71,7 +72,7 @@ def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
             decay(model.net, model.param_init_net, param)
 
 
-def _apply(
+def apply_to_model(
     model: ModelHelper, optimizer: Optimizer, max_norm: float | None = None, injected: bool = False
 ) -> Optimizer:
     model.Validate()
@@ -80,7 +81,7 @@ def _apply(
         factor = _norm_ratio(model, [param.grad for param in params], max_norm)
     if injected:
         injection = constant(model.param_init_net, LR_INJECTION, 1)
-        factor = net.Mul([factor, injection], broadcast=1) if factor else injection
+        factor = net.Mul([factor, injection], "lr_multiplier", broadcast=1) if factor else injection
     optimizer.add_lr_multiplier(factor)
     for param in params:
         (param.optimizer or optimizer)(net, model.param_init_net, param)

@@ -49,6 +49,8 @@ class GradientRegistry:
             for name in free_blobs(ops)
             if name in zeros
         ]
+        for backward in (*fills, *ops):
+            backward.name, backward.is_gradient_op = op.name, True
         return fills + ops, [found.get(position) for position in range(len(op.input))]
 
     @staticmethod

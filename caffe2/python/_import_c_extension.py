@@ -21,7 +21,7 @@ __all__ = [
     "registered_dbs",
 ]
 
-has_gpu_support = has_cuda_support = has_hip_support = use_mkldnn = False
+has_gpu_support = has_cuda_support = has_hip_support = use_mkldnn = has_mkldnn = False
 
 
 class _Current:

@@ -38,6 +38,7 @@ DeviceMap: TypeAlias = dict[str, caffe2_pb2.DeviceOption]
 DataType = caffe2_pb2.TensorProto.DataType
 GlobalInit = C.global_init
 get_net_name = workspace.GetNetName
+_REGISTERED_OPERATORS = operators().keys()
 
 
 def IsOperator(op_type: str) -> bool:

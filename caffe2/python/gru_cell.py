@@ -1,5 +1,5 @@
 """The GRU layer."""
 
-from caffe2.python.rnn_cell import GRU
+from caffe2.python.rnn_cell import GRU, GRUCell
 
-__all__ = ["GRU"]
+__all__ = ["GRU", "GRUCell"]

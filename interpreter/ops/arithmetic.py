@@ -148,8 +148,10 @@ def MulGradient(dy: Tensor, a: Tensor, b: Tensor, *, broadcast: Broadcast) -> tu
 
 @gradient("Div", gives="a b")
 def DivGradient(
-    dy: Tensor, a: Tensor, b: Tensor, y: Tensor, *, broadcast: Broadcast
+    dy: Tensor, a: Tensor, b: Tensor, y: Tensor | None = None, *, broadcast: Broadcast
 ) -> tuple[Tensor, Tensor]:
+    if y is None:  # older nets give b, y and dy
+        b, y, dy = dy, a, b
     da = dy / b.reshape(broadcast.aligned(a.shape, b.shape))
     return broadcast.undo(da, -da * y, a, b)
 

@@ -114,6 +114,8 @@ def _count(values: Tensor, edges: Tensor) -> Tensor:
 @operator(shape=lambda *xs, bin_edges: phantom((bin_edges.size - 1,), np.int64))
 def Histogram(*xs: FloatTensor, bin_edges: Tensor) -> Tensor:
     """How many elements of all inputs lie from each edge up to the next."""
+    if bin_edges.size < 2:
+        raise ValueError("it needs two bin_edges or more")
     return _count(_pooled(xs), _sorted(bin_edges))[1:-1]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from interpreter.axes import all_but_channels, channel_axis, channel_sums, per_channel
-from interpreter.gradients import Backward, Wiring, gradient, set_rule
+from interpreter.gradients import Backward, Wiring, gradient, set_rule, switched
 from interpreter.ops.reductions import Moments
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
@@ -40,13 +40,8 @@ def AffineChannelGradient(dy: Tensor, *x_and_scale: Tensor, order: Order = "NCHW
     return grads
 
 
-def _affine_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
-    if arguments_of(op).get("is_learnable"):
-        return Wiring("AffineChannelGradient", "dy x scale", "x scale bias")(op, dys, dxs)
-    return Wiring("AffineChannelGradient", "dy scale")(op, dys, dxs)
-
-
-set_rule(_affine_rule, AffineChannel)
+_LEARNING = Wiring("AffineChannelGradient", "dy x scale", "x scale bias")
+set_rule(switched("is_learnable", _LEARNING, Wiring(_LEARNING.kind, "dy scale")), AffineChannel)
 
 
 @operator(shape=lambda x, mean, std: channelwise_shape(x, mean, std, order="NCHW"))

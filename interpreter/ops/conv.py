@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,15 @@ def _bias_or_not(op: OperatorDef) -> dict[str, int | None]:
     return {"no_bias": 1 if len(op.input) == 2 else None}
 
 
-@gradient(Conv, gives="w b x", arguments=_bias_or_not)
+FILTERS_FIRST: dict[str, Any] = {
+    "gives": "w b x",
+    "arguments": _bias_or_not,
+    "last_unless": "no_gradient_to_input",
+}
+"""The wiring of a convolution's gradient."""
+
+
+@gradient(Conv, **FILTERS_FIRST)
 def ConvGradient(
     x: Tensor,
     w: Tensor,
@@ -210,7 +219,7 @@ def ConvTranspose(
     return in_order(y if b is None else y + per_channel(b, y, "NCHW"), order)
 
 
-@gradient(ConvTranspose, gives="w b x", arguments=_bias_or_not)
+@gradient(ConvTranspose, **FILTERS_FIRST)
 def ConvTransposeGradient(
     x: Tensor,
     w: Tensor,

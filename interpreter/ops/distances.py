@@ -1,9 +1,11 @@
 """Distances and similarities between the rows of two tensors."""
 
+from functools import partial
+
 import numpy as np
 
 from interpreter.axes import as_matrix, check_alike, check_rank
-from interpreter.gradients import gradient
+from interpreter.gradients import gradient, through_copies
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
 from interpreter.segments import per_row
@@ -99,3 +101,18 @@ def DotProductWithPadding(
     if missing and (not short.shape[1] or missing % short.shape[1]):
         raise ValueError("the longer rows should be a whole multiple of the shorter ones")
     return _dot(np.pad(short, [(0, 0), (0, missing)], "wrap"), long)
+
+
+@gradient(DotProductWithPadding, gives="x y", outputs="z")
+def DotProductWithPaddingGradient(
+    x: Tensor, y: Tensor, dz: Tensor, *, pad_value: float = 0.0, replicate: bool = False
+) -> tuple[Tensor, Tensor]:
+    if x.size > y.size:
+        dy, dx = DotProductWithPaddingGradient(y, x, dz, pad_value=pad_value, replicate=replicate)
+        return dx, dy
+    short, long = (as_matrix(np.atleast_1d(v), 1) for v in (x, y))
+    widths = [(0, 0), (0, long.shape[1] - short.shape[1])]
+    pad = partial(np.pad, pad_width=widths, mode="wrap" if replicate else "constant")
+    padded = pad(short) if replicate else np.pad(short, widths, constant_values=pad_value)
+    dx = through_copies(pad, short.shape, _by_row(dz, long))
+    return dx.reshape(x.shape), _by_row(dz, padded).reshape(y.shape)

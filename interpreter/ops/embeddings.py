@@ -1,12 +1,12 @@
 """Embedding bags: look rows up in a table, and reduce each run of them to one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from interpreter.axes import check_indices, check_rank
-from interpreter.gradients import Backward, Wiring, gradient, set_rule
+from interpreter.gradients import Wiring, combined, gradient, set_rule, switched
 from interpreter.ops.distances import DotProduct
 from interpreter.ops.rowwise import FUSED, Fused, Rowwise8BitQuantizedToFloat
 from interpreter.ops.segment_reductions import LengthsMeanGradient, LengthsSumGradient
@@ -21,9 +21,7 @@ from interpreter.segments import (
     take_rows,
 )
 from interpreter.shapes import phantom
-from netdef.arguments import arguments_of
 from netdef.limits import check_size
-from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 _MANY_VALUES = 20_000  # past this many looked up, a sparse product is worth what it costs to set up
@@ -106,6 +104,7 @@ for _name, _backward in (("Sum", LengthsSumGradient), ("Mean", LengthsMeanGradie
         reads="dy lengths indices",
         rows="indices",
     )(_backward)
+operator("SparseLengthsSumGradient")(LengthsSumGradient)  # in nets that older releases saved
 
 
 @operator(_BAG_GRADIENT.format("WeightedSum"))
@@ -123,18 +122,9 @@ def SparseLengthsWeightsGradient(
     return DotProduct(take_rows(table, indices), LengthsSumGradient(dy, lengths))
 
 
-def _weighted_bag_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
-    """The weights get a gradient only with grad_on_weights."""
-    kind = _BAG_GRADIENT.format("WeightedSum")
-    ops, found = Wiring(kind, "weights dy lengths indices", rows="indices")(op, dys, dxs)
-    if not arguments_of(op).get("grad_on_weights"):
-        return ops, found
-    weights = Wiring("SparseLengthsWeightsGradient", "table indices lengths dy", gives="weights")
-    more_ops, more_found = weights(op, dys, dxs)
-    return ops + more_ops, {**found, **more_found}
-
-
-set_rule(_weighted_bag_rule, SparseLengthsWeightedSum)
+_ROWS = Wiring(_BAG_GRADIENT.format("WeightedSum"), "weights dy lengths indices", rows="indices")
+_WEIGHTS = Wiring("SparseLengthsWeightsGradient", "table indices lengths dy", gives="weights")
+set_rule(switched("grad_on_weights", combined(_ROWS, _WEIGHTS), _ROWS), SparseLengthsWeightedSum)
 
 
 @operator(shape=_bag_shape, layer="lookup")

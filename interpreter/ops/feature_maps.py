@@ -10,10 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from interpreter.axes import check_rank
+from interpreter.gradients import Backward, Rule, set_rule
 from interpreter.ops.lengths import LengthsGather
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, Ints
-from interpreter.segments import check_lengths, segment_ids
+from interpreter.segments import blank, check_lengths, segment_ids, segment_reduce
+from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 
@@ -56,8 +58,56 @@ def _define(content: str, parts: int) -> None:
     operator(f"MergeMulti{content}FeatureTensors")(multi)
 
 
+def _unmerge(sizes: Sequence[Tensor], dy: Tensor) -> list[Tensor]:
+    """Deal merged values back out, given how many each input had for each example."""
+    examples = [segment_ids(counts.astype(np.int64)) for counts in sizes]
+    check_lengths(np.concatenate(sizes), len(dy))
+    places = np.concatenate(examples).argsort(kind="stable").argsort()
+    return np.split(dy[places], np.cumsum(list(map(len, examples)))[:-1])
+
+
+def _rule(size: int, reads: Sequence[int], values: int) -> Rule:
+    """Of each group of `size` inputs it reads some, and gives the gradient of the values."""
+
+    def rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
+        starts = range(0, len(op.input), size)
+        inputs = [*(op.input[start + i] for start in starts for i in reads), dys[-1]]
+        found = {start + values: dxs[start + values] for start in starts}
+        return [OperatorDef(type=f"{op.type}Gradient", input=inputs, output=found.values())], found
+
+    return rule
+
+
+def _define_gradients(content: str, parts: int) -> None:
+    ragged = parts > 1
+
+    @operator(f"MergeSingle{content}FeatureTensorsGradient")
+    def single(*inputs: Tensor) -> list[Tensor]:
+        """The gradient of each feature's values."""
+        *given, dy = inputs
+        if ragged:
+            return _unmerge([lengths * present for lengths, present in _groups(given, 2)], dy)
+        gradients = [blank(present.shape, dy) for present in given]
+        for dx, present, values in zip(gradients, given, _unmerge(given, dy), strict=True):
+            dx[present] = values
+        return gradients
+
+    @operator(f"MergeMulti{content}FeatureTensorsGradient")
+    def multi(*inputs: Tensor) -> list[Tensor]:
+        """The gradient of each table's values."""
+        *sizes, dy = inputs
+        if ragged:
+            sizes = [segment_reduce("Sum", inner, outer) for outer, inner in _groups(sizes, 2)]
+        return _unmerge(sizes, dy)
+
+    name = f"{content}FeatureTensors"
+    set_rule(_rule(parts + 1, (0, parts) if ragged else (1,), parts - 1), f"MergeSingle{name}")
+    set_rule(_rule(parts + 2, (0, 2) if ragged else (0,), parts + 1), f"MergeMulti{name}")
+
+
 for _content, _parts in {"Scalar": 1, "List": 2, "Map": 3}.items():
     _define(_content, _parts)
+    _define_gradients(_content, _parts)
 
 
 @operator

@@ -243,5 +243,13 @@ def UniformIntFill(
     return np.asarray(context.random.integers(low, high, shape, np.int32, endpoint=True))
 
 
+@operator(effect="random")
+def Float16UniformFill(
+    *, shape: Ints = (), min: float = 0.0, max: float = 1.0, context: Context
+) -> Tensor:
+    """Uniform random float16 values from min to max."""
+    return _uniform(context, check_size(shape), *_range((), min, max)).astype(np.float16)
+
+
 # A fill reads only the shape of its input.
 set_rule(no_gradient, ConstantFill, XavierFill, MSRAFill, GaussianFill, UniformFill, UniformIntFill)

@@ -70,6 +70,13 @@ def CopyRowsToTensor(data: Tensor, indices: IntTensor, row: Tensor) -> Tensor:
     return ScatterAssign(data, indices, np.broadcast_to(row, (indices.size, row.size)))
 
 
+@gradient(CopyRowsToTensor, gives="data row")
+def CopyRowsToTensorGradient(dy: Tensor, indices: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
+    kept = dy.copy()
+    kept[indices] = 0
+    return kept, dy[np.unique(indices)].sum(0).reshape(row.shape)
+
+
 @operator
 def RemoveDataBlocks(data: Tensor, indices: Tensor) -> Tensor:
     """Leave out the slices of the first axis that the indices name."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from interpreter.axes import as_matrix, axis_index, check_rank
 from interpreter.executor import Context
-from interpreter.gradients import Wiring, set_rule
+from interpreter.gradients import Wiring, gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import BoolTensor, FloatTensor, Ints, IntTensor, Order
 from interpreter.segments import (
@@ -21,6 +21,7 @@ from interpreter.segments import (
     take_rows,
 )
 from interpreter.shapes import known, like_input, phantom
+from netdef.limits import check_size
 from netdef.tensors import Tensor
 
 
@@ -199,6 +200,9 @@ def SplitByLengths(
     return np.split(x, sizes.cumsum()[:-1], axis)
 
 
+set_rule(Wiring("Concat", "dys"), SplitByLengths)
+
+
 def _top_shape(x: Tensor, lengths: Tensor, *, k: int) -> tuple[Tensor, Tensor]:
     return phantom((lengths.size, k), x.dtype), phantom((lengths.size, k), np.int32)
 
@@ -213,6 +217,13 @@ def LengthsTopK(x: FloatTensor, lengths: IntTensor, *, k: int) -> tuple[Tensor, 
     return pack(x[order], lengths, k)[0], pack(places, lengths, k, -1)[0]
 
 
+@gradient(LengthsTopK, outputs="y places")
+def LengthsTopKGradient(lengths: Tensor, places: Tensor, dy: Tensor) -> Tensor:
+    dx, real = np.zeros(check_size((check_lengths(lengths),), dy.dtype), dy.dtype), places >= 0
+    dx[(starts_of(lengths)[:, None] + places)[real]] = dy[real]
+    return dx
+
+
 @operator
 def FlexibleTopK(x: FloatTensor, k: IntTensor) -> tuple[Tensor, Tensor]:
     """The greatest values along the last axis and their places, with a k for each vector."""
@@ -222,3 +233,10 @@ def FlexibleTopK(x: FloatTensor, k: IntTensor) -> tuple[Tensor, Tensor]:
     vectors = segment_ids(counts)
     places = (-rows).argsort(kind="stable")[vectors, positions(counts)]
     return rows[vectors, places], places.astype(np.int64)
+
+
+@gradient(FlexibleTopK, outputs="y places")
+def FlexibleTopKGradient(x: Tensor, k: Tensor, dy: Tensor, places: Tensor) -> Tensor:
+    dx = np.zeros_like(as_matrix(x, -1))
+    dx[segment_ids(k.ravel()), places] = dy
+    return dx.reshape(x.shape)

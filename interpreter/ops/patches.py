@@ -1,12 +1,13 @@
 """Operators on the patches that a window cuts from an image."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from interpreter.gradients import Wiring, set_rule
-from interpreter.ops.conv import patches
+from interpreter.gradients import Wiring, gradient, set_rule, through_copies
+from interpreter.ops.conv import FILTERS_FIRST, patches
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
 from interpreter.shapes import phantom
@@ -112,26 +113,50 @@ def _local_shape(
 @operator("LC", "LC1D", "LC2D", "LC3D", shape=_local_shape)
 def LC(
     x: FloatTensor,
-    filters: FloatTensor,
-    bias: FloatTensor | None = None,
+    w: FloatTensor,
+    b: FloatTensor | None = None,
     *,
     window: Window,
     group: int = 1,
     order: Order = "NCHW",
 ) -> Tensor:
     """A locally connected layer: a convolution with filters and a bias for each place."""
-    result = _local_shape(x, filters, bias, window=window, group=group, order=order)
+    result = _local_shape(x, w, b, window=window, group=group, order=order)
     batch, outputs, *places = channels_first(result, order).shape
+    columns = _by_place(x, window, group, order)
+    y = w.reshape(len(columns), group, outputs // group, columns.shape[2]) @ columns
+    y = y.reshape(*places, outputs, batch)
+    if b is not None:
+        y += b[..., None]
+    return in_order(np.moveaxis(y, (-1, -2), (0, 1)), order)
+
+
+@gradient(LC, **FILTERS_FIRST)
+def LCGradient(
+    x: Tensor,
+    w: Tensor,
+    dy: Tensor,
+    *,
+    window: Window,
+    group: int = 1,
+    order: Order = "NCHW",
+    no_bias: bool = False,
+) -> list[Tensor]:
+    by_place = partial(_by_place, window=window, group=group, order=order)
+    columns, dy = by_place(x), np.moveaxis(channels_first(dy, order), (0, 1), (-1, -2))
+    grouped = dy.reshape(len(columns), group, dy.shape[-2] // group, len(x))
+    dw = grouped @ columns.swapaxes(2, 3)
+    dx = through_copies(by_place, x.shape, w.reshape(dw.shape).swapaxes(2, 3) @ grouped)
+    return [dw.reshape(w.shape), *([] if no_bias else [dy.sum(-1)]), dx]
+
+
+def _by_place(x: Tensor, window: Window, group: int, order: Order) -> Tensor:
+    """The patches as [places, group, elements of a filter, batch]."""
     geometry, depth = _geometry(x, window, order), channels_first(x, order).shape[1] // group
-    count, taps = math.prod(places), math.prod(geometry.kernel)
+    count, taps = math.prod(geometry.output), math.prod(geometry.kernel)
     columns = _columns(x, window, order)
     if order == "NCHW":
-        columns = columns.reshape(batch, group, depth * taps, count).transpose(3, 1, 2, 0)
+        columns = columns.reshape(len(x), group, depth * taps, count).transpose(3, 1, 2, 0)
     else:
-        columns = columns.reshape(batch, count, taps, group, depth).transpose(1, 3, 2, 4, 0)
-    columns = columns.reshape(count, group, depth * taps, batch)
-    y = filters.reshape(count, group, outputs // group, depth * taps) @ columns
-    y = y.reshape(*places, outputs, batch)
-    if bias is not None:
-        y += bias[..., None]
-    return in_order(np.moveaxis(y, (-1, -2), (0, 1)), order)
+        columns = columns.reshape(len(x), count, taps, group, depth).transpose(1, 3, 2, 4, 0)
+    return columns.reshape(count, group, depth * taps, len(x))

@@ -106,6 +106,16 @@ def LpPool(x: FloatTensor, *, window: Window, order: Order = "NCHW", p: float = 
     )
 
 
+@gradient(LpPool)
+def LpPoolGradient(
+    x: Tensor, y: Tensor, dy: Tensor, *, window: Window, order: Order = "NCHW", p: float = 2.0
+) -> Tensor:
+    size = math.prod(pool_geometry(x, window, order).kernel)
+    shares = size * dy / np.where(y == 0, 1, y) ** (p - 1)
+    spread = AveragePoolGradient(x, y, shares, window=window, order=order, count_include_pad=True)
+    return np.asarray(spread * np.sign(x) * np.abs(x) ** (p - 1))
+
+
 def pool(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Tensor:
     """Combine the elements under each window of an image [N, C, ...]."""
     if sum(geometry.kernel) > sum(x.shape[2:]):

@@ -5,7 +5,7 @@ can name code to run.
 """
 
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +47,10 @@ class TensorHandle:
 
 @dataclass(frozen=True)
 class Callbacks:
-    forward: Callable[..., None]
-    backward: Callable[..., None] | None
+    """Each is a function, or `(factory, args, kwargs)`, which makes one for each operator."""
+
+    forward: Any
+    backward: Any
     pass_workspace: bool
 
     @classmethod
@@ -57,9 +59,12 @@ class Callbacks:
             raise ValueError("its function exists only in the process that built the net")
         return _CALLBACKS[token]
 
-    def call(
-        self, function: Callable[..., None], inputs: Sequence[Blob], context: Context
-    ) -> list[Tensor]:
+    def call(self, function: Any, inputs: Sequence[Blob], context: Context) -> list[Tensor]:
+        if isinstance(function, tuple):
+            if "function" not in context.memory:
+                factory, args, kwargs = function
+                context.memory["function"] = factory(*args, **kwargs)
+            function = context.memory["function"]
         step = context.step
         handles = {name: TensorHandle(blob) for name, blob in zip(step.inputs, inputs, strict=True)}
         outputs = [handles.get(name) or TensorHandle() for name in step.outputs]
@@ -74,18 +79,14 @@ _CALLBACKS: dict[bytes, Callbacks] = {}
 def register_callbacks(
     forward: Any, backward: Any = None, pass_workspace: bool = False, wrapper: Any = None
 ) -> bytes:
-    """The token for these functions. Each may also come as `(factory, args, kwargs)`.
+    """The token for these functions.
 
     A `wrapper` makes of the first an object whose methods `forward` and `backward` are the two.
     """
     if wrapper:
         wrapped = wrapper(forward)
         forward, backward = wrapped.forward, wrapped.backward
-    forward, backward = (
-        given[0](*given[1], **given[2]) if isinstance(given, tuple) else given
-        for given in (forward, backward)
-    )
-    if not callable(forward):
+    if not callable(forward[0] if isinstance(forward, tuple) else forward):
         raise TypeError(f"a Python operator needs a function, not {forward!r:.60}")
     token = secrets.token_hex(16).encode()
     _CALLBACKS[token] = Callbacks(forward, backward, pass_workspace)

@@ -7,7 +7,7 @@ from interpreter.executor import Context
 from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
-from interpreter.segments import lengths_of, split_rows
+from interpreter.segments import lengths_of, repeat_rows, split_rows
 from interpreter.shapes import like_input, phantom
 from netdef.limits import check_size
 from netdef.tensors import Tensor
@@ -60,6 +60,14 @@ def BernoulliJSD(p: FloatTensor, q: FloatTensor) -> Tensor:
     return np.asarray(entropy((p + q) / 2) - (entropy(p) + entropy(q)) / 2)
 
 
+@gradient(BernoulliJSD)
+def BernoulliJSDGradient(dy: Tensor, p: Tensor, q: Tensor) -> Tensor:
+    def logit(probability: Tensor) -> Tensor:
+        return np.asarray(np.log(probability.clip(1e-20)) - np.log((1 - probability).clip(1e-20)))
+
+    return np.asarray(dy * (logit(p) - logit((p + q.reshape(p.shape)) / 2)) / 2)
+
+
 def _differences(values: Tensor) -> Tensor:
     check_size((len(values), len(values)), values.dtype)
     return np.subtract.outer(values, values)
@@ -83,6 +91,19 @@ def PairWiseLoss(
         margins = _differences(score)[_differences(label) >= np.finfo(label.dtype).eps]
         losses.append(np.logaddexp(0, -margins).sum() / max(margins.size, 1))
     return np.array(losses, scores.dtype)
+
+
+@gradient(PairWiseLoss)
+def PairWiseLossGradient(
+    scores: Tensor, labels: Tensor, dy: Tensor, lengths: Tensor | None = None
+) -> Tensor:
+    lengths = np.array([len(scores)]) if lengths is None else lengths
+    slopes = [np.empty(0, scores.dtype)]
+    for (score, label), dloss in zip(_sessions(scores, labels, lengths), dy.flat, strict=False):
+        above = _differences(label) >= np.finfo(label.dtype).eps
+        pulls = above / (1 + np.exp(_differences(score))) * dloss / max(int(above.sum()), 1)
+        slopes.append(pulls.sum(0) - pulls.sum(1))
+    return np.concatenate(slopes, dtype=scores.dtype).reshape(scores.shape)
 
 
 def _discounts(scores: Tensor) -> Tensor:
@@ -118,6 +139,13 @@ def LambdaRankNdcg(
         losses.append(loss / scale)
         gradients.append(-(weight * sign / (1 + np.exp(margin))).sum(1) / scale)
     return np.array(losses, scores.dtype), np.concatenate(gradients).astype(scores.dtype)
+
+
+@gradient(LambdaRankNdcg, outputs="loss slopes")
+def LambdaRankNdcgGradient(
+    scores: Tensor, lengths: Tensor, slopes: Tensor, dloss: Tensor
+) -> Tensor:
+    return np.asarray(slopes * repeat_rows(dloss, lengths)).reshape(scores.shape)
 
 
 @operator(shape=lambda probabilities: phantom((), probabilities.dtype))

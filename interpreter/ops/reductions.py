@@ -1,16 +1,18 @@
 """Sums, means, extremes and norms along axes."""
 
 import math
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from interpreter.axes import all_but_channels, axis_index, check_rank, per_channel
-from interpreter.gradients import gradient
+from interpreter.gradients import Wiring, gradient, set_rule, switched
 from interpreter.registry import NUMBERS, operator
 from interpreter.schema import FloatTensor, Ints, IntTensor, Order
-from interpreter.segments import per_row, presence
+from interpreter.segments import presence
 from interpreter.shapes import phantom
+from netdef.limits import check_size
 from netdef.tensors import Tensor
 
 Kind: TypeAlias = Literal["Sum", "Mean", "Min", "Max", "L1", "L2"]
@@ -108,6 +110,8 @@ def _define_at_end(kind: Kind, end: End) -> None:
     @gradient(at_end, reads="dy x y lengths" if kind == "Max" else "dy x lengths")
     def backward(dy: Tensor, x: Tensor, *rest: Tensor, num_reduce_dim: int = 1) -> Tensor:
         y, *lengths = rest if kind == "Max" else (dy, *rest)
+        if x.ndim == 1 and x.dtype == np.int64:  # older nets give only the input's shape
+            x = np.empty(check_size(x.tolist(), dy.dtype), dy.dtype)
         axes = end_axes(x, end, num_reduce_dim)
         if not lengths:
             return _spread_back(kind, x, axes, y, dy)
@@ -230,10 +234,24 @@ def ReduceTailSum(x: Tensor) -> Tensor:
     return reduce("Sum", x, end_axes(x, "Back", x.ndim - 1))
 
 
-@operator(shape=lambda x, weights: reduced(x, (0,)))
-def ReduceFrontWeightedSum(x: FloatTensor, weights: FloatTensor) -> Tensor:
-    """The sum along the first axis, with a weight for each row."""
-    return reduce("Sum", x * per_row(weights, x), (0,))
+@operator(shape=lambda x, weights, *, num_reduce_dim: reduced(x, tuple(range(num_reduce_dim))))
+def ReduceFrontWeightedSum(
+    x: FloatTensor, weights: FloatTensor, *, num_reduce_dim: int = 1
+) -> Tensor:
+    """The sum along the first axes, with a weight for each place in them."""
+    return np.tensordot(weights.reshape(x.shape[:num_reduce_dim]), x, num_reduce_dim)
+
+
+@operator
+def ReduceFrontWeightedSumGradient(dy: Tensor, x: Tensor, weights: Tensor) -> list[Tensor]:
+    """The gradients of its input and of its weights."""
+    dx = np.multiply.outer(weights, dy).reshape(x.shape)
+    return [dx, np.tensordot(x, dy, dy.ndim).reshape(weights.shape)]
+
+
+_OF_X = Wiring("ReduceFrontWeightedSumGradient", "dy x weights")
+_OF_BOTH = replace(_OF_X, gives="x weights")
+set_rule(switched("grad_on_weights", _OF_BOTH, _OF_X), ReduceFrontWeightedSum)
 
 
 @operator(shape=lambda x, like: phantom(like.shape, x.dtype))
@@ -271,6 +289,14 @@ def BatchMoments(x: FloatTensor, *, order: Order = "NCHW") -> tuple[Tensor, Tens
     """The mean of each channel, and the mean of its squares."""
     axes = all_but_channels(x, order)
     return reduce("Mean", x, axes), reduce("Mean", np.square(x), axes)
+
+
+@gradient(BatchMoments, outputs="mean square")
+def BatchMomentsGradient(
+    dmean: Tensor, dsquare: Tensor, x: Tensor, *, order: Order = "NCHW"
+) -> Tensor:
+    slopes = per_channel(dmean, x, order) + 2 * x * per_channel(dsquare, x, order)
+    return np.asarray(slopes / (x.size // dmean.size))
 
 
 @operator(shape=lambda x, *others: _two_per_channel(x, order="NCHW"))

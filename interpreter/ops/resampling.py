@@ -195,3 +195,8 @@ def IntegralImage(x: FloatTensor) -> Tensor:
     sums = np.zeros(_integral_shape(x).shape, x.dtype)
     sums[:, :, 1:, 1:] = x.cumsum(axis=3).cumsum(axis=2)
     return sums
+
+
+@gradient(IntegralImage)
+def IntegralImageGradient(x: Tensor, dy: Tensor) -> Tensor:
+    return dy[:, :, :0:-1, :0:-1].cumsum(axis=3).cumsum(axis=2)[:, :, ::-1, ::-1]

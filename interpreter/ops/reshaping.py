@@ -36,6 +36,12 @@ def Copy(x: Tensor) -> Tensor:
 
 
 @operator(shape=like_input)
+def NegateGradient(x: Tensor) -> Tensor:
+    """The input, unchanged. Its gradient changes sign."""
+    return x
+
+
+@operator(shape=like_input)
 def CopyOnDeviceLike(x: Tensor, like: Tensor) -> Tensor:
     """The first input, unchanged."""
     return x
@@ -160,6 +166,7 @@ def _inverse_order(op: OperatorDef) -> dict[str, Tensor | None]:
 # The gradient of each is the operator that undoes it.
 set_rule(same_gradient, Copy)
 set_rule(no_gradient, "StopGradient", Shape, Size)
+set_rule(Wiring("Negative"), NegateGradient)
 set_rule(Wiring("Copy"), CopyOnDeviceLike)
 set_rule(
     Wiring("Reshape", "dy old_shape", outputs="y old_shape", arguments=lambda op: {"shape": None}),

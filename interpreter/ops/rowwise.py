@@ -112,6 +112,10 @@ for _bits, _layout in FUSED.items():
     _define_quantize(_bits, _layout, f"FloatTo{_form}", f"{_half}To{_form}")
     _define_dequantize(_layout, np.float32, f"{_form}ToFloat")
     _define_dequantize(_layout, np.float16, f"{_form}To{_half}")
+_form, _layout = "Fused8BitRowwiseQuantizedHalfScaleBias", Fused(8, np.dtype("<f2"))
+_define_quantize(8, _layout, f"FloatTo{_form}", f"HalfFloatTo{_form}")
+_define_dequantize(_layout, np.float32, f"{_form}ToFloat")
+_define_dequantize(_layout, np.float16, f"{_form}ToHalfFloat")
 for _bits in (4, 2):
     _form = f"Fused{_bits}BitFakeRowwiseQuantized"
     _define_quantize(_bits, FUSED[8], f"FloatTo{_form}", f"HalfTo{_form}")

@@ -1,13 +1,18 @@
-"""Drawing indices by weight."""
+"""Drawing indices, and dropping ids at random."""
+
+import math
 
 import numpy as np
 
 from interpreter.executor import Context
 from interpreter.gradients import no_gradient, set_rule
+from interpreter.ops.fills import Extent
 from interpreter.registry import operator
-from interpreter.schema import FloatTensor
+from interpreter.schema import FloatTensor, IntTensor
+from interpreter.segments import check_lengths, repeat_rows
 from netdef.limits import check_size
-from netdef.tensors import Tensor
+from netdef.proto import TensorProto
+from netdef.tensors import Tensor, dtype_of
 
 
 @operator(effect="random")
@@ -40,4 +45,65 @@ def WeightedMultiSampling(
     return np.asarray(np.searchsorted(totals.ravel(), draws), np.int32)
 
 
-set_rule(no_gradient, WeightedSample, WeightedMultiSampling)
+@operator(effect="random")
+def UniqueUniformFill(
+    like: Tensor | None = None,
+    avoided: IntTensor | None = None,
+    *,
+    extent: Extent,
+    min: int,
+    max: int,
+    dtype: int = TensorProto.INT32,
+    context: Context,
+) -> Tensor:
+    """Distinct random integers from min to max, both included, that the second input lacks."""
+    shape = extent.of(like, dtype_of(dtype))
+    count, taken = math.prod(shape), np.unique([] if avoided is None else avoided)
+    taken = taken[(min <= taken) & (taken <= max)]
+    if count + len(taken) > max - min + 1:
+        raise ValueError(f"from {min} to {max} there are not {count} integers to draw")
+    drawn = min + context.random.choice(max - min + 1, count + len(taken), replace=False)
+    return np.asarray(drawn[~np.isin(drawn, taken)][:count], dtype_of(dtype)).reshape(shape)
+
+
+def _dropped(count: int, ratio: float, context: Context) -> Tensor:
+    if not 0 <= ratio <= 1:
+        raise ValueError(f"ratio should be from 0 to 1, but is {ratio}")
+    return context.random.random(count) < ratio
+
+
+@operator(effect="random")
+def SparseDropoutWithReplacement(
+    ids: IntTensor,
+    lengths: IntTensor,
+    *,
+    ratio: float = 0.0,
+    replacement_value: int = 0,
+    context: Context,
+) -> tuple[Tensor, Tensor]:
+    """Put one id in place of a share `ratio` of the lists. It gives the new ids and lengths."""
+    check_lengths(lengths, len(ids))
+    dropped = _dropped(len(lengths), ratio, context)
+    sizes = np.where(dropped, 1, lengths).astype(lengths.dtype)
+    result = np.full(sizes.sum(), replacement_value, ids.dtype)
+    result[repeat_rows(~dropped, sizes)] = ids[repeat_rows(~dropped, lengths)]
+    return result, sizes
+
+
+@operator(effect="random")
+def SparseItemwiseDropoutWithReplacement(
+    ids: IntTensor,
+    lengths: IntTensor,
+    *,
+    ratio: float = 0.0,
+    replacement_value: int = 0,
+    context: Context,
+) -> tuple[Tensor, Tensor]:
+    """Put one id in place of a share `ratio` of the ids. It gives those, and the lengths."""
+    check_lengths(lengths, len(ids))
+    dropped = _dropped(len(ids), ratio, context)
+    return np.where(dropped, ids.dtype.type(replacement_value), ids), lengths
+
+
+set_rule(no_gradient, WeightedSample, WeightedMultiSampling, UniqueUniformFill)
+set_rule(no_gradient, SparseDropoutWithReplacement, SparseItemwiseDropoutWithReplacement)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from interpreter.axes import as_matrix, axis_index, check_rank
-from interpreter.gradients import gradient
+from interpreter.gradients import Wiring, combined, gradient, set_rule
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
 from interpreter.segments import per_row
@@ -42,12 +42,20 @@ def RowMul(x: FloatTensor, factors: FloatTensor) -> Tensor:
     return x * per_row(factors, x)
 
 
+set_rule(
+    combined(Wiring("RowMul", "dy factors"), Wiring("DotProduct", "dy x", gives="factors")), RowMul
+)
+
+
 @operator(shape=like_input)
 def SquareRootDivide(x: FloatTensor, scales: Tensor) -> Tensor:
     """Divide each row by the square root of its scale, unless that is zero."""
     if (scales < 0).any():
         raise ValueError(f"the scale {scales.min()} is negative")
     return x / per_row(np.sqrt(np.where(scales == 0, 1, scales)).astype(x.dtype), x)
+
+
+set_rule(Wiring("SquareRootDivide", "dy scales"), SquareRootDivide)
 
 
 @operator(shape=lambda *xs: [like_input(x) for x in xs])

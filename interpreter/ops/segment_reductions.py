@@ -5,7 +5,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from interpreter.gradients import gradient
+from interpreter.gradients import Wiring, combined, gradient, set_rule, switched
+from interpreter.ops.distances import DotProduct
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.segments import (
@@ -130,3 +131,49 @@ def SegmentSumGradient(dy: Tensor, segments: Tensor) -> Tensor:
 @gradient("SortedSegmentMean", "UnsortedSegmentMean")
 def SegmentMeanGradient(dy: Tensor, segments: Tensor) -> Tensor:
     return take_rows(dy / per_row(lengths_of(segments, len(dy)).astype(dy.dtype), dy), segments)
+
+
+@gradient("LengthsMax", kind="LengthsMaxWithMainInputAndForwardOutputGradient")
+def LengthsMaxGradient(y: Tensor, dy: Tensor, segments: Tensor, data: Tensor) -> Tensor:
+    return np.asarray(repeat_rows(dy, segments) * (data == repeat_rows(y, segments)))
+
+
+def _define_range_gradient(reducer: Reducer) -> None:
+    @gradient(f"SortedSegmentRange{reducer}")
+    def backward(data: Tensor, y: Tensor, dy: Tensor, segments: Tensor) -> Tensor:
+        shares = (SegmentMeanGradient if "Mean" in reducer else SegmentSumGradient)(dy, segments)
+        if reducer == "Max":
+            return np.asarray(shares * (data == take_rows(y, segments)))
+        return shares * np.exp(data - take_rows(y, segments)) if "Exp" in reducer else shares
+
+
+def _define_weighted_gradients(grouping: Grouping) -> None:
+    """The weights get a gradient only with grad_on_weights."""
+    spread = repeat_rows if grouping == "Lengths" else take_rows
+
+    @operator(f"{grouping}WeightedSumGradient")
+    def of_rows(weights: Tensor, dy: Tensor, segments: Tensor) -> Tensor:
+        """The gradient of a weighted sum's rows."""
+        rows = spread(dy, segments)
+        return rows * per_row(weights, rows)
+
+    @operator(f"{grouping}WeightsGradient")
+    def of_weights(dy: Tensor, segments: Tensor, data: Tensor, *indices: Tensor) -> Tensor:
+        """The gradient of a weighted sum's weights."""
+        return DotProduct(take_rows(data, *indices) if indices else data, spread(dy, segments))
+
+    for prefix, source, indices in [("", "data", ""), ("Sparse", "table", "indices")]:
+        if grouping != "Lengths" or not prefix:
+            rows = Wiring(f"{grouping}WeightedSumGradient", "weights dy segments", rows=indices)
+            reads = f"dy segments {source} {indices}"
+            both = combined(rows, Wiring(f"{grouping}WeightsGradient", reads, gives="weights"))
+            set_rule(switched("grad_on_weights", both, rows), f"{prefix}{grouping}WeightedSum")
+
+
+_define_weighted_gradients("Lengths")
+_define_weighted_gradients("SortedSegment")
+_define_weighted_gradients("UnsortedSegment")
+for _name in ("SortedSegmentSum", "SortedSegmentMean", "UnsortedSegmentSum", "UnsortedSegmentMean"):
+    set_rule(Wiring(f"{_name}Gradient", "dy segments", rows="indices"), f"Sparse{_name}")
+for _reducer in _RESULTS:
+    _define_range_gradient(_reducer)

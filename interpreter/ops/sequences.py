@@ -69,6 +69,14 @@ def UnpackRNNSequence(packed: Tensor, lengths: IntTensor) -> Tensor:
     return unpack(packed.swapaxes(0, 1), lengths)
 
 
+set_rule(Wiring("UnpackRNNSequence", "dy lengths"), PackRNNSequence)
+
+
+@gradient(UnpackRNNSequence)
+def UnpackRNNSequenceGradient(dy: Tensor, lengths: Tensor, packed: Tensor) -> Tensor:
+    return pack(dy, lengths, len(packed))[0].swapaxes(0, 1)
+
+
 @operator(shape=like_input)
 def ReversePackedSegs(packed: Tensor, lengths: IntTensor) -> Tensor:
     """Reverse each sequence of [steps, sequences, features], and leave its padding."""

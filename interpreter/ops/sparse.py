@@ -1,9 +1,11 @@
 """Between ids and dense tensors: one-hot encodings, and sparse rows spread out or collected."""
 
+from functools import partial
+
 import numpy as np
 
 from interpreter.axes import as_matrix, check_indices, check_rank
-from interpreter.gradients import no_gradient, set_rule
+from interpreter.gradients import Wiring, gradient, no_gradient, set_rule, through_copies
 from interpreter.ops.elementwise import round_away
 from interpreter.ops.gathering import as_slices, find
 from interpreter.registry import operator
@@ -76,6 +78,9 @@ def SparseToDense(
     return result
 
 
+set_rule(Wiring("Gather", "dy indices", gives="values"), SparseToDense)
+
+
 def _masked_shape(
     ids: Tensor, values: Tensor, default: Tensor, lengths: Tensor | None = None, *, mask: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -107,6 +112,18 @@ def SparseToDenseMask(
     dense[...] = default
     dense[places], present[places] = values[wanted], True
     return dense, present
+
+
+@gradient(SparseToDenseMask, gives="values")
+def SparseToDenseMaskGradient(
+    ids: Tensor, dy: Tensor, lengths: Tensor | None = None, *, mask: Tensor
+) -> Tensor:
+    item = dy.shape[1 if lengths is None else 2 :]
+
+    def spread(values: Tensor) -> Tensor:
+        return SparseToDenseMask(ids, values, np.zeros(item, values.dtype), lengths, mask=mask)[0]
+
+    return through_copies(spread, ids.shape + item, dy)
 
 
 def _batch_dense_shape(
@@ -147,6 +164,16 @@ def BatchDenseToSparse(lengths: IntTensor, indices: IntTensor, dense: Tensor) ->
     if lengths.size != len(dense):
         raise ValueError(f"it needs {len(dense)} lengths, one for each row")
     return np.asarray(dense[_places(lengths, indices, dense.shape[1])])
+
+
+set_rule(Wiring("BatchDenseToSparse", "lengths indices dy", gives="values"), BatchSparseToDense)
+
+
+@gradient(BatchDenseToSparse, gives="dense")
+def BatchDenseToSparseGradient(
+    lengths: Tensor, indices: Tensor, dense: Tensor, dy: Tensor
+) -> Tensor:
+    return through_copies(partial(BatchDenseToSparse, lengths, indices), dense.shape, dy)
 
 
 @operator

@@ -105,6 +105,8 @@ def Load(
     names = source_blob_names or context.step.outputs
     if len(names) != context.outputs:
         raise ValueError(f"it has {context.outputs} outputs, but {len(names)} source_blob_names")
+    if len(set(names)) < len(names) and not source_blob_names:
+        raise ValueError("its outputs should have distinct names")
     if source_blob_names and (load_all or strip_prefix):
         raise ValueError("source_blob_names goes with neither load_all nor strip_prefix")
     if not (readers or db or dbs):

@@ -246,6 +246,54 @@ def GFtrl(
 
 
 @operator
+def YellowFin(
+    param: FloatTensor,
+    velocity: FloatTensor,
+    lr: Tensor,
+    momentum: Tensor,
+    curvatures: Tensor,
+    mean: FloatTensor,
+    mean_square: FloatTensor,
+    statistics: Tensor,
+    grad: FloatTensor,
+    count: IntTensor,
+    *,
+    beta: float = 0.999,
+    epsilon: float = 1e-6,
+    zero_debias: bool = True,
+    nesterov: bool = False,
+    curv_win_width: int = 20,
+) -> Tensors:
+    """Momentum SGD that tunes its rate and momentum. It gives its first eight inputs anew."""
+    check_alike((param, velocity, mean, mean_square, grad))
+    t = count.item()
+    bias = 1 - beta**t if zero_debias else 1.0
+
+    def smooth(old: Any, new: Any) -> Any:
+        return beta * old + (1 - beta) * new
+
+    velocity = momentum.item() * velocity + lr.item() * grad
+    param = param - (momentum.item() * velocity + lr.item() * grad if nesterov else velocity)
+    mean, square = smooth(mean, grad), max(float(np.square(grad).sum()), epsilon)
+    curvatures = curvatures.copy()
+    curvatures[(t - 1) % curv_win_width] = np.log(square)
+    recent = curvatures[:t]
+    means = smooth(statistics[:4], np.array([square**0.5, square, recent.min(), recent.max()]))
+    distance = smooth(statistics[4], means[0] / means[1])
+    if t > 1:
+        low, high = np.exp(means[2:] / bias).clip(epsilon)
+        variance = max(means[1] / bias - np.square(mean / bias).sum(), epsilon)
+        # The best momentum is the square of the one real root of a cubic.
+        p = (distance / bias * low) ** 2 / (2 * variance)
+        w = np.cbrt((-np.sqrt(p * p + 4 / 27 * p**3) - p) / 2)
+        spread = np.sqrt(high / low)
+        best = float(max((w - p / (3 * w) + 1) ** 2, ((spread - 1) / (spread + 1)) ** 2))
+        lr, momentum = smooth(lr, (1 - best**0.5) ** 2 / float(low)), smooth(momentum, best)
+    moments = mean, smooth(mean_square, grad * grad), np.append(means, distance).astype(mean.dtype)
+    return param, velocity, lr, momentum, curvatures, *moments
+
+
+@operator
 def Lars(
     param: FloatTensor,
     grad: FloatTensor,

@@ -10,12 +10,19 @@ from interpreter.gradients import GradientSlice
 from netbrew.builder.cloning import rename_blobs
 from netbrew.builder.initializers import Initializer
 from netbrew.builder.net import Net
-from netbrew.builder.parameters import ParameterInfo, ParameterTags, parameter_name
+from netbrew.builder.parameters import (
+    ParameterInfo,
+    ParameterTags,
+    parameter_name,
+    scoped_optimizer,
+)
 from netbrew.builder.references import BlobName, BlobReference, Blobs, listed
 from netbrew.builder.scopes import SEPARATOR, current_prefix, require
-from netdef.dataflow import free_blobs
+from netdef.dataflow import all_operators, free_blobs
 from netdef.errors import listing
 from netdef.proto import DeviceOption, NetDef
+
+_INIT_MARK = "/param_init_net"
 
 
 class ModelHelper:
@@ -70,7 +77,22 @@ class ModelHelper:
 
     def GetCompleteNet(self) -> Net:
         """The initialisation and then the net, as one."""
-        return self.param_init_net.Clone(f"{self.name}_complete_net").AppendNet(self.net)
+        whole = self.param_init_net.Clone(f"{self.name}_complete_net")
+        for op in whole.Proto().op:
+            op.debug_info += _INIT_MARK
+        if self.net.Proto().HasField("type"):
+            whole.Proto().type = self.net.Proto().type
+        return whole.AppendNet(self.net)
+
+    def ConstructInitTrainNetfromNet(self, net: Net) -> None:
+        """Take as its two nets the halves of what `GetCompleteNet` gave."""
+        marked = [op.debug_info.endswith(_INIT_MARK) for op in net.Proto().op]
+
+        def half(name: str, initialises: bool) -> Net:
+            kept = [i for i, mark in enumerate(marked) if mark == initialises]
+            return net.Clone(f"{net}/generated_{name}", op_id_mask=kept, update_external_list=True)
+
+        self.param_init_net, self.net = half("param_init_net", True), half("net", False)
 
     def RunAllOnGPU(self, *args: Any, **kwargs: Any) -> None:
         self.param_init_net.RunAllOnGPU(*args, **kwargs)
@@ -90,6 +112,7 @@ class ModelHelper:
             require(same, f"the parameter {name!r} has the shape {known.shape}, not {shape}")
             return known.blob
         info = initializer.create_param(BlobReference(name), self.param_init_net, shape)
+        info.optimizer = info.optimizer or scoped_optimizer(listed(tags))
         self._parameters_info[name] = info
         self.AddParameter(info.blob, tags)
         return info.blob
@@ -117,8 +140,11 @@ class ModelHelper:
     def GetAllParams(self, namescope: str | None = None) -> list[Any]:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
 
+    def _Validate(self) -> list[str]:
+        return [name for name, count in Counter(map(str, self.params)).items() if count > 1]
+
     def Validate(self) -> None:
-        repeated = [name for name, count in Counter(map(str, self.params)).items() if count > 1]
+        repeated = self._Validate()
         require(not repeated, f"these parameters are listed twice: {listing(repeated)}")
 
     # Training
@@ -186,7 +212,7 @@ def extract_predictor_net(
     part = NetDef(name=f"{net_proto.name}_predict", op=ops, external_output=outputs)
     part.external_input.extend(dict.fromkeys([*inputs, *free]))
     if device:
-        for option in (part.device_option, *(op.device_option for op in part.op)):
+        for option in (part.device_option, *(op.device_option for op in all_operators(part))):
             option.CopyFrom(device)
     rename_blobs(part, {str(old): str(new) for old, new in (renames or {}).items()})
     return Net(part, inplace=True), list(part.external_input[len(inputs) :])

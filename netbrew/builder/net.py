@@ -22,6 +22,7 @@ from netbrew.builder.references import (
 )
 from netbrew.builder.scopes import current_device, require
 from netdef.arguments import make_argument
+from netdef.dataflow import sub_nets
 from netdef.fills import fill_operators
 from netdef.proto import DeviceOption, OperatorDef
 from netdef.proto.caffe2_pb2 import PROTO_CUDA, PROTO_IDEEP, PROTO_MKLDNN
@@ -177,12 +178,24 @@ class Net(NetRecords):
         clone = Net(part_of(self._proto, name, names, wanted), inplace=True)
         return clone, clone.external_outputs
 
+    def reroute_tensor(
+        self, tensor: BlobName, new_producer: OperatorDef, can_modify: Iterable[OperatorDef]
+    ) -> None:
+        """Insert an operator, whose first output those in `can_modify` read instead of `tensor`."""
+        ops, readers = self.Proto().op, list(can_modify)
+        feeds = [i for i, op in enumerate(ops) if set(op.output) & set(new_producer.input)]
+        for op in (op for op in ops if op in readers):
+            op.input[:] = [new_producer.output[0] if tensor == x else x for x in op.input]
+        ops.insert(max(feeds, default=-1) + 1, new_producer)
+
     # Hints, which are recorded for real Caffe2
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
-        self._proto.device_option.CopyFrom(DeviceOption(device_type=PROTO_CUDA, device_id=gpu_id))
-        for op in self._proto.op if use_cudnn else ():
-            op.engine = "CUDNN"
+        recurrent = [op for op in self._proto.op if op.type == "RecurrentNetwork"]
+        for net in (self._proto, *(step for op in recurrent for step in sub_nets(op))):
+            net.device_option.CopyFrom(DeviceOption(device_type=PROTO_CUDA, device_id=gpu_id))
+            for op in net.op if use_cudnn else ():
+                op.engine = "CUDNN"
 
     def RunAllOnMKL(self) -> None:
         self._proto.device_option.CopyFrom(DeviceOption(device_type=PROTO_MKLDNN))

@@ -50,6 +50,11 @@ class NetBlobs:
         self._known = self._known or BlobIndex(self._proto)
         return self._known
 
+    def _CheckLookupTables(self) -> None:
+        fresh = BlobIndex(self._proto)
+        same = (self._index.defined, self._index.inputs) == (fresh.defined, fresh.inputs)
+        require(same, f"the net {self.Name()!r} was edited through an old reference to its Proto()")
+
     def BlobIsDefined(self, blob: object) -> bool:
         return str(blob) in self._index.defined
 

@@ -1,9 +1,7 @@
 """What optimisers share: the iteration count, the learning rate, and blobs of state."""
 
-import itertools
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,17 +9,18 @@ import numpy as np
 from interpreter.executor import ITERATION
 from interpreter.gradients import GradientSlice
 from interpreter.ops.learning_rate import is_policy_argument
+from interpreter.shapes import infer
 from netbrew.builder.net import Net
 from netbrew.builder.parameters import ParameterInfo
-from netbrew.builder.references import BlobReference, reference
-from netbrew.builder.scopes import current_device, require
-from netdef.proto import TensorProto
-from netdef.proto.caffe2_pb2 import PROTO_CUDA
+from netbrew.builder.references import BlobReference, listed, reference
+from netbrew.builder.scopes import current_device, device_scope, require
+from netdef.proto import DeviceOption, TensorProto
+from netdef.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA
 
 ITERATION_MUTEX = "iteration_mutex"
 
-_instances: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
-reset_instance_count = _instances.clear
+instance_count = Counter[str]()
+"""How many optimisers of each class were made. Their blobs' names hold that number."""
 
 
 class AuxOptimizerParams(NamedTuple):
@@ -40,12 +39,14 @@ def iteration_counter(
 ) -> BlobReference:
     """A blob that counts the runs of `net`, however often this is called."""
     count, mutex = reference(iter or ITERATION, init_net), reference(iter_mutex or ITERATION_MUTEX)
-    if not init_net.BlobIsDefined(count):
-        init_net.ConstantFill([], count, shape=[1], value=iter_val, dtype=TensorProto.INT64)
-    if not net.BlobIsDefined(count):
-        if not init_net.BlobIsDefined(mutex):
-            init_net.CreateMutex([], mutex)
-        net.AtomicIter([mutex, count], count)
+    # The real Caffe2 counts only on a CPU, even in a net that is then moved to a GPU.
+    with device_scope(DeviceOption(device_type=PROTO_CPU, extra_info=["device_type_override:cpu"])):
+        if not init_net.BlobIsDefined(count):
+            init_net.ConstantFill([], count, shape=[1], value=iter_val, dtype=TensorProto.INT64)
+        if not net.BlobIsDefined(count):
+            if not init_net.BlobIsDefined(mutex):
+                init_net.CreateMutex([], mutex)
+            net.AtomicIter([mutex, count], count)
     return count
 
 
@@ -55,6 +56,12 @@ def constant(init_net: Net, name: str, value: float) -> BlobReference:
     if not init_net.BlobIsDefined(blob):
         init_net.ConstantFill([], blob, shape=[1], value=float(value))
     return blob
+
+
+def is_vector(init_net: Net, param: ParameterInfo) -> bool:
+    if param.shape is not None:
+        return len(listed(param.shape)) == 1
+    return getattr(infer(init_net.Proto().op, {}).get(param.name), "ndim", None) == 1
 
 
 class Optimizer:
@@ -78,7 +85,8 @@ class Optimizer:
         for name in policy_arguments.keys() - {"iter_val", "learning_rate_blob"}:
             if not is_policy_argument(name):
                 warnings.warn(f"{type(self).__name__} has no use for {name!r}", stacklevel=4)
-        self._name = f"{type(self).__name__}_{next(_instances[type(self).__name__])}"
+        self._name = f"{type(self).__name__}_{instance_count[type(self).__name__]}"
+        instance_count[type(self).__name__] += 1
         self._aux_params = AuxOptimizerParams([], [])
         self._lr_multiplier: BlobReference | None = None
 
@@ -90,13 +98,19 @@ class Optimizer:
         if isinstance(param.grad, GradientSlice):
             if not self.takes_sparse_gradients:
                 raise ValueError(f"{type(self).__name__} cannot take {param}'s sparse gradient")
-            if self.sparse_dedup_aggregator:
-                param.grad = net.DeduplicateGradientSlices(param.grad, self.sparse_dedup_aggregator)
+            param.grad = self.dedup(net, self.sparse_dedup_aggregator, param.grad)
         if self.base_learning_rate:
             self._run(net, param_init_net, param)
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         raise NotImplementedError(f"{type(self).__name__} should define _run")
+
+    @staticmethod
+    def dedup(net: Net, sparse_dedup_aggregator: str | None, grad: GradientSlice) -> GradientSlice:
+        """The gradient with each row once, if there is an aggregator."""
+        if not sparse_dedup_aggregator:
+            return grad
+        return net.DeduplicateGradientSlices(grad, sparse_dedup_aggregator)
 
     def get_auxiliary_parameters(self) -> AuxOptimizerParams:
         return self._aux_params
@@ -133,10 +147,8 @@ class Optimizer:
             )
         if self._lr_multiplier is None:
             return rate, count
-        scaled = reference(self.make_unique_blob_name("scaled_lr"))
-        if not net.BlobIsDefined(scaled):
-            net.Mul([rate, self._lr_multiplier], scaled, broadcast=1)
-        return scaled, count
+        scaled = self.make_unique_blob_name("scaled_lr")
+        return net.Mul([rate, self._lr_multiplier], scaled, broadcast=1), count
 
     def _rate(
         self, net: Net, init_net: Net, param: ParameterInfo, positive: bool = False
@@ -152,13 +164,19 @@ class Optimizer:
         return rate, count
 
     def _state(
-        self, init_net: Net, param: ParameterInfo, suffix: str, row_wise: bool = False
+        self, init_net: Net, param: ParameterInfo, suffix: str, row_wise: bool = False, **fill: Any
     ) -> Any:
         """A blob of zeros, one for each element of the parameter or for each of its rows."""
-        name = f"{param}_avg_{suffix}" if row_wise else f"{param}_{suffix}"
+        name = f"{param}_{suffix}"
         like = init_net.ReduceTailSum(param.blob, name) if row_wise else param.blob
-        self._aux_params.local.append(init_net.ConstantFill(like, name, value=0.0))
+        self._aux_params.local.append(init_net.ConstantFill(like, name, **fill or {"value": 0.0}))
         return self._aux_params.local[-1]
+
+    def _numbers(self, init_net: Net, name: str, value: float, count: int = 1) -> Any:
+        """A blob of state whose size is not the parameter's."""
+        blob = init_net.ConstantFill([], name, shape=[count], value=float(value))
+        self._aux_params.local.append(blob)
+        return blob
 
     def _shared(self, blob: BlobReference) -> BlobReference:
         if blob not in self._aux_params.shared:

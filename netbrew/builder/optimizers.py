@@ -1,28 +1,44 @@
 """Optimisers: each adds the operators that update one parameter, and the state that they keep."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from interpreter.gradients import GradientSlice
 from netbrew.builder.net import Net
-from netbrew.builder.optimizer_base import Optimizer, constant
+from netbrew.builder.optimizer_base import Optimizer, constant, is_vector
 from netbrew.builder.parameters import ParameterInfo
 from netbrew.builder.scopes import require
+from netdef.proto import TensorProto
 
 
-def _update(
+def add_update(
     net: Net,
     kind: str,
     state: list[Any],
     grad: Any,
     *settings: Any,
-    row_wise: bool = False,
+    variant: str = "",
+    by_products: Sequence[str] = (),
     arguments: Mapping[str, float],
 ) -> None:
     """Add the operator `kind`, or its sparse form, which rewrites the blobs of `state`."""
     sparse = isinstance(grad, GradientSlice)
-    add = getattr(net, "RowWise" * row_wise + "Sparse" * sparse + kind)
-    add([*state, *(grad if sparse else [grad]), *settings], state, **arguments)
+    add = getattr(net, f"{variant}Sparse{kind}" if sparse else kind)
+    add([*state, *(grad if sparse else [grad]), *settings], [*state, *by_products], **arguments)
+
+
+def step_outputs(param: ParameterInfo, rate: bool, rate_and_step: bool) -> list[str]:
+    """The blobs in which a dense update shows the rate that it came to, and its step."""
+    count = 0 if isinstance(param.grad, GradientSlice) else 2 if rate_and_step else int(rate)
+    return [f"{param}_effective_lr", f"{param}_update"][:count]
+
+
+def refuse(**options: Any) -> None:
+    """These options add operators that no published Caffe2 has."""
+    for name, given in options.items():
+        if given:
+            raise NotImplementedError(f"netbrew has no operators for the optimiser's {name}")
 
 
 class SgdOptimizer(Optimizer):
@@ -57,7 +73,12 @@ class SgdOptimizer(Optimizer):
 
 
 class AdamOptimizer(Optimizer):
-    """Steps by the gradient's running mean over the root of its running mean square."""
+    """Steps by the gradient's running mean over the root of its running mean square.
+
+    For sparse gradients, `enableRAdam` rectifies the first steps, and `use_smart_decay` lets a row
+    make up for the steps that it missed. `use_lr_adaption` hands each parameter's successor a rate
+    that is corrected by how well the step agreed with the gradient.
+    """
 
     def __init__(
         self,
@@ -66,24 +87,47 @@ class AdamOptimizer(Optimizer):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         rowWise: bool = False,
+        *,
+        enableRAdam: bool = False,
+        use_smart_decay: bool = False,
+        use_lr_adaption: bool = False,
+        lr_alpha: float = 0.01,
+        normalized_lr_adaption: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, **kwargs)
+        if use_smart_decay and (rowWise or enableRAdam or use_lr_adaption):
+            raise NotImplementedError("use_smart_decay excludes rowWise, RAdam and lr adaption")
         self.settings = {"beta1": float(beta1), "beta2": float(beta2), "epsilon": float(epsilon)}
-        self.rowWise = rowWise
+        self.rowWise, self.enableRAdam = rowWise, enableRAdam
+        self.use_smart_decay, self.use_lr_adaption = use_smart_decay, use_lr_adaption
+        self.adaption = {"lr_alpha": lr_alpha, "normalized_lr_adaption": normalized_lr_adaption}
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         rate, count = self._rate(net, param_init_net, param_info)
-        row_wise = self.rowWise and isinstance(param_info.grad, GradientSlice)
-        first = self._state(param_init_net, param_info, "first_moment")
-        second = self._state(param_init_net, param_info, "second_moment", row_wise)
-        state = [param_info.blob, first, second]
-        inputs = param_info.grad, rate, self._shared(count)
-        _update(net, "Adam", state, *inputs, row_wise=row_wise, arguments=self.settings)
+        grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
+        sparse = isinstance(grad, GradientSlice)
+        row_wise = self.rowWise and sparse
+        second = zeros("avg_" * row_wise + "second_moment", row_wise)
+        state, variant = [param_info.blob, zeros("first_moment"), second], "RowWise" * row_wise
+        if self.use_smart_decay:
+            last_seen = zeros("last_seen", True, dtype=TensorProto.INT64)
+            state, variant = [*state, last_seen] if sparse else state, "SmartDecay"
+        steps = [f"{param_info}_effective_grad"] if self.use_lr_adaption else []
+        settings = self.settings | ({"enableRAdam": True} if self.enableRAdam and sparse else {})
+        inputs = state, grad, rate, self._shared(count)
+        add_update(net, "Adam", *inputs, variant=variant, by_products=steps, arguments=settings)
+        if steps:
+            values = grad.values if sparse else grad
+            net.LearningRateAdaption([rate, values, *steps], rate, **self.adaption)
 
 
 class AdagradOptimizer(Optimizer):
-    """Divides each step by the root of all the squared gradients so far. Vectors do not decay."""
+    """Divides each step by the root of all the squared gradients so far. Vectors do not decay.
+
+    With `counter_halflife`, rare rows decay more. A `weight_scale` has WeightScale's arguments as
+    its attributes, and `to_aux`, which scales the squared gradients too.
+    """
 
     def __init__(
         self,
@@ -92,21 +136,49 @@ class AdagradOptimizer(Optimizer):
         decay: float = 1.0,
         weight_decay: float = 0.0,
         rowWise: bool = False,
+        *,
+        counter_halflife: int = -1,
+        weight_scale: Any = None,
+        output_effective_lr: bool = False,
+        output_effective_lr_and_update: bool = False,
+        pruning_options: object = None,
+        swa_options: object = None,
+        ema_options: object = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, **kwargs)
+        refuse(pruning_options=pruning_options, swa_options=swa_options, ema_options=ema_options)
         self.settings = {"epsilon": float(epsilon), "decay": float(decay)}
         self.weight_decay, self.rowWise = float(weight_decay), rowWise
+        self.counter_halflife, self.weight_scale = counter_halflife, weight_scale
+        self.shown = output_effective_lr, output_effective_lr_and_update
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         sparse = isinstance(param_info.grad, GradientSlice)
         require(not sparse or self.settings["decay"] == 1, "a sparse Adagrad takes no decay")
-        rate, _ = self._rate(net, param_init_net, param_info)
+        rate, count = self._rate(net, param_init_net, param_info)
+        grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
         row_wise = self.rowWise and sparse
-        state = [param_info.blob, self._state(param_init_net, param_info, "squared_sum", row_wise)]
-        decays = self.weight_decay and len(param_info.shape or ()) != 1
-        settings = self.settings | ({"weight_decay": self.weight_decay} if decays else {})
-        _update(net, "Adagrad", state, param_info.grad, rate, row_wise=row_wise, arguments=settings)
+        state = [param_info.blob, zeros("avg_" * row_wise + "squared_sum", row_wise)]
+        inputs, settings, counters = [grad, rate], dict(self.settings), []
+        if self.weight_decay and not is_vector(param_init_net, param_info):
+            settings["weight_decay"] = self.weight_decay
+        halflife = {"counter_halflife": self.counter_halflife}
+        if sparse and self.counter_halflife > 0:
+            kinds = {"prev_update_iter": TensorProto.INT64, "update_counter": TensorProto.DOUBLE}
+            counters = [zeros(name, True, dtype=dtype) for name, dtype in kinds.items()]
+            if row_wise:
+                inputs, settings = [*inputs, counters[1]], settings | halflife
+        shown, variant = step_outputs(param_info, *self.shown), "RowWise" * row_wise
+        add_update(
+            net, "Adagrad", state, *inputs, variant=variant, by_products=shown, arguments=settings
+        )
+        if counters:
+            net.RowWiseCounter([*counters, grad.indices, self._shared(count)], counters, **halflife)
+        if scaling := self.weight_scale:
+            when = {"stepsize": scaling.stepsize, "upper_bound_iter": scaling.upper_bound_iter}
+            for blob in state if scaling.to_aux else state[:1]:
+                net.WeightScale([blob, count], blob, scale=float(scaling.scale), **when)
 
 
 class AdadeltaOptimizer(Optimizer):
@@ -122,7 +194,7 @@ class AdadeltaOptimizer(Optimizer):
         rate, _ = self._rate(net, param_init_net, param_info)
         names = "squared_moment", "squared_moment_update"
         state = [param_info.blob, *(self._state(param_init_net, param_info, n) for n in names)]
-        _update(net, "Adadelta", state, param_info.grad, rate, arguments=self.settings)
+        add_update(net, "Adadelta", state, param_info.grad, rate, arguments=self.settings)
 
 
 class RmsPropOptimizer(Optimizer):
@@ -156,6 +228,8 @@ class RmsPropOptimizer(Optimizer):
 class FtrlOptimizer(Optimizer):
     """Follows the regularised leader, which drives unused weights to exactly zero."""
 
+    _operator = "Ftrl"
+
     def __init__(
         self,
         alpha: float = 0.01,
@@ -168,11 +242,10 @@ class FtrlOptimizer(Optimizer):
         self.settings = {"beta": float(beta), "lambda1": float(lambda1), "lambda2": float(lambda2)}
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
-        param, alpha = param_info.blob, float(self.base_learning_rate)
-        state = param_init_net.ConstantFill(param, f"{param}_ftrl_nz", extra_shape=[2], value=0.0)
-        self._aux_params.local.append(state)
-        settings = {"alpha": alpha} | self.settings
-        _update(net, "Ftrl", [param, state], param_info.grad, arguments=settings)
+        name = f"{self._operator.lower()}_nz"
+        sums = self._state(param_init_net, param_info, name, extra_shape=[2], value=0.0)
+        state, settings = [param_info.blob, sums], {"alpha": float(self.base_learning_rate)}
+        add_update(net, self._operator, state, param_info.grad, arguments=settings | self.settings)
 
 
 class WeightDecayBuilder(Optimizer):

@@ -10,6 +10,8 @@ from netbrew.builder.references import BlobReference
 from netbrew.builder.scopes import SEPARATOR, current_prefix, scoped, setting
 
 _shared: ContextVar[Mapping[str, str] | None] = ContextVar("shared", default=None)
+scoped_optimizers: ContextVar[Mapping[str, Any] | None] = ContextVar("optimizers", default=None)
+"""For the parameters that are made now: an optimiser by tag, or else under "DEFAULT"."""
 
 
 class ParameterTags:
@@ -29,6 +31,8 @@ class ParameterInfo:
     grad: Any = None
     optimizer: Any = None
     """The parameter's own optimiser, which goes before the model's."""
+    blob_copy: Mapping[int, BlobReference] | None = None
+    """The same values in other types, by the type's code."""
 
     @property
     def blob(self) -> BlobReference:
@@ -52,6 +56,11 @@ def parameter_sharing(shared_scopes: Mapping[str, str]) -> AbstractContextManage
 
     added = {full(borrower): full(owner) for borrower, owner in shared_scopes.items()}
     return setting(_shared, {**(_shared.get() or {}), **added})
+
+
+def scoped_optimizer(tags: Sequence[str]) -> Any:
+    known = scoped_optimizers.get() or {}
+    return next((known[tag] for tag in (*tags, "DEFAULT") if tag in known), None)
 
 
 def parameter_name(name: str) -> str:

@@ -56,6 +56,7 @@ def convolutions(*image):
     x, kernel = (2, 4, *image), (2,) * len(image)
     return [
         case(x, (6, 4, *kernel), (6,)),
+        case(x, (6, 4, *kernel), (6,), no_gradient_to_input=1, fixed=(0,)),
         case(x, (6, 2, *kernel), group=2, stride=2, pad=1, dilation=2),
         case((2, *image, 4), (3, *kernel, 4), (3,), order="NHWC", stride=2),
     ]
@@ -71,8 +72,13 @@ def pools(*image):
     ]
 
 
+def weighted(*groups):
+    return [case((5, 2), (5,), *groups, grad_on_weights=1), case((5, 2), (5,), *groups, fixed=(1,))]
+
+
 X, IMAGES, C = (3, 4), (2, 4, 3, 5), (4,)
 LENGTHS, ROWS, LABELS = ints(2, 0, 3), ints(1, 4, 1, 0, 2), ints(1, 3, 0)
+SORTED = ints(0, 0, 1, 2, 2)
 REGIONS = np.array([[0, 0.5, 0.2, 3.6, 2.1], [1, -3, -1, 2, 9], [0, 1, 1, 2, 2]])
 ANCHORS, COUNT = ints([[[2, 0]], [[-1, 1]]]), np.array([3.0])
 POSITIVE = {"low": 0.2}
@@ -182,14 +188,19 @@ BY_NAMES = {
     "Moments": [case(IMAGES, outputs=2, checked=(0, 1), axes=[1], keepdims=0)],
     "SumElements SumSqrElements": [case(X), case(X, average=1)],
     "LpNorm": [case(X), case(X, p=1, average=1)],
-    "LengthsSum LengthsMean": [case((5, 2), LENGTHS)],
-    "SortedSegmentSum SortedSegmentMean": [case((5, 2), ints(0, 0, 1, 2, 2))],
+    "LengthsSum LengthsMean LengthsMax": [case((5, 2), LENGTHS)],
+    """SortedSegmentSum SortedSegmentMean SortedSegmentRangeSum SortedSegmentRangeMean
+    SortedSegmentRangeMax SortedSegmentRangeLogSumExp SortedSegmentRangeLogMeanExp""": [
+        case((5, 2), SORTED)
+    ],
+    """SparseSortedSegmentSum SparseSortedSegmentMean
+    SparseUnsortedSegmentSum SparseUnsortedSegmentMean""": [case((6, 2), ROWS, SORTED)],
+    "LengthsWeightedSum": weighted(LENGTHS),
+    "SortedSegmentWeightedSum UnsortedSegmentWeightedSum": weighted(SORTED),
+    "SparseSortedSegmentWeightedSum SparseUnsortedSegmentWeightedSum": weighted(ROWS, SORTED),
     "UnsortedSegmentSum UnsortedSegmentMean": [case((5, 2), ROWS)],
     "SparseLengthsSum SparseLengthsMean": [case((6, 2), ROWS, LENGTHS)],
-    "SparseLengthsWeightedSum": [
-        case((6, 2), (5,), ROWS, LENGTHS, grad_on_weights=1),
-        case((6, 2), (5,), ROWS, LENGTHS, fixed=(1,)),
-    ],
+    "SparseLengthsWeightedSum": weighted(ROWS, LENGTHS),
     "DotProduct SquaredL2Distance L1Distance CosineSimilarity": [case(X, X), case(C, C)],
     "LabelCrossEntropy": [case(X, LABELS, **POSITIVE)],
     "CrossEntropy": [case(X, X, fixed=(1,), **POSITIVE)],
@@ -226,6 +237,52 @@ BY_NAMES = {
     "SigmoidFocalLoss": [case((1, 4, 1, 2), ANCHORS, COUNT, num_classes=2, gamma=2.0, scale=3.0)],
     "SoftmaxFocalLoss": [case((1, 6, 1, 2), ANCHORS, COUNT, outputs=2, num_classes=3, gamma=1.5)],
     "Python": [case(X)],
+    "DotProductWithPadding": [case((3, 2), X, pad_value=0.5), case(X, (3, 2), replicate=1)],
+    "RowMul": [case(IMAGES, (2,))],
+    "SquareRootDivide": [case(X, LENGTHS)],
+    "BatchMoments": [case(IMAGES, outputs=2, checked=(0, 1), order=o) for o in ("NCHW", "NHWC")],
+    "ReduceFrontWeightedSum": [
+        case(X, (3,), fixed=(1,)),
+        case(IMAGES, (8,), num_reduce_dim=2, grad_on_weights=1),
+    ],
+    "IntegralImage": [case(IMAGES)],
+    "LpPool": [case(IMAGES, kernel=2, pad=1, p=3.0), case(IMAGES, global_pooling=1, order="NHWC")],
+    "LC LC2D": [
+        case(IMAGES, (2, 4, 6, 2, 2, 2), (2, 4, 6), kernel=2, group=2),
+        case((2, 3, 3, 2), (2, 2, 3, 2, 2, 2), kernel=2, pad=1, stride=2, order="NHWC"),
+    ],
+    "LC1D": [case((2, 2, 3), (2, 3, 2, 2), kernel=2)],
+    "LC3D": [case((1, 2, 2, 2, 3), (1, 1, 2, 3, 2, 2, 2, 2), kernel=2)],
+    "PackRNNSequence": [case((5, 2), LENGTHS)],
+    "UnpackRNNSequence": [case((4, 3, 2), LENGTHS)],
+    "SplitByLengths": [case((2, 5), LENGTHS, outputs=3, checked=(0, 2))],
+    "LengthsTopK": [case((5,), LENGTHS, outputs=2, k=2)],
+    "FlexibleTopK": [case(X, ints(1, 4, 2), outputs=2)],
+    "CopyRowsToTensor": [case((5, 2), ROWS, (2,))],
+    "SparseToDense": [case(ROWS, (5, 2))],
+    "SparseToDenseMask": [
+        case(ROWS, (5, 2), np.ones(2), *lengths, mask=[2, 1, 7]) for lengths in ([], [LENGTHS])
+    ],
+    "BatchSparseToDense": [case(LENGTHS, ROWS, (5,), dense_last_dim=6, default_value=1.0)],
+    "BatchDenseToSparse": [case(LENGTHS, ints(1, 1, 0, 3, 2), X)],
+    "BernoulliJSD": [case(X, X, fixed=(1,), low=0.1, high=0.9)],
+    "PairWiseLoss": [case((5, 1), (5, 1), *lengths, fixed=(1,)) for lengths in ([], [LENGTHS])],
+    "MergeSingleScalarFeatureTensors": [
+        case((3,), LENGTHS > 0, (3,), LABELS > 0, outputs=3, checked=(2,), feature_ids=[4, 2])
+    ],
+    "MergeSingleListFeatureTensors": [
+        case(*(LENGTHS, (5,), LENGTHS > 0) * 2, outputs=4, checked=(3,), feature_ids=[4, 2])
+    ],
+    "MergeSingleMapFeatureTensors": [
+        case(*(LENGTHS, ROWS, (5,), LENGTHS > 0) * 2, outputs=5, checked=(4,), feature_ids=[4, 2])
+    ],
+    "MergeMultiScalarFeatureTensors": [case(*(LENGTHS, ROWS, (5,)) * 2, outputs=3, checked=(2,))],
+    "MergeMultiListFeatureTensors": [
+        case(*(LENGTHS, ROWS, ROWS, (8,)) * 2, outputs=4, checked=(3,))
+    ],
+    "MergeMultiMapFeatureTensors": [
+        case(*(LENGTHS, ROWS, ROWS, np.arange(8), (8,)) * 2, outputs=5, checked=(4,))
+    ],
     "BooleanMask": [case(X, np.array([True, False, True]))],
     "BatchPermutation": [case(X, ints(2, 0, 2))],
     "RowwiseMax ColwiseMax MakeTwoClass": [case((2, 3, 4))],
@@ -277,11 +334,12 @@ BY_NAMES = {
 }
 CASES = {name: cases for names, cases in BY_NAMES.items() for name in names.split()}
 TOO_COARSE_FOR_DIFFERENCES = ["FloatToHalf", "HalfToFloat"]
+NOT_DERIVATIVES = ["NegateGradient", "LambdaRankNdcg"]
 
 
 def test_every_rule_has_cases():
     real = {name for name, rule in rules().items() if rule is not no_gradient}
-    assert real == {*CASES, *TOO_COARSE_FOR_DIFFERENCES}
+    assert real == {*CASES, *TOO_COARSE_FOR_DIFFERENCES, *NOT_DERIVATIVES}
 
 
 @pytest.mark.parametrize(
@@ -332,3 +390,14 @@ def test_a_change_of_precision_changes_the_gradient_back(kind, given, made):
     ws.update(x=np.ones(2, given), dy=np.array([0.5, -3], made))
     ws.run(net)
     assert (ws[gradients["x"]].dtype, ws[gradients["x"]].tolist()) == (given, [0.5, -3])
+
+
+def test_negate_gradient_turns_a_ranking_loss_around():
+    ws, net = Workspace(), Net("adversary")
+    loss, _ = net.LambdaRankNdcg([net.NegateGradient("x", "y"), "r", "lengths"], ["loss", "slopes"])
+    gradients = net.AddGradientOperators({loss: "dloss"})
+    ws.update(x=np.arange(4.0), r=np.array([1.0, 0, 0, 2]), lengths=ints(2, 2), dloss=[1.0, 3.0])
+    ws.run(net)
+    assert ws["y"].tolist() == [0, 1, 2, 3]
+    assert np.sign(ws["slopes"]).tolist() == [-1, 1, 1, -1]
+    np.testing.assert_allclose(ws[gradients["x"]], -ws["slopes"] * [1, 1, 3, 3])

@@ -64,7 +64,7 @@ def parameter(
     model: ModelHelper,
     name: Output,
     shape: Sequence[int],
-    tag: str | None,
+    tag: str | Sequence[str] | None,
     fill: Fill,
     initializer: type[Initializer] | Initializer | None = None,
 ) -> BlobReference:

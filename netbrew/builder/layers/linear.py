@@ -120,6 +120,7 @@ def _weighted(
     WeightInitializer: Any = None,
     BiasInitializer: Any = None,
     transform_inputs: Callable[..., None] | None = None,
+    freeze_bias: bool = False,
     **kwargs: Any,
 ) -> Any:
     """Make `name_w` and, without `no_bias`, `name_b`, and add the operator that uses them."""
@@ -127,7 +128,8 @@ def _weighted(
     if kwargs.get("group") == 1:
         del kwargs["group"]
     weight = shapes[0], ParameterTags.WEIGHT, weight_init or XAVIER, WeightInitializer
-    bias = shapes[1], ParameterTags.BIAS, bias_init or ZEROS, BiasInitializer
+    bias_tags = [ParameterTags.BIAS, *[ParameterTags.COMPUTED_PARAM] * freeze_bias]
+    bias = shapes[1], bias_tags, bias_init or ZEROS, BiasInitializer
     inputs = [blob_in, parameter(model, name + "_w", *weight)]
     if not kwargs.pop("no_bias", False):
         inputs.append(parameter(model, name + "_b", *bias))

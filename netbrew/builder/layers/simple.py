@@ -6,8 +6,8 @@ from typing import Any
 from netbrew.builder.initializers import Fill
 from netbrew.builder.layers.common import Layer, Output, add, constant, layer, parameter
 from netbrew.builder.model_helper import ModelHelper
-from netbrew.builder.references import BlobName, Blobs, listed
-from netbrew.builder.scopes import require
+from netbrew.builder.references import BlobName, BlobReference, Blobs, listed
+from netbrew.builder.scopes import current_prefix, require
 from netdef.proto import DeviceOption, TensorProto
 from netdef.proto.caffe2_pb2 import PROTO_CPU
 
@@ -107,10 +107,12 @@ def image_input(
 
 @layer
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
-    """Add `weight_decay` times each weight to its gradient."""
+    """Add `weight_decay` times each weight to its gradient: in a name scope, only that scope's."""
     if weight_decay <= 0:
         return
     decay = model.param_init_net.ConstantFill([], "wd", shape=[1], value=float(weight_decay))
     one = model.param_init_net.ConstantFill([], "ONE", shape=[1], value=1.0)
-    for weight, gradient in model.get_param_to_grad(model.weights).items():
+    scope = current_prefix()
+    weights = [w for w in model.weights if not scope or BlobReference(w).GetNameScope() == scope]
+    for weight, gradient in model.get_param_to_grad(weights).items():
         model.net.WeightedSum([gradient, one, weight, decay], gradient)

@@ -95,7 +95,7 @@ def with_layer(name, given):
 
 
 def with_optimizer(name, given, sparse):
-    ftrl = {"engine": "", "alpha": 0.5, "lambda1": 0.0, "lambda2": 0.0}
+    ftrl = {"engine": "", "alpha": 0.5, "beta": 1.0, "lambda1": 0.0, "lambda2": 0.0}
     needed = ftrl if "ftrl" in name else {"base_learning_rate": 0.1}
 
     def build(model):

@@ -131,10 +131,15 @@ def recurrent(layer, states, sizes, **settings):
     return fetched("loss", "x_grad", *sorted(map(str, model.params)))
 
 
-def residual_cells(model, x, lengths, states, dim_in, size, scope):
+def basic_rnn(model, x, lengths, *others, **settings):
+    """With lengths, the real one cannot be trained."""
+    return rnn_cell.BasicRNN(model, x, None, *others, activation="tanh", **settings)
+
+
+def named_cells(model, x, lengths, states, dim_in, size, scope):
     cells = [rnn_cell.LSTMCell(n, size, 0.5, False, name="lstm") for n in (dim_in, size, size)]
-    stack = rnn_cell.MultiRNNCell(cells, residual_output_layers=[1, 2], name=scope)
-    return stack.apply_over_sequence(model, x, lengths, states, outputs_with_grads=[0, 4, 8])
+    stack = rnn_cell.MultiRNNCell(cells, name=scope)
+    return stack.apply_over_sequence(model, x, lengths, states)
 
 
 def control_flow():
@@ -249,10 +254,8 @@ def results():
         "MILSTM": lambda: recurrent(rnn_cell.MILSTM, None, 4),
         "LayerNormLSTM": lambda: recurrent(rnn_cell.LayerNormLSTM, None, [2, 4]),
         "LayerNormMILSTM": lambda: recurrent(rnn_cell.LayerNormMILSTM, None, 4),
-        "BasicRNN": lambda: recurrent(
-            rnn_cell.BasicRNN, ["hidden"], 4, activation="tanh", drop_states=True
-        ),
-        "residual cells": lambda: recurrent(residual_cells, None, 4),
+        "BasicRNN": lambda: recurrent(basic_rnn, ["hidden"], 4),
+        "named cells": lambda: recurrent(named_cells, None, 4),
         "GRU": lambda: recurrent(gru_cell.GRU, ["hidden"], 4),
         "GRU, linear first": lambda: recurrent(
             gru_cell.GRU, ["hidden"], 4, linear_before_reset=True

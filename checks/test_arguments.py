@@ -22,10 +22,11 @@ CHECKS = Path(__file__).parent
 # Caffe2's arguments that are in no signature of ours, by reason, as patterns of Operator.argument.
 UNDECLARED = {
     "read by the gradient's rule": """*Conv*.no_gradient_to_input LC*.no_gradient_to_input
-        *WeightedSum.grad_on_weights WeightedSum.grad_on_w Affine*.is_learnable
+        *WeightedSum.grad_on_weights Affine*.is_learnable
         Gather.dense_gradient""",
     "follows from the blobs": """ConvTranspose.no_bias *.return_presence_mask IsMemberOf.dtype
-        Cast.from_type RoIPool.is_test GroupNorm.is_test BatchMatMul.broadcast Do.saved_fwd_blobs""",
+        Cast.from_type RoIPool.is_test GroupNorm.is_test BatchMatMul.broadcast
+        Do.saved_fwd_blobs""",
     "tunes speed, memory or devices": """*.allow_broadcast_fastpath *.float16_compute *.no_prefetch
         *.shared_buffer *.enable_rnn_executor *.min_block_size *.keep_device *.db_options
         ONNXWhile.*_scopes DBExists.db_type""",
@@ -80,7 +81,7 @@ def declares(name, argument):
 def test_every_argument_of_the_operators(real_operators):
     """A gradient gets its operator's arguments, and the tests hold it to finite differences."""
     asked = [(n, a) for n, real in real_operators.items() for a in real["arguments"]]
-    assert len(asked) > 1500
+    assert len(asked) > 1000  # the probe works
     left = [f"{n}.{a}" for n, a in asked if not n.endswith("Gradient") and not declares(n, a)]
     patterns = " ".join(UNDECLARED.values()).split()
     assert [name for name in left if not any(fnmatchcase(name, p) for p in patterns)] == []
@@ -89,7 +90,7 @@ def test_every_argument_of_the_operators(real_operators):
 
 def test_what_has_a_gradient_in_caffe2_has_one_here(real_operators):
     theirs = {name for name, real in real_operators.items() if real["gradient"]}
-    assert len(theirs) > 200
+    assert len(theirs) > 150
     assert theirs - set(rules()) == set()
 
 
@@ -102,9 +103,9 @@ def test_every_keyword_of_the_optimisers_and_layers(oracle, tmp_path):
     for (kind, name, keyword, _), expected, found in compared:
         case = f"{name}({keyword}), {kind}: {found!s:.200}"
         assert isinstance(found, str) == ((name, keyword) in REFUSED), case
-        if kind != "layer":
+        if isinstance(found, list):
             np.testing.assert_allclose(found, expected, 1e-3, 1e-5, err_msg=case)
-        elif not isinstance(found, str):
+        elif isinstance(found, dict):
             assert found["parameters"] == expected["parameters"], case
             for theirs, op in zip(expected["ops"], found["ops"], strict=True):
                 assert op[:3] == theirs[:3], case

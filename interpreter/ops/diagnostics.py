@@ -6,6 +6,7 @@ import sys
 import numpy as np
 
 from interpreter.executor import Context
+from interpreter.gradients import Wiring, set_rule
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor
 from interpreter.shapes import like_input, phantom
@@ -46,6 +47,9 @@ def NanCheck(x: FloatTensor, *others: Blob) -> Tensor:
     """The first input, unless an element of it is NaN or infinite."""
     EnforceFinite(x)
     return x
+
+
+set_rule(Wiring("NanCheck"), NanCheck)
 
 
 def _add_to_file(line: str, suffix: str, context: Context) -> None:

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from interpreter.axes import as_matrix
+from interpreter.gradients import gradient
 from interpreter.ops.activations import Softmax
 from interpreter.ops.linear import FC
 from interpreter.registry import operator
@@ -96,6 +97,22 @@ def HSoftmax(
             costs[i] += _cost(chances)[taken]
             passed += scores, chances
     return costs, np.concatenate(passed)
+
+
+@gradient(HSoftmax, gives="x w b")
+def HSoftmaxGradient(
+    x: Tensor, w: Tensor, b: Tensor, labels: Tensor, dy: Tensor, *, hierarchy: Hierarchy
+) -> list[Tensor]:
+    rows = as_matrix(x, min(x.ndim - 1, 1))
+    dx, dw, db = map(np.zeros_like, (rows, w, b))
+    for row, drow, label, dloss in zip(rows, dx, labels.flat, dy.flat, strict=True):
+        for first, count, taken in hierarchy.paths[label]:
+            slopes = _branches(row, w, b, first, count)[1] - (np.arange(count) == taken)
+            node = slice(first, first + count)
+            drow += dloss * slopes @ w[node]
+            dw[node] += np.outer(dloss * slopes, row)
+            db[node] += dloss * slopes
+    return [dx.reshape(x.shape), dw, db]
 
 
 @operator

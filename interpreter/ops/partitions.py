@@ -3,6 +3,7 @@
 import numpy as np
 
 from interpreter.executor import Context
+from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import IntTensor
 from interpreter.segments import check_lengths, lengths_of, segment_reduce
@@ -62,3 +63,9 @@ def GatherByKey(keys: IntTensor, first: Tensor, *others: Tensor) -> Tensor:
         raise ValueError("each shard should have one row for each of its keys")
     places = owners.argsort(kind="stable").argsort()
     return np.concatenate(shards)[places].reshape(keys.shape + first.shape[1:])
+
+
+@gradient(GatherByKey, gives="first others")
+def GatherByKeyGradient(keys: Tensor, dy: Tensor, *, context: Context) -> list[Tensor]:
+    rows = dy.reshape(keys.size, *dy.shape[keys.ndim :])
+    return [rows[keys.ravel() % context.outputs == shard] for shard in range(context.outputs)]

@@ -1,12 +1,13 @@
 """Changing an image's resolution, and trading its rows and columns for items of the batch."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from interpreter.axes import check_rank
-from interpreter.gradients import Wiring, gradient, set_rule
+from interpreter.gradients import Wiring, gradient, set_rule, through_copies
 from interpreter.ops.images import nearest_sources
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Order
@@ -47,6 +48,21 @@ def ResizeNearest3D(
     sizes = _scaled_shape(x, *scales).shape[2:]
     frames, rows, columns = np.ix_(*map(nearest_sources, x.shape[2:], sizes, scales))
     return in_order(x[:, :, frames, rows, columns], order)
+
+
+@gradient(ResizeNearest3D)
+def ResizeNearest3DGradient(
+    dy: Tensor,
+    x: Tensor,
+    *,
+    temporal_scale: float = 1.0,
+    height_scale: float = 1.0,
+    width_scale: float = 1.0,
+    order: Order = "NCHW",
+) -> Tensor:
+    resize = partial(ResizeNearest3D, temporal_scale=temporal_scale, order=order)
+    resize = partial(resize, height_scale=height_scale, width_scale=width_scale)
+    return through_copies(resize, x.shape, dy)
 
 
 def _repeated_shape(x: Tensor, *, scale: int) -> Tensor:

@@ -214,6 +214,22 @@ def GatherPadding(
     return [data[part].sum(0, data.dtype) for part in parts]
 
 
+@gradient(AddPadding, gives="data start_row end_row")
+def AddPaddingGradient(
+    dy: Tensor, lengths: Tensor | None = None, *, padding: Padding, context: Context
+) -> list[Tensor]:
+    grown = None if lengths is None else lengths + padding.width
+    before, after = padding.places(_given_or_whole(grown, dy))
+    parts = (before, after) if context.outputs > 2 else (before | after,)
+    return [dy[~(before | after)], *(dy[part].sum(0) for part in parts)]
+
+
+@gradient(RemovePadding)
+def RemovePaddingGradient(dy: Tensor, lengths: Tensor | None = None, *, padding: Padding) -> Tensor:
+    inner = None if lengths is None else lengths - padding.width
+    return AddPadding(dy, inner, padding=padding)[0]
+
+
 _TRIANGLES = {
     "upper": np.greater,
     "lower": np.less,

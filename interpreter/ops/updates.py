@@ -1,5 +1,6 @@
 """The optimisers' steps. Most add `lr` times a step, so that a negative `lr` descends."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,18 @@ import numpy as np
 from interpreter.axes import check_alike
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, IntTensor
+from interpreter.shapes import phantom
 from netdef.tensors import Tensor
 
 Tensors = tuple[Tensor, ...]
 
 
-@operator
+def _like(*positions: int) -> Callable[..., Any]:
+    """The shape rule of an operator whose outputs have the shapes of these of its inputs."""
+    return lambda *inputs: [phantom(inputs[i].shape, inputs[0].dtype) for i in positions]
+
+
+@operator(shape=_like(0, 1))
 def MomentumSGD(
     grad: FloatTensor,
     velocity: FloatTensor,
@@ -31,7 +38,7 @@ def MomentumSGD(
     return (step if nesterov else velocity), velocity
 
 
-@operator
+@operator(shape=_like(0, 1, 3))
 def MomentumSGDUpdate(
     grad: FloatTensor,
     velocity: FloatTensor,
@@ -47,7 +54,7 @@ def MomentumSGDUpdate(
     return step, velocity, param - step
 
 
-@operator
+@operator(shape=_like(0, 1, 2))
 def RmsProp(
     grad: FloatTensor,
     mean_square: FloatTensor,
@@ -79,7 +86,7 @@ def squares(grad: Tensor, history: Tensor) -> Tensor:
     return np.asarray((grad * grad).mean(tuple(range(1, grad.ndim)), keepdims=True))
 
 
-@operator
+@operator(shape=_like(0, 1, 1, 0))
 def Adagrad(
     param: FloatTensor,
     history: Tensor,
@@ -99,7 +106,7 @@ def Adagrad(
     return param + step, history, rate, step
 
 
-@operator
+@operator(shape=_like(0, 1, 2, 0))
 def Adam(
     param: FloatTensor,
     mean: FloatTensor,
@@ -145,7 +152,7 @@ def DecayAdagrad(
     return param + lr.item() * direction, mean, history
 
 
-@operator
+@operator(shape=_like(0, 1, 2))
 def Adadelta(
     param: FloatTensor,
     mean_square: FloatTensor,
@@ -209,7 +216,7 @@ def _shrunk(leader: Tensor, size: Any, penalty: float) -> Tensor:
     return np.asarray(np.where(size > penalty, leader * (1 - penalty / size), leader.dtype.type(0)))
 
 
-@operator
+@operator(shape=_like(0, 1))
 def Ftrl(
     param: FloatTensor,
     state: FloatTensor,

@@ -1,5 +1,6 @@
 """A NetDef under construction."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -27,6 +28,8 @@ from netdef.fills import fill_operators
 from netdef.proto import DeviceOption, OperatorDef
 from netdef.proto.caffe2_pb2 import PROTO_CUDA, PROTO_IDEEP, PROTO_MKLDNN
 from netdef.tensors import as_tensor
+
+_BUILDERS = ("netbrew", "netbrew.builder", "netbrew.builder.layers", "caffe2.python")
 
 
 class Net(NetRecords):
@@ -61,6 +64,7 @@ class Net(NetRecords):
             outputs = [self.NextName(kind, position) for position in range(outputs)]
         op = create_operator(kind, inputs, outputs, **kw)
         self._declare(name for name in op.input if not self.BlobIsDefined(name))
+        self._origins[len(self._proto.op)] = _calling_line()
         self.extend_ops([op])
         results = tuple(BlobReference(name, self) for name in op.output)
         return results if len(results) > 1 else results[0] if results else None
@@ -100,6 +104,11 @@ class Net(NetRecords):
     def LogInfo(self, *msg_or_blobs: str | BlobReference) -> None:
         for item in msg_or_blobs:
             self.Print(item if isinstance(item, BlobReference) else self.Const(item), [])
+
+    def PopulateProtoWithFileName(self) -> None:
+        """Name each operator after the line that added it, as `file:line:function`."""
+        for position, op in enumerate(self._proto.op):
+            op.name = self._origins.get(position, op.name)
 
     def AddArgument(self, arg_name: str, arg_value: Any) -> None:
         self._proto.arg.append(make_argument(arg_name, arg_value))
@@ -209,3 +218,11 @@ class Net(NetRecords):
         """Seed the operators added so far: each differently, unless not `sequence_seed`."""
         for position, op in enumerate(self._proto.op):
             op.device_option.random_seed = seed + position * (sequence_seed or seed_on_op_def)
+
+
+def _calling_line() -> str:
+    """The nearest caller outside netbrew."""
+    frame: Any = inspect.currentframe()
+    while frame.f_back and frame.f_globals.get("__package__") in _BUILDERS:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}:{frame.f_code.co_name}"

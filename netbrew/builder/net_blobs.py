@@ -26,6 +26,7 @@ class NetBlobs:
         self._known: BlobIndex | None = None
         self._numbering = Numbering()
         self._reserved: set[str] = set()
+        self._origins: dict[int, str] = {}
 
     def Proto(self) -> NetDef:
         """The message itself. Edits to it count."""

@@ -256,8 +256,10 @@ class WeightDecayBuilder(Optimizer):
     def __init__(self, weight_decay: float) -> None:
         super().__init__()
         self.weight_decay = weight_decay
+        self._blob: Any = None
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         one = constant(param_init_net, "ONE_0_0", 1)
-        decay = constant(param_init_net, self.make_unique_blob_name("wd"), self.weight_decay)
+        self._blob = self._blob or param_init_net.NextScopedBlob("wd_0_0")
+        decay = constant(param_init_net, self._blob, self.weight_decay)
         net.WeightedSum([param_info.grad, one, param_info.blob, decay], param_info.grad)

@@ -76,3 +76,27 @@ def test_shapes_are_inferred_without_running():
     shapes, types = workspace.InferShapesAndTypes([net], {"x": [5, 3], "w": [2, 3], "b": [2]})
     assert (shapes["z"], types["z"]) == ([5, 2], core.DataType.INT32)
     assert workspace.Blobs() == []
+
+
+def test_shapes_are_inferred_through_gradients_and_updates_but_never_guessed():
+    net = core.Net("training")
+    net.Reshape(net.FC(["x", "w", "b"], "y"), ["y", "old"], shape=[-1])
+    net.AddGradientOperators([net.AveragedLoss(net.Mish("y", "z"), "loss")])
+    net.Adagrad(["w", "history", "w_grad", "lr"], ["w", "history"])
+    given = {"x": [2, 3], "w": [4, 3], "b": [4], "history": [4, 3], "lr": [1]}
+    shapes, _ = workspace.InferShapesAndTypes([net], given)
+    assert [shapes[name] for name in ("z_grad", "b_grad", "w")] == [[8], [4], [4, 3]]
+    assert "y_grad" not in shapes
+
+
+def test_each_created_net_gets_a_function_of_its_own_from_a_factory():
+    def counter(start):
+        numbers = iter(range(start, 10))
+        return lambda inputs, outputs: outputs[0].feed(next(numbers))
+
+    net = core.Net("counting")
+    net.Python((counter, [3], {}))([], "n")
+    for _ in range(2):
+        workspace.CreateNet(net, overwrite=True)
+        workspace.RunNet(net, 2)
+        assert workspace.FetchBlob("n") == 4

@@ -79,6 +79,8 @@ def weighted(*groups):
 X, IMAGES, C = (3, 4), (2, 4, 3, 5), (4,)
 LENGTHS, ROWS, LABELS = ints(2, 0, 3), ints(1, 4, 1, 0, 2), ints(1, 3, 0)
 SORTED = ints(0, 0, 1, 2, 2)
+# A HierarchyProto in which the word 1 takes branch 1 of rows 0 and 1, then branch 0 of the rest.
+TWO_NODES = bytes.fromhex("1212 0801 1206 080010021801 1206 080210021800")
 REGIONS = np.array([[0, 0.5, 0.2, 3.6, 2.1], [1, -3, -1, 2, 9], [0, 1, 1, 2, 2]])
 ANCHORS, COUNT = ints([[[2, 0]], [[-1, 1]]]), np.array([3.0])
 POSITIVE = {"low": 0.2}
@@ -238,6 +240,12 @@ BY_NAMES = {
     "SoftmaxFocalLoss": [case((1, 6, 1, 2), ANCHORS, COUNT, outputs=2, num_classes=3, gamma=1.5)],
     "Python": [case(X)],
     "DotProductWithPadding": [case((3, 2), X, pad_value=0.5), case(X, (3, 2), replicate=1)],
+    "NanCheck": [case(X)],
+    "ResizeNearest3D": [case((1, 2, 2, 2, 3), temporal_scale=2.0, width_scale=1.5)],
+    "GatherByKey": [case(ROWS, (3, 2), (2, 2))],
+    "AddPadding": [case(X), *(case((5, 2), LENGTHS, *[(2,)] * rows) for rows in range(3))],
+    "RemovePadding": [case(X), case((5, 2), ints(2, 3))],
+    "HSoftmax": [case((2, 3), (4, 3), C, ints(1, 1), outputs=2, hierarchy=TWO_NODES)],
     "RowMul": [case(IMAGES, (2,))],
     "SquareRootDivide": [case(X, LENGTHS)],
     "BatchMoments": [case(IMAGES, outputs=2, checked=(0, 1), order=o) for o in ("NCHW", "NHWC")],

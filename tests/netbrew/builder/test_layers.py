@@ -69,3 +69,20 @@ def test_a_branch_shares_only_the_blobs_that_it_is_given():
     assert ws["y"] == 36 and "own" not in ws
     with pytest.raises(AssertionError, match="reads 'x'"):
         brew.cond(model, "flag", ["y"], then)
+
+
+def test_a_frozen_bias_is_not_learned():
+    model = ModelHelper()
+    brew.fc(model, "x", "y", 2, 3, freeze_bias=True)
+    assert (model.params, model.GetComputedParams()) == (["y_w"], ["y_b"])
+
+
+def test_weight_decay_in_a_name_scope_leaves_other_scopes_alone():
+    model = ModelHelper()
+    for scope in "ab":
+        with name_scope(scope):
+            model.AveragedLoss(brew.fc(model, "x", "y", 2, 3), "loss")
+    model.AddGradientOperators(["a/loss", "b/loss"])
+    with name_scope("a"):
+        brew.add_weight_decay(model, 0.1)
+    assert [op.output[0] for op in model.Proto().op if op.type == "WeightedSum"] == ["a/y_w_grad"]

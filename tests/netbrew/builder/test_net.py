@@ -67,3 +67,12 @@ def test_constants_keep_their_type():
     blobs = [net.Const(value) for value in (1.5, np.int32([1, 2]), True)]
     ws.run(net)
     assert [ws[blob].dtype for blob in blobs] == [np.float32, np.int32, bool]
+
+
+def test_an_operator_can_be_named_after_the_line_that_added_it():
+    net = Net("traced")
+    net.Relu("x", "y").Tanh([], "z")
+    net.PopulateProtoWithFileName()
+    [name] = {op.name for op in net.Proto().op}
+    assert name.startswith(f"{__file__}:")
+    assert name.endswith(":test_an_operator_can_be_named_after_the_line_that_added_it")

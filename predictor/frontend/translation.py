@@ -29,7 +29,7 @@ USUAL_COUNT = 7
 _FAMILIES = (
     *("layers", "elementwise", "images", "moving", "reductions", "onnx"),
     *("quantised", "int8", "caffe", "cells", "stylizer"),
-    *("indexing", "detection", "embeddings", "sampling", "patches"),
+    *("indexing", "detection", "embeddings", "sampling", "patches", "einsum"),
     "gradients",
 )
 

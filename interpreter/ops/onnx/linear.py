@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from interpreter.ops.onnx.shapes import items
 from interpreter.registry import NO_TYPE, operator
 from interpreter.schema import FloatTensor, IntTensor
 from interpreter.shapes import phantom
+from interpreter.symbolic.sizes import broadcast_shapes
 from netdef.limits import check_size
 from netdef.tensors import Tensor
 
@@ -56,19 +58,37 @@ def Attention(
     return np.asarray(weights / weights.sum(-1, keepdims=True).clip(1) @ v, q.dtype)
 
 
-@operator(caffe2_types=NO_TYPE)
+def subscripts(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """A letter for each axis of each input, and of the result. An ellipsis is spelled in Greek."""
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    terms = given.split(",")
+    spare = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=False)]
+    dots = "".join(chr(ord("α") + axis) for axis in range(max(spare)))
+    if not arrow:
+        result = "..." + "".join(sorted(i for i in given if i.isalpha() and given.count(i) == 1))
+    spelled = [t.replace("...", dots[len(dots) - n :]) for t, n in zip(terms, spare, strict=False)]
+    result = result.replace("...", dots)
+    is_sound = re.fullmatch(r"[A-Za-z,]*", given.replace("...", "")) and len(terms) == len(ranks)
+    if not (is_sound and list(map(len, spelled)) == list(ranks)):
+        raise ValueError(f"the equation {equation!r} does not suit its inputs")
+    if len({*result}) < len(result) or not {*result} <= {*"".join(spelled)}:
+        raise ValueError(f"the result of the equation {equation!r} does not suit its terms")
+    return spelled, result
+
+
+def _summed_shape(*xs: Tensor, equation: str) -> Tensor:
+    terms, result = subscripts(equation, [x.ndim for x in xs])
+    sizes: dict[str, int] = {}
+    for term, x in zip(terms, xs, strict=True):
+        for letter, size in zip(term, x.shape, strict=True):
+            [sizes[letter]] = broadcast_shapes([sizes.get(letter, 1)], [size])
+    return phantom([sizes[letter] for letter in result], xs[0].dtype)
+
+
+@operator(shape=_summed_shape, caffe2_types=NO_TYPE)
 def Einsum(*xs: Tensor, equation: str) -> Tensor:
     """Sums of products, in Einstein's notation."""
-    terms, _, result = equation.replace(" ", "").partition("->")
-    sizes: dict[str, int] = {}
-    for term, x in zip(terms.split(","), xs, strict=True):
-        head, _, tail = term.partition("...")
-        sizes.update(zip(head, x.shape, strict=False))
-        sizes.update(zip(tail[::-1], x.shape[::-1], strict=False))
-    kept = (
-        re.findall(r"\w", result) if "->" in equation else [i for i in sizes if terms.count(i) == 1]
-    )
-    check_size([sizes.get(letter, 1) for letter in kept], xs[0].dtype)
+    _summed_shape(*xs, equation=equation)
     return np.asarray(np.einsum(equation, *xs, optimize=True), xs[0].dtype)
 
 

@@ -1,5 +1,6 @@
 """Pooling, padding and resizing."""
 
+import math
 from collections.abc import Sequence
 
 from interpreter.symbolic.sizes import maximum
@@ -35,6 +36,15 @@ def _pool(e: Emitter, x: Value) -> Result:
     g = pool_window(e, x)
     pool = kinds.Pool("max", g) if is_max else kinds.Pool("mean", g, e["count_include_pad"])
     return e.on_channels_last(pool, x)
+
+
+@translates("LpPool")
+def _lp_pool(e: Emitter, x: Value) -> Result:
+    need(e["p"] > 0, "p is not positive")
+    g, powers = pool_window(e, x), e.unary("power", e.unary("abs", x), e["p"])
+    means = e.on_channels_last(kinds.Pool("mean", g, count_padding=True), powers)
+    sums = e.binary("mul", means, e.cast(e.sizes(math.prod(g.kernel)), FLOAT32))
+    return e.unary("power", sums, 1 / e["p"])
 
 
 @translates("PadImage")
@@ -91,6 +101,23 @@ def _upsample_bilinear(e: Emitter, x: Value, scales: Value | None = None) -> Res
         tables.append(e.concat([below, _within(e, e.binary("add", below, 1), size)], 0))
         tables.append(e.concat([e.binary("sub", e.number(1), share), share], 0))
     return e.node(kinds.Resize((2, 3)), x, *tables, shape=e.shape)
+
+
+@translates("SpaceToBatch")
+def _to_batch(e: Emitter, x: Value) -> Result:
+    blocks, (_, _, height, width) = e["blocks"], e.shape
+    pad = kinds.Pad((0, 0, blocks.rows[0], blocks.columns[0]), "constant")
+    x = e.node(pad, x, shape=(*x.shape[:2], height * blocks.size, width * blocks.size))
+    cut = e.reshaped(x, (*x.shape[:2], height, blocks.size, width, blocks.size))
+    return e.reshaped(e.transposed(cut, (3, 5, 0, 1, 2, 4)), e.shape)
+
+
+@translates("BatchToSpace", types=NUMBERS)
+def _from_batch(e: Emitter, x: Value) -> Result:
+    blocks, size = e["blocks"], e["blocks"].size
+    cut = e.transposed(e.reshaped(x, (size, size, e.shape[0], *x.shape[1:])), (2, 3, 4, 0, 5, 1))
+    padded = e.reshaped(cut, (*e.shape[:2], x.shape[2] * size, x.shape[3] * size))
+    return e.node(kinds.Slice((0, 0, blocks.rows[0], blocks.columns[0])), padded, shape=e.shape)
 
 
 @translates("ChannelShuffle", types=NUMBERS)

@@ -66,6 +66,15 @@ def _gather_slices(e: Emitter, x: Value, indices: Value) -> Result:
     return _read(e, x, _slices(e, x, indices, e["batch_dims"]))
 
 
+@translates("ReversePackedSegs", types=NUMBERS)
+def _reverse(e: Emitter, x: Value, lengths: Value) -> Result:
+    need(x.rank == 3 and lengths.shape == x.shape[1:2], _MISFIT)
+    lengths, steps = _coordinates(e, x.shape[0] + 1, lengths, False), e.places_along(x.shape[:2], 0)
+    mirrored = e.binary("sub", e.binary("sub", lengths, 1), steps)
+    sources = e.where(e.binary("less", steps, lengths), mirrored, steps)
+    return _read(e, x, [sources, e.arange(x.shape[1])])
+
+
 def _true_places(e: Emitter, mask: Value, axis: int) -> Value:
     count, places = e.non_zero(mask)
     return e.sliced(places, 0, 0, e.counted(count, mask.size, axis=axis))

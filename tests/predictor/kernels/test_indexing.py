@@ -65,6 +65,11 @@ def test_a_scatter_out_of_range_is_refused(index):
             run(executable, [x, np.array([[index], [0]]), updates])
 
 
+def test_reversing_sequences():
+    feeds = {"x": normal(np.random.default_rng(0), 5, 4, 3), "lengths": np.int32([5, 0, 1, 3])}
+    Case([op("ReversePackedSegs", "x lengths")], feeds).check("gather", tolerance=0)
+
+
 def test_one_hot():
     case = Case([op("OneHot", "i width")], {"i": np.array([4, 0, 2])}, {"width": np.array(5)})
     case.check(tolerance=0)

@@ -129,6 +129,39 @@ def test_functions_of_rows(each):
     Case([each], feeds, {"one": normal(rng, 1), "row": normal(rng, 35)}).check()
 
 
+@pytest.mark.parametrize(
+    "equation",
+    [
+        "...ij,...jk->...ik",
+        "b...,f->...fb",
+        "ij,jk,kb",
+        "bij->j",
+        "...k,kj->",
+        "bi,f,bif->fb",
+        "kb",
+    ],
+)
+def test_sums_of_products(equation):
+    rng, sizes = np.random.default_rng(0), dict(zip("bfijkxy", [2, 17, 3, 5, 4, 2, 3], strict=True))
+    terms = equation.partition("->")[0].replace("...", "xy", 1).replace("...", "y").split(",")
+    feeds = {f"x{i}": normal(rng, *map(sizes.get, term)) for i, term in enumerate(terms)}
+    Case([op("Einsum", " ".join(feeds), equation=equation)], feeds).check()
+
+
+@pytest.mark.parametrize(
+    "each",
+    [
+        op("SpaceToBatch", "x", pad_t=1, pad_l=2, pad_r=1),
+        op("BatchToSpace", "x", pad=1, pad_b=2),
+        op("LpPool", "x", kernel=3, stride=2, pad=1, p=3.0),
+        op("LpPool", "x", global_pooling=1, order="NHWC"),
+    ],
+    ids=lambda each: each.type,
+)
+def test_blocks_and_norms_of_images(each):
+    Case([each], {"x": normal(np.random.default_rng(0), 8, 3, 5, 7)}).check()
+
+
 @pytest.mark.parametrize(("inverse", "onesided"), [(0, 0), (0, 1), (1, 0), (1, 1)])
 @pytest.mark.parametrize("length", ["", "length"])
 def test_fourier_transforms(length, inverse, onesided):

@@ -110,7 +110,7 @@ class _Memory(NamedTuple):
 
 def _aligned(nbytes: int) -> _Memory:
     array = np.empty(nbytes + ALIGNMENT, np.uint8)
-    start = array.ctypes.data
+    start = ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # quicker than array.ctypes
     return _Memory(array, -start % ALIGNMENT, start + -start % ALIGNMENT)
 
 

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from caffe2._perfkernels.accelerator import accelerate
+from netdef.tensors import Blob
 from predictor.predictor import Predictor
 from predictor.runtime.reference import Reference
+from predictor.signature import Inputs
 
 
 class WorkspacePredictor(Predictor):
@@ -14,3 +18,8 @@ class WorkspacePredictor(Predictor):
         super().__setstate__(state)
         assert isinstance(self._backend, Reference)
         self._backend.accelerator = accelerate
+
+    def _bind(self, inputs: Inputs) -> dict[str, Blob]:
+        """As new views, so that no packed copy is kept of a weight that its caller may change."""
+        feeds = super()._bind(inputs)
+        return {name: x.view() if isinstance(x, np.ndarray) else x for name, x in feeds.items()}

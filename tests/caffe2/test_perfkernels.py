@@ -12,6 +12,7 @@ from interpreter.executor import Environment, Program
 from interpreter.workspace import Workspace
 from netdef.errors import OperatorError
 from netdef.proto import NetDef
+from netdef.tensors import read_only
 from predictor.runtime import library
 from tests.support.kernels import VARIANTS, needs_library, normal
 from tests.support.nets import assert_close, op
@@ -208,3 +209,12 @@ def test_without_the_kernels_a_script_gets_the_reference(monkeypatch):
     plain.update(x=x, w=w)
     plain.run(op("Conv", "x w"))
     np.testing.assert_array_equal(y, plain["y"])
+
+
+def test_a_scripts_predictor_gives_the_workspaces_bits_and_sees_a_changed_weight():
+    x, w, y = convolving(size=30)
+    net = NetDef(op=[op("Conv", "x w")], external_input=["x", "w"], external_output=["y"])
+    predictor, shown = workspace.Predictor(NetDef(name="init"), net), read_only(w)
+    for times in 1, 2, 4, 8:
+        np.testing.assert_array_equal(predictor.run([x, shown])[0], y * times)
+        w *= 2

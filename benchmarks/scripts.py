@@ -18,8 +18,9 @@ def compare(name: str) -> float:
     answers = [worker.ask("") for worker in (ours, theirs)]
     if abs(answers[0] - answers[1]) > 1e-3 * abs(answers[1]):
         raise SystemExit(f"the two do not agree on {name}: {answers}")
-    repeats = max(round(SECONDS_A_ROUND / theirs.ask("1\n")), 1)
-    for _ in range(ROUNDS):
+    step = theirs.ask("1\n")
+    repeats = max(round(SECONDS_A_ROUND / step), 1)
+    for _ in range(ROUNDS if step < SECONDS_A_ROUND else ROUNDS // 3):
         for worker in (ours, theirs):
             worker.times.append(worker.ask(f"{repeats}\n"))
     memory = float(ours.finish()) / float(theirs.finish())

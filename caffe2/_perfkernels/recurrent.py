@@ -98,6 +98,7 @@ class _Compiled:
     def __init__(self, net: NetDef, body: Program, inputs: Iterable[str]) -> None:
         """Raises NoKernel if too much of the loop's body would come back to Python."""
         need(not any(step.operator.effect for step in body.steps), "its step has an effect")
+        need(all(step.operator.shape for step in body.steps), "its shapes are not known")
         need(4 * sum(map(has_translation, body.steps)) >= 3 * len(body.steps), "it lacks kernels")
         self.outputs = tuple(net.external_output)
         self._inputs = fed = sorted(inputs)

@@ -6,7 +6,7 @@ from interpreter.axes import as_matrix, split_shape, sum_to
 from interpreter.gradients import gradient
 from interpreter.registry import operator
 from interpreter.schema import FloatTensor, Ints
-from interpreter.shapes import like_operands, phantom
+from interpreter.shapes import like_input, like_operands, phantom
 from interpreter.symbolic.sizes import broadcast_shapes
 from netdef.limits import check_size
 from netdef.tensors import Shape, Tensor
@@ -47,7 +47,11 @@ def FC(x: FloatTensor, w: FloatTensor, b: FloatTensor, *, axis: int = 1, axis_w:
     return _layer(x, as_matrix(w, axis_w).T, b, axis)
 
 
-@gradient(FC, gives="w b x")
+def _fc_gradient_shape(x: Tensor, w: Tensor, dy: Tensor, *, axis_w: int) -> list[Tensor]:
+    return [like_input(w), phantom(as_matrix(w, axis_w).shape[:1], dy.dtype), like_input(x)]
+
+
+@gradient(FC, gives="w b x", shape=_fc_gradient_shape)
 def FCGradient(
     x: Tensor, w: Tensor, dy: Tensor, *, axis: int = 1, axis_w: int = 1
 ) -> tuple[Tensor, ...]:

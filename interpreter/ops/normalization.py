@@ -142,7 +142,12 @@ def LayerNorm(
     return y.reshape(x.shape), mean.reshape(statistic.shape), std.reshape(statistic.shape)
 
 
-@gradient(LayerNorm, gives="x affine", outputs="y mean std")
+@gradient(
+    LayerNorm,
+    gives="x affine",
+    outputs="y mean std",
+    shape=lambda dy, y, mean, std, *xs: list(map(like_input, xs)),
+)
 def LayerNormGradient(
     dy: Tensor,
     y: Tensor,

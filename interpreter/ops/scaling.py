@@ -27,7 +27,11 @@ def ElementwiseLinear(
     return np.asarray((rows * scale + bias).reshape(x.shape))
 
 
-@gradient(ElementwiseLinear, gives="x scale bias")
+@gradient(
+    ElementwiseLinear,
+    gives="x scale bias",
+    shape=lambda dy, x, scale: list(map(like_input, (x, scale, scale))),
+)
 def ElementwiseLinearGradient(
     dy: Tensor, x: Tensor, scale: Tensor, *, axis: int = 1
 ) -> tuple[Tensor, ...]:

@@ -9,8 +9,10 @@ from caffe2.python.model_helper import ModelHelper
 from caffe2.python.recurrent import recurrent_net
 from interpreter.executor import Program
 from interpreter.workspace import Workspace
+from netdef.dataflow import sub_nets
 from netdef.errors import OperatorError
 from predictor.runtime import native
+from predictor.runtime.running import run_on_host
 from tests.support.kernels import needs_library
 from tests.support.nets import assert_close, normal
 
@@ -56,10 +58,16 @@ WITH_KERNELS = {
     "two lstms": layer(rnn_cell.LSTM, None, [SIZE, SIZE], lengths=None),
     "gru": layer(gru_cell.GRU, ["h"]),
     "gru, reset last": layer(gru_cell.GRU, ["h"], linear_before_reset=True, drop_states=True),
+    "basic": layer(rnn_cell.BasicRNN, ["h"], activation="tanh"),
+    "multiplicative": layer(rnn_cell.MILSTM, ["h", "c"]),
     "gated": own_cell(gated),
     "attending": own_cell(attending),
 }
-NETS = {**WITH_KERNELS, "one weight twice": own_cell(with_one_weight_twice)}
+NETS = {
+    **WITH_KERNELS,
+    "one weight twice": own_cell(with_one_weight_twice),
+    "layer norm": layer(rnn_cell.LayerNormLSTM, ["h", "c"]),
+}
 
 
 def training_net(build):
@@ -83,8 +91,11 @@ def data(steps, batch):
 
 @pytest.mark.parametrize("name", NETS)
 def test_both_passes_at_sizes_that_change(name, monkeypatch):
-    if name in WITH_KERNELS:
-        monkeypatch.delattr(native, "run_on_host")
+    def on_host(node, *others):
+        assert name not in WITH_KERNELS and not any(sub_nets(node.kind.step.op))
+        return run_on_host(node, *others)
+
+    monkeypatch.setattr(native, "run_on_host", on_host)
     model, plain = training_net(NETS[name]), Workspace(seed=0)
     plain.run(model.param_init_net)
     steps, compiled = Program(model.net.Proto()).steps, 0

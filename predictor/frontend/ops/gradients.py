@@ -1,5 +1,7 @@
 """The gradients that are usual inside a recurrent step, so that its backward pass has kernels."""
 
+import math
+
 from interpreter.axes import axis_index
 from netdef.tensors import Shape
 from predictor.frontend.ops.layers import product
@@ -67,6 +69,16 @@ def _arithmetic(e: Emitter, dy: Value, a: Value, b: Value) -> Result:
     elif e.operator == "MulGradient":
         da, db = e.binary("mul", dy, aligned), e.binary("mul", dy, a)
     return [_summed_to(e, da, a.shape), e.reshaped(_summed_to(e, db, aligned.shape), b.shape)]
+
+
+@translates("ElementwiseLinearGradient")
+def _linear(e: Emitter, dy: Value, x: Value, scale: Value) -> Result:
+    need_alike(dy, x)
+    row = x.shape[e["axis"] :]
+    need((scale.size, scale.dtype) == (math.prod(row), FLOAT32), "its inputs differ")
+    sums = (_summed_to(e, terms, row) for terms in (e.binary("mul", dy, x), dy))
+    dx = e.binary("mul", dy, e.reshaped(scale, row))
+    return [dx, *(e.reshaped(each, scale.shape) for each in sums)]
 
 
 @translates("BatchMatMulGradient")

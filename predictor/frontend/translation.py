@@ -157,8 +157,11 @@ def translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
         )
     need(all(x.rank <= MOST_AXES for x in inputs + outputs), f"it has over {MOST_AXES} axes")
     sizes = [] if takes_empty else [size for x in inputs for size in x.shape]
-    if any(surely(size == 0) for size in sizes) and (empty := _empty_results(emitter)):
-        return empty
+    if any(surely(size == 0) for size in sizes) and _is_empty(outputs[0]):
+        function(emitter, *inputs)  # for what it needs of its inputs
+        emitter.nodes.clear()
+        empty = takewhile(_is_empty, outputs)
+        return [emitter.expanded(emitter.number(0, y.dtype), y.shape) for y in empty]
     for size in sizes:
         # A kernel does nothing if its output is empty, so it is enough that both are so together.
         if not hint(size) and (type(size) is int or hint(outputs[0].size)):
@@ -167,7 +170,5 @@ def translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
     return [result] if isinstance(result, Value) else list(result)
 
 
-def _empty_results(e: Emitter) -> list[Value]:
-    """The first outputs, as far as they surely have no elements."""
-    empty = takewhile(lambda y: surely(y.size == 0) and not y.quantisation, e.outputs)
-    return [e.expanded(e.number(0, y.dtype), y.shape) for y in empty]
+def _is_empty(y: Value) -> bool:
+    return surely(y.size == 0) and not y.quantisation

@@ -131,6 +131,7 @@ def _suppression(
 @translates(*_POOLS)
 def _pool(e: Emitter, x: Value, rois: Value) -> Result:
     _need_regions(rois)
+    need(math.isfinite(e["bins"].scale), _REFUSED)
     return e.on_channels_last(detection.RegionPool(_POOLS[e.operator], e["bins"]), x, rois)
 
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from interpreter.ops.rowwise import FUSED, Fused
+from interpreter.symbolic.sizes import maximum
 from netdef.tensors import Tensor
 from predictor.frontend.translation import Emitter, Result, need, translates
 from predictor.ir import kinds
@@ -20,6 +21,7 @@ def _pooled(e: Emitter, table: Value, indices: Value, lengths: Value, *weights: 
     fit = table.rank and indices.rank == lengths.rank == 1
     fit = fit and all((w.dtype, w.shape) == (FLOAT32, indices.shape) for w in weights)
     need(fit and {indices.dtype, lengths.dtype} <= {INT32, INT64}, _UNUSUAL)
+    need(maximum(lengths.size - 1, -indices.size) >= 0, "it has indices but no bag")
     rows = e.reshaped(table, (table.shape[0], math.prod(table.shape[1:])))
     kind, shape = kinds.Bags("Mean" in e.operator), (lengths.size, rows.shape[1])
     bags = e.node(kind, rows, indices, lengths, *weights, shape=shape)

@@ -68,7 +68,7 @@ def _gather_slices(e: Emitter, x: Value, indices: Value) -> Result:
 
 @translates("ReversePackedSegs", types=NUMBERS)
 def _reverse(e: Emitter, x: Value, lengths: Value) -> Result:
-    need(x.rank == 3 and lengths.shape == x.shape[1:2], _MISFIT)
+    need(x.rank == 3 and x.size and lengths.shape == x.shape[1:2], _MISFIT)
     lengths, steps = _coordinates(e, x.shape[0] + 1, lengths, False), e.places_along(x.shape[:2], 0)
     mirrored = e.binary("sub", e.binary("sub", lengths, 1), steps)
     sources = e.where(e.binary("less", steps, lengths), mirrored, steps)

@@ -145,6 +145,18 @@ def test_an_empty_result_needs_no_kernel(backend):
     assert "reference" not in {layer.kernel for layer in predictor.profile([normal(3, 8)])}
 
 
+@pytest.mark.parametrize(
+    ("each", "feeds"),
+    [
+        (op("DotProduct", "a b"), {"a": normal(0, 8), "b": normal(3, 8)}),
+        (op("LengthsSum", "a b"), {"a": normal(3, 8), "b": np.int32([])}),
+    ],
+)
+def test_wrong_inputs_are_refused_even_if_the_result_would_be_empty(backend, each, feeds):
+    with pytest.raises(NetbrewError, match=each.type):
+        Predictor(model_of([each]), backend=backend).run(feeds)
+
+
 def test_a_shape_that_is_an_input_is_read_in_each_run(backend):
     calls = ({"x": normal(24), "shape": np.array([n, 24 // n])} for n in (2, 3, 6, 12))
     assert traces([op("Reshape", "x shape", "y old"), op("Softmax", "y")], backend, calls) == 1

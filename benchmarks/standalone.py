@@ -42,7 +42,7 @@ def code_bytes(folder: Path) -> int:
 def live_bytes(plan: Plan) -> int:
     """Of the buffers that one step writes and a later one reads. Scratch memory is not a value."""
     sizes = most_bytes(plan)
-    uses: dict[object, list[int]] = {buffer: [] for buffer in sizes if buffer.kind == "arena"}
+    uses: dict[object, list[int]] = {buffer: [] for buffer in sizes if buffer.role == "arena"}
     for index, step in enumerate(plan.calls):
         for view in filter(None, step.operands):
             uses.get(view.buffer.same_as or view.buffer, []).append(index)

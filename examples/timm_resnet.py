@@ -3,8 +3,9 @@
     pip install huggingface_hub safetensors
     python examples/timm_resnet.py resnet18 photo.jpg
 
-The folder `resnet18` then holds the weights, the preprocessing and the labels, so that
-`netbrew run resnet18 photo.jpg` works too. PyTorch is not needed.
+The folder `resnet18` then holds the weights, the preprocessing, the labels and a sample, so that
+`netbrew run resnet18 photo.jpg` and `netbrew check resnet18` work too.
+PyTorch is not needed.
 """
 
 import argparse
@@ -69,10 +70,11 @@ def preprocessing(config: Mapping[str, Any]) -> list[Any]:
 def download(repository: str = "timm/resnet18.a1_in1k") -> netbrew.Model:
     weights = load_file(hf_hub_download(repository, "model.safetensors"))
     model = netbrew.export(weights, resnet(weights), inputs=["image"])
-    model.preprocessing = preprocessing(config_of(repository)["pretrained_cfg"])
+    config = config_of(repository)["pretrained_cfg"]
+    model.preprocessing = preprocessing(config)
     names = config_of(LABELS_FROM)["id2label"]
     model.labels = [names[str(i)].split(",")[0] for i in range(len(names))]
-    return model
+    return netbrew.bundle_inputs(model, [(netbrew.bundle_randn(1, *config["input_size"]),)])
 
 
 def config_of(repository: str) -> Any:

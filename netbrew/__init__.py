@@ -60,17 +60,12 @@ _place_in(__name__, (FormatError, InputError, LimitError, NetbrewError, Operator
 
 # The other names are imported on first use, so that a program waits only for the parts it needs.
 if TYPE_CHECKING:
-    from exporter.bundling import bundle_inputs
-    from exporter.c import export_c
     from exporter.inflatable import (
         InflatableArg,
         bundle_jpeg_image,
         bundle_large_tensor,
         bundle_randn,
     )
-    from exporter.onnx import export_onnx
-    from exporter.quantize.quantize import quantize
-    from exporter.shrinking.shrink import shrink
     from interpreter.gradients import gradient
     from interpreter.registry import operator
     from interpreter.workspace import Workspace
@@ -79,15 +74,11 @@ if TYPE_CHECKING:
     from netbrew.builder.net import Net
     from netbrew.builder.references import BlobReference
     from netbrew.builder.scopes import name_scope
+    from netbrew.converting import bundle_inputs, export_c, export_onnx, quantize, shrink
     from netbrew.model import Model, Predictor, export
 else:
     _HOMES = {
-        "exporter.bundling": "bundle_inputs",
-        "exporter.c": "export_c",
         "exporter.inflatable": "InflatableArg bundle_jpeg_image bundle_large_tensor bundle_randn",
-        "exporter.onnx": "export_onnx",
-        "exporter.quantize.quantize": "quantize",
-        "exporter.shrinking.shrink": "shrink",
         "interpreter.gradients": "gradient",
         "interpreter.registry": "operator",
         "interpreter.workspace": "Workspace",
@@ -95,6 +86,7 @@ else:
         "netbrew.builder.net": "Net",
         "netbrew.builder.references": "BlobReference",
         "netbrew.builder.scopes": "name_scope",
+        "netbrew.converting": "bundle_inputs export_c export_onnx quantize shrink",
         "netbrew.model": "Model Predictor export",
     }
 

@@ -85,7 +85,7 @@ def _repeat(action: Callable[[], Result], seconds: float, most: int = 100_000) -
 
 
 def _print_profile(profiles: list[list[Layer]]) -> None:
-    """Each layer's median over the profiles. The turns of a loop are added up."""
+    """Each layer's least time, which no stall is part of. The turns of a loop are added up."""
     seconds: dict[Layer, list[float]] = {}
     flops: dict[Layer, int] = {}
     for run, layers in enumerate(profiles):
@@ -93,8 +93,8 @@ def _print_profile(profiles: list[list[Layer]]) -> None:
             key = layer._replace(seconds=0.0, flops=0)
             seconds.setdefault(key, [0.0] * len(profiles))[run] += layer.seconds
             flops[key] = flops.get(key, 0) + (layer.flops if run == 0 else 0)
-    medians = {layer: max(median(times), 1e-9) for layer, times in seconds.items()}
-    total = sum(medians.values())
+    least = {layer: min(filter(None, times), default=1e-9) for layer, times in seconds.items()}
+    total = sum(least.values())
     rows = [
         [
             layer.name,
@@ -104,7 +104,7 @@ def _print_profile(profiles: list[list[Layer]]) -> None:
             f"{spent / total:.1%}",
             f"{flops[layer] / spent / 1e9:.1f}" if flops[layer] else "",
         ]
-        for layer, spent in medians.items()
+        for layer, spent in least.items()
     ]
     words, figures = ("layer", "operators", "kernel"), ("ms", "share", "GFLOP/s")
     print_table(dict.fromkeys(words, "<") | dict.fromkeys(figures, ">"), rows)

@@ -19,6 +19,8 @@ from netbrew.model import Model
 from netdef.errors import InputError
 from predictor.signature import main_outputs
 
+_ORDER = "From here to --layout, the steps run in this order, and replace any stored in the model."
+
 
 class Channels(str, enum.Enum):
     RGB = "rgb"
@@ -33,15 +35,14 @@ class Layout(str, enum.Enum):
 
 
 def _flag(name: str, metavar: str | None, help: str, **options: Any) -> Any:
-    panel = "Images (steps run in this order, and replace any stored in the model)"
-    return typer.Option(
-        name, metavar=metavar, help=help, show_default=False, rich_help_panel=panel, **options
-    )
+    return typer.Option(name, metavar=metavar, help=help, show_default=False, **options)
 
 
 @dataclass
 class ImageFlags:
-    resize: Annotated[str | None, _flag("--resize", "N|H,W", "The short side, or both.")] = None
+    resize: Annotated[
+        str | None, _flag("--resize", "N|H,W", f"The short side, or both. {_ORDER}")
+    ] = None
     antialias: Annotated[
         bool, _flag("--antialias", None, "Resize as Pillow does, and not as OpenCV does.")
     ] = False

@@ -22,7 +22,8 @@ InputFiles: TypeAlias = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="INPUT | NAME=INPUT",
-        help="An .npy or an image for each input, in order or by name, or an .npz of inputs.",
+        help="An .npy or an image for each input, in order or by name, or an .npz of inputs. "
+        "`run` answers for each further image in turn.",
         show_default=False,
     ),
 ]
@@ -39,9 +40,7 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
     steps = model.preprocessing
     image = None
     for argument in arguments:
-        name, equals, file = argument.partition("=")
-        if not equals or Path(argument).exists():
-            name, file = "", argument
+        name, file = _split(argument)
         path = Path(file)
         if is_image(path):
             arrays = {"arr_0": (image := _read_image(path, steps))}
@@ -63,6 +62,25 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
             raise InputError(f"{len(named) + len(unnamed)} inputs were given; {summary(signature)}")
     implied = {} if image is None else image_info_for(image, model)
     return implied | named | dict(zip(left, unnamed, strict=False))
+
+
+def one_run_each(arguments: Sequence[str], count: int) -> list[list[str]]:
+    """For a model of `count` inputs. Images beyond those are further runs, with the same arrays."""
+    images = [i for i, word in enumerate(arguments) if is_image(Path(word)) and not _split(word)[0]]
+    taken = max(count - (len(arguments) - len(images)), 1)
+    if len(images) <= taken:
+        return [list(arguments)]
+    if len(images) % taken:
+        raise InputError(f"the model takes {taken} images at a time, but {len(images)} were given")
+    runs = (images[start : start + taken] for start in range(0, len(images), taken))
+    places = [i for i in range(len(arguments)) if i not in images[taken:]]
+    return [[arguments[own[images.index(i)] if i in images else i] for i in places] for own in runs]
+
+
+def _split(argument: str) -> tuple[str, str]:
+    """The name, if it has one, and the file."""
+    name, equals, file = argument.partition("=")
+    return (name, file) if equals and not Path(argument).exists() else ("", argument)
 
 
 def is_image(path: Path) -> bool:

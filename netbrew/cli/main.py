@@ -26,6 +26,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's tables show a type beside every flag
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 for command in (run, predict, inspect, bench, check):
@@ -49,7 +50,7 @@ def netbrew(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Run, inspect and convert Caffe2 models."""
+    """Run, inspect and convert models of Caffe2, Caffe and ONNX."""
     for setting in limit or ():
         name, _, amount = setting.partition("=")
         if name not in _LIMITS or not amount.isdecimal():

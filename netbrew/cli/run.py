@@ -10,7 +10,7 @@ import typer
 from exporter.comparing import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
-from netbrew.cli.inputs import InputFiles, is_image, read_inputs
+from netbrew.cli.inputs import InputFiles, is_image, one_run_each, read_inputs
 from netbrew.cli.options import Backend, ModelPath, NoWinograd, Threads, split_model
 from netbrew.cli.terminal import escaped
 from netbrew.labels import best_detections, best_guesses, detection_tables
@@ -52,30 +52,46 @@ def run(
     *,
     images: ImageFlags,
 ) -> None:
-    """Run a model once, and summarise its outputs."""
+    """Run a model, and summarise its outputs."""
     files, inputs = split_model(model, inputs)
     if images.has_steps and not any(is_image(Path(file)) for file in inputs):
         raise InputError("the flags that prepare images do nothing to arrays; no input is an image")
     loaded = images.apply_to(Model.load(*files))
     predictor = Predictor(loaded, backend=backend, threads=threads, winograd=not no_winograd)
     names = blob or predictor.outputs
-    feeds = read_inputs(inputs, predictor.inputs, loaded)
-    results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
-    if out:
-        _save(out, results)
-    main, finds_boxes = main_outputs(loaded.predict_net), bool(image_info_of(loaded.predict_net))
-    meant = {name: results[name] for name in blob or main}
-    for name, result in results.items():
-        labels = loaded.labels if name in main[:1] else None
-        best = _best(result, labels) if name in meant and not finds_boxes else []
-        if name in detection_tables(loaded.predict_net):
-            best = _detections(result, loaded.labels or ())
-        print(f"{escaped(name)}: {describe(result)}", *_summary(result), *best, sep="\n  ")
+    meant, runs = (
+        blob or main_outputs(loaded.predict_net),
+        one_run_each(inputs, len(predictor.inputs)),
+    )
+    if len(runs) > 1 and (out or plot):
+        raise InputError(
+            f"{'--out' if out else '--plot'} is for one run, but the images make {len(runs)}: "
+            "give one, or use `netbrew predict`"
+        )
+    for arguments in runs:
+        feeds = read_inputs(arguments, predictor.inputs, loaded)
+        results = dict(zip(names, map(values_of, predictor.run(feeds, names)), strict=True))
+        if out:
+            _save(out, results)
+        if len(runs) > 1:
+            print(f"== {escaped(' '.join(arguments))}")
+        _print(loaded, results, meant)
     if plot:
         from netbrew.drawing.results import plot as draw
 
         bgr = not preprocessing.gives_rgb(loaded.preprocessing)
-        print(f"{plot}: {draw(plot, loaded.predict_net, feeds, meant, loaded.labels or (), bgr)}")
+        drawn = {name: results[name] for name in meant}
+        print(f"{plot}: {draw(plot, loaded.predict_net, feeds, drawn, loaded.labels or (), bgr)}")
+
+
+def _print(model: Model, results: Mapping[str, Tensor], meant: Sequence[str]) -> None:
+    net = model.predict_net
+    for name, result in results.items():
+        labels = model.labels if name in main_outputs(net)[:1] else None
+        best = _best(result, labels) if name in meant and not image_info_of(net) else []
+        if name in detection_tables(net):
+            best = _detections(result, model.labels or ())
+        print(f"{escaped(name)}: {describe(result)}", *_summary(result), *best, sep="\n  ")
 
 
 def _summary(result: Tensor) -> Iterator[str]:

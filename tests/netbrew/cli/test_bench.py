@@ -4,6 +4,8 @@ from typer.testing import CliRunner
 
 from exporter.bundling import bundle_inputs
 from netbrew.cli.main import app
+from predictor.predictor import Predictor
+from predictor.profiling import Layer
 from tests.support.nets import BACKENDS, model_of, normal, op
 
 
@@ -33,6 +35,12 @@ def test_files_and_shapes_come_before_bundled_inputs(model, tmp_path):
     assert "[2, 5], bundled" in bench(model, tmp_path).output
     assert "[3, 5], given" in bench(model, tmp_path, str(tmp_path / "x.npy")).output
     assert "[7, 5], random" in bench(model, tmp_path, "--shape", "x=7,5").output
+
+
+def test_a_stall_is_not_blamed_on_a_layer(model, tmp_path, monkeypatch):
+    times = iter([0.5, 0.001, 0.5])
+    monkeypatch.setattr(Predictor, "profile", lambda *_: [Layer("y", ("FC",), "k", next(times), 0)])
+    assert bench(model, tmp_path).output.split()[-5:] == ["y", "FC", "k", "1.000", "100.0%"]
 
 
 def test_one_back_end(model, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import netbrew
+from netbrew.cli.inputs import one_run_each
 from netbrew.cli.main import app
 from netdef.errors import FormatError, InputError
 from tests.support.colours import FLAGS, LABELS, colour_model, model_of, plain
@@ -38,6 +39,28 @@ def test_run_prints_labels_from_the_model_or_from_flags():
     assert netbrew_says(f"run bare data=red.JPG {FLAGS} --labels labels.txt") == stored
     swapped = netbrew_says(f"run described red.JPG {FLAGS.replace('bgr', 'RGB')}")
     assert ranking(swapped)[0] == "blue"
+
+
+def test_run_answers_for_each_photo(tmp_path):
+    (tmp_path / "blue.png").write_bytes(encoded(plain("blue"), "PNG"))
+    alone = [netbrew_says(f"run described {name}") for name in ("red.JPG", "blue.png")]
+    both = netbrew_says("run described red.JPG blue.png")
+    assert both == "== red.JPG\n{}== blue.png\n{}".format(*alone)
+    with pytest.raises(InputError, match="--out is for one run, but the images make 2"):
+        netbrew_says("run described red.JPG blue.png --out scores.npy")
+
+
+def test_further_photos_share_the_other_inputs():
+    given = ["a.png", "b.png", "gain.npy", "c.png", "d.png"]
+    runs = [["a.png", "b.png", "gain.npy"], ["c.png", "d.png", "gain.npy"]]
+    assert one_run_each(given, 3) == runs
+    with pytest.raises(InputError, match="takes 2 images at a time, but 3 were given"):
+        one_run_each(given[:-1], 3)
+
+
+@pytest.mark.parametrize("command", ["run", "predict", "inspect", "bench", "check", "export"])
+def test_help_shows_no_type_beside_a_flag(command):
+    assert "bool" not in netbrew_says(f"{command} --help")
 
 
 @pytest.mark.parametrize(

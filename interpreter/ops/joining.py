@@ -26,12 +26,19 @@ def _check_new_axis(axis: int | None, add_axis: bool) -> None:
         raise ValueError("add_axis needs the argument 'axis'")
 
 
+def _without_last_ones(x: Tensor, rank: int) -> Tensor:
+    """Caffe2 looks only at the axes that the first input has, so a column joins a vector."""
+    extra = x.shape[rank:]
+    return x.reshape(x.shape[:rank]) if extra and all(size == 1 for size in extra) else x
+
+
 def _parts(
     xs: tuple[Tensor, ...], axis: int | None, add_axis: bool, order: Order
 ) -> tuple[list[Tensor], int, Tensor]:
     """The tensors as they are joined, the axis, and their sizes along it."""
     _check_new_axis(axis, add_axis)
     axis = joined_axis(axis, order, xs[0].ndim + add_axis)
+    xs = tuple(_without_last_ones(x, xs[0].ndim) for x in xs)
     if len({(x.ndim, x.dtype) for x in xs}) > 1:
         raise ValueError("its inputs should have one type and one number of axes")
     parts = [with_new_axes(x, [axis]) for x in xs] if add_axis else list(xs)

@@ -118,3 +118,22 @@ def test_pytorchs_zip_archive_has_its_weights_apart():
     assert rep.run(np.float32([1, 10])).y.tolist() == [2, 30]
     with rep.workspace._ctx:
         assert workspace.FetchBlob("y").tolist() == [2, 30]
+
+
+def test_a_model_that_was_traced_with_one_item_takes_any_number():
+    model = model_of(
+        "(float[1, 3, 4] x) => (y) { s = Shape(x) z = ConstantOfShape(s) y = Max(x, z) }"
+    )
+    rep = backend.prepare(model)
+    for x in X[:1], X, X[:, :2]:
+        np.testing.assert_array_equal(rep.run(x).y, x.clip(0))
+    assert backend.prepare(model).workspace.FetchBlob("x").shape == (1, 3, 4)
+    nets = backend.Caffe2Backend.onnx_graph_to_caffe2_net(model)
+    np.testing.assert_array_equal(workspace.Predictor(*nets).run([X])[0], X.clip(0))
+
+
+def test_the_workspace_holds_the_models_own_weights_and_no_others():
+    weights = "<float[1, 2] w = {1, 2}, float[1] b = {3}, float[1] unused = {4}>"
+    ports = "(float[1, 2] x, float[1, 2] w, float[1] b) => (y)"
+    rep = backend.prepare(model_of(f"{ports} {weights} {{ y = Gemm <transB = 1> (x, w, b) }}"))
+    assert rep.workspace.Blobs() == ["b", "unused", "w", "x"]

@@ -10,9 +10,10 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 from caffe2.python.onnx.workspace import Workspace
 from exporter.for_caffe2 import net_for_caffe2
 from exporter.onnx.importing.archive import read_archive
+from exporter.onnx.importing.reading import read_tensor
 from exporter.onnx.importing.running import Runner
 from exporter.onnx.importing.single import model_of_node
-from exporter.onnx.importing.translate import Translation
+from exporter.onnx.importing.translate import Translation, for_any_sizes
 from exporter.onnx.importing.writing import write_nets
 from interpreter.weights import weights_of
 from netdef import extras
@@ -26,7 +27,7 @@ class Caffe2Rep(BackendRep):
     """A model that is ready to run: on the fastest back end, until its workspace is asked for."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._runner = Runner(model)
+        self._runner, self._initialisers = Runner(model), model.graph.initializer
         self._results = namedtupledict("Outputs", self._runner.outputs)
         self._latest: dict[str, Tensor] = {}
         self._workspace: Workspace | None = None
@@ -54,9 +55,12 @@ class Caffe2Rep(BackendRep):
         if self._in_workspace is not model:
             self._in_workspace = model
             blobs, net = self._workspace.current(), model.predict_net
-            blobs.update(weights_of(model))
+            blobs.update(weights := weights_of(model))
+            unused = (each for each in self._initialisers if each.name not in weights)
+            blobs.update({each.name: read_tensor(each, None) for each in unused})
             for name, dtype in extras.input_dtypes(net).items():
-                blobs[name] = np.ones(extras.input_shapes(net).get(name, ()), dtype)
+                declared = self._runner.declared[name] or ()
+                blobs[name] = np.ones([n if isinstance(n, int) else 1 for n in declared], dtype)
             if self._latest:
                 self._run_in_workspace()
         return self._workspace
@@ -75,6 +79,7 @@ class Caffe2Rep(BackendRep):
         self.workspace.RunNetOnce(self._for_caffe2.get(model, model.predict_net))
 
     def _translated(self) -> Model:
+        self._runner.loosen()
         if self._runner.model is None:
             raise OperatorError("this model's nets depend on its inputs, so run it first")
         return self._runner.model
@@ -112,7 +117,7 @@ class Caffe2Backend(Backend):
         cls, model: onnx.ModelProto, device: str = "CPU", opset_version: int | None = None
     ) -> tuple[NetDef, NetDef]:
         """The init net and the predict net. The opset is the one that the model states."""
-        translated = Model(*write_nets(Translation(model), "the ONNX model"))
+        translated = Model(*write_nets(for_any_sizes(Translation(model)), "the ONNX model"))
         return translated.init_net, net_for_caffe2(translated)
 
 

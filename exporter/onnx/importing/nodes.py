@@ -32,6 +32,9 @@ from netdef.tensors import Tensor
 NEWEST_OPSET = 29
 _STANDARD_OPSET = 13  # in which other domains' operators are explained
 _HINTS = ("consumed_inputs", "output_sequence")  # old attributes that change no result
+# Opsets in which an operator only took more types. PyTorch wrote those before, and Caffe2 ran them.
+_MORE_TYPES = {"Equal": 11, "Greater": 9, "Less": 9, "Max": 12, "Min": 12, "Pow": 12}
+_NUMPY_BROADCASTING = 7
 _UNTYPED = proto.TypeProto()
 
 
@@ -132,7 +135,7 @@ class Nodes:
             given = {name: x for name, x in zip(node.input, inputs, strict=True) if x}
             require(not any(x.is_sequence for x in given.values()), "a sequence as its input")
             if schema_for(node.op_type, opset):
-                types = infer_types(_without_absent(node, given), opset, given)
+                types = infer_types(_without_absent(node, given), _typing_opset(node, opset), given)
             operands = [value and quantised.widened(value, node.op_type) for value in inputs]
             if is_on_grid := quantised.runs_on_a_grid(node.op_type, inputs, attributes):
                 operands = [value and quantised.as_real(value) for value in inputs]
@@ -255,6 +258,10 @@ def _is_known(kind: str, opset: int) -> bool:
         return False
     schema = schema_for(kind, opset)
     return not schema or schema.since_version <= NEWEST_OPSET
+
+
+def _typing_opset(node: proto.NodeProto, opset: int) -> int:
+    return opset if opset < _NUMPY_BROADCASTING else max(opset, _MORE_TYPES.get(node.op_type, 0))
 
 
 def _without_absent(node: proto.NodeProto, given: Mapping[str, Value]) -> proto.NodeProto:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import onnx
 
 from exporter.onnx.importing.graph import NeedsValues, calls_for
-from exporter.onnx.importing.translate import Translation
+from exporter.onnx.importing.translate import Translation, for_any_sizes
 from exporter.onnx.importing.writing import write_nets
+from exporter.onnx.types import Dims
 from netdef.errors import InputError, listing
 from netdef.model import Model
-from netdef.tensors import Tensor, as_tensor
+from netdef.tensors import Shape, Tensor, as_tensor
 from predictor.predictor import Predictor
 
 
@@ -24,6 +25,8 @@ class Runner:
         translation = Translation(model)
         self._dtypes = {name: value.dtype for name, value in translation.inputs.items()}
         self.inputs = list(translation.inputs)
+        self.declared = {name: value.shape for name, value in translation.inputs.items()}
+        self._relies_on_sizes, self._may_loosen = False, True
         self.outputs = [info.name for info in model.graph.output]
         self._settings: set[str] = set()
         self._key: object = None
@@ -33,12 +36,21 @@ class Runner:
         if self._is_general:
             self._adopt(translation)
 
+    def loosen(self) -> None:
+        """Change to a translation that takes inputs of any size, if there is one."""
+        if self._is_general and self._relies_on_sizes and self._may_loosen:
+            self._may_loosen = False
+            self._adopt(for_any_sizes(Translation(self._model)))
+
     def feeds(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """What to give the translation for these inputs, which is then the latest."""
         if missing := [name for name in self.inputs if name not in inputs]:
             raise InputError(f"the model's input {listing(missing)} is not given")
         arrays = {name: as_tensor(x) for name, x in inputs.items()}
         arrays.update({n: arrays[n].astype(t, copy=False) for n, t in self._dtypes.items()})
+        if any(_differs(arrays[name].shape, dims) for name, dims in self.declared.items()):
+            self.loosen()
+            self._is_general &= not self._relies_on_sizes
         if not self._is_general and self._key != self._key_of(arrays):
             self._adopt(self._specialised(arrays))
             self._key = self._key_of(arrays)
@@ -60,9 +72,17 @@ class Runner:
     def _adopt(self, translation: Translation) -> None:
         self.model = Model(*write_nets(translation, "the ONNX model"))
         self._predictor = Predictor(self.model)
+        self._relies_on_sizes = translation.relies_on_sizes()
 
     def _key_of(self, arrays: Mapping[str, Tensor]) -> object:
         return {n: (x.shape, n in self._settings and x.tobytes()) for n, x in arrays.items()}
+
+
+def _differs(shape: Shape, declared: Dims | None) -> bool:
+    """In a size. Another number of axes is an error, which the translation reports."""
+    if declared is None or len(shape) != len(declared):
+        return False
+    return any(isinstance(n, int) and n != m for m, n in zip(shape, declared, strict=True))
 
 
 def _wanted_inputs(translation: Translation) -> set[str]:

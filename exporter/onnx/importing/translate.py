@@ -15,7 +15,7 @@ from exporter.onnx.importing.scopes import Lost, Scope, opsets_of
 from exporter.onnx.inference import dims_of
 from exporter.onnx.library import proto
 from exporter.onnx.types import Dims, Unsupported
-from netdef.tensors import Shape, Tensor
+from netdef.tensors import Tensor
 
 _DEFAULTS_SINCE = 4  # before this IR version, every initialiser had to be listed as an input
 
@@ -30,7 +30,7 @@ class Translation:
         self,
         model: proto.ModelProto,
         source: Path | None = None,
-        shapes: Mapping[str, Shape] | None = None,
+        shapes: Mapping[str, Dims] | None = None,
         fixed: Mapping[str, Tensor] | None = None,
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
@@ -105,6 +105,22 @@ def translate_file(path: Path, outputs: Sequence[str] = ()) -> Translation:
     if outputs:
         expose(model, outputs)
     return Translation(model, path.absolute(), weights=weights)
+
+
+def for_any_sizes(declared: Translation) -> Translation:
+    """The same model with only its inputs' ranks fixed, if it can do without their sizes.
+
+    Caffe2 passed over declared sizes, so its users ran any batch on a model traced with one item.
+    """
+    if not declared.relies_on_sizes():
+        return declared
+    shapes = {
+        name: tuple(f"{name}:{axis}" for axis in range(value.rank))
+        for name, value in declared.inputs.items()
+        if value.shape is not None
+    }
+    loose = Translation(declared.model, shapes=shapes)
+    return declared if loose.refusals.errors else loose
 
 
 def _own_dims(info: proto.ValueInfoProto) -> Dims | None:

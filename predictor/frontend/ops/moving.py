@@ -50,6 +50,7 @@ def _transpose(e: Emitter, x: Value) -> Result:
 @translates("Concat", "DepthConcat", types=NUMBERS, takes_empty=True)
 def _concat(e: Emitter, *xs: Value) -> Result:
     axis = joined_axis(e["axis"], e["order"], len(e.shape))
+    xs = tuple(x if x.rank == xs[0].rank else e.reshaped(x, x.shape[: xs[0].rank]) for x in xs)
     if e["add_axis"]:
         xs = tuple(e.reshaped(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in xs)
     return e.concat(xs, axis)

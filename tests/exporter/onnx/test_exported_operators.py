@@ -88,6 +88,7 @@ IM_INFO = np.float32([[40, 50, 1], [30, 45, 1.5]])
         case("PadImage", IMAGE, pads=[2, -1, 0, 3], mode="reflect"),
         case("ResizeNearest", PIXELS, height_scale=2.0, width_scale=1.5, order="NHWC"),
         case("Concat", IMAGE, IMAGE, axis=1, add_axis=1, outputs=2),
+        case("Concat", normal(3), normal(3, 1), axis=1, add_axis=1, outputs=2),
         case("Split", PIXELS, order="NHWC", split=[1, 3], outputs=2),
         case("Slice", IMAGE, starts=[0, 0, -4], ends=[-1, -1, -2]),
         case("Reshape", IMAGE, shape=[0, -1, 7], outputs=2),

@@ -54,6 +54,7 @@ CASES = [
     ("Transpose", [X], {}, X.T),
     ("Shape", [ramp(2, 3, 4)], {"axes": [-1, 0]}, np.array([4, 2])),
     ("Concat", [ramp(2), ramp(2)], {"axis": 1, "add_axis": 1}, f32([[0, 0], [1, 1]])),
+    ("Concat", [ramp(2), ramp(2, 1)], {"axis": 1, "add_axis": 1}, f32([[0, 0], [1, 1]])),
     ("Slice", [ramp(5)], {"starts": [1], "ends": [-2]}, f32([1, 2, 3])),
     ("ChannelShuffle", [ramp(1, 4)], {"group": 2}, f32([[0, 2, 1, 3]])),
     ("PadImage", [IMAGE], {"pads": [0, 2, 0, 1], "mode": "reflect"}, f32([[[[2, 1, 0, 1, 2, 1]]]])),

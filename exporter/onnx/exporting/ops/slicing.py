@@ -20,6 +20,7 @@ from interpreter.schema import Ints, Order
 @exports.named("Concat", "DepthConcat")
 def Concat(*xs: Value, axis: int | None, add_axis: bool, order: Order) -> list[Value]:
     axis = joined_axis(axis, order, xs[0].rank + add_axis)
+    xs = tuple(squeeze(x, *range(xs[0].rank, x.rank)) for x in xs)
     parts = [unsqueeze(x, axis) if add_axis else x for x in xs]
     return [concat(parts, axis), cast(vector([size(part, axis) for part in parts]), np.int32)]
 

@@ -58,7 +58,7 @@ def Add(a: Value, b: Value, *, axis: int | None = None, broadcast: int = 0) -> V
 
 def _as_bias(product: Value, bias: Value) -> Value | None:
     """A constant that is added to a product with constant weights makes it a whole layer."""
-    if bias.array is None or not (layer := product.made_by("FC")):
+    if not bias.is_weight or not (layer := product.made_by("FC")):
         return None
     x, weight, zeros = layer.inputs
     if zeros.array is None or zeros.array.any() or zeros.shape != bias.shape:

@@ -1,7 +1,7 @@
 """Convolution, its transpose, and their gradients. Here images and filters have channels last."""
 
 import math
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from caffe2._perfkernels.normalization import channel_sums
 from caffe2._perfkernels.routines import Draft, channels_last, in_order, routine
@@ -104,6 +104,7 @@ def ConvTransposeGradient(
 def _stand_ins(x: View, w: View, bias: View | None) -> tuple[Tensor, Tensor, Tensor | None]:
     """For the operators' own checks."""
     need(len(x.shape) == len(w.shape) > 2, "its filters do not suit its input")
+    need(len(w.shape) < 5 or w.shape[1] <= MOST_TAPS, "its filters are too large")
     image, filters = (phantom(in_order(view, "NCHW").shape, FLOAT32) for view in (x, w))
     return image, filters, bias and phantom(bias.shape, FLOAT32)
 
@@ -124,9 +125,43 @@ def _correlate(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group
 
 
 def _stamp(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: int) -> View:
-    """The transpose of `_correlate`."""
+    """The transpose of `_correlate`. Each frame of the filter stamps the frames of x."""
     check_window(g)
-    need(len(g.kernel) == 2, "its input is not an image")
+    shape = x.shape[0], *g.output, w.shape[-1] * group
+    x, w, (time, plane) = _as_video(x), _as_video(w), _time_and_plane(g)
+    frames = x.reshaped(x.shape[0] * x.shape[1], *x.shape[2:])
+    stamps = [
+        _stamp_images(b, frames, _frame(w, tap), bias, plane, group) for tap in range(w.shape[1])
+    ]
+    if time.is_pointwise and time.output == x.shape[1:2]:
+        return stamps[0].reshaped(*shape)
+    need(not bias, "a bias would miss some frames")
+    length = time.before[0] + time.output[0] + time.after[0]
+    total = b.temporary((x.shape[0], length, *stamps[0].shape[1:]))
+    elementwise.copy(b, total, b.scalar(0))
+    for tap, stamp in enumerate(stamps):
+        met = total.sliced(1, tap * time.dilation[0], x.shape[1], time.stride[0])
+        b.formula("add", met, stamp.reshaped(*met.shape), out=met)
+    kept = total.sliced(1, time.before[0], time.output[0])
+    return elementwise.copy(b, b.output(*kept.shape), kept).reshaped(*shape)
+
+
+def _as_video(x: View) -> View:
+    return x.reshaped(x.shape[0], *[1] * (5 - len(x.shape)), *x.shape[1:])
+
+
+def _frame(w: View, tap: int) -> View:
+    return w.sliced(1, tap, 1).reshaped(w.shape[0], *w.shape[2:])
+
+
+def _time_and_plane(g: Geometry) -> tuple[Geometry, Geometry]:
+    """A window as if it were on a video."""
+    usual = 1, 1, 1, 0, 0, 1
+    fields = [(size, size, *own)[-3:] for size, own in zip(usual, astuple(g), strict=True)]
+    return Geometry(*(own[:1] for own in fields)), Geometry(*(own[1:] for own in fields))
+
+
+def _stamp_images(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: int) -> View:
     shape = x.shape[0], *g.output, w.shape[-1] * group
     if group == 1 and (shape[-1] < FEW_CHANNELS or not is_dense_transposed(g)):
         sums, y = _sums_of_stamps(b, x, w, g), b.output(*shape)
@@ -172,23 +207,27 @@ def _filter_gradient(
 ) -> View:
     """That of `_correlate`, in C order as the optimisers like it."""
     check_window(g)
-    need(len(g.kernel) == 2, "its input is not an image")
     need(dy.shape[1:-1] == g.output, "its gradient has another shape")
     if any(g.before + g.after):
-        sides = map(sum, zip(g.before, x.shape[1:3], g.after, strict=True))
-        padded = b.temporary((x.shape[0], *sides, x.shape[3]))
+        sides = map(sum, zip(g.before, x.shape[1:-1], g.after, strict=True))
+        padded = b.temporary((x.shape[0], *sides, x.shape[-1]))
         x = elementwise.pad(b, padded, b.compact(x), (0, *g.before, 0), "constant")
-    x, layer = b.compact(x), Layer(split_groups(w, group))
-    sweep = Sweep(g.kernel, g.stride, g.dilation)
-    layer.check(dy, x, sweep)
-    for size, k, s, d, count in zip(x.shape[1:3], *sweep[:3], g.output, strict=True):
+    sums, (time, plane) = b.temporary((*w.shape[1:], w.shape[0])), _time_and_plane(g)
+    x, w, dy, images = _as_video(x), _as_video(w), _as_video(dy), dy.shape[0] * time.output[0]
+    dy, layer = dy.reshaped(images, *dy.shape[2:]), Layer(split_groups(_frame(w, 0), group))
+    sweep = Sweep(plane.kernel, plane.stride, plane.dilation)
+    for size, k, s, d, count in zip(x.shape[2:4], *sweep[:3], plane.output, strict=True):
         require((count - 1) * s + (k - 1) * d < size, "a window reaches outside the image")
-    sums = b.temporary((*w.shape[1:], w.shape[0]))
-    b.emit(
-        "depthwise_filter_gradient" if is_depthwise(layer.weight) else "filter_gradient",
-        conv_parameters(dy, x, layer, sweep),
-        [sums, x, dy],
-        b.parts(dy.size * math.prod(w.shape[1:]) // MACS_PER_CYCLE),
-    )
-    found = in_order(sums.transposed(3, 0, 1, 2), order)
+    by_tap = sums.reshaped(w.shape[1], sums.size // w.shape[1])
+    for tap in range(w.shape[1]):
+        met = x.sliced(1, tap * time.dilation[0], time.output[0], time.stride[0])
+        met = b.compact(elementwise.reshape(b, met, (images, *x.shape[2:])))
+        layer.check(dy, met, sweep)
+        b.emit(
+            "depthwise_filter_gradient" if is_depthwise(layer.weight) else "filter_gradient",
+            conv_parameters(dy, met, layer, sweep),
+            [by_tap.sliced(0, tap, 1), met, dy],
+            b.parts(dy.size * math.prod(w.shape[2:]) // MACS_PER_CYCLE),
+        )
+    found = in_order(sums.transposed(len(g.kernel) + 1, *range(len(g.kernel) + 1)), order)
     return elementwise.copy(b, b.output(*found.shape), found)

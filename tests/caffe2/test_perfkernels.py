@@ -56,22 +56,23 @@ def in_order(order, x):
     return np.moveaxis(x, 1, -1) if order == "NHWC" else x
 
 
-@seeds(48)
+@seeds(60)
 @pytest.mark.parametrize("kind", ["Conv", "ConvTranspose"])
 def test_convolutions(rng, kind):
     group, order = rng.choice([1, 1, 1, 2, 19]), rng.choice(["NCHW", "NHWC"])
     inputs, outputs = (1, 1) if group > 2 else rng.choice([1, 3, 9, 16, 37, 70], 2)
-    kernel, strides = rng.integers(1, 5, 2), rng.integers(1, 4, 2)
-    dilations = rng.integers(1, 3, 2) if kind == "Conv" and group == 1 else np.ones(2, int)
+    rank = rng.choice([1, 2, 2, 3]) if kind == "Conv" else 2
+    kernel, strides = rng.integers(1, 5, rank), rng.integers(1, 4, rank)
+    dilations = rng.integers(1, 3 if kind == "Conv" and group == 1 else 2, rank)
     strides = strides if group == 1 else np.minimum(strides, kernel)
-    image = kernel * dilations + rng.integers(4, 10, 2)
+    image = kernel * dilations + rng.integers(4, 10, rank)
     filters = (outputs * group, inputs) if kind == "Conv" else (inputs * group, outputs)
     blobs = {
         "x": in_order(order, normal(rng, rng.integers(1, 4), inputs * group, *image)),
         "w": in_order(order, normal(rng, *filters, *kernel)),
         **({"b": normal(rng, outputs * group)} if rng.random() < 0.7 else {}),
     }
-    window = {"strides": strides, "dilations": dilations, "pads": rng.integers(0, 3, 4)}
+    window = {"strides": strides, "dilations": dilations, "pads": rng.integers(0, 3, 2 * rank)}
     arguments = {name: sizes.tolist() for name, sizes in window.items()}
     forward = op(kind, " ".join(blobs), group=int(group), order=str(order), **arguments)
     check_both_ways(rng, forward, blobs)

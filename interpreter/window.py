@@ -142,8 +142,8 @@ class Window:
                 raise ValueError(f"adj={extra} should not be more than the stride, {stride[axis]}")
             span = dilation[axis] * (kernel[axis] - 1) + 1
             output.append((size - 1) * stride[axis] + span + extra - before[axis] - after[axis])
-        if minimum(*output) < 1:
-            raise ValueError(f"the pads {before + after} leave nothing of the output")
+        if minimum(*output) < 0:
+            raise ValueError(f"the pads {before + after} crop more than the whole output")
         return Geometry(*map(tuple, (kernel, stride, dilation, before, after, output)))
 
     def _per_axis(

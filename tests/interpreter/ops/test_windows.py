@@ -93,6 +93,13 @@ def test_where_the_window_lands(size, arguments, expected):
     assert run_operator("MaxPool", ramp(1, 1, size), **arguments).ravel().tolist() == expected
 
 
+def test_pads_may_crop_all_of_a_transposed_convolution_but_no_more():
+    x, w = ramp(1, 1, 1, 3), ramp(1, 1, 2, 2)
+    assert run_operator("ConvTranspose", x, w, pads=[1, 0, 1, 0]).shape == (1, 1, 0, 4)
+    with pytest.raises(OperatorError, match="crop more than the whole output"):
+        run_operator("ConvTranspose", x, w, pads=[2, 0, 1, 0])
+
+
 def test_an_empty_batch_keeps_the_other_sizes():
     assert run_operator("Conv", ramp(0, 2, 5, 5), ramp(3, 2, 3, 3), kernel=3).shape == (0, 3, 3, 3)
     assert run_operator("MaxPool", ramp(0, 2, 4, 4), kernel=2, stride=2).shape == (0, 2, 2, 2)

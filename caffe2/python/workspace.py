@@ -17,6 +17,13 @@ from google.protobuf.message import Message
 from caffe2.proto import caffe2_pb2 as caffe2_pb2
 from caffe2.python import _import_c_extension as C
 from caffe2.python._benchmark import benchmark
+from caffe2.python._immediate import FeedImmediate as FeedImmediate
+from caffe2.python._immediate import FetchImmediate as FetchImmediate
+from caffe2.python._immediate import ImmediateBlobs as ImmediateBlobs
+from caffe2.python._immediate import IsImmediate as IsImmediate
+from caffe2.python._immediate import RunOperatorImmediate as RunOperatorImmediate
+from caffe2.python._immediate import StartImmediate as StartImmediate
+from caffe2.python._immediate import StopImmediate as StopImmediate
 from caffe2.python._plans import ExecutionStep, Plan
 from caffe2.python._shape_inference import phantoms, shapes_and_types
 from interpreter import workspace as plain

@@ -89,6 +89,10 @@ def listed(blobs: Any) -> list[Any]:
     return list(blobs) if several else [blobs]
 
 
+watchers: set[Callable[[OperatorDef], None]] = set()
+"""Each is called with every operator that `create_operator` makes."""
+
+
 def create_operator(
     operator_type: str,
     inputs: Blobs,
@@ -117,6 +121,8 @@ def create_operator(
     )
     if random_seed is not None:
         op.device_option.random_seed = random_seed
+    for watch in watchers:
+        watch(op)
     return op
 
 

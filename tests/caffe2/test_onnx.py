@@ -137,3 +137,9 @@ def test_the_workspace_holds_the_models_own_weights_and_no_others():
     ports = "(float[1, 2] x, float[1, 2] w, float[1] b) => (y)"
     rep = backend.prepare(model_of(f"{ports} {weights} {{ y = Gemm <transB = 1> (x, w, b) }}"))
     assert rep.workspace.Blobs() == ["b", "unused", "w", "x"]
+
+
+def test_an_input_that_is_only_reshaped_may_have_any_rank():
+    text = "(float[4] x, float[1, 4] like) => (y) { s = Shape(like) y = Reshape(x, s) }"
+    nets = backend.Caffe2Backend.onnx_graph_to_caffe2_net(model_of(text))
+    np.testing.assert_array_equal(workspace.Predictor(*nets).run([X[:1], X[0]])[0], X[0])

@@ -100,3 +100,16 @@ def test_each_created_net_gets_a_function_of_its_own_from_a_factory():
         workspace.CreateNet(net, overwrite=True)
         workspace.RunNet(net, 2)
         assert workspace.FetchBlob("n") == 4
+
+
+def test_in_immediate_mode_an_operator_runs_as_it_is_made():
+    workspace.StartImmediate(i_know=True)
+    try:
+        workspace.FeedImmediate("x", np.float32([-1, 2]))
+        core.Net("eager").Relu("x", "y")
+        assert workspace.FetchImmediate("y").tolist() == [0, 2]
+        assert (workspace.ImmediateBlobs(), workspace.Blobs()) == (["x", "y"], [])
+    finally:
+        workspace.StopImmediate()
+    core.Net("lazy").Relu("nothing", "y")
+    assert not workspace.IsImmediate()

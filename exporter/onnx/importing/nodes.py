@@ -11,6 +11,7 @@ import numpy as np
 from exporter.onnx.importing import functions, quantised
 from exporter.onnx.importing.arrays import cast
 from exporter.onnx.importing.graph import Value, calls_for, constant, integers, serials
+from exporter.onnx.importing.old_pytorch import standard_inputs, typing_opset
 from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
 from exporter.onnx.importing.scopes import STANDARD, Lost, Scope, opsets_of
 from exporter.onnx.importing.sizes import partly_known
@@ -32,9 +33,6 @@ from netdef.tensors import Tensor
 NEWEST_OPSET = 29
 _STANDARD_OPSET = 13  # in which other domains' operators are explained
 _HINTS = ("consumed_inputs", "output_sequence")  # old attributes that change no result
-# Opsets in which an operator only took more types. PyTorch wrote those before, and Caffe2 ran them.
-_MORE_TYPES = {"Equal": 11, "Greater": 9, "Less": 9, "Max": 12, "Min": 12, "Pow": 12}
-_NUMPY_BROADCASTING = 7
 _UNTYPED = proto.TypeProto()
 
 
@@ -104,7 +102,7 @@ class Nodes:
             require(domain or _is_known(kind, opset), f"its form in opset {opset}")
         elif not (own or functions.has_function(schema)):
             raise Unsupported("netbrew does not import this operator")
-        inputs = [self.read(name, scope) for name in node.input]
+        inputs = standard_inputs(kind, [self.read(name, scope) for name in node.input])
         try:
             if not translation:
                 raise SpelledOut
@@ -135,7 +133,9 @@ class Nodes:
             given = {name: x for name, x in zip(node.input, inputs, strict=True) if x}
             require(not any(x.is_sequence for x in given.values()), "a sequence as its input")
             if schema_for(node.op_type, opset):
-                types = infer_types(_without_absent(node, given), _typing_opset(node, opset), given)
+                types = infer_types(
+                    _without_absent(node, given), typing_opset(node.op_type, opset), given
+                )
             operands = [value and quantised.widened(value, node.op_type) for value in inputs]
             if is_on_grid := quantised.runs_on_a_grid(node.op_type, inputs, attributes):
                 operands = [value and quantised.as_real(value) for value in inputs]
@@ -258,10 +258,6 @@ def _is_known(kind: str, opset: int) -> bool:
         return False
     schema = schema_for(kind, opset)
     return not schema or schema.since_version <= NEWEST_OPSET
-
-
-def _typing_opset(node: proto.NodeProto, opset: int) -> int:
-    return opset if opset < _NUMPY_BROADCASTING else max(opset, _MORE_TYPES.get(node.op_type, 0))
 
 
 def _without_absent(node: proto.NodeProto, given: Mapping[str, Value]) -> proto.NodeProto:

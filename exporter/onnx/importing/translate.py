@@ -30,7 +30,7 @@ class Translation:
         self,
         model: proto.ModelProto,
         source: Path | None = None,
-        shapes: Mapping[str, Dims] | None = None,
+        shapes: Mapping[str, Dims | None] | None = None,
         fixed: Mapping[str, Tensor] | None = None,
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
@@ -77,6 +77,8 @@ class Translation:
             raise Unsupported("a model's inputs have to be tensors")
         dtype = caffe2_dtype(info.type.tensor_type.elem_type)
         dims = self._shapes.get(info.name, _own_dims(info))
+        if dims is None:
+            self.scope.declared.pop(info.name, None)
         self.inputs[info.name] = Value(dtype, dims, name=info.name)
         self._nodes.keep(info.name, self.inputs[info.name], self.scope)
 
@@ -108,14 +110,16 @@ def translate_file(path: Path, outputs: Sequence[str] = ()) -> Translation:
 
 
 def for_any_sizes(declared: Translation) -> Translation:
-    """The same model with only its inputs' ranks fixed, if it can do without their sizes.
+    """The same model for inputs of any sizes, and of any rank if they are only reshaped.
 
     Caffe2 passed over declared sizes, so its users ran any batch on a model traced with one item.
     """
     if not declared.relies_on_sizes():
         return declared
+    reads = {(name, node.op_type) for node in declared.model.graph.node for name in node.input}
+    reshaped = {name for name, _ in reads} - {name for name, kind in reads if kind != "Reshape"}
     shapes = {
-        name: tuple(f"{name}:{axis}" for axis in range(value.rank))
+        name: None if name in reshaped else tuple(f"{name}:{axis}" for axis in range(value.rank))
         for name, value in declared.inputs.items()
         if value.shape is not None
     }

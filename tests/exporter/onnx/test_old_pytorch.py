@@ -12,6 +12,7 @@ WEIGHTS = {
     "c": np.float32([1, 2, 3, 4]),
     "i": np.int64([1, 1, 0]),
     "j": np.int64([3, -1, 0]),
+    "twice": np.int64([2, -1, 4, -1]),
     "one": np.array(1, np.int64),
     "zero": np.array(0, np.float32),
 }
@@ -35,6 +36,7 @@ def aten(operator, inputs, attributes=""):
     ("nodes", "expected"),
     [
         ("r = Relu(x) y = Equal(x, r)", X >= 0),
+        ("y = Expand(x, twice)", np.stack([X, X])),
         (aten("cumsum", "x", ", dim = 1"), X.cumsum(1)),
         (aten("transpose", "x", ", dim0 = 0, dim1 = -1"), X.T),
         (aten("type_as", "x, i"), X.astype(int)),

@@ -34,7 +34,7 @@ def opencv(folder: Path) -> Callable[[list[np.ndarray]], list[np.ndarray]]:
 
     def run(inputs: list[np.ndarray]) -> list[np.ndarray]:
         for place, x in enumerate(inputs):
-            net.setInput(x, f"data{place or ''}" * (len(inputs) > 1))
+            net.setInput(x, f"data{place or ''}" if len(inputs) > 1 else "")
         return list(net.forward(names))
 
     return run

@@ -144,9 +144,8 @@ def mobilenet_ssd():
             net.conv(boxes * width, on=x, relu=False)
             net.add("Permute", "permute_param { order: [0, 2, 3, 1] }")
             heads.append(net.add("Flatten"))
-        sizes = (
-            f"min_size: {least} aspect_ratio: 2 "
-            + f"max_size: {least + 45} aspect_ratio: 3" * bool(level)
+        sizes = f"min_size: {least} aspect_ratio: 2 " + (
+            f"max_size: {least + 45} aspect_ratio: 3" if level else ""
         )
         settings = f"prior_box_param {{ {sizes} clip: false variance: [0.1, 0.1, 0.2, 0.2] }}"
         priors.append(net.add("PriorBox", settings, bottoms=[x, "data"]))

@@ -31,7 +31,7 @@ if it reads only weights or sizes.
 
 def signature(operator: Operator) -> str:
     schema = operator.schema
-    inputs = [p.name + "?" * p.optional for p in schema.inputs]
+    inputs = [f"{p.name}?" if p.optional else p.name for p in schema.inputs]
     inputs += [f"*{schema.variadic.name}"] if schema.variadic else []
     arguments = [
         k.name + (f"={k.default:.6g}" if isinstance(k.default, float) else f"={k.default}")

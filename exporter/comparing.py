@@ -1,8 +1,28 @@
 """What models' outputs are compared by: their distance, and the classes that they rank."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from netdef.tensors import Blob, Tensor, values_of
+from netdef.tensors import Blob, Tensor, as_tensor, values_of
+
+
+class Difference(NamedTuple):
+    largest: float | None
+    """None if the shapes differ. It is infinite where only one side is not finite."""
+    largest_value: float
+
+
+def difference(got: Tensor, expected: Tensor) -> Difference:
+    if expected.dtype == object:
+        got, expected = as_tensor(got) == expected, np.ones(expected.shape)
+    got, expected = got.astype(np.float64), expected.astype(np.float64)
+    largest_value = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    if got.shape != expected.shape:
+        return Difference(None, largest_value)
+    differs = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
+    largest = float(np.abs(got[differs] - expected[differs]).max(initial=0))
+    return Difference(np.inf if np.isnan(largest) else largest, largest_value)
 
 
 def distance(got: Tensor, expected: Tensor) -> float:
@@ -11,12 +31,8 @@ def distance(got: Tensor, expected: Tensor) -> float:
         return np.inf
     if expected.dtype.kind != "f":
         return 0.0 if np.array_equal(got, expected) else np.inf
-    finite = np.isfinite(got) & np.isfinite(expected)
-    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
-        return np.inf
-    got, expected = got[finite].astype(np.float64), expected[finite].astype(np.float64)
-    difference, largest = np.abs(got - expected).max(initial=0), np.abs(expected).max(initial=0)
-    return float(difference / (largest or 1))
+    largest, largest_value = difference(got, expected)
+    return (largest or 0.0) / (largest_value or 1)
 
 
 def class_scores(output: Blob) -> Tensor | None:

@@ -12,14 +12,23 @@ def flops(step: Step, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> int:
     operator = step.operator
     if operator.moves or not inputs or not outputs:
         return 0
-    read, made = math.prod(shape_of(inputs[0])), math.prod(shape_of(outputs[0]))
-    match operator.layer:
-        case "convolution":
-            return 2 * made * math.prod(shape_of(inputs[1])[1:])
-        case "transposed convolution":
-            return 2 * read * math.prod(shape_of(inputs[1])[1:])
-        case "dense":
-            return 2 * read * shape_of(outputs[0])[-1]
+    x, y = shape_of(inputs[0]), shape_of(outputs[0])
+    if operator.layer in ("convolution", "transposed convolution", "dense"):
+        return layer_flops(operator.layer, x, shape_of(inputs[1]), y)
     if operator.terms:
-        return 2 * made * operator.terms(*inputs, **step.arguments)
-    return max(read, made)
+        return 2 * math.prod(y) * operator.terms(*inputs, **step.arguments)
+    return max(math.prod(x), math.prod(y))
+
+
+def layer_flops(layer: str, x: Sequence[int], other: Sequence[int], y: Sequence[int]) -> int:
+    """Of a product, from the shapes of its first two operands and of its result."""
+    match layer:
+        case "convolution":
+            return 2 * math.prod(y) * math.prod(other[1:])
+        case "transposed convolution":
+            return 2 * math.prod(x) * math.prod(other[1:])
+        case "dense":
+            return 2 * math.prod(x) * y[-1]
+        case "attention":
+            return 2 * math.prod(y[:-1]) * other[-1] * (x[-1] + y[-1])
+    return 2 * math.prod(y) * x[-1]

@@ -79,7 +79,7 @@ class Wiring:
         given = [i for name in self.gives.split() for i in positions[name]] if self.gives else [0]
         if self.last_unless and arguments_of(op).get(self.last_unless):
             given.pop()
-        written = [dxs[i] + "_values" * bool(self.rows) for i in given]
+        written = [f"{dxs[i]}_values" if self.rows else dxs[i] for i in given]
         backward = OperatorDef(
             type=self.kind,
             input=[blob for name in self.reads.split() for blob in blobs[name]],

@@ -117,7 +117,7 @@ class Window:
             elif self.legacy_pad is LegacyPad.CAFFE:
                 after[axis] = _caffe_tail(size, span, step, before[axis])
             if before[axis] + size + after[axis] < span:
-                dilated = f" with dilation {dilation}" * (max(dilation) > 1)
+                dilated = f" with dilation {dilation}" if max(dilation) > 1 else ""
                 raise ValueError(
                     f"the kernel {kernel}{dilated} is larger than the image {list(image)}"
                 )

@@ -95,10 +95,11 @@ def _likely_cause(given: Shape, needed: Shape) -> str:
     if given[own] != channels and given[other] == channels:
         found, wanted = ("HWC", "NCHW") if channels_first else ("CHW", "NHWC")
         axes = "0, 3, 1, 2" if channels_first else "0, 2, 3, 1"
+        also = ", and the batch axis is missing" if batch else ""
         return (
             f"Its channels seem to be {'last' if channels_first else 'first'} "
-            f"({'N' * (not batch)}{found}) where the model wants {wanted}"
-            f"{', and the batch axis is missing' * bool(batch)}: give x{batch}.transpose({axes})."
+            f"({'' if batch else 'N'}{found}) where the model wants {wanted}"
+            f"{also}: give x{batch}.transpose({axes})."
         )
     if batch:
         return "The batch axis (or the channel axis) seems to be missing: give x[None]."

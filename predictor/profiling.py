@@ -1,13 +1,21 @@
 """Where a run's time goes."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from interpreter.costs import layer_flops
 from interpreter.executor import Step
 
 if TYPE_CHECKING:
     from predictor.ir.graph import Node
+
+_PRODUCTS = {
+    "Conv": "convolution",
+    "ConvTranspose": "transposed convolution",
+    "Dense": "dense",
+    "MatMul": "matrices",
+    "Attention": "attention",
+}
 
 
 class Layer(NamedTuple):
@@ -51,11 +59,7 @@ def layers_of(timings: Iterable[Timing]) -> list[Layer]:
 
 def flops(node: "Node", number: Callable[[int], int]) -> int:
     """The multiplications and additions of a node's products. `number` gives a size's value."""
-    name = node.kind.name
-    if name not in ("Conv", "ConvTranspose", "Dense", "MatMul", "Attention"):
+    if node.kind.name not in _PRODUCTS:
         return 0
-    y, x, other = ([*map(number, v.shape)] for v in (node.output, *node.inputs[:2]))
-    if name == "Attention":
-        return 2 * math.prod(y[:-1]) * other[-1] * (x[-1] + y[-1])
-    terms = x[-1] if name == "MatMul" else math.prod(other[1:])
-    return 2 * math.prod(x if name == "ConvTranspose" else y) * terms
+    shapes = ([*map(number, value.shape)] for value in (*node.inputs[:2], node.output))
+    return layer_flops(_PRODUCTS[node.kind.name], *shapes)

@@ -76,7 +76,7 @@ class Graph(diagram.Diagram):
 
 def GetOpNodeProducer(append_output: bool, **style: object) -> nets.OperatorNode:
     def produce(op: OperatorDef, position: int) -> Node:
-        title = f"{op.name}/" * bool(op.name) + f"{op.type} (op#{position})"
+        title = (f"{op.name}/" if op.name else "") + f"{op.type} (op#{position})"
         return _node("\n".join([title, *(op.output if append_output else ())]), style)
 
     return produce

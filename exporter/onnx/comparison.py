@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from exporter.bundling import bundled_samples
+from exporter.comparing import Difference, difference
 from exporter.made_up import made_up_inputs
 from interpreter.executor import Environment, Program
 from interpreter.shapes import phantom
@@ -16,19 +17,13 @@ from netdef.dataflow import operators_for
 from netdef.errors import NetbrewError, OperatorError
 from netdef.model import Model
 from netdef.proto import NetDef
-from netdef.tensors import Int8Tensor, Shape, Tensor, array_of, as_tensor
+from netdef.tensors import Shape, Tensor, array_of
 from predictor.expectations import example_shape
 from predictor.signature import Signature, signature_of
 
 _FATAL_ONLY = 4
 _GUESSES = 12
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
-
-
-class Difference(NamedTuple):
-    largest: float | None
-    """None if the shapes differ."""
-    largest_value: float
 
 
 def compare(model: Model, path: Path) -> dict[str, Difference]:
@@ -49,7 +44,7 @@ def compare(model: Model, path: Path) -> dict[str, Difference]:
             continue
         with _blamed_on_runtime(path):
             results = zip(dict.fromkeys(signature.outputs), session.run(None, feeds), strict=True)
-        return {name: _difference(got, environment.blobs[name]) for name, got in results}
+        return {name: difference(got, array_of(environment.blobs[name])) for name, got in results}
     return {}
 
 
@@ -114,15 +109,3 @@ def _takes(port: Any, shape: Shape) -> bool:
 def _dtype(port: Any) -> np.dtype[Any]:
     name = port.type.removeprefix("tensor(").removesuffix(")")
     return np.dtype(_NUMPY_NAMES.get(name, name))
-
-
-def _difference(got: Tensor, reference: Tensor | Int8Tensor) -> Difference:
-    wanted = array_of(reference)
-    if wanted.dtype == object:
-        got, wanted = as_tensor(got) == wanted, np.ones(wanted.shape)
-    wanted = wanted.astype(np.float64)
-    largest_value = float(np.abs(wanted).max(initial=0))
-    if got.shape != wanted.shape:
-        return Difference(None, largest_value)
-    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-    return Difference(float(np.abs(got[differs] - wanted[differs]).max(initial=0)), largest_value)

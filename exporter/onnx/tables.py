@@ -84,7 +84,9 @@ class Refusals:
         """The advice is for when more shapes would help."""
         if self.errors:
             helps = advice and any(isinstance(error, NeedsShape) for error in self.errors)
-            raise OperatorError("\n".join([f"{headline}:", *self.lines(), *[advice] * bool(helps)]))
+            raise OperatorError(
+                "\n".join([f"{headline}:", *self.lines(), *([advice] if helps else [])])
+            )
 
 
 def require(condition: object, what: str) -> None:

@@ -69,7 +69,7 @@ def size_in_words(size: int) -> str:
 
 def _change_in_words(changes: list[float]) -> str:
     finite = [change for change in changes if math.isfinite(change)]
-    parts = [f"changes by at most {max(finite, default=0):.2%} of its largest value"] * bool(finite)
+    parts = [f"changes by at most {max(finite):.2%} of its largest value"] if finite else []
     if others := len(changes) - len(finite):
         parts.append(f"has another shape, or other whole numbers, for {others:,} input(s)")
     return ", and ".join(parts)

@@ -108,8 +108,9 @@ class AdamOptimizer(Optimizer):
         grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
         sparse = isinstance(grad, GradientSlice)
         row_wise = self.rowWise and sparse
-        second = zeros("avg_" * row_wise + "second_moment", row_wise)
-        state, variant = [param_info.blob, zeros("first_moment"), second], "RowWise" * row_wise
+        second = zeros("avg_second_moment" if row_wise else "second_moment", row_wise)
+        state = [param_info.blob, zeros("first_moment"), second]
+        variant = "RowWise" if row_wise else ""
         if self.use_smart_decay:
             last_seen = zeros("last_seen", True, dtype=TensorProto.INT64)
             state, variant = [*state, last_seen] if sparse else state, "SmartDecay"
@@ -159,7 +160,7 @@ class AdagradOptimizer(Optimizer):
         rate, count = self._rate(net, param_init_net, param_info)
         grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
         row_wise = self.rowWise and sparse
-        state = [param_info.blob, zeros("avg_" * row_wise + "squared_sum", row_wise)]
+        state = [param_info.blob, zeros("avg_squared_sum" if row_wise else "squared_sum", row_wise)]
         inputs, settings, counters = [grad, rate], dict(self.settings), []
         if self.weight_decay and not is_vector(param_init_net, param_info):
             settings["weight_decay"] = self.weight_decay
@@ -169,7 +170,7 @@ class AdagradOptimizer(Optimizer):
             counters = [zeros(name, True, dtype=dtype) for name, dtype in kinds.items()]
             if row_wise:
                 inputs, settings = [*inputs, counters[1]], settings | halflife
-        shown, variant = step_outputs(param_info, *self.shown), "RowWise" * row_wise
+        shown, variant = step_outputs(param_info, *self.shown), "RowWise" if row_wise else ""
         add_update(
             net, "Adagrad", state, *inputs, variant=variant, by_products=shown, arguments=settings
         )

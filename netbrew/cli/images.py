@@ -148,7 +148,7 @@ def _numbers(flag: str, text: str, count: int) -> list[float]:
     except (ValueError, ArithmeticError):
         numbers = []
     if len(numbers) not in (1, count):
-        wanted = "one number" + f" or {count} with commas between" * (count > 1)
+        wanted = f"one number or {count} with commas between" if count > 1 else "one number"
         raise InputError(f"{flag} should be {wanted}, like 0.5 or 1/255; got {text!r}")
     return numbers * (count // len(numbers))
 

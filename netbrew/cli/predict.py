@@ -62,7 +62,7 @@ def predict(
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to go on.", file=sys.stderr)
         raise typer.Exit(130) from None
-    resumed = f", {tally.resumed:,} of them from an earlier run" * bool(tally.resumed)
+    resumed = f", {tally.resumed:,} of them from an earlier run" if tally.resumed else ""
     print(f"Wrote {tally.rows:,} rows to {out}{resumed}; {tally.failed:,} failed")
     if tally.labelled:
         share = f"{tally.correct / tally.labelled:.2%} ({tally.correct:,} of {tally.labelled:,})"

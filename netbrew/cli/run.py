@@ -96,7 +96,7 @@ def _print(model: Model, results: Mapping[str, Tensor], meant: Sequence[str]) ->
 
 def _summary(result: Tensor) -> Iterator[str]:
     if result.size <= _SHOWN_VALUES or result.dtype.kind not in "iuf":
-        more = " ..." * (result.size > _SHOWN_VALUES)
+        more = " ..." if result.size > _SHOWN_VALUES else ""
         yield np.array2string(result.reshape(-1)[:_SHOWN_VALUES], precision=6) + more
     else:
         yield f"min {result.min():.6g}, mean {result.mean(dtype=float):.6g}, max {result.max():.6g}"
@@ -108,7 +108,8 @@ def _best(result: Tensor, labels: Sequence[str] | None) -> Iterator[str]:
     if rows is None or rows.dtype.kind != "f" or rows.shape[1] == 1:
         return
     for number, row in enumerate(rows[:_SHOWN_ROWS]):
-        yield f"top {min(_TOP, row.size)}" + f" of row {number}" * (len(rows) > 1) + ":"
+        place = f" of row {number}" if len(rows) > 1 else ""
+        yield f"top {min(_TOP, row.size)}{place}:"
         for guess in best_guesses(row, labels, _TOP):
             yield f"  {guess.number:>5}  {guess.score:<11.6g}  {escaped(guess.label)}".rstrip()
 

@@ -49,7 +49,7 @@ def _summary(op: OperatorDef, weights: Sequence[Port]) -> list[str]:
     if len(weights) > _MOST_WEIGHTS:
         lines.append(f"and {len(weights) - _MOST_WEIGHTS} more")
     if inner := sum(1 for net in sub_nets(op) for _ in all_operators(net)):
-        lines.append(f"{inner} operator{'s' * (inner > 1)} inside")
+        lines.append(f"{inner} operator{'s' if inner > 1 else ''} inside")
     return lines
 
 

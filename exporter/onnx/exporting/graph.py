@@ -1,11 +1,7 @@
-"""An ONNX graph in the making: values that know the node that computes them.
+"""An ONNX graph in the making: values that know the node that computes them."""
 
-Making a node has no side effect, so whatever the model's outputs do not need is never written.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,43 +9,26 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper
 
 from exporter.onnx.inference import dims_of, infer_types
-from exporter.onnx.types import Dim, Typed, dtype_of
+from exporter.onnx.types import Dim, dtype_of
+from exporter.onnx.values import Computed, Subgraph, serials
 
 OPSET = 21
 IR_VERSION = 10
 
 Operand: TypeAlias = "Value | ArrayLike"
-_serials = count()
-
-
-def _arithmetic(kind: str, swap: bool = False) -> Callable[["Value", Any], "Value"]:
-    def method(self: "Value", other: Any) -> "Value":
-        other = other if isinstance(other, Value) else constant(other, self.dtype)
-        return node(kind, other, self) if swap else node(kind, self, other)
-
-    return method
+_COMPARISONS = {"LT": "Less", "LE": "LessOrEqual", "GT": "Greater", "GE": "GreaterOrEqual"}
 
 
 @dataclass(eq=False)
-class Value(Typed):
+class Value(Computed):
     """A tensor of the graph. Python's arithmetic on it makes nodes."""
 
     source: "Node | None" = field(default=None, repr=False)
     stands_for: Dim = None
     """The dimension of which this is the size, if it is one."""
 
-    __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swap=True)
-    __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swap=True)
-    __mul__, __rmul__ = _arithmetic("Mul"), _arithmetic("Mul", swap=True)
-    __truediv__, __rtruediv__ = _arithmetic("Div"), _arithmetic("Div", swap=True)
-    __floordiv__ = _arithmetic("Div")  # for sizes, which are not negative
-    __lt__, __le__ = _arithmetic("Less"), _arithmetic("LessOrEqual")
-    __gt__, __ge__ = _arithmetic("Greater"), _arithmetic("GreaterOrEqual")
-    __and__, __or__ = _arithmetic("And"), _arithmetic("Or")
-
-    def like(self, values: ArrayLike) -> "Value":
-        """A constant of this value's type."""
-        return constant(values, self.dtype)
+    def combined(self, kind: str, other: "Value") -> "Value":
+        return node(_COMPARISONS.get(kind, kind), self, other)
 
 
 @dataclass(eq=False)
@@ -58,20 +37,21 @@ class Node:
     inputs: list[Value | None]
     attributes: dict[str, Any]
     outputs: list[Value]
-    serial: int = field(default_factory=_serials.__next__)
+    serial: int = field(default_factory=serials.__next__)
 
     def __post_init__(self) -> None:
         for output in self.outputs:
             output.source = self
 
+    def reads(self) -> Iterator[Value]:
+        yield from filter(None, self.inputs)
+        for attribute in self.attributes.values():
+            if isinstance(attribute, Graph):
+                yield from attribute.captured()
 
-@dataclass(eq=False)
-class Graph:
-    """The nodes that are made after it is, and that its outputs need."""
 
-    inputs: list[Value] = field(default_factory=list)
-    outputs: list[Value] = field(default_factory=list)
-    serial: int = field(default_factory=_serials.__next__)
+class Graph(Subgraph[Value, Node]):
+    """The model's graph, or one inside a node."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from exporter.onnx.exporting.graph import Quantised, Value, constant
 from exporter.onnx.exporting.table import Blobs, Context, apply, translation_for
 from exporter.onnx.tables import FAILURES, Refusals
 from exporter.onnx.types import Unsupported
-from interpreter.executor import Environment, Step
+from exporter.onnx.values import folded
+from interpreter.executor import Step
 from interpreter.registry import operators
 from netdef.dataflow import written_blobs
 from netdef.errors import OperatorError
@@ -47,8 +48,7 @@ class Translation:
         results: Sequence[Value | Quantised | str]
         stays = step.operator.effect or op.type == "DequantizeLinear"  # which keeps weights small
         if not stays and all(array is not None for array in arrays):
-            with np.errstate(all="ignore"):
-                results = [as_constant(blob) for blob in step.compute(arrays, Environment())]
+            results = list(map(as_constant, folded(step, arrays)))
         elif translation_for(op.type):
             results = apply(Context(step, blobs, self._add_net), inputs)
         else:

@@ -1,6 +1,5 @@
 """A graph of values as ONNX's messages, and those as a file."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,7 +96,7 @@ class GraphWriter:
     def write(self, graph: Graph, name: str) -> onnx.GraphProto:
         """The graph's inputs and outputs have the first claim on their names."""
         inputs, outputs = (list(map(self._info, side)) for side in (graph.inputs, graph.outputs))
-        nodes = [self._node(node) for node in _contents(graph)[0]]
+        nodes = [self._node(node) for node in graph.sources()]
         return helper.make_graph(nodes, name, inputs, outputs)
 
     def _node(self, node: Node) -> onnx.NodeProto:
@@ -117,24 +116,3 @@ class GraphWriter:
         if value.array is not None:
             self.initialisers[name] = value.array
         return name
-
-
-def _contents(graph: Graph) -> tuple[list[Node], list[Value]]:
-    """The graph's nodes in order, and the values that they take from outside it."""
-    nodes: set[Node] = set()
-    outside, pending = [], list(graph.outputs)
-    while pending:
-        value = pending.pop()
-        if value.source is None or value.source.serial < graph.serial:
-            outside.append(value)
-        elif value.source not in nodes:
-            nodes.add(value.source)
-            pending += _reads(value.source)
-    return sorted(nodes, key=lambda node: node.serial), outside
-
-
-def _reads(node: Node) -> Iterator[Value]:
-    yield from filter(None, node.inputs)
-    for attribute in node.attributes.values():
-        if isinstance(attribute, Graph):
-            yield from _contents(attribute)[1]

@@ -8,10 +8,11 @@ import numpy as np
 from exporter.for_caffe2 import TYPES
 from exporter.onnx.forms.ops.shapes import sizes_checked
 from exporter.onnx.forms.table import forms
-from exporter.onnx.importing.graph import Value, calls_for, constant, shaped
+from exporter.onnx.importing.graph import Value, constant, shaped
 from exporter.onnx.importing.nets import NetWriter
 from exporter.onnx.tables import FAILURES, Refusals, cached_signature, require
 from exporter.onnx.types import Names, Unsupported
+from exporter.onnx.values import sources_of
 from interpreter.executor import Step
 from interpreter.registry import NO_TYPE, traits_of
 from netdef.dataflow import all_operators, free_blobs
@@ -84,7 +85,7 @@ class _Lowering:
         net = NetDef()
         for value, name in zip(inputs, op.input, strict=True):
             self.writer.names.give(value, name)
-        self.writer.write(calls_for(results), net)
+        self.writer.write(sources_of(results), net)
         for value, name in zip(results, op.output, strict=False):
             net.op.add(type="Alias", input=[self.writer.read(value)], output=[name])
         for name in op.input:

@@ -4,18 +4,17 @@ An operator whose inputs are all constants is run at once, and gives constants.
 """
 
 import json
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from exporter.for_caffe2 import TYPES
-from exporter.onnx.types import Dim, Dims, NeedsShape, Typed, Unsupported
-from interpreter.executor import Environment, Step
+from exporter.onnx.types import Dim, Dims, NeedsShape, Unsupported
+from exporter.onnx.values import Computed, Subgraph, folded, serials
+from interpreter.executor import Step
 from interpreter.registry import ANY_TYPE, operators
 from netdef.arguments import make_operator
 from netdef.errors import OperatorError
@@ -24,7 +23,6 @@ from netdef.tensors import Tensor
 
 _COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 _MAKE_SEQUENCES = ("SequenceConstruct", "SplitToSequence")
-serials = count()
 
 
 class NeedsValues(NeedsShape):
@@ -35,16 +33,8 @@ class NeedsValues(NeedsShape):
         self.value = value
 
 
-def _arithmetic(kind: str, swap: bool = False) -> Callable[["Value", Any], "Value"]:
-    def method(self: "Value", other: Any) -> "Value":
-        other = other if isinstance(other, Value) else self.like(other)
-        return binary(kind, other, self) if swap else binary(kind, self, other)
-
-    return method
-
-
 @dataclass(eq=False)
-class Value(Typed):
+class Value(Computed):
     """A blob of the net. Python's arithmetic on it makes operators."""
 
     source: "Call | None" = field(default=None, repr=False)
@@ -65,13 +55,8 @@ class Value(Typed):
     is_vacant: bool = False
     """Whether it is a sequence in which no tensor has been seen."""
 
-    __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swap=True)
-    __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swap=True)
-    __mul__, __rmul__ = _arithmetic("Mul"), _arithmetic("Mul", swap=True)
-    __truediv__, __rtruediv__ = _arithmetic("Div"), _arithmetic("Div", swap=True)
-    __lt__, __le__ = _arithmetic("LT"), _arithmetic("LE")
-    __gt__, __ge__ = _arithmetic("GT"), _arithmetic("GE")
-    __and__, __or__ = _arithmetic("And"), _arithmetic("Or")
+    def combined(self, kind: str, other: "Value") -> "Value":
+        return binary(kind, self, other)
 
     @property
     def is_weight(self) -> bool:
@@ -94,10 +79,6 @@ class Value(Typed):
     def made_by(self, kind: str) -> "Call | None":
         """The operator that computes this value, if it is of that type."""
         return self.source if self.source and self.source.op.type == kind else None
-
-    def like(self, values: ArrayLike) -> "Value":
-        """A constant of this value's type."""
-        return constant(values, self.dtype)
 
     def known(self) -> Tensor:
         """The values, for a translation that cannot do without them."""
@@ -125,24 +106,12 @@ class Call:
     bodies: "dict[str, Body]" = field(default_factory=dict)
     """Its arguments that are nets."""
 
+    def reads(self) -> Sequence[Value]:
+        return self.inputs
 
-@dataclass(eq=False)
-class Body:
-    """A net inside an operator: the calls that are made after it is, and that its outputs need."""
 
-    inputs: list[Value] = field(default_factory=list)
-    outputs: list[Value] = field(default_factory=list)
-    serial: int = field(default_factory=serials.__next__)
-
-    def calls(self) -> list[Call]:
-        return calls_for(self.outputs, self.serial)
-
-    def captured(self) -> list[Value]:
-        """What it reads from outside."""
-        calls = self.calls()
-        own = {*self.inputs, *(value for each in calls for value in each.outputs)}
-        read = [*(value for each in calls for value in each.inputs), *self.outputs]
-        return [value for value in read if value not in own]
+Body: TypeAlias = Subgraph[Value, Call]
+"""A net inside an operator."""
 
 
 def constant(values: ArrayLike, dtype: DTypeLike | None = None, name: str = "") -> Value:
@@ -195,11 +164,9 @@ def _arrays_of(values: Sequence[Value]) -> list[Tensor]:
 
 def _computed(op: OperatorDef, arrays: list[Tensor]) -> list[Tensor]:
     try:
-        with np.errstate(all="ignore"):
-            return Step(op).compute(arrays, Environment())
-    except (
-        OperatorError
-    ) as error:  # the user's file has no such operator, so only the reason counts
+        return folded(Step(op), arrays)
+    except OperatorError as error:
+        # The user's file has no such operator, so only the reason counts.
         raise ValueError(str(error.__cause__)) from None
 
 
@@ -239,15 +206,3 @@ def broadcast_dims(*shapes: Dims | None) -> Dims | None:
         others = {*sizes} - {1} or {1}
         dims.append(others.pop() if len(others) == 1 else None)
     return tuple(dims)
-
-
-def calls_for(values: Iterable[Value], after: float = -math.inf) -> list[Call]:
-    """The operators on which `values` depend, in an order in which they can run."""
-    found: dict[Call, None] = {}
-    pending = list(values)
-    while pending:
-        source = pending.pop().source
-        if source and source not in found and source.serial > after:
-            found[source] = None
-            pending += source.inputs
-    return sorted(found, key=lambda source: source.serial)

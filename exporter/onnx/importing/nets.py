@@ -37,7 +37,7 @@ class NetWriter:
             net.external_input.extend(map(self.read, dict.fromkeys(body.captured())))
             results = [self.names.of(Value(value.dtype), "next") for value in body.outputs]
             net.external_output.extend(results)
-        self.write(body.calls(), net)
+        self.write(body.sources(), net)
         for value, result in zip(body.outputs, results, strict=True):
             copy = "SequenceCopy" if value.is_sequence else "Copy"
             net.op.add(type=copy, input=[self.read(value)], output=[result])
@@ -54,5 +54,5 @@ def direct_reads(calls: Iterable[Call]) -> Counter[Value]:
     for call in calls:
         reads.update(() if call.bodies else call.inputs)
         for body in call.bodies.values():
-            reads.update(direct_reads(body.calls()))
+            reads.update(direct_reads(body.sources()))
     return reads

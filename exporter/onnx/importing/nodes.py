@@ -10,7 +10,7 @@ import numpy as np
 
 from exporter.onnx.importing import functions, quantised
 from exporter.onnx.importing.arrays import cast
-from exporter.onnx.importing.graph import Value, calls_for, constant, integers, serials
+from exporter.onnx.importing.graph import Value, constant, integers
 from exporter.onnx.importing.old_pytorch import standard_inputs, typing_opset
 from exporter.onnx.importing.reading import attributes_of, caffe2_dtype, read_tensor
 from exporter.onnx.importing.scopes import STANDARD, Lost, Scope, opsets_of
@@ -27,6 +27,7 @@ from exporter.onnx.inference import dims_of, infer_types, schema_for
 from exporter.onnx.library import native, proto
 from exporter.onnx.tables import FAILURES, Refusals, cached_signature, require
 from exporter.onnx.types import Dims, Unsupported
+from exporter.onnx.values import serials, sources_of
 from netdef.limits import check_limit
 from netdef.tensors import Tensor
 
@@ -300,5 +301,5 @@ def _sign_calls(node: proto.NodeProto, scope: Scope, since: int) -> None:
     """Note the node in the operators that it became, so that later messages can name it."""
     written = next(filter(None, node.output), "")
     place = repr(node.name) if node.name else f"writing {scope.prefix + written!r}"
-    for call in calls_for(filter(None, map(scope.values.get, node.output)), since):
+    for call in sources_of(filter(None, map(scope.values.get, node.output)), since):
         call.op.debug_info = call.op.debug_info or f"ONNX {kind_of(node)} {place}"

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import onnx
 
-from exporter.onnx.importing.graph import NeedsValues, calls_for
+from exporter.onnx.importing.graph import NeedsValues
 from exporter.onnx.importing.translate import Translation, for_any_sizes
 from exporter.onnx.importing.writing import write_nets
 from exporter.onnx.types import Dims
+from exporter.onnx.values import sources_of
 from netdef.errors import InputError, listing
 from netdef.model import Model
 from netdef.tensors import Shape, Tensor, as_tensor
@@ -88,5 +89,5 @@ def _differs(shape: Shape, declared: Dims | None) -> bool:
 def _wanted_inputs(translation: Translation) -> set[str]:
     """The inputs on which those values depend that the translation needed as constants."""
     wanted = [e.value for e in translation.refusals.errors if isinstance(e, NeedsValues)]
-    sources = {*wanted, *(value for call in calls_for(wanted) for value in call.inputs)}
+    sources = {*wanted, *(value for call in sources_of(wanted) for value in call.inputs)}
     return {name for name, value in translation.inputs.items() if value in sources}

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from exporter.onnx.importing.graph import Call, Value, call, calls_for
+from exporter.onnx.importing.graph import Call, Value, call
 from exporter.onnx.importing.nets import NetWriter, direct_reads
 from exporter.onnx.importing.translate import Translation
 from exporter.onnx.metadata import restore_extras
 from exporter.onnx.types import Names, NeedsShape
+from exporter.onnx.values import sources_of
 from exporter.shrinking.forms import LEAST_VALUES, compacted, precision_of
 from exporter.shrinking.storing import init_net_of
 from netdef import extras
@@ -25,7 +26,7 @@ def write_nets(translation: Translation, source: str) -> tuple[InitNet, NetDef]:
     outputs = _own_blobs(translation.outputs, inputs)
     has_sizes, returned = translation.relies_on_sizes(), set(outputs)
     checked = [_checked(value, has_sizes, value in returned) for value in inputs]
-    calls = calls_for([*outputs, *(value for _, value in checked)])
+    calls = sources_of([*outputs, *(value for _, value in checked)])
     _hide_folded_weights(calls)
     writer = NetWriter(Names())
     net = NetDef(

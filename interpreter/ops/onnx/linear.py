@@ -123,6 +123,6 @@ def DFT(
     """The discrete Fourier transform. The last axis holds real and imaginary parts."""
     parts = _spectrum_shape(x, axis, length, inverse=inverse, onesided=onesided).shape[-1]
     signal = x[..., 0] + 1j * x[..., 1] if x.shape[-1] == 2 else x[..., 0]
-    transform = getattr(np.fft, f"{'i' * inverse}{'r' * onesided}fft")
+    transform = getattr(np.fft, f"{'i' if inverse else ''}{'r' if onesided else ''}fft")
     y = transform(signal, None if length is None else length.item(), axis.item() % x.ndim)
     return np.stack([y.real, y.imag][:parts], -1).astype(x.dtype)

@@ -20,7 +20,7 @@ import netbrew
 from benchmarks.caffe_nets import SEEDED
 from benchmarks.racing import burst, heading, row, row_of_times
 from benchmarks.shared import SHARED
-from exporter.comparing import distance
+from exporter.metrics import distance
 
 TOLERANCE = 1e-4  # of the largest output
 

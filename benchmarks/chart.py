@@ -33,13 +33,12 @@ def main() -> None:
     figure, axes = pyplot.subplots(figsize=(8, 6), layout="constrained")
     for title, colour in GROUPS.items():
         bars = ratios(sections[title])
-        axes.bar_label(
-            axes.barh(*zip(*bars.items(), strict=True), color=colour, label=title), padding=3
-        )
+        drawn = axes.barh(list(bars), list(bars.values()), color=colour, label=title)
+        axes.bar_label(drawn, fmt="%.2f", label_type="center", color="white")
     axes.axvline(1, color="black", linewidth=1)
     axes.invert_yaxis()
     axes.margins(x=0.08, y=0.01)
-    axes.set_xlabel("netbrew's time ÷ the best of ONNX Runtime and OpenVINO (lower is faster)")
+    axes.set_xlabel("netbrew's time ÷ the fastest peer's (lower is faster)")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(GROUPS), frameon=False)
     figure.savefig(DOCS / "speed.png", dpi=90)

@@ -26,7 +26,7 @@ from benchmarks.racing import burst, heading, row
 from exporter.c.bounds import most_bytes
 from exporter.c.lowering import lower_model
 from predictor.plan.builder import Options
-from predictor.plan.steps import Plan
+from predictor.plan.steps import KernelPlan
 
 MODERN = shared.modern_group("plain", "float", "varying", "control", "int8")
 FLOAT = shared.modern_group("float")
@@ -39,7 +39,7 @@ def code_bytes(folder: Path) -> int:
     return int(table.splitlines()[-1].split()[3])
 
 
-def live_bytes(plan: Plan) -> int:
+def live_bytes(plan: KernelPlan) -> int:
     """Of the buffers that one step writes and a later one reads. Scratch memory is not a value."""
     sizes = most_bytes(plan)
     uses: dict[object, list[int]] = {buffer: [] for buffer in sizes if buffer.role == "arena"}

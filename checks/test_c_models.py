@@ -13,7 +13,7 @@ import netbrew
 from benchmarks import shared
 from benchmarks.standalone import code_bytes
 from checks.seeded_faster_rcnn import faster_rcnn
-from exporter.checking import tolerance_for
+from exporter.bundled_answers import tolerance_for
 from tests.support.standalone import (
     SANITIZERS,
     STRICT,

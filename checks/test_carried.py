@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import netbrew
+from exporter.bundled_answers import check
 from exporter.bundling import bundled_samples
-from exporter.checking import check
 from netbrew import data
 from tests.support.photos import photo
 

@@ -11,7 +11,7 @@ import netbrew
 from benchmarks.engines import Subject, openvino
 from benchmarks.shared import inputs_in, modern_calls, modern_file, modern_group
 from checks.test_shrinking import IN_CAFFE2
-from exporter.comparing import distance
+from exporter.metrics import distance
 from tests.support.nets import BACKENDS, normal
 from tests.support.onnx_models import saved
 from tests.support.onnx_runtime import session

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from exporter.inference import in_test_mode, is_training, predicting_operators, training_inputs
+from exporter.deploy_net import in_test_mode, is_training, predicting_operators, training_inputs
 from interpreter.workspace import HasProto, Workspace, as_net
 from netdef import extras
 from netdef.arguments import set_argument

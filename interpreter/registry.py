@@ -10,7 +10,9 @@ from interpreter.schema import Schema, schema_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Effect: TypeAlias = Literal["random", "state", "reads files", "writes files"]
-Layer: TypeAlias = Literal["convolution", "transposed convolution", "dense", "scaling", "lookup"]
+LayerKind: TypeAlias = Literal[
+    "convolution", "transposed convolution", "dense", "scaling", "lookup"
+]
 
 ANY_TYPE: None = None
 NO_TYPE = ()
@@ -36,7 +38,7 @@ class Operator(NamedTuple):
     """The positions of outputs that are by-products, and not a model's results."""
     effect: Effect | None = None
     """Why its outputs depend on, or it changes, more than the blobs that it names."""
-    layer: Layer | None = None
+    layer: LayerKind | None = None
     """What it is, if it has weights: a lookup's first input, or any other's later ones."""
     moves: bool = False
     """Whether it only moves its first input's elements. Then it keeps their type, and is free."""

@@ -5,7 +5,7 @@
 That makes `conv1_w` and `conv1_b`. Keywords that a layer does not name go to its operator.
 """
 
-from netbrew.builder.layers.common import Layer, arg_scope, layer
+from netbrew.builder.layers.common import LayerFunction, arg_scope, layer
 from netbrew.builder.layers.control import cond, loop
 from netbrew.builder.layers.linear import (
     conv,
@@ -55,22 +55,22 @@ __all__ = [
 ]  # fmt: skip
 
 depth_concat = concat
-_registered: dict[str, Layer] = {}
+_registered: dict[str, LayerFunction] = {}
 
 
-def Register(helper: Layer) -> None:
+def Register(helper: LayerFunction) -> None:
     """Offer a function of yours as `brew.its_name`, with defaults from `arg_scope`."""
     if has_helper(helper):
         raise AttributeError(f"brew has a layer named {helper.__name__!r} already")
     _registered[helper.__name__] = layer(helper)
 
 
-def has_helper(helper_or_helper_name: Layer | str) -> bool:
+def has_helper(helper_or_helper_name: LayerFunction | str) -> bool:
     name = getattr(helper_or_helper_name, "__name__", helper_or_helper_name)
     return name in __all__ or name in _registered
 
 
-def __getattr__(name: str) -> Layer:
+def __getattr__(name: str) -> LayerFunction:
     if name not in _registered:
         raise AttributeError(f"brew has no layer {name!r}")
     return _registered[name]

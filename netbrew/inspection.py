@@ -23,7 +23,7 @@ from netdef.errors import InputError, OperatorError, listing
 from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Shape, array_of, shape_of
-from predictor.expectations import example_shape, explain
+from predictor.input_diagnosis import example_shape, explain
 from predictor.signature import Signature
 
 _TRIAL_COUNTS = 3, 7
@@ -59,7 +59,7 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerSummary:
     type: str
     inputs: list[str]
     outputs: list[Port]
@@ -74,7 +74,7 @@ class Inspection:
     inputs: list[Port]
     outputs: list[Port]
     weights: list[Port]
-    layers: list[Layer]
+    layers: list[LayerSummary]
     parameters: int
     flops: int
     """Of the layers whose shapes are known."""
@@ -107,7 +107,7 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     for op, first, second in zip(net.op, accounts[0], accounts[-1], strict=True):
         own = [uncounted.pop(name) for name in reads(op) if name in uncounted]
         layers.append(
-            Layer(
+            LayerSummary(
                 type=op.type,
                 inputs=list(op.input),
                 outputs=list(map(Port.agreed, first.outputs, second.outputs)),
@@ -138,7 +138,7 @@ def inspect_onnx(path: Path) -> Inspection:
     found = outline_of(translate_file(path))
     inputs, outputs, weights = ([Port(*x) for x in side] for side in found[1:4])
     layers = [
-        Layer(n.kind, n.inputs, [Port(*y) for y in n.outputs], n.parameters, None)
+        LayerSummary(n.kind, n.inputs, [Port(*y) for y in n.outputs], n.parameters, None)
         for n in found.nodes
     ]
     parameters = sum(layer.parameters for layer in layers)

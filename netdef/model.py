@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from netdef import extras, originals, soundness
+from netdef import extras, integrity, originals
 from netdef.errors import FormatError, listing
 from netdef.files import PathLike, head_of, snapshot
 from netdef.formats import foreign
@@ -45,7 +45,7 @@ class Model:
         if predict_path and predict_path.is_file() and not predict.outline.op:
             foreign.check_download(head_of(predict_path), str(predict_path))
         stored = not isinstance(predict_net, NetDef | InitNet)
-        soundness.check_pair(self.init, predict, stored, unused)
+        integrity.check_pair(self.init, predict, stored, unused)
         self.predict_net: NetDef = predict.to_proto()
         originals.restore(self.predict_net, self.init.outline)
         if init_path and init_path.is_file() and self.missing_weights():
@@ -66,7 +66,7 @@ class Model:
         if pair := saved_pair(path):
             with suppress(FormatError):
                 model = cls(*pair)
-                if soundness.fit_of(model.init, InitNet(model.predict_net)).share == 1:
+                if integrity.fit_of(model.init, InitNet(model.predict_net)).share == 1:
                     return model
         weights, net = find_files(path)
         if weights is None:
@@ -101,7 +101,7 @@ class Model:
 
     def missing_weights(self) -> list[str]:
         """The blobs that layers use as weights and that nothing fills. They count as inputs."""
-        return soundness.missing_weights(self.init, self.predict_net)
+        return integrity.missing_weights(self.init, self.predict_net)
 
     def save(self, folder: PathLike) -> None:
         """Write init_net.pb and predict_net.pb. A failure leaves what was there.

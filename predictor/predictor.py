@@ -17,8 +17,8 @@ from netdef.limits import check_size
 from netdef.model import Model, explain_missing
 from netdef.proto import NetDef
 from netdef.tensors import Blob, Tensor
-from predictor import expectations
-from predictor.profiling import Layer
+from predictor import input_diagnosis
+from predictor.profiling import LayerProfile
 from predictor.runtime.choice import chosen_backend, chosen_threads, make_backend
 from predictor.signature import Inputs, Signature
 
@@ -113,11 +113,11 @@ class Predictor:
         except OperatorError as error:
             if results := self._results_for_no_rows(feeds, wanted):
                 return results
-            raise expectations.explain(self._signature, feeds, error) from error.__cause__
+            raise input_diagnosis.explain(self._signature, feeds, error) from error.__cause__
 
-    def profile(self, inputs: Inputs = ()) -> list[Layer]:
+    def profile(self, inputs: Inputs = ()) -> list[LayerProfile]:
         """Run the model, and time each layer."""
-        layers: list[Layer] = []
+        layers: list[LayerProfile] = []
         self._backend.run(self._bind(inputs), self._signature.wanted(None), layers)
         return layers
 
@@ -125,7 +125,7 @@ class Predictor:
         try:
             return self._signature.bind(inputs)
         except InputError as error:
-            hint = self._recipe.missing_weights or f"; {expectations.summary(self._signature)}"
+            hint = self._recipe.missing_weights or f"; {input_diagnosis.summary(self._signature)}"
             raise InputError(f"{error}{hint}") from None
 
     def _results_for_no_rows(self, feeds: dict[str, Blob], wanted: tuple[str, ...]) -> list[Blob]:

@@ -18,7 +18,7 @@ _PRODUCTS = {
 }
 
 
-class Layer(NamedTuple):
+class LayerProfile(NamedTuple):
     """One line of a profile."""
 
     name: str
@@ -41,14 +41,14 @@ class Timing(NamedTuple):
     """Those of the whole node."""
 
 
-def layer_of(steps: Sequence[Step], kernel: str, seconds: float, flops: int = 0) -> Layer:
+def layer_of(steps: Sequence[Step], kernel: str, seconds: float, flops: int = 0) -> LayerProfile:
     name = next((name for step in steps[-1:] for name in step.outputs), "")
-    return Layer(name, tuple(step.op.type for step in steps), kernel, seconds, flops)
+    return LayerProfile(name, tuple(step.op.type for step in steps), kernel, seconds, flops)
 
 
-def layers_of(timings: Iterable[Timing]) -> list[Layer]:
+def layers_of(timings: Iterable[Timing]) -> list[LayerProfile]:
     """One for each node, however many kernels that takes."""
-    layers: dict[Node, Layer] = {}
+    layers: dict[Node, LayerProfile] = {}
     for node, kernel, seconds, work in timings:
         if earlier := layers.get(node):
             kernel = ", ".join(dict.fromkeys([*earlier.kernel.split(", "), kernel]))

@@ -16,7 +16,7 @@ from predictor.ir.graph import FLOAT32
 from predictor.plan import elementwise, transposed
 from predictor.plan.convolution import (
     MACS_PER_CYCLE,
-    Layer,
+    Convolution,
     conv_parameters,
     convolve,
     convolve_any,
@@ -120,7 +120,7 @@ def _correlate(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group
     check_window(g)
     y = b.output(x.shape[0], *g.output, w.shape[0])
     _allow_winograd(b, y, x)
-    convolve_any(b, y, b.compact(x), Layer(split_groups(w, group), bias=bias), g)
+    convolve_any(b, y, b.compact(x), Convolution(split_groups(w, group), bias=bias), g)
     return y
 
 
@@ -170,7 +170,7 @@ def _stamp_images(b: Draft, x: View, w: View, bias: View | None, g: Geometry, gr
     y, filters = b.output(*shape), split_groups(w, group).transposed(0, 4, 2, 3, 1)
     _allow_winograd(b, y, x)
     for outputs, taps, sweep in transposed.split(y, filters, g):
-        convolve(b, outputs, x, Layer(taps, bias=bias), sweep)
+        convolve(b, outputs, x, Convolution(taps, bias=bias), sweep)
     return y
 
 
@@ -214,7 +214,7 @@ def _filter_gradient(
         x = elementwise.pad(b, padded, b.compact(x), (0, *g.before, 0), "constant")
     sums, (time, plane) = b.temporary((*w.shape[1:], w.shape[0])), _time_and_plane(g)
     x, w, dy, images = _as_video(x), _as_video(w), _as_video(dy), dy.shape[0] * time.output[0]
-    dy, layer = dy.reshaped(images, *dy.shape[2:]), Layer(split_groups(_frame(w, 0), group))
+    dy, layer = dy.reshaped(images, *dy.shape[2:]), Convolution(split_groups(_frame(w, 0), group))
     sweep = Sweep(plane.kernel, plane.stride, plane.dilation)
     for size, k, s, d, count in zip(x.shape[2:4], *sweep[:3], plane.output, strict=True):
         require((count - 1) * s + (k - 1) * d < size, "a window reaches outside the image")

@@ -7,7 +7,7 @@ from caffe2._perfkernels.routines import Draft, routine
 from interpreter.axes import split_shape
 from predictor.frontend.translation import need
 from predictor.plan import elementwise
-from predictor.plan.convolution import Layer
+from predictor.plan.convolution import Convolution
 from predictor.plan.products import HUGE_WEIGHT, dense, matmul
 from predictor.plan.views import View
 
@@ -20,7 +20,7 @@ def FC(b: Draft, x: View, w: View, bias: View, *, axis: int, axis_w: int) -> lis
     need(rows.shape[0] > 1 and rows.shape[0] * w.size >= FEWEST_PRODUCTS, "numpy is as quick")
     need(w.size <= HUGE_WEIGHT, "a packed copy would take too much memory")
     y = b.output(rows.shape[0], weight.shape[0])
-    dense(b, y, rows, Layer(weight, bias=bias))
+    dense(b, y, rows, Convolution(weight, bias=bias))
     return [y.reshaped(*x.shape[:axis], weight.shape[0])]
 
 

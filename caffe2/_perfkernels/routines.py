@@ -27,7 +27,7 @@ from predictor.ir.sharing import shared
 from predictor.plan import elementwise
 from predictor.plan.builder import Builder, Options
 from predictor.plan.catalog import constant
-from predictor.plan.program import Program
+from predictor.plan.program import MachineCode
 from predictor.plan.steps import Call, Parameters
 from predictor.plan.views import ALIGNMENT, Buffer, PlanningError, View
 from predictor.runtime.cores import usable_cores
@@ -87,7 +87,7 @@ class _Calls:
     """Calls that are ready to run on some blocks of memory, from any number of threads."""
 
     def __init__(self, calls: Sequence[Call], places: dict[Buffer, tuple[int, int]]) -> None:
-        program, variant = Program.of_calls(calls, places), variants()[0]
+        program, variant = MachineCode.of_calls(calls, places), variants()[0]
         self._tables, self._nb_run = Tables(program, variant), variant.library.nb_run
         self._registers = (ctypes.c_int64 * len(program.registers))(*program.registers)
         self._machine = self._tables.machine(self._registers, self._registers, self._registers)

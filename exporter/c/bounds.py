@@ -12,14 +12,14 @@ from interpreter.symbolic.sizes import Size
 from netdef.errors import InputError
 from predictor.ir import kinds
 from predictor.ir.graph import Graph, Node
-from predictor.plan.steps import Block, Branch, Plan, Repeat, views_of
+from predictor.plan.steps import Block, Branch, KernelPlan, Repeat, views_of
 from predictor.plan.views import Buffer
 
 LARGEST_BLOCK = 2**32 - 1
 """Bytes. No block of memory is larger, so that 32 bits can address it."""
 
 
-def bound_sizes(graph: Graph, plan: Plan, max_size: int | None) -> None:
+def bound_sizes(graph: Graph, plan: KernelPlan, max_size: int | None) -> None:
     """Give a bound to each size that depends on the data: its own, or else `max_size`."""
     _limit(graph, {})
     loose: set[int] = set()
@@ -35,7 +35,7 @@ def bound_sizes(graph: Graph, plan: Plan, max_size: int | None) -> None:
     _limit(graph, dict.fromkeys(loose, max_size) if max_size else {})
 
 
-def most_bytes(plan: Plan) -> dict[Buffer, int]:
+def most_bytes(plan: KernelPlan) -> dict[Buffer, int]:
     found: dict[Buffer, int] = {}
     for buffer, nbytes in _needs(plan.scope, plan.body):
         own = buffer.same_as or buffer

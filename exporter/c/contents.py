@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from exporter.bundled_answers import tolerance_for
 from exporter.c import kernels, printing, tables
 from exporter.c.folder import MANIFEST, Contents
 from exporter.c.labels import label_gaps
@@ -19,7 +20,6 @@ from exporter.c.lowering import Lowered
 from exporter.c.photos import photo_gaps
 from exporter.c.ports import Port
 from exporter.c.samples import Samples
-from exporter.checking import tolerance_for
 from netdef import extras
 from netdef.model import Model
 from predictor.plan.catalog import source

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from exporter.c.ports import Port
 from interpreter.symbolic.sizes import Size, key_of, simplified
 from netdef.tensors import Shape
-from predictor.plan.steps import Block, Branch, Plan, Repeat
+from predictor.plan.steps import Block, Branch, KernelPlan, Repeat
 
 Point = dict[str, Shape]
 """A shape for each input."""
@@ -14,7 +14,7 @@ _TRIED_AT_EACH_END, _TRIED_BETWEEN = 160, 97
 _ODD_COUNTS = (7, 0, 1, 2)
 
 
-def sweeps(ports: Sequence[Port], plan: Plan) -> Iterator[list[Point]]:
+def sweeps(ports: Sequence[Port], plan: KernelPlan) -> Iterator[list[Point]]:
     """Axes through their ranges, downwards: those that have to be equal together, then each."""
     tied: dict[object, list[tuple[int, int]]] = {}
     for symbol, position, axis in plan.measures:
@@ -42,7 +42,7 @@ def _some_of(sizes: range) -> Sequence[int]:
 
 
 class Guards:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: KernelPlan) -> None:
         self._plan, self._inputs = plan, {measure.symbol.newest for measure in plan.measures}
         regions = (step for step in plan.body.walk() if isinstance(step, Branch | Repeat))
         blocks = [plan.body, *(each for step in regions for each in step if type(each) is Block)]

@@ -20,8 +20,8 @@ from netdef.errors import LimitError
 from netdef.tensors import Tensor
 from predictor.ir.graph import UINT8, Node
 from predictor.plan.arena import fixed_arena
-from predictor.plan.program import Program
-from predictor.plan.steps import Call, Plan
+from predictor.plan.program import MachineCode
+from predictor.plan.steps import Call, KernelPlan
 from predictor.plan.views import ALIGNMENT, Buffer, View
 
 WEIGHTS, PACKED, ARENA, INPUT = range(4)
@@ -33,8 +33,8 @@ _BYTES_PER_PART = 1 << 18
 
 @dataclass(frozen=True)
 class Layout:
-    packing: Program
-    running: list[Program]
+    packing: MachineCode
+    running: list[MachineCode]
     weights: WeightsFile
     register_bytes: int
     packed_bytes: int
@@ -116,15 +116,15 @@ def lay_out(lowered: Lowered, precision: Precision) -> Layout:
             addresses[buffer] = ARENA, offset
             arena_bytes = max(arena_bytes, offset + rooms[buffer])
 
-    running = [Program(plan, addresses) for plan in plans]
+    running = [MachineCode(plan, addresses) for plan in plans]
     registers = round_up(8 * max(len(program.registers) for program in running), ALIGNMENT)
     sizes = packed.size + ALIGNMENT, registers + arena_bytes + ALIGNMENT
     _check_block(max(*sizes, file.size, *(p.nbytes for p in lowered.inputs + lowered.outputs)))
-    packing = Program.of_calls(packed.calls, packed.addresses)
+    packing = MachineCode.of_calls(packed.calls, packed.addresses)
     return Layout(packing, running, file.finish(), registers, *sizes)
 
 
-def _constants(plan: Plan) -> list[tuple[Node, Buffer, Tensor]]:
+def _constants(plan: KernelPlan) -> list[tuple[Node, Buffer, Tensor]]:
     return [
         (call.node, view.buffer, view.buffer.constant)
         for call in plan.calls

@@ -22,7 +22,7 @@ from predictor.passes import patterns
 from predictor.passes.rewriting import Rewriter, Rules
 from predictor.plan import catalog
 from predictor.plan.builder import GRAIN
-from predictor.plan.steps import Block, Branch, Call, Plan, Repeat, Step, named
+from predictor.plan.steps import Block, Branch, Call, KernelPlan, PlanStep, Repeat, named
 from predictor.plan.views import Buffer, View
 
 T = TypeVar("T")
@@ -75,7 +75,9 @@ def gather_before_widening(precision: Precision) -> Rules:
     return rules
 
 
-def with_weights_in_place(plans: list[Plan], precision: Precision, threads: int) -> list[Plan]:
+def with_weights_in_place(
+    plans: list[KernelPlan], precision: Precision, threads: int
+) -> list[KernelPlan]:
     calls = [*plans[0].calls, *plans[0].packing.values()]
     constants = {v.buffer for call in calls for v in call.operands if v and _is_constant(v)}
     stored = sum(b.nbytes for b in constants) // {"fp32": 1, "fp16": 2, "int8": 4}[precision]
@@ -89,7 +91,7 @@ class _Pieces:
         self._made: dict[Hashable, Any] = {}
 
     def block(self, block: Block, packing: dict[Buffer, Call]) -> Block:
-        steps: list[Step] = []
+        steps: list[PlanStep] = []
         for step in block.steps:
             match step:
                 case Call():

@@ -19,14 +19,14 @@ from netdef.dataflow import operators_for
 from netdef.errors import InputError, OperatorError
 from netdef.model import Model
 from netdef.tensors import Tensor
-from predictor.expectations import explain
 from predictor.frontend.observations import Observations
 from predictor.frontend.tracing import trace
+from predictor.input_diagnosis import explain
 from predictor.ir.graph import Graph
 from predictor.passes.pipeline import optimise
 from predictor.plan.builder import Options
 from predictor.plan.lower import lower
-from predictor.plan.steps import Host, Plan
+from predictor.plan.steps import Host, KernelPlan
 from predictor.runtime.numpy_backend import NumpyExecutable
 from predictor.runtime.optimised import GRAPHS_KEPT, Optimised
 from predictor.runtime.running import Refused
@@ -41,7 +41,7 @@ class Lowered:
     signature: Signature
     inputs: list[Port]
     outputs: list[Port]
-    plans: list[Plan]
+    plans: list[KernelPlan]
     """A run takes the first whose guards it passes."""
     options: Options
 
@@ -70,7 +70,7 @@ class _Planned(NamedTuple):
     feeds: Mapping[str, Tensor]
     observations: Observations
     graph: Graph
-    plan: Plan
+    plan: KernelPlan
 
 
 @dataclass

@@ -14,7 +14,7 @@ from netdef.limits import check_size
 from netdef.model import Model
 from netdef.tensors import Shape
 from predictor.conversion import ANY_INTEGER
-from predictor.expectations import example_shape
+from predictor.input_diagnosis import example_shape
 from predictor.ir.graph import Quantisation
 from predictor.signature import Signature, blobs_taken_as, main_outputs
 

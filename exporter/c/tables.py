@@ -7,7 +7,7 @@ from exporter.c.layout import Layout
 from exporter.c.printing import initialiser, quoted
 from interpreter.symbolic.sizes import Size
 from predictor.plan import catalog
-from predictor.plan.program import ABSENT, Invocation, Program
+from predictor.plan.program import ABSENT, Invocation, MachineCode
 from predictor.plan.views import ALIGNMENT
 
 # With no second try, a result that Winograd's tiles have spread a NaN over stands as it is.
@@ -71,7 +71,7 @@ class _Tables:
         self.fields: dict[tuple[str, str], str] = {}
         """Calls with the same parameters share them."""
 
-    def add(self, program: Program) -> None:
+    def add(self, program: MachineCode) -> None:
         starts = [
             self.counts[name] for name in ("instructions", "invocations", "registers", "axes")
         ]

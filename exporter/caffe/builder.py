@@ -52,13 +52,13 @@ class Call(NamedTuple):
 
 
 Tops: TypeAlias = Blob | Sequence[Blob]
-Translation = TypeVar("Translation", bound=Callable[..., Tops])
+Function = TypeVar("Function", bound=Callable[..., Tops])
 
 TRANSLATIONS: dict[str, Callable[..., Tops]] = {}
 
 
-def translates(*types: str) -> Callable[[Translation], Translation]:
-    def register(function: Translation) -> Translation:
+def translates(*types: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
         TRANSLATIONS.update(dict.fromkeys(types, function))
         return function
 

@@ -37,7 +37,7 @@ def comparison_report(model: Model, path: PathLike) -> str:
     """How far ONNX Runtime's results for an exported file are from the reference's, in words."""
     if not find_spec("onnxruntime"):
         return "It was not run beside the reference, which needs: pip install onnxruntime"
-    from exporter.onnx.comparison import compare, report
+    from exporter.onnx.runtime_check import compare, report
 
     return report(compare(model, Path(path)))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from exporter.quantize.flow import GIVEN, Flow, Value
 from exporter.quantize.storing import rebuilt
-from exporter.shrinking.layers import Layer, layer_of
+from exporter.shrinking.layers import WeightedLayer, layer_of
 from interpreter.axes import as_matrix
 from interpreter.executor import Environment
 from netdef.arguments import make_operator
@@ -44,7 +44,7 @@ def with_plain_products(flow: Flow) -> Model:
     return rebuilt(flow, ops, added)
 
 
-def _first_summed_axis(flow: Flow, position: int, layer: Layer) -> int | None:
+def _first_summed_axis(flow: Flow, position: int, layer: WeightedLayer) -> int | None:
     arguments, shape = layer.step.arguments, flow.shapes.get(flow.inputs[position][0], ())
     if len(shape) < 2 or arguments.get("trans_a"):
         return None
@@ -85,7 +85,9 @@ def with_scalings_folded(flow: Flow) -> Model:
     return rebuilt(flow, ops.values(), added)
 
 
-def _scalings(flow: Flow, position: int, layer: Layer) -> Iterator[tuple[int, Tensor, Tensor]]:
+def _scalings(
+    flow: Flow, position: int, layer: WeightedLayer
+) -> Iterator[tuple[int, Tensor, Tensor]]:
     """The operators that follow a layer in turn, each with its gain and shift for each channel."""
     value, channels = flow.outputs[position][0], layer.weight.shape[layer.axis]
     shape = flow.shapes.get(value, ())

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from exporter.quantize.flow import Flow, Value
 from exporter.quantize.folding import LAYERS
-from exporter.shrinking.layers import LEAST_TABLE, Layer, layer_of
+from exporter.shrinking.layers import LEAST_TABLE, WeightedLayer, layer_of
 from interpreter.executor import Step
 
 _CLAMPS = ("Relu", "Clip")
@@ -24,12 +24,12 @@ class Layers:
     """The operators whose weights can be 8 bits wide, each by its position."""
 
     def __init__(self, flow: Flow) -> None:
-        self.static: dict[int, Layer] = {}
+        self.static: dict[int, WeightedLayer] = {}
         """Their inputs' grids come from calibration."""
-        self.dynamic: dict[int, Layer] = {}
+        self.dynamic: dict[int, WeightedLayer] = {}
         """Theirs are found in each call: tokens have outliers, and differ too much for one."""
-        self.tables: dict[int, Layer] = {}
-        self.by_name: dict[str, Layer] = {}
+        self.tables: dict[int, WeightedLayer] = {}
+        self.by_name: dict[str, WeightedLayer] = {}
         attends = any(step.op.type == "Softmax" for step in flow.steps) and any(
             step.op.type == "BatchMatMul" and all(x in flow.shapes for x in inputs)
             for step, inputs in zip(flow.steps, flow.inputs, strict=True)

@@ -9,12 +9,12 @@ from exporter.bundling import with_fresh_answers
 from exporter.quantize.effects import effects_alone
 from exporter.quantize.flow import Flow, Value
 from exporter.quantize.folding import with_plain_products, with_scalings_folded
+from exporter.quantize.mixed_precision import sufferers
 from exporter.quantize.placement import Layers, Placement
 from exporter.quantize.ranges import Grid, grids_for
 from exporter.quantize.report import Quantised
 from exporter.quantize.rewriting import rewritten
 from exporter.quantize.samples import samples_of
-from exporter.quantize.sparing import sufferers
 from exporter.shrinking.forms import Int8Weight
 from exporter.shrinking.layers import find_layers
 from exporter.shrinking.measuring import Feeds, Probe, effect_on

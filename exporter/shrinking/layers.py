@@ -21,7 +21,7 @@ LEAST_TABLE = 2048  # a smaller table is likelier to hold exact constants than e
 
 
 @dataclass(frozen=True)
-class Layer:
+class WeightedLayer:
     """A weight, and the first operator that uses it as one."""
 
     name: str
@@ -74,11 +74,11 @@ class Layer:
         return channels_first(x, self.step.arguments.get("order", "NCHW"))
 
 
-def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
+def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[WeightedLayer]:
     """The layers whose weights are float32 constants, in order."""
     written = written_blobs(net.op)
     constants = {name: weights.get(name) for name in free_blobs(net.op) if name not in written}
-    layers: dict[str, Layer] = {}
+    layers: dict[str, WeightedLayer] = {}
     for op in all_operators(net):
         if (layer := layer_of(op, constants)) and layer.name not in layers:
             least = LEAST_TABLE if layer.step.operator.layer == "lookup" else LEAST_VALUES
@@ -87,7 +87,7 @@ def find_layers(net: NetDef, weights: Mapping[str, Blob]) -> list[Layer]:
     return list(layers.values())
 
 
-def layer_of(op: OperatorDef, constants: Mapping[str, Blob]) -> Layer | None:
+def layer_of(op: OperatorDef, constants: Mapping[str, Blob]) -> WeightedLayer | None:
     position = 0 if traits_of(op.type).layer == "lookup" else 1
     name = op.input[position] if len(op.input) > position else ""
     weight = constants.get(name)
@@ -96,7 +96,7 @@ def layer_of(op: OperatorDef, constants: Mapping[str, Blob]) -> Layer | None:
     if not weight.size or op.type not in operators():
         return None
     axis = _output_axis(step := Step(op), weight)
-    return None if axis is None else Layer(name, weight, axis, step)
+    return None if axis is None else WeightedLayer(name, weight, axis, step)
 
 
 def _output_axis(step: Step, weight: Tensor) -> int | None:

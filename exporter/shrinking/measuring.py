@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exporter.comparing import class_scores, distance
+from exporter.metrics import class_scores, distance
 from exporter.shrinking.forms import Small, expanded
-from exporter.shrinking.layers import Layer
+from exporter.shrinking.layers import WeightedLayer
 from exporter.shrinking.rounding import Moments
 from interpreter.executor import Environment, Program, Step
 from netdef.dataflow import operators_for, reads
@@ -47,7 +47,9 @@ class Probe:
         self._net = NetDef(op=operators_for(model.predict_net.op, signature.outputs))
         self._weights, self._folder = signature.weights, model.folder
 
-    def moments(self, layers: Sequence[Layer], inputs: Sequence[Feeds]) -> dict[str, Moments]:
+    def moments(
+        self, layers: Sequence[WeightedLayer], inputs: Sequence[Feeds]
+    ) -> dict[str, Moments]:
         gathered = {layer.name: Moments(layer) for layer in layers if layer.has_filters}
         random = np.random.default_rng(0)
         for step, environment in self._before_each_step(inputs):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from exporter.shrinking.forms import TOP, Int8Weight
-from exporter.shrinking.layers import Layer
+from exporter.shrinking.layers import WeightedLayer
 from netdef.tensors import Tensor
 
 _BLOCK = 288  # errors cancel within blocks of so many inputs, which keeps the cost linear
@@ -25,7 +25,7 @@ _LEAST_GUESS = 0.3  # its least share, since later inputs will not be quite like
 class Moments:
     """The mean products of a layer's inputs with each other, block by block."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: WeightedLayer) -> None:
         self.layer = layer
         taps = math.prod(layer.kernel)
         channels = layer.weight[0].size // taps
@@ -61,7 +61,7 @@ class Moments:
         return mixed
 
 
-def rounded(layer: Layer, moments: Moments | None = None) -> Int8Weight:
+def rounded(layer: WeightedLayer, moments: Moments | None = None) -> Int8Weight:
     """The layer's weight, no value of which has moved by a whole step."""
     nearest = Int8Weight.nearest(layer.weight, layer.axis)
     if not layer.has_filters or math.prod(layer.kernel) > _BLOCK:

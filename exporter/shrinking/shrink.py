@@ -7,11 +7,11 @@ import numpy as np
 from exporter.bundling import bundled_samples, with_fresh_answers
 from exporter.shrinking.calibration import bound, held_apart
 from exporter.shrinking.forms import PRECISIONS, Precision, Small, expanded
-from exporter.shrinking.layers import Layer, find_layers
+from exporter.shrinking.layers import WeightedLayer, find_layers
 from exporter.shrinking.measuring import Effect, Feeds, Probe, effect_on
+from exporter.shrinking.mixed_precision import noisiest, sufferers
 from exporter.shrinking.report import Shrunk
 from exporter.shrinking.rounding import rounded
-from exporter.shrinking.sparing import noisiest, sufferers
 from exporter.shrinking.storing import blobs_in_use, init_net_of, merged_statistics, size_of
 from netdef import extras
 from netdef.errors import InputError
@@ -85,7 +85,7 @@ def _inputs(
 
 
 def _small_forms(
-    layers: Sequence[Layer], precision: Precision, probe: Probe, tuning: Sequence[Feeds]
+    layers: Sequence[WeightedLayer], precision: Precision, probe: Probe, tuning: Sequence[Feeds]
 ) -> dict[str, Small]:
     """One for each weight whose values are within range."""
     largest = np.finfo(np.float16 if precision == "fp16" else np.float32).max

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exporter.comparing import class_scores
+from exporter.metrics import class_scores
 from netbrew.batch.preparing import Preparer
 from netbrew.batch.samples import Sample
 from netbrew.data.parallel import map_ahead

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from exporter.inference import forward_operators
+from exporter.deploy_net import forward_operators
 from netdef.dataflow import final_blobs, free_blobs, sub_nets
 from netdef.proto import NetDef
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from exporter.inference import forward_operators, in_test_mode
+from exporter.deploy_net import forward_operators, in_test_mode
 from interpreter.gradients import GradientSlice
 from netbrew.builder.cloning import rename_blobs
 from netbrew.builder.initializers import Initializer

@@ -25,7 +25,7 @@ from netbrew.cli.trials import trial_inputs
 from netbrew.model import Model
 from netdef.tensors import Tensor
 from predictor.predictor import Predictor
-from predictor.profiling import Layer
+from predictor.profiling import LayerProfile
 from predictor.runtime.choice import installed_backends
 
 Result = TypeVar("Result")
@@ -84,10 +84,10 @@ def _repeat(action: Callable[[], Result], seconds: float, most: int = 100_000) -
     return results
 
 
-def _print_profile(profiles: list[list[Layer]]) -> None:
+def _print_profile(profiles: list[list[LayerProfile]]) -> None:
     """Each layer's least time, which no stall is part of. The turns of a loop are added up."""
-    seconds: dict[Layer, list[float]] = {}
-    flops: dict[Layer, int] = {}
+    seconds: dict[LayerProfile, list[float]] = {}
+    flops: dict[LayerProfile, int] = {}
     for run, layers in enumerate(profiles):
         for layer in layers:
             key = layer._replace(seconds=0.0, flops=0)

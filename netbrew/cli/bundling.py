@@ -13,7 +13,7 @@ from netbrew.cli.inputs import is_image, read_inputs
 from netbrew.model import Model
 from netdef.errors import InputError, NetbrewError, listing
 from netdef.tensors import Tensor
-from predictor.expectations import summary
+from predictor.input_diagnosis import summary
 from predictor.predictor import Predictor
 from predictor.signature import Signature, signature_of
 

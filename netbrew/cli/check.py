@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from exporter import checking
+from exporter import bundled_answers
+from exporter.bundled_answers import QUANTISED_TOLERANCE, TOLERANCE
 from exporter.bundling import bundled_samples
 from netbrew.cli.options import ModelFiles, NoWinograd
 from netbrew.model import Model
@@ -20,7 +21,7 @@ def check(
         typer.Option(
             min=0,
             help="How far a value may be off, as a share of its output's largest. By default "
-            f"{checking.TOLERANCE}, or {checking.QUANTISED_TOLERANCE} if the model is quantised.",
+            f"{TOLERANCE}, or {QUANTISED_TOLERANCE} if the model is quantised.",
         ),
     ] = None,
     no_winograd: NoWinograd = False,
@@ -38,7 +39,7 @@ def check(
         if backend == "native" and (reason := library.missing()):
             print(f"{backend:<10} skipped: {reason}")
             continue
-        verdicts = list(checking.check(loaded, samples, backend, tolerance, not no_winograd))
+        verdicts = list(bundled_answers.check(loaded, samples, backend, tolerance, not no_winograd))
         faults = [
             f"input {i}: {verdict.fault}" for i, verdict in enumerate(verdicts) if verdict.fault
         ]

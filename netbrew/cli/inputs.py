@@ -15,7 +15,7 @@ from netdef.errors import FormatError, InputError, NetbrewError, listing
 from netdef.files import head_of
 from netdef.formats import foreign, npz
 from netdef.tensors import Tensor
-from predictor.expectations import summary
+from predictor.input_diagnosis import summary
 from predictor.signature import image_info_of, signature_of
 
 InputFiles: TypeAlias = Annotated[

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from exporter.comparing import class_scores
+from exporter.metrics import class_scores
 from netbrew import preprocessing
 from netbrew.cli.images import ImageFlags, with_image_flags
 from netbrew.cli.inputs import InputFiles, is_image, one_run_each, read_inputs

@@ -13,8 +13,8 @@ from netdef.formats.databases import db_type_of
 from netdef.formats.nets import NET_SUFFIXES, resembles_net, skim_net
 from netdef.formats.weights import is_container, read_container, stored_names, weights_for
 from netdef.init_net import InitNet
+from netdef.integrity import Fit, fit_of, layer_weights
 from netdef.proto import NetDef
-from netdef.soundness import Fit, fit_of, layer_weights
 
 _UNREADABLE = (NetbrewError, OSError)
 

@@ -14,7 +14,7 @@ from netdef.formats.metanet import Keys
 from netdef.formats.nets import NET_SUFFIXES, resembles_net
 from netdef.formats.weights import is_container, read_container
 from netdef.init_net import InitNet
-from netdef.soundness import missing_weights
+from netdef.integrity import missing_weights
 
 
 def find_files(path: Path) -> tuple[Path | None, Path]:

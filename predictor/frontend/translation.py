@@ -21,7 +21,7 @@ from predictor.ir.kinds import Kind, ReadSizes
 from predictor.ir.writer import Writer, permuted
 
 Result: TypeAlias = Value | list[Value]
-Translation = TypeVar("Translation", bound=Callable[..., Result])
+Function = TypeVar("Function", bound=Callable[..., Result])
 
 MOST_AXES = 8
 USUAL_COUNT = 7
@@ -117,10 +117,10 @@ def translates(
     types: Collection[np.dtype[Any]] = (FLOAT32,),
     takes_empty: bool = False,
     quantised: bool = False,
-) -> Callable[[Translation], Translation]:
+) -> Callable[[Function], Function]:
     """`types` and `quantised` are about the first input, and `takes_empty` is about any."""
 
-    def register(function: Translation) -> Translation:
+    def register(function: Function) -> Function:
         _TABLE.update(dict.fromkeys(names, _Entry(function, types, takes_empty, quantised)))
         return function
 

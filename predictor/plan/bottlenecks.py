@@ -7,7 +7,7 @@ from interpreter.symbolic.sizes import round_up, surely
 from predictor.plan.builder import Builder
 from predictor.plan.catalog import kernels
 from predictor.plan.convolution import WIDEST_VECTOR
-from predictor.plan.steps import Call, Parameters, Step, views_of
+from predictor.plan.steps import Call, Parameters, PlanStep, views_of
 from predictor.plan.views import View
 from predictor.plan.windows import Sweep
 
@@ -63,7 +63,7 @@ def join_bottlenecks(b: Builder) -> None:
         _join(b, expand, step, project)
 
 
-def _is_depthwise(step: Step) -> TypeGuard[Call]:
+def _is_depthwise(step: PlanStep) -> TypeGuard[Call]:
     if not (isinstance(step, Call) and step.kernel.startswith("depthwise_")):
         return False
     is_plain = step.parameters["window"]["dilation_y"] == 1 and not _operands(step).slopes
@@ -74,7 +74,7 @@ def _joined_kernel(depthwise: Call) -> str:
     return depthwise.kernel.replace("depthwise", "bottleneck")
 
 
-def _is_conv(step: Step | None) -> TypeGuard[Call]:
+def _is_conv(step: PlanStep | None) -> TypeGuard[Call]:
     if not (isinstance(step, Call) and step.kernel == "conv"):
         return False
     return not (_operands(step).slopes or _operands(step).gate)

@@ -16,7 +16,16 @@ from predictor.ir.graph import FLOAT32, Graph, Node, Value
 from predictor.ir.kinds import Concat
 from predictor.ir.sharing import shared
 from predictor.plan.arena import plan_arena
-from predictor.plan.steps import Admit, Block, Branch, Call, Failure, Parameters, Plan, Step
+from predictor.plan.steps import (
+    Admit,
+    Block,
+    Branch,
+    Call,
+    Failure,
+    KernelPlan,
+    Parameters,
+    PlanStep,
+)
 from predictor.plan.views import Buffer, View, require_unless_empty
 
 GRAIN = 8000
@@ -75,10 +84,10 @@ class Builder:
             yield node
             self._unread.subtract(self._views[x].buffer for x in node.inputs if x.constant is None)
 
-    def finish(self) -> Plan:
+    def finish(self) -> KernelPlan:
         inputs, measures = [self._views[x] for x in self.graph.inputs], self.graph.measures
         given = self.scope, inputs, self.outputs, measures, self.packing, self.block
-        return Plan(*given, plan_arena(self.block), self.graph.ranks)
+        return KernelPlan(*given, plan_arena(self.block), self.graph.ranks)
 
     # Memory
 
@@ -158,7 +167,7 @@ class Builder:
 
     # Steps
 
-    def add(self, step: Step) -> None:
+    def add(self, step: PlanStep) -> None:
         self.block.steps.append(step)
 
     def admit(self, symbols: Sequence[Size], are_sizes: bool = True) -> None:

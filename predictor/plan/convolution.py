@@ -23,7 +23,7 @@ MACS_PER_CYCLE = 16
 WINOGRAD_POINTS = {(3, 3): (4, 6), (5, 5): (6,)}
 
 
-class Layer(NamedTuple):
+class Convolution(NamedTuple):
     """The operands of a `Linear` node, apart from x."""
 
     weight: View
@@ -35,7 +35,7 @@ class Layer(NamedTuple):
     slopes: View | None = None
     activation: Function = IDENTITY
     residual_last: bool = False
-    kernel: "Callable[[Builder, View, View, Layer, Sweep], None] | None" = None
+    kernel: "Callable[[Builder, View, View, Convolution, Sweep], None] | None" = None
     """What adds its steps, if its operands are not floats."""
 
     def filter(self) -> Parameters:
@@ -62,7 +62,7 @@ def is_depthwise(weight: View) -> bool:
     return groups > 1 and outputs == inputs == 1
 
 
-def convolve_any(b: Builder, y: View, x: View, layer: Layer, geometry: Geometry) -> None:
+def convolve_any(b: Builder, y: View, x: View, layer: Convolution, geometry: Geometry) -> None:
     """On images of one to three axes. The layer's weight has as many."""
     if len(x.shape) == 5:
         _convolve_video(b, y, x, layer, geometry)
@@ -74,7 +74,7 @@ def convolve_any(b: Builder, y: View, x: View, layer: Layer, geometry: Geometry)
     convolve(b, as_image(y), as_image(x), layer, Sweep.of(geometry))
 
 
-def _convolve_video(b: Builder, y: View, x: View, layer: Layer, g: Geometry) -> None:
+def _convolve_video(b: Builder, y: View, x: View, layer: Convolution, g: Geometry) -> None:
     """Each frame of the filter convolves the frames that it meets, and adds to the sum so far."""
     (batch, frames, *frame), (_, kept, *pixels) = x.shape, y.shape
     if not (surely(g.before[0] == 0) and surely(g.after[0] == 0)):
@@ -89,7 +89,7 @@ def _convolve_video(b: Builder, y: View, x: View, layer: Layer, g: Geometry) -> 
             b, x.sliced(1, tap * g.dilation[0], kept, g.stride[0]), (images[0], *frame)
         )
         weight = layer.weight.sliced(2, tap, 1).reshaped(groups, outputs, *rest)
-        part = Layer(weight, layer.scale, None if tap else layer.bias, sums)
+        part = Convolution(weight, layer.scale, None if tap else layer.bias, sums)
         if tap == taps - 1:
             part, sums = (
                 part._replace(slopes=layer.slopes, activation=layer.activation),
@@ -102,7 +102,7 @@ def _convolve_video(b: Builder, y: View, x: View, layer: Layer, g: Geometry) -> 
         elementwise.binary(b, "add", sums, sums, residual)
 
 
-def convolve(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
+def convolve(b: Builder, y: View, x: View, layer: Convolution, sweep: Sweep) -> None:
     layer.check(y, x, sweep)
     floats = layer.residual, layer.gate, *(() if layer.kernel else (y, x, layer.weight))
     require(all(view.dtype == FLOAT32 for view in floats if view), "an operand is not float32")
@@ -128,7 +128,7 @@ def convolve(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
     best()
 
 
-def conv_parameters(y: View, x: View, layer: Layer, sweep: Sweep) -> Parameters:
+def conv_parameters(y: View, x: View, layer: Convolution, sweep: Sweep) -> Parameters:
     return {
         "y": image_parameters(y),
         "x": image_parameters(x),
@@ -140,7 +140,7 @@ def conv_parameters(y: View, x: View, layer: Layer, sweep: Sweep) -> Parameters:
     }
 
 
-def _direct(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
+def _direct(b: Builder, y: View, x: View, layer: Convolution, sweep: Sweep) -> None:
     groups, outputs, *taps = layer.weight.shape
     size = groups * round_up(outputs, WIDEST_VECTOR) * math.prod(taps)
     packed = b.pack("pack_conv", layer.filter(), size, layer.weight, layer.scale)
@@ -156,7 +156,7 @@ def _direct(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
     b.emit("conv", parameters, operands, parts)
 
 
-def _depthwise(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep) -> None:
+def _depthwise(b: Builder, y: View, x: View, layer: Convolution, sweep: Sweep) -> None:
     if layer.residual:  # too rare to be worth a place in the kernel
         sums, rest = b.temporary(y.shape), layer._replace(residual=None)
         if layer.residual_last:
@@ -193,13 +193,13 @@ def _cycles(rows: int, inputs: int, outputs: int, overhead: int = 0) -> int:
     return (maximum(rows, 12) + 2) * ((inputs + 4) * round_up(outputs, 8)) + rows * overhead
 
 
-def _winograd_cycles(y: View, layer: Layer, points: int) -> int:
+def _winograd_cycles(y: View, layer: Convolution, points: int) -> int:
     _, outputs, height, _, inputs = layer.weight.shape
     transforms = 10 * (round_up(inputs, 8) + round_up(outputs, 8))
     return _cycles(_tiles(y, points - height + 1), inputs, outputs, transforms) * (points * points)
 
 
-def _winograd(b: Builder, y: View, x: View, layer: Layer, sweep: Sweep, points: int) -> None:
+def _winograd(b: Builder, y: View, x: View, layer: Convolution, sweep: Sweep, points: int) -> None:
     _, outputs, height, _, inputs = layer.weight.shape
     side, parts = points - height + 1, b.parts(_winograd_cycles(y, layer, points) // MACS_PER_CYCLE)
     size = points**2 * round_up(outputs, WIDEST_VECTOR) * inputs

@@ -15,7 +15,7 @@ from predictor.ir.sharing import shared
 from predictor.plan import convolution, elementwise, windows
 from predictor.plan.builder import Builder
 from predictor.plan.catalog import constant
-from predictor.plan.convolution import STRIP, WIDEST_VECTOR, Layer
+from predictor.plan.convolution import STRIP, WIDEST_VECTOR, Convolution
 from predictor.plan.steps import Parameters, named
 from predictor.plan.views import View, require
 from predictor.plan.windows import Sweep
@@ -54,7 +54,9 @@ def _centring(weight: Tensor, grid: Quantisation, outputs: int) -> _Centring:
     return _Centring(zero_points, centres, int(max(-low, high)))
 
 
-def layer_of(b: Builder, kind: kinds.Linear, given: kinds.LinearOperands, layer: Layer) -> Layer:
+def layer_of(
+    b: Builder, kind: kinds.Linear, given: kinds.LinearOperands, layer: Convolution
+) -> Convolution:
     """The same layer, with the kernels for quantised operands."""
     y, weight = b.node.output, given.weight
     grids, outputs = (grid_of(given.x), grid_of(weight)), y.shape[-1]
@@ -88,7 +90,7 @@ def _convolve(
     b: Builder,
     y: View,
     x: View,
-    layer: Layer,
+    layer: Convolution,
     sweep: Sweep,
 ) -> None:
     require(x.dtype == UINT8 and layer.weight.dtype.itemsize == 1, "an operand is not bytes")
@@ -126,7 +128,7 @@ def _depthwise(
     b: Builder,
     y: View,
     x: View,
-    layer: Layer,
+    layer: Convolution,
     sweep: Sweep,
 ) -> None:
     assert given.bias
@@ -135,7 +137,7 @@ def _depthwise(
     )
     steps = shared(quantised.centred, given.weight.constant, grid_of(given.weight))
     filters = b.constant(steps).transposed(0, 2, 3, 1)
-    floats = Layer(convolution.split_groups(filters, x.shape[3]))
+    floats = Convolution(convolution.split_groups(filters, x.shape[3]))
     packed = b.pack("pack_depthwise", floats.filter(), steps.size, floats.weight, None)
     offsets = b.constant(shared(np.asarray, given.bias.constant, FLOAT32))
     (side, _), (stride, _), pitch = sweep.kernel, sweep.stride, round_up(x.shape[3], WIDEST_VECTOR)

@@ -12,12 +12,12 @@ from predictor.ir.sharing import shared
 from predictor.plan import axes, elementwise, normalization, products, regions, transposed, windows
 from predictor.plan.bottlenecks import follows_depthwise, join_bottlenecks
 from predictor.plan.builder import Builder, Options, whole_buffer
-from predictor.plan.convolution import Layer, convolve, convolve_any, split_groups
-from predictor.plan.steps import Host, Plan
+from predictor.plan.convolution import Convolution, convolve, convolve_any, split_groups
+from predictor.plan.steps import Host, KernelPlan
 from predictor.plan.views import PlanningError, View
 
 
-def lower(graph: Graph, options: Options) -> Plan:
+def lower(graph: Graph, options: Options) -> KernelPlan:
     b = Builder(graph, options)
     steps = {y: node.steps for node in graph.nodes for y in node.outputs}
     for value, result, home in zip(graph.outputs, _lower_graph(b, graph), b.outputs, strict=True):
@@ -156,7 +156,9 @@ def _linear(b: Builder, kind: kinds.Linear, given: kinds.LinearOperands) -> None
     x, weight, residual, gate = map(b.optional, (given.x, given.weight, given.residual, given.gate))
     scale, bias, slopes = (_vector(b, v) for v in (given.scale, given.bias, given.slopes))
     assert x and weight
-    layer = Layer(weight, scale, bias, residual, gate, slopes, kind.activation, kind.residual_last)
+    layer = Convolution(
+        weight, scale, bias, residual, gate, slopes, kind.activation, kind.residual_last
+    )
     if given.x.quantisation:
         from predictor.plan import int8
 

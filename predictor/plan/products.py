@@ -9,7 +9,7 @@ from predictor.ir.graph import BOOL, FLOAT32
 from predictor.plan import elementwise
 from predictor.plan.builder import Builder
 from predictor.plan.catalog import constant
-from predictor.plan.convolution import MACS_PER_CYCLE, Layer, convolve
+from predictor.plan.convolution import MACS_PER_CYCLE, Convolution, convolve
 from predictor.plan.steps import Parameters, named
 from predictor.plan.views import View, require
 from predictor.plan.windows import Sweep
@@ -21,7 +21,7 @@ CACHED_WEIGHT = 1 << 18
 """From the cache, as in a recurrent step, a packed weight is twice as fast even for one row."""
 
 
-def dense(b: Builder, y: View, x: View, layer: Layer) -> None:
+def dense(b: Builder, y: View, x: View, layer: Convolution) -> None:
     """The layer's weight is [outputs, inputs]."""
     weight, rows = layer.weight, math.prod(x.shape[:-1])
     outputs, inputs = weight.shape

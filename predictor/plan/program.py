@@ -14,7 +14,7 @@ from interpreter.symbolic.scope import Scope
 from interpreter.symbolic.sizes import Size
 from predictor.plan import steps
 from predictor.plan.arena import lifetimes
-from predictor.plan.steps import Block, Call, Host, Plan
+from predictor.plan.steps import Block, Call, Host, KernelPlan
 from predictor.plan.views import Buffer, View
 
 ARENA = 0
@@ -70,8 +70,8 @@ class Detour(NamedTuple):
     """The blocks of earlier detours that nothing reads any more."""
 
 
-class Program:
-    def __init__(self, plan: Plan, addresses: Addresses | None = None) -> None:
+class MachineCode:
+    def __init__(self, plan: KernelPlan, addresses: Addresses | None = None) -> None:
         """With `addresses`, each buffer has its room from the start, and none is asked for."""
         self.plan, self._addresses = plan, addresses
         self.instructions: list[Instruction] = []
@@ -103,9 +103,9 @@ class Program:
         self._emit("stop")
 
     @classmethod
-    def of_calls(cls, calls: Sequence[Call], addresses: Addresses | None = None) -> "Program":
+    def of_calls(cls, calls: Sequence[Call], addresses: Addresses | None = None) -> "MachineCode":
         """For calls whose sizes are all numbers."""
-        return cls(Plan(Scope(), [], [], (), {}, Block([*calls]), {}), addresses)
+        return cls(KernelPlan(Scope(), [], [], (), {}, Block([*calls]), {}), addresses)
 
     # Sizes
 
@@ -212,7 +212,7 @@ class Program:
                 self._emit("guard", 0, self._register(guard))
             self._make_room(numbers if now else [-1, *numbers])
 
-    def _add_step(self, step: steps.Step, now: int) -> None:
+    def _add_step(self, step: steps.PlanStep, now: int) -> None:
         match step:
             case Call():
                 self._add_call(step)

@@ -81,16 +81,16 @@ class Repeat(NamedTuple):
     """Of this loop and those inside it. A run that needs more is refused."""
 
 
-Step: TypeAlias = Call | Host | Read | Assign | Admit | Branch | Repeat
+PlanStep: TypeAlias = Call | Host | Read | Assign | Admit | Branch | Repeat
 
 
 @dataclass(eq=False)
 class Block:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[PlanStep] = field(default_factory=list)
     guards: list[Size] = field(default_factory=list)
     """If one of these is negative, the plan is not for this run."""
 
-    def walk(self) -> Iterator[Step]:
+    def walk(self) -> Iterator[PlanStep]:
         """Each step, and then those inside it."""
         for step in self.steps:
             yield step
@@ -99,7 +99,7 @@ class Block:
                     yield from block.walk()
 
 
-def views_of(step: Step) -> list[View]:
+def views_of(step: PlanStep) -> list[View]:
     match step:
         case Call():
             return [view for view in step.operands if view]
@@ -111,7 +111,7 @@ def views_of(step: Step) -> list[View]:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class KernelPlan:
     scope: Scope
     inputs: list[View]
     outputs: list[View]

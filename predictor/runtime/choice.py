@@ -8,7 +8,7 @@ from typing import Protocol
 from interpreter.executor import Program
 from netdef.errors import InputError, NetbrewError, listing
 from netdef.tensors import Blob
-from predictor.profiling import Layer
+from predictor.profiling import LayerProfile
 from predictor.runtime.cores import usable_cores
 from predictor.runtime.reference import Reference
 
@@ -18,7 +18,10 @@ MOST_THREADS = 1024
 
 class Backend(Protocol):
     def run(
-        self, feeds: Mapping[str, Blob], wanted: tuple[str, ...], layers: list[Layer] | None = None
+        self,
+        feeds: Mapping[str, Blob],
+        wanted: tuple[str, ...],
+        layers: list[LayerProfile] | None = None,
     ) -> list[Blob]:
         """The wanted blobs, which are the caller's to keep. A profile is added to `layers`."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from interpreter.symbolic.sizes import Size
 from predictor.plan import catalog
-from predictor.plan.program import ABSENT, Invocation, Program
+from predictor.plan.program import ABSENT, Invocation, MachineCode
 from predictor.plan.steps import Parameters
 from predictor.runtime.library import Variant, structure
 
@@ -15,7 +15,7 @@ _WORD = ctypes.sizeof(ctypes.c_ssize_t)
 
 
 class Tables:
-    def __init__(self, program: Program, variant: Variant) -> None:
+    def __init__(self, program: MachineCode, variant: Variant) -> None:
         self.variant = variant
         self._instructions, self._operands, self._patches = array("i"), array("i"), array("i")
         for operation, *fields in program.instructions:

@@ -16,7 +16,7 @@ from predictor.ir.sharing import shared
 from predictor.plan.builder import Options
 from predictor.plan.catalog import constant
 from predictor.plan.lower import lower
-from predictor.plan.program import ARENA, Array, Detour, Program
+from predictor.plan.program import ARENA, Array, Detour, MachineCode
 from predictor.plan.steps import Call, Host
 from predictor.profiling import Timing, flops
 from predictor.runtime.encoding import Tables
@@ -63,7 +63,7 @@ class NativeCompiler:
 class NativeExecutable:
     def __init__(self, graph: Graph, compiler: NativeCompiler, options: Options) -> None:
         self._graph, self._options, self.compiler = graph, options, compiler
-        self.program = Program(lower(graph, options))
+        self.program = MachineCode(lower(graph, options))
         self.tables = Tables(self.program, compiler.variant)
         self.packer = Packer(compiler.variant, compiler.team, self.program.plan.packing)
         self._idle: list[_Session] = []
@@ -218,7 +218,7 @@ class _Session:
 
 
 class _Clock:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: MachineCode) -> None:
         self._program = program
         self._seconds_and_runs = np.zeros((len(program.invocations), 2))
         self.address = self._seconds_and_runs.ctypes.data

@@ -17,7 +17,7 @@ from predictor.frontend.observations import Observations, holds_sizes, type_of
 from predictor.frontend.tracing import Traced, trace
 from predictor.ir.graph import Graph
 from predictor.passes.pipeline import optimise
-from predictor.profiling import Layer, Timing, layers_of
+from predictor.profiling import LayerProfile, Timing, layers_of
 from predictor.runtime.reference import Reference, result_in
 from predictor.runtime.running import Executable, OtherSizes, Refused, Run
 
@@ -77,7 +77,10 @@ class Optimised:
         self._cache_for = lru_cache(KINDS_OF_CALL_KEPT)(_Cache)
 
     def run(
-        self, feeds: Mapping[str, Blob], wanted: tuple[str, ...], layers: list[Layer] | None = None
+        self,
+        feeds: Mapping[str, Blob],
+        wanted: tuple[str, ...],
+        layers: list[LayerProfile] | None = None,
     ) -> list[Blob]:
         timings: list[Timing] | None = None if layers is None else []
         try:

@@ -9,7 +9,7 @@ import numpy as np
 from interpreter.symbolic.sizes import round_up
 from netdef.tensors import Tensor
 from predictor.ir.sharing import shared
-from predictor.plan.program import Program
+from predictor.plan.program import MachineCode
 from predictor.plan.steps import Call
 from predictor.plan.views import ALIGNMENT, Buffer
 from predictor.runtime.encoding import Tables
@@ -79,7 +79,7 @@ def _pack(recipe: _Recipe, *sources: Tensor | None) -> Tensor:
     packer, call = recipe.packer, recipe.call
     assert call.operands[0]
     packed = packer.take(call.operands[0].buffer.nbytes)
-    program = Program.of_calls([call])
+    program = MachineCode.of_calls([call])
     arrays = [packed if b.constant is None else b.constant for b in filter(None, program.blocks)]
     blocks = (ctypes.c_void_p * len(program.blocks))(None, *(x.ctypes.data for x in arrays))
     capacities = (ctypes.c_ssize_t * len(program.blocks))(0, *(x.nbytes for x in arrays))

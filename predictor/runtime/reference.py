@@ -9,7 +9,7 @@ from interpreter.executor import Accelerator, Environment, Program, Step
 from netdef.dataflow import optional_reads, reads, writes
 from netdef.errors import OperatorError
 from netdef.tensors import Blob, detached
-from predictor.profiling import Layer, layer_of
+from predictor.profiling import LayerProfile, layer_of
 
 
 class Reference:
@@ -27,7 +27,10 @@ class Reference:
             self._finished[step].append(name)
 
     def run(
-        self, feeds: Mapping[str, Blob], wanted: tuple[str, ...], layers: list[Layer] | None = None
+        self,
+        feeds: Mapping[str, Blob],
+        wanted: tuple[str, ...],
+        layers: list[LayerProfile] | None = None,
     ) -> list[Blob]:
         blobs = {**self._weights, **feeds}
         kept, start = set(wanted), time.perf_counter()

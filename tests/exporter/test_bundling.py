@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from exporter.bundled_answers import check
 from exporter.bundling import bundle_inputs, bundled_samples, with_fresh_answers
-from exporter.checking import check
 from exporter.inflatable import InflatableArg, bundle_jpeg_image, bundle_large_tensor, bundle_randn
 from netbrew.model import Model
 from netdef import extras
@@ -148,7 +148,7 @@ def test_a_back_ends_fault_is_traced_to_its_layer(bundled, monkeypatch, faulty):
                 op.type = "MaxPool" if faulty == "AveragePool" else "Tanh"
         return Predictor(model, backend="reference")
 
-    monkeypatch.setattr("exporter.checking.Predictor", with_a_faulty_kernel)
+    monkeypatch.setattr("exporter.bundled_answers.Predictor", with_a_faulty_kernel)
     assert faults(bundled) == [""]
     assert f"from the reference is {faulty}" in faults(bundled, "numpy")[0]
 

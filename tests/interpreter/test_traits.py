@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from interpreter.registry import operator, operators, traits_of
+from netdef.integrity import layer_weights
 from netdef.proto import NetDef, OperatorDef
-from netdef.soundness import layer_weights
 
 
 def test_the_checks_of_files_take_the_same_inputs_for_weights():

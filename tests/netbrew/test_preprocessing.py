@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from exporter.bundled_answers import check
 from exporter.bundling import bundle_inputs, bundled_samples
-from exporter.checking import check
 from netbrew import data, preprocessing
 from netbrew.labels import read_labels
 from netbrew.model import Model

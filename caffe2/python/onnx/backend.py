@@ -13,7 +13,7 @@ from exporter.onnx.importing.archive import read_archive
 from exporter.onnx.importing.reading import read_tensor
 from exporter.onnx.importing.running import Runner
 from exporter.onnx.importing.single import model_of_node
-from exporter.onnx.importing.translate import Translation, for_any_sizes
+from exporter.onnx.importing.translate import ImportedGraph, for_any_sizes
 from exporter.onnx.importing.writing import write_nets
 from interpreter.weights import weights_of
 from netdef import extras
@@ -117,7 +117,7 @@ class Caffe2Backend(Backend):
         cls, model: onnx.ModelProto, device: str = "CPU", opset_version: int | None = None
     ) -> tuple[NetDef, NetDef]:
         """The init net and the predict net. The opset is the one that the model states."""
-        translated = Model(*write_nets(for_any_sizes(Translation(model)), "the ONNX model"))
+        translated = Model(*write_nets(for_any_sizes(ImportedGraph(model)), "the ONNX model"))
         return translated.init_net, net_for_caffe2(translated)
 
 

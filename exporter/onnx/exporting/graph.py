@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper
 
-from exporter.onnx.inference import dims_of, infer_types
+from exporter.onnx.type_inference import dims_of, infer_types
 from exporter.onnx.types import Dim, dtype_of
 from exporter.onnx.values import Computed, Subgraph, serials
 

@@ -8,7 +8,7 @@ from onnx import helper
 from exporter.onnx.exporting.graph import IR_VERSION, OPSET, Graph, Quantised, Value, node
 from exporter.onnx.exporting.inputs import BATCH, declared_shape, implied_shapes
 from exporter.onnx.exporting.table import Blobs, exports
-from exporter.onnx.exporting.translate import Translation, as_constant, named, read
+from exporter.onnx.exporting.translate import NetTranslator, as_constant, named, read
 from exporter.onnx.exporting.writing import Document, GraphWriter
 from exporter.onnx.forms.lowering import lowered
 from exporter.onnx.forms.table import forms
@@ -32,7 +32,7 @@ def convert(
     """A blob that is given a shape or a type is an input, even if the init net fills it."""
     net = model.predict_net
     signature = signature_of(model)
-    translation, graph = Translation(), Graph()
+    translation, graph = NetTranslator(), Graph()
     graph.inputs = _inputs(signature, shapes, dtypes)
     blobs = {name: named(as_constant(blob), name) for name, blob in signature.weights.items()}
     for value in graph.inputs:

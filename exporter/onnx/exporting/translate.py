@@ -18,7 +18,7 @@ from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Int8Tensor, describe
 
 
-class Translation:
+class NetTranslator:
     def __init__(self) -> None:
         self.refusals = Refusals()
 

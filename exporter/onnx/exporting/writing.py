@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from exporter.onnx.exporting.graph import Graph, Node, Value
-from exporter.onnx.inference import type_proto
+from exporter.onnx.type_inference import type_proto
 from exporter.onnx.types import Names, code_of
 from netdef import wire
 from netdef.errors import LimitError

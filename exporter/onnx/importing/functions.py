@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from exporter.onnx.importing.graph import Value
-from exporter.onnx.inference import by_onnx_rules, type_proto
 from exporter.onnx.library import proto
+from exporter.onnx.type_inference import by_onnx_rules, type_proto
 from exporter.onnx.types import Unsupported
 from netdef.errors import FormatError
 from netdef.limits import check_limit

@@ -23,9 +23,9 @@ from exporter.onnx.importing.table import (
     check_attributes,
     imports,
 )
-from exporter.onnx.inference import dims_of, infer_types, schema_for
 from exporter.onnx.library import native, proto
 from exporter.onnx.tables import FAILURES, Refusals, cached_signature, require
+from exporter.onnx.type_inference import dims_of, infer_types, schema_for
 from exporter.onnx.types import Dims, Unsupported
 from exporter.onnx.values import serials, sources_of
 from netdef.limits import check_limit

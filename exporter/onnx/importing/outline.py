@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from exporter.onnx.importing.nodes import kind_of
-from exporter.onnx.importing.translate import Translation
-from exporter.onnx.inference import dims_of
+from exporter.onnx.importing.translate import ImportedGraph
 from exporter.onnx.library import proto
+from exporter.onnx.type_inference import dims_of
 from exporter.onnx.types import Dims, code_of
 
 Described = tuple[str, tuple[int | None, ...] | None, str | None]
@@ -30,7 +30,7 @@ class Outline(NamedTuple):
     refused: list[str]
 
 
-def outline_of(translation: Translation) -> Outline:
+def outline_of(translation: ImportedGraph) -> Outline:
     graph, scope = translation.model.graph, translation.scope
     weights = {tensor.name: tensor for tensor in graph.initializer}
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import onnx
 
 from exporter.onnx.importing.graph import NeedsValues
-from exporter.onnx.importing.translate import Translation, for_any_sizes
+from exporter.onnx.importing.translate import ImportedGraph, for_any_sizes
 from exporter.onnx.importing.writing import write_nets
 from exporter.onnx.types import Dims
 from exporter.onnx.values import sources_of
@@ -23,7 +23,7 @@ class Runner:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
-        translation = Translation(model)
+        translation = ImportedGraph(model)
         self._dtypes = {name: value.dtype for name, value in translation.inputs.items()}
         self.inputs = list(translation.inputs)
         self.declared = {name: value.shape for name, value in translation.inputs.items()}
@@ -41,7 +41,7 @@ class Runner:
         """Change to a translation that takes inputs of any size, if there is one."""
         if self._is_general and self._relies_on_sizes and self._may_loosen:
             self._may_loosen = False
-            self._adopt(for_any_sizes(Translation(self._model)))
+            self._adopt(for_any_sizes(ImportedGraph(self._model)))
 
     def feeds(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """What to give the translation for these inputs, which is then the latest."""
@@ -61,16 +61,16 @@ class Runner:
         results = dict(zip(dict.fromkeys(self.outputs), self._predictor.run(feeds), strict=True))
         return [results[name] for name in self.outputs]
 
-    def _specialised(self, arrays: Mapping[str, Tensor]) -> Translation:
+    def _specialised(self, arrays: Mapping[str, Tensor]) -> ImportedGraph:
         shapes = {name: x.shape for name, x in arrays.items()}
         while True:
             fixed = {name: arrays[name].copy() for name in self._settings}
-            translation = Translation(self._model, shapes=shapes, fixed=fixed)
+            translation = ImportedGraph(self._model, shapes=shapes, fixed=fixed)
             if not (wanted := _wanted_inputs(translation)):
                 return translation
             self._settings |= wanted
 
-    def _adopt(self, translation: Translation) -> None:
+    def _adopt(self, translation: ImportedGraph) -> None:
         self.model = Model(*write_nets(translation, "the ONNX model"))
         self._predictor = Predictor(self.model)
         self._relies_on_sizes = translation.relies_on_sizes()
@@ -86,7 +86,7 @@ def _differs(shape: Shape, declared: Dims | None) -> bool:
     return any(isinstance(n, int) and n != m for m, n in zip(shape, declared, strict=True))
 
 
-def _wanted_inputs(translation: Translation) -> set[str]:
+def _wanted_inputs(translation: ImportedGraph) -> set[str]:
     """The inputs on which those values depend that the translation needed as constants."""
     wanted = [e.value for e in translation.refusals.errors if isinstance(e, NeedsValues)]
     sources = {*wanted, *(value for call in sources_of(wanted) for value in call.inputs)}

@@ -24,7 +24,7 @@ from netdef.errors import listing
 
 _USUAL = (
     *("shapes", "arithmetic", "activations", "convolution", "pooling", "linear", "gathering"),
-    *("normalisation", "reductions", "resizing", "quantised", "control"),
+    *("normalization", "reductions", "resizing", "quantised", "control"),
 )
 imports = Table("exporter.onnx.importing.ops", _USUAL)
 

@@ -12,15 +12,15 @@ from exporter.onnx.importing.nodes import Nodes
 from exporter.onnx.importing.pruning import expose
 from exporter.onnx.importing.reading import caffe2_dtype, read_model
 from exporter.onnx.importing.scopes import Lost, Scope, opsets_of
-from exporter.onnx.inference import dims_of
 from exporter.onnx.library import proto
+from exporter.onnx.type_inference import dims_of
 from exporter.onnx.types import Dims, Unsupported
 from netdef.tensors import Tensor
 
 _DEFAULTS_SINCE = 4  # before this IR version, every initialiser had to be listed as an input
 
 
-class Translation:
+class ImportedGraph:
     """`source` is the model's file. `shapes` settles inputs' sizes, and `fixed` their values.
 
     `weights` are the values that were read apart from the graph's initialisers.
@@ -102,14 +102,14 @@ class Translation:
         self.outputs[info.name] = cast(value, np.float16) if is_half else value
 
 
-def translate_file(path: Path, outputs: Sequence[str] = ()) -> Translation:
+def translate_file(path: Path, outputs: Sequence[str] = ()) -> ImportedGraph:
     model, weights = read_model(path)
     if outputs:
         expose(model, outputs)
-    return Translation(model, path.absolute(), weights=weights)
+    return ImportedGraph(model, path.absolute(), weights=weights)
 
 
-def for_any_sizes(declared: Translation) -> Translation:
+def for_any_sizes(declared: ImportedGraph) -> ImportedGraph:
     """The same model for inputs of any sizes, and of any rank if they are only reshaped.
 
     Caffe2 passed over declared sizes, so its users ran any batch on a model traced with one item.
@@ -123,7 +123,7 @@ def for_any_sizes(declared: Translation) -> Translation:
         for name, value in declared.inputs.items()
         if value.shape is not None
     }
-    loose = Translation(declared.model, shapes=shapes)
+    loose = ImportedGraph(declared.model, shapes=shapes)
     return declared if loose.refusals.errors else loose
 
 

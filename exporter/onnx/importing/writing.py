@@ -4,7 +4,7 @@ import numpy as np
 
 from exporter.onnx.importing.graph import Call, Value, call
 from exporter.onnx.importing.nets import NetWriter, direct_reads
-from exporter.onnx.importing.translate import Translation
+from exporter.onnx.importing.translate import ImportedGraph
 from exporter.onnx.metadata import restore_extras
 from exporter.onnx.types import Names, NeedsShape
 from exporter.onnx.values import sources_of
@@ -19,7 +19,7 @@ from netdef.tensors import Shape, Tensor
 from predictor.signature import is_single_zero
 
 
-def write_nets(translation: Translation, source: str) -> tuple[InitNet, NetDef]:
+def write_nets(translation: ImportedGraph, source: str) -> tuple[InitNet, NetDef]:
     """The nets, unless anything was refused. `source` names the ONNX model in that message."""
     translation.refusals.check(f"{source} cannot be imported", _advice(translation))
     inputs = list(translation.inputs.values())
@@ -53,7 +53,7 @@ def _init_net(weights: dict[str, Tensor], net: NetDef) -> InitNet:
     return init_net_of({**weights, **small}, InitNet(NetDef(name=name)))
 
 
-def _advice(translation: Translation) -> str:
+def _advice(translation: ImportedGraph) -> str:
     """For what needs sizes. Nothing helps if they are fixed already, or if values are needed."""
     needs_sizes = any(type(error) is NeedsShape for error in translation.refusals.errors)
     varying = [name for name, value in translation.inputs.items() if not value.is_fixed()]
@@ -103,7 +103,7 @@ def _hide_folded_weights(calls: list[Call]) -> None:
             value.name = f"{value.name}_fixed"
 
 
-def _describe_inputs(net: NetDef, translation: Translation) -> None:
+def _describe_inputs(net: NetDef, translation: ImportedGraph) -> None:
     restore_extras(translation.model, net)
     shapes: dict[str, Shape] = extras.input_shapes(net)
     for name, value in translation.inputs.items():

@@ -13,7 +13,7 @@ from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.references import BlobReference, Blobs, listed
 from netbrew.builder.scopes import require, setting
 
-Layer: TypeAlias = Callable[..., Any]
+LayerFunction: TypeAlias = Callable[..., Any]
 Output: TypeAlias = str | BlobReference
 
 XAVIER: Fill = ("XavierFill", {})
@@ -25,7 +25,8 @@ _defaults: ContextVar[Mapping[str, Mapping[str, Any]] | None] = ContextVar("defa
 
 
 def arg_scope(
-    single_helper_or_list: Layer | Iterable[Layer] | Mapping[str, Any], **kwargs: Any
+    single_helper_or_list: LayerFunction | Iterable[LayerFunction] | Mapping[str, Any],
+    **kwargs: Any,
 ) -> AbstractContextManager[None]:
     """Give default keywords to some layers: `with arg_scope([conv, max_pool], stride=2)`."""
     if isinstance(single_helper_or_list, Mapping):
@@ -37,7 +38,7 @@ def arg_scope(
     return setting(_defaults, defaults)
 
 
-def layer(function: Layer) -> Layer:
+def layer(function: LayerFunction) -> LayerFunction:
     """Let a function take its defaults from `arg_scope`, and then from the model's own."""
     specification = inspect.getfullargspec(function)
     named = {*specification.args, *specification.kwonlyargs}

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from netbrew.builder.initializers import Fill
-from netbrew.builder.layers.common import Layer, Output, add, constant, layer, parameter
+from netbrew.builder.layers.common import LayerFunction, Output, add, constant, layer, parameter
 from netbrew.builder.model_helper import ModelHelper
 from netbrew.builder.references import BlobName, BlobReference, Blobs, listed
 from netbrew.builder.scopes import current_prefix, require
@@ -12,7 +12,7 @@ from netdef.proto import DeviceOption, TensorProto
 from netdef.proto.caffe2_pb2 import PROTO_CPU
 
 
-def _plain(name: str, kind: str) -> Layer:
+def _plain(name: str, kind: str) -> LayerFunction:
     def apply(model: ModelHelper, blob_in: Blobs, blob_out: Blobs | None = None, **kw: Any) -> Any:
         return add(model, kind, blob_in, blob_out, **kw)
 

@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 import netbrew
-from exporter.onnx.comparison import compare
 from exporter.onnx.exporting import writing
-from exporter.onnx.inference import dims_of
+from exporter.onnx.runtime_check import compare
+from exporter.onnx.type_inference import dims_of
 from netbrew import brew, data
 from netbrew.cli.main import app
 from netdef.arguments import make_operator

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from exporter.onnx.importing.reading import read_model, read_tensor, value_of
-from exporter.onnx.inference import infer_types
+from exporter.onnx.type_inference import infer_types
 from exporter.onnx.types import Typed, code_of
 from netdef.errors import FormatError
 

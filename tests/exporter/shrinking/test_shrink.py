@@ -6,8 +6,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import netbrew
+from exporter.bundled_answers import check
 from exporter.bundling import bundled_samples
-from exporter.checking import check
 from exporter.shrinking.forms import Int8Weight, compacted
 from interpreter.weights import weights_of
 from tests.support.colours import LABELS, STEPS, model_of

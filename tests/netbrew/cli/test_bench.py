@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 from exporter.bundling import bundle_inputs
 from netbrew.cli.main import app
 from predictor.predictor import Predictor
-from predictor.profiling import Layer
+from predictor.profiling import LayerProfile
 from tests.support.nets import BACKENDS, model_of, normal, op
 
 
@@ -39,7 +39,9 @@ def test_files_and_shapes_come_before_bundled_inputs(model, tmp_path):
 
 def test_a_stall_is_not_blamed_on_a_layer(model, tmp_path, monkeypatch):
     times = iter([0.5, 0.001, 0.5])
-    monkeypatch.setattr(Predictor, "profile", lambda *_: [Layer("y", ("FC",), "k", next(times), 0)])
+    monkeypatch.setattr(
+        Predictor, "profile", lambda *_: [LayerProfile("y", ("FC",), "k", next(times), 0)]
+    )
     assert bench(model, tmp_path).output.split()[-5:] == ["y", "FC", "k", "1.000", "100.0%"]
 
 

@@ -18,7 +18,7 @@ from exporter.onnx.importing.arrays import (
 )
 from exporter.onnx.importing.graph import Value, integers, shaped
 from exporter.onnx.importing.ops.gathering import GatherND, ScatterND, Unique
-from exporter.onnx.importing.ops.normalisation import GroupNormalization, LayerNormalization
+from exporter.onnx.importing.ops.normalization import GroupNormalization, LayerNormalization
 from exporter.onnx.importing.table import apply, imports, unchecked
 from exporter.onnx.tables import require
 

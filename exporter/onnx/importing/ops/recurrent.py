@@ -58,7 +58,7 @@ class Direction:
         return self.functions[function](clipped)
 
 
-Step = Callable[[Direction, Value, list[Value]], list[Value]]
+CellFunction = Callable[[Direction, Value, list[Value]], list[Value]]
 """From the input's share in the gates, and the states, to the next states."""
 
 
@@ -137,7 +137,7 @@ def LSTM(
 
 
 def _layer(
-    step: Step,
+    step: CellFunction,
     usual: list[str],
     x: Value,
     w: Value,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from exporter.bundling import bundled_samples
-from exporter.comparing import Difference, difference
 from exporter.made_up import made_up_inputs
+from exporter.metrics import Difference, difference
 from interpreter.executor import Environment, Program
 from interpreter.shapes import phantom
 from netdef.dataflow import operators_for
@@ -18,7 +18,7 @@ from netdef.errors import NetbrewError, OperatorError
 from netdef.model import Model
 from netdef.proto import NetDef
 from netdef.tensors import Shape, Tensor, array_of
-from predictor.expectations import example_shape
+from predictor.input_diagnosis import example_shape
 from predictor.signature import Signature, signature_of
 
 _FATAL_ONLY = 4

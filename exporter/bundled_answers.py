@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from exporter.bundling import Answer, Sample, layer_summaries
-from exporter.comparing import distance
+from exporter.metrics import distance
 from interpreter.executor import Step
 from netdef.dataflow import all_operators, free_blobs, written_blobs
 from netdef.errors import NetbrewError

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from exporter.shrinking.forms import Int8Weight, Small, expanded
-from exporter.shrinking.layers import Layer
+from exporter.shrinking.layers import WeightedLayer
 
 _MOST_ZEROED = 0.5
 
 
 def sufferers(
-    layers: Sequence[Layer],
+    layers: Sequence[WeightedLayer],
     forms: Mapping[str, Small],
     errors: Mapping[str, float],
     tolerance: float,
@@ -31,7 +31,10 @@ def sufferers(
 
 
 def noisiest(
-    layers: Sequence[Layer], forms: Mapping[str, Small], tolerance: float, spare_bytes: float
+    layers: Sequence[WeightedLayer],
+    forms: Mapping[str, Small],
+    tolerance: float,
+    spare_bytes: float,
 ) -> dict[str, str]:
     """Those that take most from the net's total rounding error, for the bytes that there are.
 
@@ -47,12 +50,12 @@ def noisiest(
     return reasons
 
 
-def _share_zeroed(layer: Layer, form: Small) -> float:
+def _share_zeroed(layer: WeightedLayer, form: Small) -> float:
     before = int(np.count_nonzero(layer.weight))
     after = np.count_nonzero(form.codes if isinstance(form, Int8Weight) else form)
     return float((before - after) / max(before, 1))
 
 
-def _relative_error(layer: Layer, form: Small) -> float:
+def _relative_error(layer: WeightedLayer, form: Small) -> float:
     size = np.linalg.norm(layer.weight)
     return float(np.linalg.norm(expanded(form) - layer.weight) / size) if 0 < size < np.inf else 0

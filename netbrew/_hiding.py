@@ -1,10 +1,10 @@
-"""Importing this fails, in plain words, if another's file stands for one of our packages."""
+"""Importing this raises a clear error if another module shadows or overwrote a package of ours."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
-# How each package's docstring begins. pip lets another distribution write over a package of ours
-# that has the name of its own, and every package brings an __init__.py.
+# How each package's docstring begins. pip lets another distribution overwrite a package of the same
+# name, which always replaces __init__.py.
 _PACKAGES = {
     "netdef": "What a model is",
     "interpreter": "The reference semantics",

@@ -47,7 +47,7 @@ def all_operators(net: NetDef, depth: int = 0) -> Iterator[OperatorDef]:
 
 
 def check_nesting(net: NetDef, depth: int) -> None:
-    """Refuse a net that would be too deep if it lay inside `depth` others."""
+    """Refuse a net that would pass the nesting limit if it were inside `depth` other nets."""
     for _ in all_operators(net, depth):
         pass
 
@@ -64,13 +64,13 @@ def reads(op: OperatorDef, depth: int = 0) -> list[str]:
 
 
 def writes(op: OperatorDef, depth: int = 0) -> list[str]:
-    """An operator's outputs, and any other blob that its sub-nets may leave outside."""
+    """An operator's outputs, and any blob of the enclosing net that its sub-nets may write."""
     names = dict.fromkeys(op.output)
     if op.type in _SHARE_BLOBS:
         _check_depth(depth + 1)
         for net in sub_nets(op):
             names.update(written_blobs(net.op, depth + 1))
-    elif op.type == "RecurrentNetwork":  # its step net may count in a blob of the net around it
+    elif op.type == "RecurrentNetwork":  # its step net may update a counter in the outer net
         read = reads(op, depth)[len(op.input) :]
         for net in sub_nets(op):
             names.update((name, None) for name in written_blobs(net.op, depth + 1) if name in read)
@@ -78,10 +78,10 @@ def writes(op: OperatorDef, depth: int = 0) -> list[str]:
 
 
 def optional_reads(op: OperatorDef, depth: int = 0) -> list[str]:
-    """The blobs on which an operator's results depend if they exist, though they need not."""
+    """The blobs that affect an operator's results if they exist, but that may be absent."""
     if op.type == "PackedInt8BGRANHWCToNCHWCStylizerPreprocess":
         return [STYLIZER_NOISE]
-    # A net that is not run, or that stops short of a blob, leaves it as it was.
+    # A sub-net that is skipped, or stops before it writes a blob, leaves the old value.
     names = writes(op, depth) if op.type in _SHARE_BLOBS or op.type == "Do" else []
     if op.type in _SHARE_BLOBS:
         inner = (inner for net in sub_nets(op) for inner in net.op)
@@ -115,7 +115,7 @@ def final_blobs(ops: Iterable[OperatorDef]) -> dict[str, tuple[OperatorDef, int]
 
 
 def operators_for(ops: Iterable[OperatorDef], outputs: Iterable[str]) -> list[OperatorDef]:
-    """Those of the operators on which the last values of `outputs` depend."""
+    """The operators that are needed to compute the final values of `outputs`."""
     needed, kept = set(outputs), []
     for op in reversed(list(ops)):
         if needed.intersection(writes(op)):

@@ -24,7 +24,7 @@ class LimitError(NetbrewError):
 
 
 class FallbackWarning(RuntimeWarning):
-    """A call gave the right answer, but on the reference: the optimiser failed."""
+    """The optimiser failed, so the call ran on the reference back end. The answer is right."""
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

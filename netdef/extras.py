@@ -1,4 +1,4 @@
-"""What Caffe2 has no field for. It goes in a net's arguments, which Caffe2 passes over."""
+"""Metadata that Caffe2 has no field for. It goes in a net's arguments, which Caffe2 ignores."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -51,7 +51,7 @@ def input_shapes(net: NetDef) -> dict[str, Shape]:
 
 
 def open_shapes(net: NetDef) -> dict[str, Shape]:
-    """For inputs of which only some sizes are known: their shapes, with -1 for the others."""
+    """The shapes of inputs whose sizes are only partly known, with -1 for each unknown size."""
     return _shapes(net, "open_shapes")
 
 
@@ -88,7 +88,7 @@ def labels(net: NetDef) -> list[str] | None:
 
 
 def by_products(net: NetDef) -> list[str]:
-    """Outputs such as Dropout's mask, in a net whose operators no longer show that they are."""
+    """The names of side outputs, such as Dropout's mask, that the operators no longer reveal."""
     stored = get_json(net, "by_products", [])
     if not isinstance(stored, list) or not all(isinstance(name, str) for name in stored):
         raise FormatError(f"'{PREFIX}by_products' should be a list of names")

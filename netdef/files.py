@@ -1,7 +1,8 @@
 """Reading files without copying them, and writing them so that a failure loses nothing.
 
 A file is written as a hidden draft, and then renamed. No system renames two files at once, so a
-save of several first puts a mark beside them: from then on, readers take its drafts for the files.
+save of several first creates a marker file: from then on, readers use the drafts in place of the
+files.
 """
 
 import glob
@@ -26,7 +27,7 @@ _DRAFT, _MARK, _LOCK = ".part", ".ready", ".lock"
 _ANY_TOKEN = "????????"
 _LONGEST_NAME = 50  # characters, of up to four bytes each; a name holds 255 bytes
 HEAD_SIZE = 4096
-WORTH_MAPPING = 1 << 20  # bytes; a copy of less costs nothing, and outlives changes to the file
+WORTH_MAPPING = 1 << 20  # bytes; smaller files are copied, which is cheap and safe from edits
 
 
 def head_of(path: Path) -> bytes:
@@ -36,7 +37,7 @@ def head_of(path: Path) -> bytes:
 
 
 def mapped(file: BinaryIO) -> memoryview:
-    """A file's bytes, which the system reads only when they are used."""
+    """A file's bytes: memory-mapped if it is large, and read otherwise."""
     if file.seek(0, io.SEEK_END) < WORTH_MAPPING:
         file.seek(0)
         return memoryview(file.read())
@@ -44,7 +45,7 @@ def mapped(file: BinaryIO) -> memoryview:
 
 
 def inside(folder: Path, name: PathLike) -> Path:
-    """Where `name` leads from `folder`, through any links. It must not lead out."""
+    """Resolve `name` relative to `folder`, following links. Refuse a path outside the folder."""
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise FormatError(f"{os.fspath(name)!r} is outside the model's folder, {folder}")
@@ -59,7 +60,7 @@ def settled(path: Path) -> Path:
 
 @contextmanager
 def snapshot(paths: Collection[Path]) -> Iterator[dict[Path, BinaryIO]]:
-    """Those of the files that can be opened, as they all were at one moment.
+    """Open a consistent set of the files, leaving out any that cannot be opened.
 
     A save never changes a file that is open, so readers need no lock and never wait.
     """
@@ -71,7 +72,7 @@ def snapshot(paths: Collection[Path]) -> Iterator[dict[Path, BinaryIO]]:
 
 
 def read_unreplaced(path: Path, read: Callable[[], Result]) -> Result:
-    """What `read` gives, from a call during which no save replaced `path`."""
+    """Call `read`, and retry until no save has replaced `path` during the call."""
     while True:
         with _opened([path]) as files:
             try:
@@ -92,7 +93,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def write_files(contents: Mapping[Path, Iterable[Chunk]], stale: Sequence[Path] = ()) -> None:
-    """Write several files as one, and remove those in `stale`."""
+    """Write several files atomically, and remove those in `stale`."""
     with drafting(list(contents), stale) as drafts:
         for draft, (path, chunks) in zip(drafts, contents.items(), strict=True):
             with blaming(path), _synced(draft) as file:
@@ -101,9 +102,9 @@ def write_files(contents: Mapping[Path, Iterable[Chunk]], stale: Sequence[Path] 
 
 @contextmanager
 def drafting(paths: Sequence[Path], stale: Sequence[Path] = ()) -> Iterator[list[Path]]:
-    """Names to write under. If the block ends without an error, each is renamed to its path.
+    """Yield a draft path for each path. If the block succeeds, the drafts are renamed into place.
 
-    Saves that begin with the same path take turns.
+    Saves whose first path is the same wait for each other.
     """
     token = os.urandom(4).hex()
     drafts = {path: _draft_of(path, token) for path in paths if not _is_special(path)}
@@ -130,7 +131,7 @@ def drafting(paths: Sequence[Path], stale: Sequence[Path] = ()) -> Iterator[list
 
 
 def hidden_beside(path: Path, suffix: str) -> Path:
-    """A name for a file that serves `path`, beside where its links lead."""
+    """The path of a hidden companion file, such as a draft or lock, beside the resolved `path`."""
     target = path.resolve()
     name = target.name
     if len(name) > _LONGEST_NAME:
@@ -140,7 +141,7 @@ def hidden_beside(path: Path, suffix: str) -> Path:
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Errors, such as a full disk, name the file that the user asked for."""
+    """Make OS errors, such as a full disk, name `path` instead of its draft or lock."""
     try:
         yield
     except OSError as error:
@@ -155,7 +156,7 @@ def _opened(paths: Iterable[Path]) -> Iterator[dict[Path, BinaryIO]]:
     with ExitStack() as stack:
         files: dict[Path, BinaryIO] = {}
         for path in paths:
-            for place in filter(Path.is_file, (settled(path), path)):  # a draft may be renamed now
+            for place in filter(Path.is_file, (settled(path), path)):  # a save may be renaming it
                 with suppress(OSError):
                     files[path] = stack.enter_context(place.open("rb"))
                     break
@@ -170,7 +171,7 @@ def _are_current(paths: Iterable[Path], files: Mapping[Path, BinaryIO]) -> bool:
 
 
 def _is_special(path: Path) -> bool:
-    """A pipe or a device is written to, never replaced."""
+    """Whether it is a pipe or a device, which is written directly and never replaced."""
     return path.exists() and not path.is_file()
 
 
@@ -183,7 +184,7 @@ def _marked_in(folder: Path) -> list[str]:
 
 
 def _recover(paths: Sequence[Path]) -> None:
-    """Finish a save of these files that was killed after its mark, and clear away any other."""
+    """Finish a save that was killed after it wrote its marker, and delete other stale drafts."""
     for path in paths:
         if (draft := settled(path)) != path:
             _promote(draft, path)
@@ -203,7 +204,7 @@ def _promote(draft: Path, path: Path) -> None:
 
 
 class _Writer(io.BufferedWriter):
-    """Given a descriptor, numpy and Pillow write to it themselves, and lose the cause of errors."""
+    """Hides its descriptor: numpy and Pillow would write to it directly, and lose the errno."""
 
     def fileno(self) -> int:
         raise io.UnsupportedOperation("fileno")

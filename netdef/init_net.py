@@ -1,4 +1,4 @@
-"""An init net whose weights are arrays, so that they are never held twice."""
+"""An init net that keeps its weights as arrays, not in the message, to avoid a second copy."""
 
 import io
 import math
@@ -19,7 +19,7 @@ PROTOBUF_LIMIT = 2**31 - 1
 _LIFTED = {"float32": "GivenTensorFill", "uint8": "GivenTensorByteStringToUInt8Fill"}
 _WORTH_LIFTING = 1024  # bytes; below this protobuf's own parser is quicker
 _VALUES = Argument(name="values").SerializeToString()
-# The types that are kept as arrays, and the most that one value of each takes in a fill operator.
+# The types that are kept as arrays, and the most bytes that one value takes in a fill operator.
 _BYTES_PER_VALUE = {
     np.dtype(name): size
     for size, names in {
@@ -37,7 +37,7 @@ _BYTES_PER_FILL = 1024  # room for the names, and for an operator that converts 
 
 @dataclass(eq=False)
 class InitNet:
-    """`outline` is the net, less the values of the fills whose positions are in `tensors`."""
+    """`outline` is the net without its weights' values. `tensors` has those, by operator index."""
 
     outline: NetDef = field(default_factory=NetDef)
     tensors: dict[int, Blob] = field(default_factory=dict)
@@ -92,7 +92,7 @@ class InitNet:
         return InitNet(outline, dict(self.tensors), self.origin)
 
     def size_bound(self) -> int:
-        """The most bytes that the whole net takes as a message."""
+        """An upper bound on the size of the serialised net, in bytes."""
         values = (t.size * _BYTES_PER_VALUE[t.dtype] for t in self.tensors.values())
         operators = sum(op.ByteSize() for op in self.outline.op)
         return operators + sum(values) + _BYTES_PER_FILL * len(self.tensors)
@@ -131,7 +131,7 @@ def _operator_chunks(op: OperatorDef, tensor: Tensor | None) -> Iterator[list[wi
 
 
 def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor] | None:
-    """Read a plain fill of floats or bytes apart from its values; None for any other operator."""
+    """Parse a large float or byte fill as (operator without values, array); otherwise None."""
     if not _is_large(where):
         return None
     op, values = OperatorDef(), None
@@ -148,7 +148,7 @@ def _lift_fill(stream: BinaryIO, where: wire.Field) -> tuple[OperatorDef, Tensor
     if not 0 < len(shape) <= 32 or min(shape) < 0 or math.prod(shape) != values.size:
         return None  # the operator says what is wrong when it runs
     if values.dtype == np.uint8 and op != make_operator(op.type, [], op.output, shape=shape):
-        return None  # it is written anew, and would lose its other fields
+        return None  # saving rebuilds the operator, which would drop its other fields
     return op, values.reshape(shape)
 
 

@@ -1,7 +1,7 @@
-"""Whether two nets are the whole of one model.
+"""Checking that an init net and a predict net are complete and belong together.
 
 Real models are untidy: they fill blobs that nothing reads, declare others that nothing uses, and
-may take a weight as an input. So one oddity is never refused, only those that go together.
+may take a weight as an input. So a model is refused only for a combination of such signs.
 """
 
 import math
@@ -15,8 +15,9 @@ from netdef.errors import FormatError, listing
 from netdef.init_net import InitNet
 from netdef.proto import NetDef, OperatorDef
 
-# The operators whose inputs after the first are learned, and those whose first is a learned table.
-# A file is judged by names, also of operators that netbrew lacks. A test holds these to the traits.
+# _LAYER matches operators whose inputs after the first are weights, and _LOOKUP those whose first
+# is a learned table. Names also cover operators that netbrew lacks. A test checks both patterns
+# against the operators' traits.
 _LAYER = re.compile(
     r"(Int8)?(Conv|FC)\w*|SpatialBN|Affine(Channel|ChannelNd|Nd)|ElementwiseLinear|PRelu"
     r"|(Instance|Layer|Group|RMS)Norm"
@@ -32,7 +33,7 @@ _BYTE_FILLS = ("GivenTensorByteStringToUInt8Fill", "Int8GivenTensorFill")
 def check_pair(
     init: InitNet, predict: InitNet, stored: bool, unused_weights: Sequence[str] = ()
 ) -> None:
-    """Raise what is wrong, naming the file.
+    """Raise a FormatError that names the faulty file, unless the nets form one whole model.
 
     `stored` says that the predict net was read from bytes, and so may have been cut short.
     `unused_weights` are those that came with the init net but are not in it.
@@ -48,7 +49,7 @@ def check_pair(
 
 
 def missing_weights(init: InitNet, net: NetDef) -> list[str]:
-    """The blobs that `net` uses as weights, but that nothing fills or calls an input."""
+    """The blobs that `net` uses as weights, but that are neither filled nor recorded as inputs."""
     if _loads_all(init):
         return []
     provided = {name for op in init.outline.op for name in op.output}
@@ -57,17 +58,17 @@ def missing_weights(init: InitNet, net: NetDef) -> list[str]:
 
 
 class Fit(NamedTuple):
-    """How well an init net serves a predict net."""
+    """How well an init net matches a predict net."""
 
     share: float = 0
-    """Of the layers' weights, how much it fills. 0 if it is of no use, or another model's."""
+    """The fraction of the layers' weights that it fills; 0 if it is useless or another model's."""
     has_others: bool = False
     is_random: bool = False
     fault: FormatError | None = None
 
 
 def fit_of(init: InitNet, predict: InitNet, unused_weights: Sequence[str] = ()) -> Fit:
-    """It needs only the nets' outlines."""
+    """Score `init` as the weights for `predict`. Only the outlines are used, not the values."""
     net, filled = predict.outline, _weights_in(init)
     read = set(free_blobs(net.op))
     unread = _unread(filled, net, read)
@@ -86,7 +87,7 @@ def fit_of(init: InitNet, predict: InitNet, unused_weights: Sequence[str] = ()) 
 
 
 def _loads_all(init: InitNet) -> bool:
-    """Whether it loads whatever its file holds."""
+    """Whether it has a Load without outputs, which loads every blob in a file."""
     return any(op.type == "Load" and not op.output for op in init.outline.op)
 
 
@@ -135,7 +136,7 @@ def _check_belonging(init: InitNet, predict: InitNet, unread: Sequence[str]) -> 
 
 
 def _check_ending(init: InitNet, predict: InitNet, unread: Sequence[str]) -> None:
-    """A net's declarations are stored after its operators, so they are the first to be lost."""
+    """Detect a truncated predict net. Its declarations are stored last, so they are lost first."""
     net = predict.outline
     if net.external_input or net.external_output:
         return
@@ -154,7 +155,7 @@ def _check_ending(init: InitNet, predict: InitNet, unread: Sequence[str]) -> Non
 
 
 def _check_kernels(init: InitNet, predict: InitNet) -> None:
-    """Two models may give their weights the same names."""
+    """Check Conv weights' shapes against their kernels, since two models may share weight names."""
     shapes = {
         name: _integers(op, "shape") if _GIVEN_FILL.fullmatch(op.type) else []
         for op in init.outline.op
@@ -189,7 +190,7 @@ def _learned_inputs(net: NetDef) -> Iterator[str]:
 
 
 def _weights_in(init: InitNet) -> list[str]:
-    """What an init net leaves behind, less placeholders and the steps on the way."""
+    """The blobs that an init net fills, except placeholders and intermediate results."""
     ops, placeholders = init.outline.op, _placeholders(init)
     steps = {name for op in ops for name in op.input if name not in op.output}
     kept = (op for position, op in enumerate(ops) if position not in placeholders)
@@ -197,7 +198,7 @@ def _weights_in(init: InitNet) -> list[str]:
 
 
 def _placeholders(init: InitNet) -> dict[int, OperatorDef]:
-    """The fills of a single zero, with which exporters stand in for inputs, by position."""
+    """The fills of a single zero, which exporters use as placeholders for inputs, by position."""
     return {
         position: op
         for position, op in enumerate(init.outline.op)

@@ -1,4 +1,4 @@
-"""Taking turns at writing a file, among processes and threads."""
+"""File locks, so that processes and threads write a file one at a time."""
 
 import errno
 import os
@@ -29,7 +29,7 @@ def locked(lock: Path, wait: bool = True) -> Iterator[None]:
             except OSError as error:
                 if error.errno not in _NO_LOCKS_HERE:
                     raise
-            # The last holder has removed the file that we waited on.
+            # The previous holder may have deleted the file that we locked. If so, try again.
             if _is_at(lock, file.fileno()):
                 try:
                     yield

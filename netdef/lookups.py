@@ -10,7 +10,7 @@ from netdef.tensors import Tensor, describe
 
 
 class Index:
-    """Numbers keys from 1, in the order in which they come. Threads may share it."""
+    """Assigns ids to keys, from 1, in order of first appearance. It is thread-safe."""
 
     _lock = threading.Lock()
 
@@ -19,7 +19,7 @@ class Index:
         self._numbers: dict[object, int] = {}
 
     def __len__(self) -> int:
-        """The number 0, which stands for unknown keys, counts too."""
+        """The number of keys, plus one for id 0, which stands for unknown keys."""
         return len(self._numbers) + 1
 
     def keys(self) -> Tensor:
@@ -57,7 +57,7 @@ class Index:
 
 @dataclass(frozen=True, eq=False)
 class KeyValueMap:
-    """Integers by distinct integer keys."""
+    """A map from integer keys to integer values, as two parallel tensors."""
 
     keys: Tensor
     values: Tensor

@@ -62,7 +62,8 @@ class Model:
             return cls(second, source) if path and is_container(path) else cls(source, second)
         if not (path := _path_of(source)):
             raise TypeError("give a path, or both an init net and a predict net")
-        # The files that `save` writes need no search if they fit, and it may be writing them now.
+        # Skip the search if the files that `save` writes are there and match: a save may be
+        # running.
         if pair := saved_pair(path):
             with suppress(FormatError):
                 model = cls(*pair)
@@ -79,7 +80,7 @@ class Model:
 
     @classmethod
     def _without_weights(cls: type[AnyModel], net: Path, named: bool) -> AnyModel:
-        """A net that was asked for by name, or is kept as text, is of use alone: to inspect."""
+        """Load a net without weights, for inspection, if it was given by name or is a text file."""
         model = cls(InitNet(origin=f"{net.parent / INIT_FILE} (not found)"), net)
         missing = model.missing_weights()
         if missing and not named and net.suffix.lower() not in TEXT_SUFFIXES:
@@ -115,14 +116,14 @@ class Model:
 
 
 def editable_copy(model: AnyModel) -> AnyModel:
-    """A model with nets of its own. The weights' arrays are shared."""
+    """A copy of the model whose nets can be edited. The weights' arrays are shared."""
     duplicate = copy.copy(model)
     duplicate.init, duplicate.predict_net = model.init.copy(), copy.deepcopy(model.predict_net)
     return duplicate
 
 
 def explain_missing(model: Model) -> str:
-    """For when an input is not given: a line on why the files may be at fault, or nothing."""
+    """A hint to add to a missing-input error if the init net lacks weights; otherwise ""."""
     if not (missing := model.missing_weights()):
         return ""
     lack = f"\n  {model.init.origin} lacks the weights {listing(missing)}"
@@ -132,7 +133,7 @@ def explain_missing(model: Model) -> str:
 
 
 def _read(source: NetSource, role: str, files: Mapping[Path, BinaryIO]) -> InitNet:
-    """A net, from among `files` if its file is open there."""
+    """Read a net, from its open file in `files` if it has one there."""
     path = _path_of(source)
     return read_net(files[path], str(path)) if path and path in files else read_net(source, role)
 

@@ -1,6 +1,6 @@
-"""A net that is stored in Caffe2's own operators can carry those that it had before.
+"""Keeping a net's original operators inside its translation to Caffe2's own operators.
 
-Caffe2 runs the former. netbrew takes the latter back, unless someone has changed the file.
+Caffe2 runs the translation. netbrew restores the originals, unless the file has been edited.
 """
 
 import zlib
@@ -30,6 +30,6 @@ def restore(net: NetDef, init_net: NetDef) -> None:
 
 
 def _checksum(net: NetDef) -> int:
-    """The outputs count too, since only those that were declared are sure to be the same."""
+    """A CRC of the operators and the outputs: only declared outputs are sure to match."""
     checked = NetDef(op=net.op, external_output=net.external_output)
     return zlib.crc32(checked.SerializePartialToString())

@@ -54,7 +54,7 @@ def code_of(dtype: DTypeLike) -> int:
 
 
 def as_tensor(value: ArrayLike) -> Tensor:
-    """`value` as an array in this machine's byte order, with any text as objects of bytes."""
+    """`value` as an array in native byte order. Text becomes an object array of bytes."""
     array = np.asarray(value)
     if array.dtype.kind in "OSU":
         return string_tensor(array.ravel().tolist()).reshape(array.shape)
@@ -77,12 +77,12 @@ def array_of(blob: Blob) -> Tensor:
 
 
 def shape_of(blob: Blob) -> Shape:
-    """A tensor's shape, quantised or not. That of any other blob is empty."""
+    """A tensor's shape, quantised or not; `()` for any other blob."""
     return tuple(getattr(array_of(blob), "shape", ()))
 
 
 def values_of(blob: Blob) -> Tensor:
-    """The values that a blob stands for. One that holds none gives an empty tensor."""
+    """A blob's values, dequantised if need be. A blob that is not a tensor gives an empty one."""
     if isinstance(blob, Int8Tensor):
         return (blob.data.astype(np.float32) - blob.zero_point) * np.float32(blob.scale)
     return as_tensor(blob) if isinstance(blob, np.ndarray) else np.zeros(0, np.float32)

@@ -49,7 +49,7 @@ def fields(stream: BinaryIO, start: int, end: int) -> Iterator[Field]:
 
 
 def first_fields(stream: BinaryIO, start: int, end: int, most: int | None) -> list[Field]:
-    """Up to `most` fields of a message, as far as it is whole."""
+    """Up to `most` fields of a message, stopping at the first one that is damaged."""
     found: list[Field] = []
     with suppress(DecodeError):
         found.extend(islice(fields(stream, start, end), most))
@@ -84,7 +84,7 @@ def read_floats(stream: BinaryIO, first: Field, end: int) -> Tensor | None:
 
 
 def sized_field(number: int, *parts: Chunk) -> list[Chunk]:
-    """A field whose value is the parts in a row. They are not copied."""
+    """A length-delimited field whose value is the concatenated parts. They are not copied."""
     return [_varint(number << 3 | SIZED) + _varint(sum(map(len, parts))), *parts]
 
 

@@ -94,7 +94,7 @@ def to_blob_protos(name: str, blob: Blob, chunk_size: int = 0) -> Iterator[BlobP
 
 
 def from_blob_protos(chunks: Sequence[BlobProto]) -> Blob:
-    """The blob that these are the chunks of. One of a type that we do not know stays a message."""
+    """Join chunks into a blob. A blob of unknown type is returned as its message."""
     first = chunks[0]
     if first.type in (TENSOR, "TensorCPU", "TensorCUDA"):
         return _join([chunk.tensor for chunk in chunks])
@@ -182,7 +182,7 @@ def _decode(proto: TensorProto) -> Tensor:
 
 
 def from_bfloat16(bits: Tensor) -> Tensor:
-    """The float32 values whose upper halves these are."""
+    """Widen bfloat16 bit patterns to float32."""
     return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
@@ -197,7 +197,7 @@ def narrow_to_bfloat16(proto: TensorProto) -> None:
 
 
 def _join(chunks: Sequence[TensorProto]) -> Tensor:
-    """Nothing is allocated for what `dims` claims, only for the values that are there."""
+    """Join a tensor's chunks. Memory is allocated for the values present, not for `dims`."""
     first, parts, count = chunks[0], list[Tensor](), 0
     for chunk in sorted(chunks, key=lambda chunk: chunk.segment.begin):
         if (chunk.dims, chunk.data_type) != (first.dims, first.data_type):

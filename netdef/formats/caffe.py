@@ -1,4 +1,4 @@
-"""Recognising the files of the first Caffe. `exporter/caffe/` reads them."""
+"""Recognising the files of Caffe, the predecessor of Caffe2. `exporter/caffe/` reads them."""
 
 import json
 import re
@@ -11,12 +11,12 @@ _LONGEST_PREFACE = 1 << 16  # bytes, of licence and comments before the first la
 
 
 def is_caffemodel(path: Path) -> bool:
-    """Downloads often gain a second suffix, and snapshots in HDF5 have one."""
+    """Judged by name. A second suffix is allowed: .h5 for HDF5 snapshots, .bin for downloads."""
     return bool(re.search(r"\.caffemodel(\.h5|\.bin)?$", path.name.lower()))
 
 
 def is_prototxt(path: Path) -> bool:
-    """Caffe2's nets have this suffix too, and browsers add .txt to it."""
+    """Judged by content, since Caffe2's nets use .prototxt too and browsers add .txt to it."""
     if path.suffix.lower() not in (*TEXT_SUFFIXES, ".txt", ".pt", ".proto") or not path.is_file():
         return False
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""A look inside a file that may be part of a model."""
+"""Classifying the files that may be part of a model, by their contents."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -20,7 +20,7 @@ _UNREADABLE = (NetbrewError, OSError)
 
 
 class Candidate:
-    """An init net, a predict net or a container. Of a damaged one, only the name can tell."""
+    """An init net, a predict net or a container. A damaged file is classified by its name."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.is_container = path, is_container(path)
@@ -38,7 +38,7 @@ class Candidate:
 
     @cached_property
     def is_predict_net(self) -> bool:
-        """An init net reads nothing that it has not filled."""
+        """Whether it reads blobs that it does not fill, which an init net never does."""
         if self.net is None:
             return not self.is_container and not file_names.suggests_weights(self.path)
         return bool(free_blobs(self.net.outline.op))
@@ -62,14 +62,14 @@ class Candidate:
                 return _fit_of_container(self.path, net)
         except _UNREADABLE as error:
             self.damage = error
-        return Fit(share=1)  # it may have been the right one, so no other silently takes its place
+        return Fit(share=1)  # assume a match, so that no other file is silently used instead
 
 
 def candidates_in(folder: Path) -> list[Candidate]:
-    """A file with an unusual suffix counts if it is a net, or is named like one's weights."""
+    """A folder's possible model files. An unusual suffix needs a net inside, or a weights name."""
     found, others = list[Candidate](), list[Path]()
     for path in files_in(folder):
-        with suppress(OSError):  # a file that we may not read, and whose name promises nothing
+        with suppress(OSError):  # skip unreadable files that have no known suffix
             if (path.is_file() and path.suffix.lower() in NET_SUFFIXES) or is_container(path):
                 found.append(Candidate(path))
             elif resembles_net(path) and (file := Candidate(path)).has_operators:
@@ -97,7 +97,7 @@ def _fit_of_container(path: Path, net: InitNet) -> Fit:
     init, unused = weights_for(net.outline, read_container(path), str(path))
     filled = {name for op in init.outline.op for name in op.output}
     if path.suffix.lower() == ".npz" and filled <= set(_known_inputs(net.outline)):
-        return Fit()  # inputs and outputs, too, are kept so beside a model
+        return Fit()  # it holds sample inputs and outputs, not weights
     return fit_of(init, net, unused)
 
 

@@ -30,7 +30,7 @@ def write_checkpoint(
 ) -> None:
     """Replace the database. Tensors are cut into chunks, unless `chunk_size` is 0.
 
-    For each blob, the first of `options` that matches its name takes the place of `chunk_size`.
+    For each blob, the first of `options` that matches its name overrides `chunk_size`.
     """
     records = (_records(name, blob, chunk_size, options) for name, blob in blobs.items())
     write_records(path, db_type, chain.from_iterable(records))

@@ -31,7 +31,7 @@ def storage_for(db_type: str) -> Storage:
 
 
 def db_type_of(path: Path) -> str | None:
-    """The type of the database at `path`, if it is one. Their names follow no rule."""
+    """The type of the database at `path`, or None. Database names follow no convention."""
     if path.is_dir():
         return "lmdb" if (path / lmdb.DATA_FILE).is_file() else None
     if path.name == lmdb.DATA_FILE:
@@ -52,7 +52,7 @@ def _from_key(key: bytes, records: Iterator[Record]) -> Iterator[Record]:
 
 
 class Reader:
-    """A place in a database, which wraps around at its end. Threads may share it."""
+    """A thread-safe cursor over a database, which wraps around at the end."""
 
     def __init__(
         self, path: PathLike, db_type: str, shards: int = 1, shard: int = 0, start: str = ""

@@ -68,7 +68,7 @@ class Transaction:
 
 
 class Cursor:
-    """A walk over the records, in the order in which the database keeps them."""
+    """Iterates over the records, in the database's own order."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

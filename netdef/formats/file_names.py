@@ -1,4 +1,4 @@
-"""What the names of a model's files suggest. It counts only where their contents leave a choice."""
+"""Hints from the names of a model's files, used only when their contents do not decide."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ _USUAL_WEIGHTS = ("init_net", "exec_net", "weights", "model_final", "model")
 
 
 def stem_of(path: Path) -> str:
-    """Copies of one net share it: `a.pb`, `a.pbtxt` and `a.pb.bak`."""
+    """The name without its suffixes, which is the same for `a.pb`, `a.pbtxt` and `a.pb.bak`."""
     copy = re.match(rf"(.+?)({'|'.join(map(re.escape, NET_SUFFIXES))})\b", path.name.lower())
     return copy[1] if copy else path.stem.lower()
 
@@ -49,7 +49,7 @@ def rank_as_weights(path: Path) -> int:
 
 
 def rank_as_copy(path: Path) -> int:
-    """Of copies of one net, the binary one is quickest to read."""
+    """Rank copies of one net by suffix. The binary one is highest, as it is quickest to read."""
     suffix = path.suffix.lower()
     return -NET_SUFFIXES.index(suffix) if suffix in NET_SUFFIXES else -len(NET_SUFFIXES)
 

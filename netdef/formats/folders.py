@@ -22,7 +22,7 @@ def find_files(path: Path) -> tuple[Path | None, Path]:
 
     A database that holds a whole model is both. A net that is alone has no weights.
     """
-    path.stat()  # a mistyped path is reported as that
+    path.stat()  # raises if the path does not exist
     if holds_model(path):
         return path, path
     if path.is_dir() and not db_type_of(path):
@@ -32,7 +32,7 @@ def find_files(path: Path) -> tuple[Path | None, Path]:
     if not given.is_predict_net and (net := _net_for(given, others)):
         return path, net.path
     if given.is_container:
-        read_container(path)  # if it is damaged, that is the thing to say
+        read_container(path)  # if it is damaged, report that instead
     elif given.is_predict_net or not file_names.suggests_weights(path):
         weights = _weights_for(given, others)
         return weights.path if weights else None, path
@@ -48,7 +48,7 @@ def in_order(one: Path, other: Path) -> tuple[Path, Path]:
 
 
 def is_other_file(model: Path, path: Path, may_be_input: bool) -> bool:
-    """Whether `path`, which was named after `model`, is the model's second file."""
+    """Whether `path`, which follows `model` on a command line, is the model's second file."""
     if (model.is_dir() and not db_type_of(model)) or is_onnx(model):
         return False
     if may_be_input and path.suffix.lower() == ".npz":
@@ -65,7 +65,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def onnx_in(source: PathLike) -> Path | None:
-    """The ONNX file that `source` is, or that is in this folder with no model of Caffe2's."""
+    """`source` if it is an ONNX file, or the one in that folder if it has no Caffe2 model."""
     path = Path(source)
     if not path.is_dir():
         return path if is_onnx(path) else None
@@ -85,7 +85,7 @@ def holds_model(path: Path) -> bool:
     db_type = db_type_of(path)
     if db_type is None:
         return False
-    # It is saved first, and it sorts before any name.
+    # The MetaNetDef's key comes first: it is saved first, and it sorts before any blob's name.
     key, _ = next(read_records(path, db_type), (b"", b""))
     return key == Keys.META_NET_DEF.encode()
 
@@ -123,7 +123,7 @@ def _in_folder(folder: Path) -> tuple[Path | None, Path]:
 
 
 def _predict_nets(files: Sequence[Candidate]) -> list[Candidate]:
-    """A net that reads nothing is one only if there is no other."""
+    """The predict nets. If there are none, any net whose name does not suggest weights."""
     nets = [file for file in files if not file.is_container]
     return [net for net in nets if net.is_predict_net] or [
         net for net in nets if not file_names.suggests_weights(net.path)
@@ -134,7 +134,7 @@ def _net_for(weights: Candidate, files: Sequence[Candidate]) -> Candidate | None
     nets = _predict_nets(files)
     likely = [net for net in nets if weights.fit_to(net).share]
     if weights.is_container or file_names.suggests_weights(weights.path):
-        # Even with a net that they do not fit, loading says what is wrong.
+        # Accept a net that the weights do not fit, too: loading will then report the mismatch.
         is_alone = len(nets) == 1 and not _has_namesake(nets[0], files)
         likely += [net for net in nets if is_alone or weights.is_named_for(net)]
     return _best(
@@ -152,7 +152,7 @@ def _weights_for(net: Candidate, files: Sequence[Candidate]) -> Candidate | None
     if net.damage:
         raise net.damage
     namesakes = [file for file in files if file.is_named_for(net)]
-    # No other could beat one of these, and large containers are slow to look into.
+    # Try complete matches with a matching name first: large containers are slow to inspect.
     whole = [file for file in namesakes if file.fit_to(net).share == 1]
     chosen = _best(
         "files of weights",
@@ -170,7 +170,7 @@ def _weights_for(net: Candidate, files: Sequence[Candidate]) -> Candidate | None
 
 
 def _refuse_if_a_twin_owns(weights: Candidate, net: Candidate, files: Sequence[Candidate]) -> None:
-    """Two trainings of one net differ in nothing but their names."""
+    """Refuse weights named for an identical net: only names tell two training runs apart."""
     for owner in _owners(weights, net, files):
         is_twin = owner.net and net.net and owner.net.outline.op == net.net.outline.op
         if is_twin and owner.path.suffix == net.path.suffix:
@@ -197,7 +197,7 @@ def _go_together(weights: Candidate, net: Candidate) -> bool:
 def _best(
     what: str, files: Sequence[Candidate], *merits: Callable[[Candidate], Any]
 ) -> Candidate | None:
-    """The file with most of the first merit, then of the next, and so on."""
+    """The file that scores highest on the first of `merits`. Later ones break ties."""
     for merit in merits:
         files = _with_most(merit, files)
     if len({file_names.stem_of(file.path) for file in files}) == 1:

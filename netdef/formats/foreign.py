@@ -1,4 +1,4 @@
-"""Recognising what people give in place of a model's file, in order to say so."""
+"""Recognising files that are mistaken for a model's, so that the error can say what they are."""
 
 import re
 from typing import BinaryIO
@@ -47,7 +47,7 @@ _CAFFE_LAYER, _CAFFE_OLD_LAYER, _CAFFE_OLD_LAYER_TYPE = 100, 2, 5
 
 
 def check_download(head: bytes, name: str) -> None:
-    """Refuse a file that starts like no part of any model."""
+    """Refuse a file that is empty, or starts like a failed download or an archive."""
     if not head:
         raise FormatError(f"{name} is empty (0 bytes): did its download or copy fail?")
     _refuse_by_start(head, name, _FAILED_DOWNLOADS)

@@ -50,7 +50,7 @@ def data_file(path: Path) -> Path:
 
 
 def _commit(database: Any, records: list[Record]) -> None:
-    """The map grows with the data, since a cap on memory counts all of it, used or not."""
+    """Commit the records, growing the map only as needed: memory limits count all of the map."""
     from lmdb import MapFullError
 
     used = (database.info()["last_pgno"] + 1) * database.stat()["psize"]
@@ -76,7 +76,7 @@ def _opened(file: Path) -> Iterator[Any]:
         with _turn, lmdb.open(str(file), subdir=False, lock=False) as database:
             yield database
     except lmdb.Error as error:
-        # LMDB reports a write that stops short as an error of the device.
+        # LMDB reports a short write, as on a full disk, as an I/O error.
         if isinstance(error, lmdb.DiskError) or shutil.disk_usage(file.parent).free < _LEAST_ROOM:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file)) from None
         raise FormatError(f"the LMDB in {file.parent} cannot be written: {error}") from None

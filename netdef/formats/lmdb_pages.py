@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 from netdef.errors import FormatError
 from netdef.formats.minidb import Record
 
-_OLD_HEADER, _NEW_HEADER = 16, 24  # the bytes that start a page, in LMDB 0.9 and from 1.0 on
+_OLD_HEADER, _NEW_HEADER = 16, 24  # bytes of page header, in LMDB 0.9 and from 1.0 on
 _MAGIC_AND_VERSION = {
     _OLD_HEADER: struct.pack("<II", 0xBEEFC0DE, 1),
     _NEW_HEADER: struct.pack("<II", 0xBEEFC0DE, 3),
@@ -75,14 +75,14 @@ class _Tree:
             self._commit = self._last_commit()
         except ValueError as error:
             raise FormatError(f"{name} is cut short, or is not an LMDB: {error}") from None
-        self._size = stream.seek(0, io.SEEK_END)  # a commit's pages are written before it
+        self._size = stream.seek(0, io.SEEK_END)  # again, to cover all pages of that commit
         self._visited: set[int] = set()
 
     def is_current(self) -> bool:
         return self._last_commit() == self._commit
 
     def leaves(self, after: bytes | None) -> Iterator[list[Record]]:
-        """The records of each leaf, less those up to the key `after`."""
+        """The records of each leaf, skipping keys up to and including `after`."""
         if self._commit.root != _NO_ROOT:
             yield from self._leaves(self._commit.root, after, 0)
 
@@ -118,7 +118,7 @@ class _Tree:
         return page[start : start + node.size]
 
     def _last_commit(self) -> _Commit:
-        """The first two pages record commits in turn."""
+        """The newer of the two meta pages, which commits write alternately."""
         first = _Commit(*_META.unpack(self._read(self._header, _META.size)))
         second = _Commit(*_META.unpack(self._read(first.page_size + self._header, _META.size)))
         return second if second.number > first.number else first

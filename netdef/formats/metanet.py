@@ -97,7 +97,7 @@ def parse_description(stored: Blob, source: str) -> MetaNetDef:
 
 
 def unpack_model(blobs: Mapping[str, Blob], source: str) -> tuple[InitNet, NetDef]:
-    """An init net and a predict net that need the database no more."""
+    """Extract an init net and a predict net that no longer depend on the database."""
     meta = parse_description(blobs[Keys.META_NET_DEF], source)
     name = _model_name(meta, source)
     net: NetDef = lookup(meta.nets, key_for(Keys.PREDICT_NET_TYPE, name))
@@ -115,7 +115,7 @@ def unpack_model(blobs: Mapping[str, Blob], source: str) -> tuple[InitNet, NetDe
             add_stored(init, blob, blobs, blob, is_read=blob in read)
     for op in lookup(meta.nets, key_for(Keys.PREDICT_INIT_NET_TYPE, name), NetDef()).op:
         zeroed = op.output[0] if op.type == "ConstantFill" and op.output else None
-        if zeroed in inputs:  # only its shape is of use: zeros must not stand in for an input
+        if zeroed in inputs:  # keep only its shape: zeros must not stand in for an input
             shapes[op.output[0]] = [n for arg in op.arg if arg.name == "shape" for n in arg.ints]
         elif zeroed not in results:
             init.outline.op.append(op)

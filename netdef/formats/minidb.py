@@ -52,7 +52,7 @@ def write(path: Path, records: Iterable[Record]) -> None:
 
 
 def append(path: Path, records: Iterable[Record]) -> None:
-    """After a failure the file is cut back, since half a record would spoil it."""
+    """Append records. On failure, truncate the file to its old size, to leave no partial one."""
     size = path.stat().st_size if path.exists() else 0
     with blaming(path), ExitStack() as on_failure:
         on_failure.callback(os.truncate, path, size)

@@ -29,7 +29,7 @@ _STRING_OR_OLD_NAME = re.compile(
 )
 _TOO_DEEP = "has nets inside nets too deep to read: their nesting is past protobuf's limit"
 _DEEPEST = 33  # protobuf reads 100 levels of messages, and each net is three
-# From a net to a net inside it: a field's number, and among how many fields to look for it.
+# The path from a net to a nested net: each field's number, and how many fields to search for it.
 _WAY_DOWN = (
     (NetDef.OP_FIELD_NUMBER, None),
     (OperatorDef.ARG_FIELD_NUMBER, None),
@@ -43,7 +43,7 @@ _MANY_FLOATS = re.compile(r"(?:floats: [-+.\w]+\n *){64}")
 
 
 def read_net(source: NetSource | BinaryIO, role: str = "the net") -> InitNet:
-    """A net of our own, which later changes to `source` do not reach. `role` names it in errors."""
+    """Read a net into a copy that is independent of `source`. `role` names it in errors."""
     if isinstance(source, InitNet | NetDef):
         given = source if isinstance(source, InitNet) else InitNet(source)
         check_names(given.outline, given.origin or role)  # first, since a copy recurses in C
@@ -59,7 +59,7 @@ def read_net(source: NetSource | BinaryIO, role: str = "the net") -> InitNet:
 
 
 def skim_net(path: Path) -> InitNet:
-    """What a file's net reads and fills, without the values that are slow to read."""
+    """Read a net without the values of its large fills, which are slow to parse."""
     with path.open("rb") as stream:
         return _read(stream, str(path), skim=True)
 
@@ -83,7 +83,7 @@ def _read(stream: BinaryIO, name: str, skim: bool = False) -> InitNet:
 
 
 def _is_text(head: bytes, name: str) -> bool:
-    """Files are often misnamed. A binary net has a control character before each operator."""
+    """Judged by content, as files are often misnamed. A binary net has control characters."""
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's > writes these
         return True
     named_so = name.lower().endswith(TEXT_SUFFIXES)
@@ -107,7 +107,7 @@ def _read_binary(stream: BinaryIO, name: str, skim: bool) -> InitNet:
 
 
 def _is_too_deep(stream: BinaryIO, size: int) -> bool:
-    """Protobuf reports such a net as it does a damaged one."""
+    """Whether nesting is past protobuf's limit, which protobuf reports as if it were damage."""
     spans = [(0, size)]
     for number, most in _WAY_DOWN * _DEEPEST:
         parts = (part for span in spans for part in wire.first_fields(stream, *span, most))
@@ -135,7 +135,9 @@ def _read_text(stream: BinaryIO, name: str, skim: bool) -> InitNet:
 
 
 def check_names(net: NetDef, name: str) -> None:
-    """Protobuf parses much that is not a net, and gives names that are not UTF-8 as bytes."""
+    """Refuse operators with no type and names that are not UTF-8, both of which protobuf
+    accepts.
+    """
     names = [net.name, *net.external_input, *net.external_output, *(arg.name for arg in net.arg)]
     for op in all_operators(net):
         if not op.type:

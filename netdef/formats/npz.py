@@ -23,7 +23,7 @@ from netdef.limits import check_size
 from netdef.tensors import Tensor, as_tensor
 
 _MEMBER_HEADER = struct.Struct("<26xHH")  # ends with the lengths of a name and an extra field
-# Names that would lead out of the folder in which they are unpacked, or that zip files change.
+# Names that would escape the folder in which they are unpacked, or that zipfile would alter.
 _UNSAFE_NAME = re.compile(r"^(/|\w:)|(^|/)\.\.?(/|$)|[\\\x00-\x1f\x7f]")
 MALFORMED = (
     *(BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError),
@@ -32,7 +32,7 @@ MALFORMED = (
 
 
 def read(path: Path) -> Mapping[str, Tensor]:
-    path.stat()  # a mistyped path is reported as that
+    path.stat()  # raises if the path does not exist
     with _blaming(path):
         archive = ZipFile(path)  # it closes when the last decoder is dropped
     data = mapped(cast(BinaryIO, archive.fp))
@@ -46,7 +46,7 @@ def read(path: Path) -> Mapping[str, Tensor]:
 
 
 def write(path: Path, arrays: Mapping[str, Tensor]) -> None:
-    """np.savez takes names as keywords, so it cannot save a blob called "file"."""
+    """Write an .npz. np.savez takes names as keywords, so it cannot save a blob called "file"."""
     if alike := [name for name in arrays if _key_of(name) != name and _key_of(name) in arrays]:
         raise InputError(f"{path} cannot hold both {listing([alike[0], _key_of(alike[0])])}")
     with replacing(path) as file, ZipFile(file, "w") as archive:

@@ -21,7 +21,7 @@ _APART = "weights_apart"
 
 
 def write_pair(folder: Path, init: InitNet, predict_net: NetDef) -> None:
-    """The init net is always written, and says where the weights are, so none can be stale."""
+    """Save a model. The init net says if a weights file is used, so a stale one is never read."""
     if folder.is_file() or (folder.suffix.lower() in _FILE_SUFFIXES and not folder.exists()):
         raise InputError(f"{folder} names a file: give a folder for {INIT_FILE} and {PREDICT_FILE}")
     init = init.copy()

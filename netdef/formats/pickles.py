@@ -83,7 +83,7 @@ class _Array:
         data = self.data.encode("latin1") if isinstance(self.data, str) else self.data
         dtype = np.dtype(self.dtype.code).newbyteorder(self.dtype.byte_order)
         flat = as_tensor(np.frombuffer(data, dtype))
-        if self.order == "K" and self.axes is not None:  # numpy 2.3 keeps a transposed array so
+        if self.order == "K" and self.axes is not None:  # numpy 2.3's form for a transposed array
             array = flat.reshape(self.shape).transpose(self.axes)
         else:
             array = flat.reshape(self.shape, order=self.order)
@@ -105,12 +105,12 @@ _ADMITTED: dict[str, Callable[..., object]] = {
 
 
 def _plain_key(key: object) -> object:
-    """To hash a tuple that is nested deeply enough overflows the interpreter's stack."""
+    """Replace a tuple with a stand-in, since hashing a deeply nested one overflows the stack."""
     return _Unknown("builtins.tuple") if isinstance(key, tuple) else key
 
 
 def _mapping(items: Any) -> dict[Any, Any]:
-    """Python 2 gave an OrderedDict its items as a list, which is emptied so as to be used once."""
+    """Build an OrderedDict from Python 2's list of items. The list is emptied to prevent reuse."""
     mapping = {_plain_key(key): value for key, value in items}
     if items:
         items.clear()
@@ -118,7 +118,7 @@ def _mapping(items: Any) -> dict[Any, Any]:
 
 
 class _Unpickler(pickle._Unpickler):
-    """The pure Python one, because the C one allocates whatever size a file claims."""
+    """The pure Python unpickler, because the C one allocates whatever size a file claims."""
 
     stack: list[Any]
     read: Callable[[int], bytes]

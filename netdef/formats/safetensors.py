@@ -1,6 +1,6 @@
 """Safetensors files: the length of a JSON table, the table, then every tensor's bytes.
 
-The format's own library copies what it reads into numpy, and these are mapped.
+This reader memory-maps the tensors, whereas the format's own library copies them.
 """
 
 import json

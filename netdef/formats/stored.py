@@ -6,7 +6,7 @@ from netdef.tensors import Blob
 
 
 class StoredBlobs(Mapping[str, Blob]):
-    """A blob that cannot be decoded fails when it is read, and so spoils no other."""
+    """Blobs that are decoded on access, so that a damaged one does not affect the others."""
 
     def __init__(self, decoders: Mapping[str, Callable[[], Blob]]) -> None:
         self._decoders = decoders

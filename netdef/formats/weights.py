@@ -31,7 +31,7 @@ _READERS: dict[str, Callable[[Path], Mapping[str, Blob]]] = {
     ".pickle": pickles.read,
     ".minidb": lambda path: read_checkpoint(path, "minidb"),
 }
-# Detectron saves a weight without its GPU's scope, and without the mark of a head that shares it.
+# Detectron saves a weight's name without its GPU scope and without a shared head's prefix.
 _SCOPE = re.compile(r"^(gpu_\d+/)?(_\[\w+\]_)?")
 _LEFT_BY_TRAINING = re.compile(r"(_momentum|_grad|_moment|(^|[/_])(lr|iter\w*|mutex|ONE|wd\w*))$")
 
@@ -57,14 +57,14 @@ def stored_names(blobs: Mapping[str, Blob], net: NetDef) -> dict[str, str]:
 
 
 def weights_for(net: NetDef, blobs: Mapping[str, Blob], origin: str) -> tuple[InitNet, list[str]]:
-    """An init net for `net` from a container, and the names of the weights that it leaves."""
+    """An init net for `net` from a container, and the names of the weights left unused."""
     names, read = stored_names(blobs, net), {*free_blobs(net.op), *net.external_output}
     init = InitNet(origin=origin)
     for name, stored in names.items():
         add_stored(init, name, blobs, stored, name in read)
     used = set(names.values())
     unused = [name for name in blobs if name not in used and not _LEFT_BY_TRAINING.search(name)]
-    if not (net.external_input or net.external_output):  # only then are they held against the net
+    if not (net.external_input or net.external_output):  # then they imply a truncated net
         unused = [name for name in unused if _may_be_weight(blobs, name)]
     return init, unused
 
@@ -72,7 +72,7 @@ def weights_for(net: NetDef, blobs: Mapping[str, Blob], origin: str) -> tuple[In
 def add_stored(
     init: InitNet, name: str, blobs: Mapping[str, Blob], stored: str, is_read: bool
 ) -> None:
-    """A blob that is declared, and that nothing reads, need not be one that a net can hold."""
+    """Add a stored blob to `init`. A failure is ignored if no operator reads the blob."""
     try:
         init.add(name, blobs[stored])
     except NetbrewError as error:

@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py $(wildcard predictor/kernels/*.[ch])
+PLATFORMS ?= manylinux_2_17_x86_64 manylinux_2_17_aarch64 musllinux_1_2_x86_64 \
+	musllinux_1_2_aarch64 macosx_11_0_x86_64 macosx_11_0_arm64 win_amd64
 
-.PHONY: demo test lint docs proto
+.PHONY: demo test lint docs wheels proto
 
 demo: $(VENV)/has-demo  ## Train a LeNet, export it, and predict from its bytes
 	$(BIN)/python examples/digits.py
@@ -19,6 +21,12 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 docs: $(VENV)/has-test  ## Write the list of operators again
 	$(BIN)/python -m docs.list_operators
+
+wheels: $(VENV)/has-wheels  ## In dist/: the source archive, and from it a wheel for each platform
+	rm -f dist/netbrew-*
+	$(BIN)/uv build --quiet --python $(BIN)/python --sdist
+	set -e; for platform in $(PLATFORMS); do NETBREW_PLATFORM=$$platform \
+		$(BIN)/uv build --quiet --python $(BIN)/python --wheel --out-dir dist dist/netbrew-*.tar.gz; done
 
 # Code from this protoc loads in every later protobuf. Code from a newer one refuses older ones.
 proto:

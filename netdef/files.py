@@ -10,14 +10,16 @@ import io
 import mmap
 import os
 import shutil
+import sys
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, TypeVar
 
 from netdef.errors import FormatError
-from netdef.locks import locked
+from netdef.locks import locked, patiently
 from netdef.wire import Chunk
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -37,8 +39,11 @@ def head_of(path: Path) -> bytes:
 
 
 def mapped(file: BinaryIO) -> memoryview:
-    """A file's bytes: memory-mapped if it is large, and read otherwise."""
-    if file.seek(0, io.SEEK_END) < WORTH_MAPPING:
+    """A file's bytes: memory-mapped if it is large, and read otherwise.
+
+    On Windows it is always read, since a mapped file cannot be replaced there.
+    """
+    if file.seek(0, io.SEEK_END) < WORTH_MAPPING or sys.platform == "win32":
         file.seek(0)
         return memoryview(file.read())
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
@@ -123,7 +128,7 @@ def drafting(paths: Sequence[Path], stale: Sequence[Path] = ()) -> Iterator[list
         if marks:
             on_failure.pop_all()
         for path in stale:
-            path.unlink(missing_ok=True)
+            patiently(partial(path.unlink, missing_ok=True))
         for path, draft in drafts.items():
             _promote(draft, path)
         for mark in marks:
@@ -200,7 +205,7 @@ def _recover(paths: Sequence[Path]) -> None:
 def _promote(draft: Path, path: Path) -> None:
     if path.exists():
         shutil.copymode(path, draft)
-    draft.replace(path.resolve())
+    patiently(partial(draft.replace, path.resolve()))
 
 
 class _Writer(io.BufferedWriter):

@@ -1,6 +1,7 @@
 """The compiled kernels, through ctypes."""
 
 import ctypes
+import sys
 import weakref
 from ctypes import POINTER, c_char_p, c_int, c_ssize_t, c_void_p
 from functools import cache
@@ -61,7 +62,8 @@ def open_library(path: Path) -> list[Variant]:
 @cache
 def variants() -> list[Variant]:
     """Those of the library that was built with the package. Raises OSError if there is none."""
-    for path in catalog.SOURCES.glob("libnetbrew*.so"):
+    path = catalog.SOURCES / ("libnetbrew.dll" if sys.platform == "win32" else "libnetbrew.so")
+    if path.exists():
         return open_library(path)
     raise OSError(
         "its kernels could not be compiled when netbrew was installed; install gcc or clang, "

@@ -87,6 +87,7 @@ def test_a_pipe_is_written_to(tmp_path):
         assert reader.read() == b"through"
 
 
+@posix_only  # on Windows the save would wait for the load, which here waits for the save
 @pytest.mark.parametrize("form", ["pair", "weights apart", "onnx with data"])
 def test_a_save_at_any_point_of_a_load_mixes_nothing(tmp_path, monkeypatch, form):
     monkeypatch.setattr(pair, "PROTOBUF_LIMIT", 3000 if form == "weights apart" else 10**9)
@@ -113,7 +114,6 @@ def test_a_save_at_any_point_of_a_load_mixes_nothing(tmp_path, monkeypatch, form
     assert set(seen) == {1, 2}
 
 
-@posix_only
 def test_saves_take_turns_and_loads_never_wait_for_them(tmp_path):
     def keep_saving(model):
         while not done.is_set():

@@ -14,6 +14,11 @@ typedef struct {
 
 static inline int has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
+/* On Windows, gcc does not align the stack for wider vectors. */
+#if defined(_WIN32) && !defined(__clang__)
+#define NB_BASELINE_ONLY
+#endif
+
 #if defined(__x86_64__) && !defined(NB_BASELINE_ONLY)
 #define NB_X86_VARIANTS
 #include <cpuid.h>

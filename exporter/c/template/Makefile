@@ -31,7 +31,11 @@ FLAGS += $(CPPFLAGS) $(CFLAGS)
 OBJECTS := $(SOURCES:%.c=build/%.o)
 
 .PHONY: all clean always
-all: lib@prefix@.a $(DEMO)
+all: lib@prefix@.a demo
+ifneq ($(DEMO),demo)
+.PHONY: demo
+demo: $(DEMO)
+endif
 
 lib@prefix@.a: $(OBJECTS)
 	rm -f $@

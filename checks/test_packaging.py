@@ -31,7 +31,9 @@ print(predictor.backend)
 
 def run(*command, cwd, check=True, **environment):
     environment = os.environ | {"PYTHONPATH": ""} | environment
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=cwd, env=environment, input="", capture_output=True, text=True
+    )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
 
@@ -44,7 +46,7 @@ def new_environment(folder):
 def test_a_wheel_built_from_the_source_archive(tmp_path):
     run("git", "clone", ROOT, "clone", cwd=tmp_path)
     run(sys.executable, "-m", "uv", "build", "--out-dir", "dist", "clone", cwd=tmp_path)
-    [wheel], programs = tmp_path.glob("dist/*.whl"), new_environment(tmp_path)
+    [wheel], programs = tmp_path.glob("dist/*-py3-none-*.whl"), new_environment(tmp_path)
     run(programs / "pip", "install", "--no-compile", wheel, cwd=tmp_path)
 
     assert run(programs / "python", "-c", USE, cwd=tmp_path).stdout == "native\n"
@@ -58,10 +60,13 @@ def test_from_git_with_no_compiler_and_the_oldest_dependencies(tmp_path):
     [needs] = re.findall(r"^dependencies = (\[.*?\])", PROJECT.read_text("utf-8"), re.M | re.S)
     oldest = [f"{need.replace('>=', '==')}.*" for need in ast.literal_eval(needs)]
     programs = new_environment(tmp_path)
-    install = [programs / "pip", "install", "--no-compile", f"git+{ROOT.as_uri()}", *oldest]
-    run(*install, cwd=tmp_path, CC="no-such-compiler")
+    install = [programs / "pip", "install", "--no-compile", f"git+{ROOT.as_uri()}"]
+    run(*install, *oldest, cwd=tmp_path, CC="no-such-compiler")
 
-    assert run(programs / "python", "-c", USE, cwd=tmp_path).stdout == "numpy\n"
+    assert run(programs / "python", "-c", USE, cwd=tmp_path).stdout == "native\n"
     assert "Conv" in run(programs / "netbrew", "inspect", "tiny", cwd=tmp_path).stdout
+
+    run(*install, "--force-reinstall", "--no-deps", cwd=tmp_path, NETBREW_PLATFORM="any")
+    assert run(programs / "python", "-c", USE, cwd=tmp_path).stdout == "numpy\n"
     bench = [programs / "netbrew", "bench", "tiny", "--shape", "x=1,3,8,8", "--backend", "native"]
     assert "install gcc or clang" in run(*bench, cwd=tmp_path, check=False).stderr

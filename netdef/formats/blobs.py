@@ -118,7 +118,7 @@ def from_blob_protos(chunks: Sequence[BlobProto]) -> Blob:
         index = Index(keys.dtype, most, bool(frozen))
         index.load(keys)
         return index
-    if first.type.startswith(MAP):
+    if str(first.type).startswith(MAP):  # protobuf gives bytes for what is not UTF-8
         keys, values = (_join([each]) for each in TensorProtos.FromString(first.content).protos)
         return KeyValueMap(keys, values)
     if not first.type:

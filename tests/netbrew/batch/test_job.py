@@ -189,7 +189,6 @@ def test_a_draft_of_the_first_release_resumes(folder, score, age, kept):
     assert (tally.resumed, column(rows, "label")) == (kept, COLOURS)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs locks")
 def test_a_second_job_on_one_output_is_refused(folder):
     def start_others(tally, answers):
         for model in (colour_model(), colour_model(fc_b=np.ones(3, np.float32))):

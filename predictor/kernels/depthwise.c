@@ -96,8 +96,12 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
     const bounds range = bounds_of(&c->activation);
     idx column = s->first_column, y_at = channel;
     for (idx output = 1 - open; output < s->outputs; output++) {
-        UNROLL for (int k = open - 1; k > 0; k--) sums[k] = sums[k - 1];
-        sums[0] = load(bias);
+        /* Each sum moves up. Clang would make a plainer loop a memmove, and keep them in memory. */
+        vec newer = load(bias);
+        UNROLL for (int k = 0; k < open; k++) {
+            const vec older = sums[k];
+            sums[k] = newer, newer = older;
+        }
         UNROLL for (int j = 0; j < stride; j++, column++) {
             if (stride > 1)
                 __builtin_prefetch((const void *)(s->next_rows += 2 * sizeof(vec)), 0, 2);

@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py $(wildcard predictor/kernels/*.[ch])
+# Without isolation, so that zig builds each system's C library only once.
+BUILD := $(BIN)/uv build --quiet --python $(BIN)/python --no-build-isolation --out-dir dist
 PLATFORMS ?= manylinux_2_17_x86_64 manylinux_2_17_aarch64 musllinux_1_2_x86_64 \
 	musllinux_1_2_aarch64 macosx_11_0_x86_64 macosx_11_0_arm64 win_amd64
 
@@ -24,9 +26,9 @@ docs: $(VENV)/has-test  ## Write the list of operators again
 
 wheels: $(VENV)/has-wheels  ## In dist/: the source archive, and from it a wheel for each platform
 	rm -f dist/netbrew-*
-	$(BIN)/uv build --quiet --python $(BIN)/python --sdist
-	set -e; for platform in $(PLATFORMS); do NETBREW_PLATFORM=$$platform \
-		$(BIN)/uv build --quiet --python $(BIN)/python --wheel --out-dir dist dist/netbrew-*.tar.gz; done
+	$(BUILD) --sdist
+	set -e; for platform in $(PLATFORMS); do \
+		NETBREW_PLATFORM=$$platform $(BUILD) --wheel dist/netbrew-*.tar.gz; done
 
 # Code from this protoc loads in every later protobuf. Code from a newer one refuses older ones.
 proto:

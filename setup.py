@@ -82,6 +82,7 @@ def zig_compiler(tag: str) -> list[str]:
 TAG = os.environ.get("NETBREW_PLATFORM")
 if TAG and TAG not in (*ZIG_TARGETS, "any"):
     sys.exit(f"NETBREW_PLATFORM={TAG} should be `any`, or {' or '.join(SYSTEMS)} and a processor")
+SYSTEM = (TAG or sys.platform).partition("_")[0]
 COMPILER = zig_compiler(TAG) if TAG else system_compiler() or zig_compiler(this_platform())
 
 
@@ -89,7 +90,7 @@ class BuildKernels(build_ext):
     """Compiles the units side by side. Python's own flags are for extensions, and this is none."""
 
     def get_ext_filename(self, fullname: str) -> str:
-        suffix = ".dll" if (TAG or sys.platform).startswith("win") else ".so"
+        suffix = ".dll" if SYSTEM in ("win", "win32") else ".so"
         return str(Path(*fullname.split("."))) + suffix
 
     def build_extension(self, ext: Extension) -> None:
@@ -104,7 +105,8 @@ class BuildKernels(build_ext):
             pairs = zip(ext.sources, objects, strict=True)
             list(pool.map(run, ([*command, *aligning, "-c", c, "-o", o] for c, o in pairs)))
             linked = f"{folder}/{library.name}"  # Windows's linker writes more files beside it
-            run([*command, *words_of("LDFLAGS"), "-shared", *objects, "-lm", "-o", linked])
+            naming = [f"-Wl,-install_name,{library.name}"] if SYSTEM in ("macosx", "darwin") else []
+            run([*command, *words_of("LDFLAGS"), *naming, "-shared", *objects, "-lm", "-o", linked])
             library.parent.mkdir(parents=True, exist_ok=True)
             self.copy_file(linked, str(library))
 

@@ -13,7 +13,7 @@ from checks.test_packaging import ROOT, USE, run
 PLATFORMS = re.findall(r"\b(?:\w+linux|macosx|win)_\w+", (ROOT / "Makefile").read_text())
 SYMBOLS = {"nb_variant", "nb_run", "nb_team_new", "nb_team_free", "nb_resize_pixels"}
 SYSTEM_LIBRARIES = (
-    r"lib(c|m|pthread)\.so(\.\d)?|/usr/lib/libSystem.*|KERNEL32.dll|api-ms-win-crt-.*"
+    r"lib(c|m|pthread|netbrew)\.so(\.\d)?|/usr/lib/libSystem.*|KERNEL32.dll|api-ms-win-crt-.*"
 )
 ON_WINDOWS = [
     "tests/netdef/test_files.py",

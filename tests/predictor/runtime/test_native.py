@@ -1,6 +1,7 @@
 import _thread
 import gc
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from tests.support.kernels import VARIANTS, Case, needs_library, normal, random_
 from tests.support.nets import op
 
 pytestmark = needs_library
-on_linux = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 WEIGHTS = {"w": normal(np.random.default_rng(0), 32, 32, 3, 3) / 17}
 

@@ -1,4 +1,4 @@
-"""The exporter's public functions, which here also take whatever `Model.load` does."""
+"""The exporter's public functions, wrapped to accept anything that `Model.load` accepts."""
 
 from collections.abc import Callable
 from functools import update_wrapper

@@ -1,4 +1,4 @@
-"""What a model takes, gives and does, found without running it."""
+"""A model's inputs, outputs, layers and costs, found without running it."""
 
 import math
 from collections import ChainMap
@@ -35,7 +35,7 @@ class Port:
 
     name: str
     shape: tuple[int | None, ...] | None = None
-    """A size is None where it is however many boxes a detector finds."""
+    """A size is None if it depends on how many boxes a detector finds."""
     dtype: str | None = None
 
     @staticmethod
@@ -46,7 +46,7 @@ class Port:
         return Port(name, array.shape, "string" if array.dtype == object else array.dtype.name)
 
     def agreed(self, other: "Port") -> "Port":
-        """What two accounts of one blob have in common."""
+        """Merge two inferences of one blob, keeping only the sizes on which they agree."""
         if self.shape is None or other.shape is None or len(self.shape) != len(other.shape):
             return Port(self.name)
         sizes = (a if a == b else None for a, b in zip(self.shape, other.shape, strict=True))
@@ -64,7 +64,7 @@ class LayerSummary:
     inputs: list[str]
     outputs: list[Port]
     parameters: int
-    """Weights that several layers share count for the first."""
+    """A weight that several layers share is counted in the first of them."""
     flops: int | None
 
 
@@ -77,7 +77,7 @@ class Inspection:
     layers: list[LayerSummary]
     parameters: int
     flops: int
-    """Of the layers whose shapes are known."""
+    """The total over the layers whose shapes are known."""
     unsupported: list[str]
     missing_weights: list[str]
 
@@ -89,7 +89,7 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     given = input_phantoms(signature, shapes)
     try:
         accounts = _accounts(signature, given)
-    except OperatorError:  # perhaps only because the guesses do not go together
+    except OperatorError:  # the guessed shapes may conflict, so retry without them
         stored = signature.stored_shapes
         given = {name: blob for name, blob in given.items() if name in shapes or name in stored}
         try:
@@ -100,7 +100,7 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     weights = {
         name: blob
         for name, blob in signature.weights.items()
-        if name not in given and not name.startswith(extras.PREFIX)  # an init net's scratch
+        if name not in given and not name.startswith(extras.PREFIX)  # an init net's temporaries
     }
     ports = {name: Port.of(name, blob) for name, blob in (weights | given).items()}
     layers, uncounted = [], dict(weights)
@@ -153,7 +153,7 @@ class _Result(NamedTuple):
 
 
 def _accounts(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Result]]:
-    """What each operator gives. A detector is gone through twice, to see which sizes vary."""
+    """Each operator's shapes and FLOPs. A detector gets two passes, to find which sizes vary."""
     ops, blobs = signature.net.op, {**signature.weights, **given}
     if any(_found_shapes(op, blobs, 1) for op in ops):
         with suppress(OperatorError):
@@ -164,7 +164,7 @@ def _accounts(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Res
 def _results(
     ops: Iterable[OperatorDef], given: MutableMapping[str, Blob], boxes: int | None
 ) -> Iterator[_Result]:
-    """`boxes` is how many to suppose that a detector finds."""
+    """Infer each operator's outputs, assuming that a detector finds `boxes` boxes."""
     blobs = ChainMap({}, given)
     for position, op in enumerate(ops):
         inputs, outputs, cost = [blobs.get(name) for name in op.input], None, None
@@ -198,7 +198,7 @@ def _after_either_branch(
 
 
 def _found_shapes(op: OperatorDef, blobs: Mapping[str, Blob], boxes: int) -> list[Shape]:
-    """If an operator finds boxes: the shape of each output that has a row for each."""
+    """For a detection operator, the shapes of its outputs that have one row per box."""
     if op.type.startswith("GenerateProposals") and op.input:
         rotated = getattr(blobs.get(op.input[-1]), "shape", ())[1:] == (5,)
         return [(boxes, 5 + rotated), (boxes,)]
@@ -210,7 +210,7 @@ def _found_shapes(op: OperatorDef, blobs: Mapping[str, Blob], boxes: int) -> lis
 
 
 def input_phantoms(signature: Signature, shapes: Mapping[str, Shape]) -> dict[str, Blob]:
-    """A phantom for each of `shapes`, and for each other input whose shape can be worked out."""
+    """A phantom (shape and type, no data) for each input whose shape is given or can be guessed."""
     if unknown := [name for name in shapes if name not in signature.feedable]:
         raise InputError(
             f"the model has no input {listing(unknown)}; it takes {listing(signature.inputs)}"

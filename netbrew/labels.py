@@ -1,4 +1,4 @@
-"""The names of a model's classes, and its best guesses."""
+"""Class labels, and the top-scoring classes or detections."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -48,7 +48,7 @@ def read_labels(path: Path) -> list[str]:
 
 
 def best_guesses(scores: Tensor, labels: Sequence[str] | None, count: int) -> list[Guess]:
-    """The classes with the highest of one input's scores, the best first."""
+    """The `count` highest-scoring classes for one input, best first."""
     if labels is not None and len(labels) != len(scores):
         raise InputError(
             f"there are {len(labels)} labels, but the model gives {len(scores)} scores an input"
@@ -63,6 +63,6 @@ def detection_tables(net: NetDef) -> list[str]:
 
 
 def best_detections(table: Tensor) -> Tensor:
-    """Its rows, best first, less those that only say that nothing was found."""
+    """An SSD's detections by descending score, without the rows that mean "nothing found"."""
     rows = table[0, 0][table[0, 0, :, 1] >= 0]
     return np.asarray(rows[np.argsort(-rows[:, 2], kind="stable")])

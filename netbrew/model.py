@@ -1,6 +1,6 @@
-"""The public Model: the plain one, and what travels with it.
+"""The public Model: the plain one, plus labels, preprocessing and bundled inputs.
 
-ONNX, Caffe and the transforms are slow to import, so the methods that need them do that.
+ONNX, Caffe and the transforms are slow to import, so the methods that need them import them.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class Model(netdef.model.Model):
     def save(self, folder: PathLike) -> None:
         """Write init_net.pb and predict_net.pb. A failure leaves what was there.
 
-        Operators that Caffe2 never had are written in its own. If one cannot be, this warns.
+        Operators that Caffe2 lacks are rewritten as Caffe2's own. If one cannot be, this warns.
         """
         if is_onnx(Path(folder)):
             raise InputError(f"{folder} would be a folder of Caffe2's files: use export_onnx")
@@ -67,7 +67,7 @@ class Model(netdef.model.Model):
 
     @property
     def preprocessing(self) -> Compose | None:
-        """The transforms that make one input of an image. Assign to store them."""
+        """The transforms that turn an image into an input. Assign to store them."""
         from netbrew import preprocessing
 
         return preprocessing.stored(self.predict_net, "preprocessing")
@@ -131,7 +131,7 @@ def export(
     inputs: Iterable[object] | None = None,
     outputs: Iterable[object] | None = None,
 ) -> Model:
-    """A model of `net`, whose weights are copies of all that it reads apart from `inputs`.
+    """A model of `net`. Every blob that it reads, except `inputs`, is copied as a weight.
 
     Without `inputs`, they are the blobs that the workspace lacks, or the data of a training net.
     With `outputs`, only the operators that they depend on are kept, in their test mode.
@@ -141,7 +141,7 @@ def export(
 
 
 def load_as_far_as(paths: Sequence[Path], blobs: Sequence[str]) -> Model:
-    """A model that has these blobs. The layers after them need not be ones that netbrew knows."""
+    """Load enough of a model to compute `blobs`. Later layers may be unsupported ones."""
     nets = _translated(paths, blobs)
     return Model(*nets) if nets else Model.load(*paths)
 
@@ -149,11 +149,11 @@ def load_as_far_as(paths: Sequence[Path], blobs: Sequence[str]) -> Model:
 def _translated(
     paths: Sequence[Path], outputs: Sequence[str] = ()
 ) -> tuple[InitNet, NetDef] | None:
-    """The nets, if the files are ONNX's or Caffe's."""
+    """The translated nets if the files are ONNX's or Caffe's; otherwise None."""
     if len(paths) == 1 and (file := onnx_in(paths[0])):
         from exporter.onnx import read_onnx
 
-        # Past 2 GB, an export replaces this file together with the model's.
+        # A model over 2 GB keeps its weights in this file, which an export may be replacing.
         data = file.with_name(f"{file.name}.data")
         return read_unreplaced(data, lambda: read_onnx(file, outputs))
     if any(map(is_caffe, paths)):

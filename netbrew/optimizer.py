@@ -44,7 +44,7 @@ def builder_of(kind: type[Optimizer]) -> Callable[..., Optimizer]:
         allow_lr_injection: bool = False,
         **kwargs: Any,
     ) -> Optimizer:
-        kwargs.pop("parameters", None)  # Caffe2 takes it, and updates all the same
+        kwargs.pop("parameters", None)  # Caffe2 accepts it, and ignores it too
         optimizer = kind(base_learning_rate, **kwargs)
         return apply_to_model(model, optimizer, max_gradient_norm, allow_lr_injection)
 
@@ -107,7 +107,7 @@ class GradientClipping:
     clip_norm_type: str = "l2_norm"
     clip_threshold: float = 0.1
     use_parameter_norm: bool = False
-    """Whether the threshold is a share of the parameter's own norm."""
+    """Whether the threshold is relative to the parameter's own norm."""
     compute_norm_ratio: bool = False
     clip_max: float = 1.0
     clip_min: float = -1.0

@@ -1,4 +1,4 @@
-"""Preprocessing that travels with a model: a list of transforms' names and arguments."""
+"""Preprocessing that is stored in a model, as a list of transforms' names and arguments."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _STORABLE: dict[str, Any] = {kind.__name__: kind for kind in (*_SHAPING, *_ARITH
 
 
 def store(net: NetDef, steps: Operation | Sequence[Operation] | None, key: str) -> None:
-    """Keep `steps` in the net's argument of that name, or with None remove them."""
+    """Store `steps` in the net's argument `key`, or remove it if `steps` is None."""
     if steps is None:
         extras.set_extra(net, key, None)
     else:
@@ -37,7 +37,7 @@ def store(net: NetDef, steps: Operation | Sequence[Operation] | None, key: str) 
 
 
 def stored(net: NetDef, key: str) -> data.Compose | None:
-    """The steps in the net's argument of that name. Only those in our table are ever built."""
+    """The steps stored in the net's argument `key`. Only those in _STORABLE are ever built."""
     entries = extras.get_json(net, key)
     try:
         return None if entries is None else data.Compose([_from_entry(e) for e in entries])
@@ -46,7 +46,7 @@ def stored(net: NetDef, key: str) -> data.Compose | None:
 
 
 def described(steps: data.Compose | None) -> list[str]:
-    """Each step as the Python that makes it, less the arguments that have their defaults."""
+    """Each step as the Python call that makes it, omitting default arguments."""
     return [_call_of(step) for step in flattened(steps)] if steps else []
 
 
@@ -61,13 +61,13 @@ def for_files(steps: data.Compose) -> data.Compose:
 
 
 def for_pixels(steps: data.Compose) -> data.Compose:
-    """The same from RGB pixels."""
+    """The steps from RGB pixels to one input, which has no batch axis yet."""
     first, *rest = flattened(for_files(steps))
     return data.Compose([data.ToPIL(), *rest] if first == data.Decode(to_pil=True) else rest)
 
 
 def gives_rgb(steps: data.Compose | None) -> bool:
-    """Whether the steps are known to leave red first."""
+    """Whether the steps are known to give channels in RGB order."""
     if steps is None:
         return False
     return sum(isinstance(step, data.RgbToBgr) for step in flattened(steps)) % 2 == 0
@@ -114,7 +114,7 @@ def split(steps: data.Compose | None) -> tuple[list[Operation], list[Operation]]
 
 
 def folded(arithmetic: Sequence[Operation]) -> PixelArithmetic:
-    """All of the arithmetic as one order of channels, one scale, one shift and one layout."""
+    """Combine the arithmetic steps into one channel order, scale, shift and layout."""
     total = PixelArithmetic()
     for step in arithmetic:
         match step:

@@ -18,9 +18,9 @@ _FILTERS = {data.Inter.ANTIALIAS: "LANCZOS", data.Inter.PILCUBIC: "BICUBIC"}
 
 
 def recipe_of(steps: data.Compose) -> Recipe:
-    """Raises InputError for steps that C cannot run."""
+    """Convert the steps to a Recipe. Raises InputError for steps that C cannot run."""
     listed = list(flattened(preprocessing.for_pixels(steps)))
-    # A step that pads or cuts the image to one of these sizes shows in the other.
+    # Trace at two sizes, since a step that pads or crops to one of them would go unnoticed.
     recipe, _ = (_traced(listed, _ramp(*size)) for size in ((5, 256), (6, 257)))
     return recipe
 
@@ -54,7 +54,7 @@ def _traced(steps: list[Operation], ramp: Tensor) -> Recipe:
 
 
 def _is_still(image: Picture, ramp: Tensor, recipe: Recipe) -> bool:
-    """Whether it is the ramp's bytes, with every channel unless they were made one."""
+    """Whether the image still equals the ramp, apart from a conversion to grey."""
     pixels = np.atleast_3d(np.asarray(image))
     expected = ramp[..., : pixels.shape[-1]] if recipe.grey_first or recipe.grey_last else ramp
     return pixels.dtype == np.uint8 and np.array_equal(pixels, expected)

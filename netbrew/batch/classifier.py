@@ -1,4 +1,4 @@
-"""From samples to answers, in two stages that can overlap."""
+"""Classifying samples in two stages that can overlap: preprocessing, and running the net."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ class Answer(NamedTuple):
     truth: int | None
     error: str = ""
     refused: bool = False
-    """Whether the sample was sound, and it was the model that failed."""
+    """Whether the sample was valid but the model failed on it."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Classifier:
         return [self._prepared(sample) for sample in batch]
 
     def answer(self, batch: Sequence[Sample]) -> list[Answer]:
-        """Run the net on prepared samples, those of one shape together."""
+        """Run the net on prepared samples, batching those of the same shape and type."""
         answers = [Answer(sample.name, None, sample.truth, sample.error) for sample in batch]
         alike: defaultdict[str, dict[int, Tensor]] = defaultdict(dict)
         for position, sample in enumerate(batch):
@@ -81,7 +81,9 @@ class Classifier:
         return answers
 
     def count_classes(self, samples: Iterable[Sample]) -> int:
-        """From the scores of the first sample that can be prepared. 0 if there are none."""
+        """The number of scores for the first sample that can be prepared, or 0 if there are
+        none.
+        """
         contents = (self._prepared(sample).content for sample in samples)
         first = next((content for content in contents if isinstance(content, np.ndarray)), None)
         [scores] = [()] if first is None else self._outcomes([first])

@@ -1,4 +1,4 @@
-"""The same answers from the workers of a Dask cluster, which need share no files with us."""
+"""Classifying on the workers of a Dask cluster, which need no shared file system."""
 
 import logging
 import secrets
@@ -21,13 +21,13 @@ from netbrew.data.parallel import results_in_order
 from netdef.errors import InputError, NetbrewError
 
 _LEAST_AHEAD = 8
-_MOST_SENDINGS = 4  # of one batch; each is lost with the worker that holds it
+_MOST_SENDINGS = 4  # attempts for one batch, which is lost if its worker dies
 _LOOK_EVERY = 0.25  # seconds
 _HOW_TO_RESUME = "Once that is mended, run the same command again to go on"
 
 
 class _ModelOnWorker(WorkerPlugin):
-    """The scheduler gives this to every worker once, also to one that joins later."""
+    """Loads the model once on every worker, including those that join later."""
 
     def __init__(self, job: Setup) -> None:
         self.job = job
@@ -49,7 +49,7 @@ def answers_from(
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs a traceback for each loss, of which we tell in a line."""
+    """Silence Dask's traceback for each lost worker. We report failures in one line."""
     logger = logging.getLogger("distributed.client")
     was_disabled, logger.disabled = logger.disabled, True
     try:
@@ -81,7 +81,7 @@ class _Cluster:
             self._client.register_plugin(_ModelOnWorker(setup), name=self._plugin)
             yield
         except OSError:
-            self._count_threads()  # if the scheduler is gone, that is the thing to say
+            self._count_threads()  # if the scheduler is gone, report that instead
             raise
         finally:
             if self._client.status == "running":
@@ -89,18 +89,18 @@ class _Cluster:
                     self._client.unregister_worker_plugin(self._plugin)
 
     def send(self, batch: Sequence[Sample]) -> Any:
-        """A future, or None. The batch goes as data, which the scheduler does not keep."""
+        """Submit a batch as scattered data, which the scheduler does not keep. None on failure."""
         if self._client.status != "running":
             return None
         try:
             data = self._client.scatter(_Parcel(batch), hash=False, timeout=_LOOK_EVERY)
             return self._client.submit(_answer, self._plugin, data, pure=False)
-        except Exception:  # Dask fails in many ways if a worker or the scheduler goes just then
+        except Exception:  # Dask raises many types if a worker or the scheduler dies here
             self.wait_for_threads()
             return None
 
     def wait_for_threads(self) -> int:
-        """How many the workers have. With none, wait for a worker to start or to start again."""
+        """The workers' total number of threads. If there are no workers, wait for one."""
         deadline = time.monotonic() + self._patience
         while not (threads := self._count_threads()):
             if time.monotonic() > deadline:
@@ -119,7 +119,7 @@ class _Cluster:
 
 
 class _Pending:
-    """A batch on its way. We keep it, since Dask cannot make lost data again."""
+    """A submitted batch. It is kept for resending, since Dask cannot recompute scattered data."""
 
     def __init__(self, cluster: _Cluster, batch: Sequence[Sample]) -> None:
         self._cluster, self._batch = cluster, batch
@@ -147,7 +147,7 @@ class _Pending:
 
 @dataclass
 class _Parcel:
-    """Dask would take the items of a list apart."""
+    """Wraps a batch, because Dask would scatter a list item by item."""
 
     batch: Sequence[Sample]
 

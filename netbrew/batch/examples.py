@@ -61,7 +61,7 @@ def _integer(feature: Feature | None) -> int | None:
 
 
 def _as_image_file(data: bytes, name: str, features: Mapping[str, Feature]) -> bytes:
-    """Raw pixels get the header of a PGM or PPM file. `image_raw` may hold them, or a file."""
+    """The bytes as an image file. Raw pixels, which `image_raw` may hold, get a PGM/PPM header."""
 
     def size(*keys: str) -> int:
         found = (_integer(features.get(prefix + key)) for key in keys for prefix in ("", "image/"))

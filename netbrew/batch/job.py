@@ -72,17 +72,17 @@ class Job:
         yield from answers_from(self.scheduler, self.setup, batches)
 
     def _fingerprint(self) -> str:
-        """Changes with anything that changes the answers, apart from the dataset's files."""
+        """A digest of everything that affects the answers, except the dataset's files."""
         model = self.setup.model
         digest = hashlib.sha256(repr((self.dataset.resolve(), self.features)).encode())
         digest.update(model.predict_net.SerializePartialToString())
         if not self.setup.winograd:
             digest.update(b"no winograd")
-        for chunk in model.init.chunks():  # SHA-256 of all the weights takes as long as a batch
+        for chunk in model.init.chunks():  # CRC: SHA-256 of the weights takes as long as a batch
             digest.update(zlib.crc32(chunk).to_bytes(4, "little"))
         return digest.hexdigest()[:12]
 
 
 def _misfit(first_batch: Sequence[Answer]) -> bool:
-    """Whether the fault lies with the job, and not with some of its files."""
+    """Whether the model refused the whole batch, so the job is at fault and not some files."""
     return all(answer.refused for answer in first_batch)

@@ -1,4 +1,4 @@
-"""From a sample as it was read to one input of the net."""
+"""Turning a sample, as it was read, into one input of the net."""
 
 import numpy as np
 

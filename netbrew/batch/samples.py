@@ -55,7 +55,7 @@ class Source:
 
 
 def open_source(path: Path, classes: Classes | None, features: Features) -> Source:
-    """Without `classes`, no sample has a truth."""
+    """Open a dataset. Without `classes`, no sample gets a true class."""
     if path.is_dir():
         if images := list(map(Path, image_files(path))):
             return _images(path, images, classes)
@@ -89,7 +89,7 @@ def _images(root: Path, files: Sequence[Path], classes: Classes | None) -> Sourc
     truth = Truth()
     if classes and (used := {parts[0] for parts in places if len(parts) > 1}):
         are_flat = all(len(parts) <= 2 for parts in places)
-        # Sorted order, and where numbers start, also depend on the folders that were left out.
+        # Unmatched folders count too: they affect the sorted order and the first class number.
         folders = sorted(used if classes.labels else {*used, *class_folders(root)})
         truth = truth_of_folders(folders, are_flat, classes)
 
@@ -110,7 +110,7 @@ def _rows(path: Path) -> Source:
 
     def entries() -> Iterator[Entry]:
         for start in range(0, count, step):
-            # Mapped anew every so often, or the pages that were read would stay in memory.
+            # Remap the file every few megabytes, or the pages that were read would stay resident.
             for number, row in enumerate(_mapped(path)[start : start + step], start):
                 yield Entry(str(number), path, partial(copied, row))
 
@@ -155,7 +155,7 @@ def _records(
 
 
 def _tags_in(files: Sequence[Path], wanted: Features) -> set[Tag]:
-    """Only all of them together show how classes are numbered. Faults get their rows later."""
+    """Every record's tag, to see how classes are numbered. Bad records are reported later."""
     tags = set()
     for file in files:
         with suppress(NetbrewError):

@@ -1,6 +1,6 @@
-"""The CSV file of answers. Rows gather in a draft, from which an interrupted job goes on.
+"""The CSV file of answers. Rows are appended to a draft, from which an interrupted job resumes.
 
-The draft has one more column: a digest of the sample, by which a row is known to be still right.
+The draft has one more column: a digest of the sample, which shows whether the row is still valid.
 """
 
 import csv
@@ -49,7 +49,7 @@ class Tally:
 
 @contextmanager
 def open_table(path: Path, job: str) -> Iterator["Table"]:
-    """The draft's name holds the job's, so that no other job resumes it."""
+    """Open the draft. Its name includes the job's fingerprint, so that no other job resumes it."""
     target = path.resolve()  # a link is written through, never replaced
     draft = target.with_name(f"{target.name}.{job}.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -86,10 +86,10 @@ class Table:
     def __init__(self, draft: BinaryIO) -> None:
         self._draft, self.tally = draft, Tally()
         self._digests: deque[str] = deque()
-        """Of the samples that were handed out, and have no row yet."""
+        """The digests of the samples that were handed out and have no row yet."""
 
     def resume(self, entries: Iterator[Entry]) -> Iterator[Sample]:
-        """Keep the draft's rows for as long as they are those of `entries`, and give the rest."""
+        """Keep the draft's leading rows that still match `entries`; return the other samples."""
         written = os.fstat(self._draft.fileno()).st_mtime_ns
         self._draft.seek(0)
         end = len(_HEADER) if self._draft.readline() == _HEADER else 0
@@ -120,7 +120,7 @@ class Table:
         return os.fstat(self._draft.fileno()).st_size > len(_HEADER)
 
     def lines(self) -> Iterator[bytes]:
-        """The finished file."""
+        """The lines of the finished file, without the digests."""
         self._draft.seek(0)
         for row in map(_row_in, self._draft):
             yield _line(row[column] for column in COLUMNS)
@@ -140,7 +140,7 @@ def _digest(sample: Sample) -> str:
 def _is_still_right(row: dict[str, str], sample: Sample, entry: Entry, written: int) -> bool:
     if "digest" in row:
         return row["digest"] == _digest(sample)
-    # netbrew 0.1 wrote no digest, so the times of the file and its folders have to tell.
+    # netbrew 0.1 wrote no digest, so compare the change times of the file and its folders.
     then = _row_of(Answer(sample.name, None, sample.truth))
     places = (entry.file, *entry.file.parents[: sample.name.count("/")])
     return (
@@ -162,7 +162,7 @@ def _row_of(answer: Answer) -> dict[str, str]:
 
 
 def _as_text(cell: str) -> str:
-    """On one line, in UTF-8, and never a formula to a spreadsheet."""
+    """Make a cell one line of valid UTF-8 that no spreadsheet will take for a formula."""
     cell = re.sub(r"[\x00-\x1f]\s*", " ", cell).encode(errors="backslashreplace").decode()
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
@@ -174,7 +174,7 @@ def _line(cells: Iterable[str]) -> bytes:
 
 
 def _row_in(line: bytes) -> dict[str, str]:
-    """Nothing, if the line was torn."""
+    """Parse one line of the draft. An incomplete or damaged line gives an empty dict."""
     try:
         cells = next(csv.reader([line.decode()])) if line.endswith(b"\n") else []
     except (csv.Error, UnicodeDecodeError):

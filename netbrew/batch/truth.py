@@ -1,4 +1,4 @@
-"""From what a dataset says of each input to one of the model's classes, where that is certain."""
+"""Ground truth: mapping a dataset's labels to the model's classes, where that is unambiguous."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ _IMAGENET_CLASSES = 1000
 
 
 class Tag(NamedTuple):
-    """What a record says of its class. The surest name comes first."""
+    """A record's class, as a number and names. The most reliable name comes first."""
 
     number: int | None
     names: tuple[str, ...]
@@ -27,15 +27,15 @@ class Tag(NamedTuple):
 @dataclass
 class Truth:
     classes: Mapping[Any, int] = field(default_factory=dict)
-    """For each folder's name or each tag that certainly stands for a class."""
+    """The class of each folder name or tag that has an unambiguous one."""
     basis: str = ""
     doubts: Sequence[str] = ()
-    """Why the others stand for none."""
+    """Why the other folders or tags have no class."""
 
 
 @dataclass
 class Classes:
-    """The model's classes. Without labels, to count them takes a run of the net."""
+    """The model's classes. Without labels, counting them takes a run of the net."""
 
     labels: Sequence[str] | None
     count_by_running: Callable[[], int]
@@ -47,7 +47,7 @@ class Classes:
         return len(self.labels) if self.labels else self.count_by_running()
 
     def named(self, name: str) -> Collection[int]:
-        """The classes that go by this name. A closer match hides a looser one."""
+        """The classes with this name. An exact match wins over a partial or loose one."""
         keys = (("whole", name), ("part", name), ("loose", _loosely(name)))
         return next((self._index[key] for key in keys if key in self._index), ())
 
@@ -64,7 +64,7 @@ class Classes:
 
 
 def truth_of_folders(folders: Sequence[str], are_flat: bool, classes: Classes) -> Truth:
-    """`are_flat` says that the images lie right in the folders, as they do in those of classes."""
+    """Map folders to classes. `are_flat` means that no image is in a subfolder of one."""
     matches = {name: classes.named(name) for name in folders}
     is_numbered = all(name.isdecimal() for name in folders)
     if is_numbered and (classes.first is not None or not any(matches.values())):

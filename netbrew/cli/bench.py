@@ -85,7 +85,7 @@ def _repeat(action: Callable[[], Result], seconds: float, most: int = 100_000) -
 
 
 def _print_profile(profiles: list[list[LayerProfile]]) -> None:
-    """Each layer's least time, which no stall is part of. The turns of a loop are added up."""
+    """Print each layer's minimum time, to exclude stalls. A loop's iterations are summed."""
     seconds: dict[LayerProfile, list[float]] = {}
     flops: dict[LayerProfile, int] = {}
     for run, layers in enumerate(profiles):

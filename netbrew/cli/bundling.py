@@ -42,13 +42,13 @@ class CommandWithBundle(TyperCommand):
 
 
 def with_bundled(model: Model, files: Sequence[str], cut_off: Container[str]) -> Model:
-    """A copy that holds the files' inputs. Those for inputs that were `cut_off` are passed over."""
+    """A copy with the files bundled as sample inputs. Inputs in `cut_off` are ignored."""
     signature, reference = signature_of(model), Predictor(model, backend="reference")
     samples = []
     for group, arrays in _samples(files, model, signature):
         given = {name: x for name, x in arrays.items() if name not in cut_off}
         try:
-            reference.run(given)  # which says what is wrong with an input
+            reference.run(given)  # raises a clear error for a bad input
         except NetbrewError as error:
             raise type(error)(f"{_FLAG} {' '.join(group)}: {error}") from error
         samples.append([compact(x) for x in _in_order(signature.bind(given), signature)])
@@ -58,7 +58,7 @@ def with_bundled(model: Model, files: Sequence[str], cut_off: Container[str]) ->
 def _samples(
     files: Sequence[str], model: Model, signature: Signature
 ) -> Iterator[tuple[list[str], dict[str, Tensor]]]:
-    """The files and arrays of each. One ends when every input has a value."""
+    """Group the files into samples, with their arrays. A sample ends when every input is given."""
     optional = set(signature.positional) - set(signature.inputs or signature.positional[:1])
     group: list[str] = []
     for file, following in zip(files, [*files[1:], ""], strict=True):
@@ -72,7 +72,7 @@ def _samples(
 
 
 def _in_order(feeds: dict[str, Tensor], signature: Signature) -> list[Tensor]:
-    """A sample is a tuple, so a weight that comes before a given input goes into it too."""
+    """The feeds in positional order. A weight declared before a given input is included too."""
     if undeclared := feeds.keys() - {*signature.positional}:
         raise InputError(f"cannot bundle the weight {listing(undeclared)}; {summary(signature)}")
     count = max(map(signature.positional.index, feeds), default=-1) + 1

@@ -142,7 +142,7 @@ def _parts(text: str) -> list[str]:
 
 
 def _numbers(flag: str, text: str, count: int) -> list[float]:
-    """`count` numbers, for which one may stand."""
+    """Parse `count` numbers. A single number is repeated."""
     try:
         numbers = [float(Fraction(part)) for part in _parts(text)]
     except (ValueError, ArithmeticError):
@@ -154,7 +154,7 @@ def _numbers(flag: str, text: str, count: int) -> list[float]:
 
 
 def _mean(text: str, count: int, scale: float) -> list[float]:
-    """Caffe's mean image is of pixels before any scale."""
+    """Parse --mean. A Caffe mean image holds unscaled pixels, so it is multiplied by `scale`."""
     if not text.lower().endswith(".binaryproto"):
         return _numbers("--mean", text, count)
     from exporter.caffe.weights import read_mean

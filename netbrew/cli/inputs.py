@@ -65,7 +65,7 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str], model: Model) ->
 
 
 def one_run_each(arguments: Sequence[str], count: int) -> list[list[str]]:
-    """For a model of `count` inputs. Images beyond those are further runs, with the same arrays."""
+    """Split the arguments into runs of `count` inputs: extra images rerun with the same arrays."""
     images = [i for i, word in enumerate(arguments) if is_image(Path(word)) and not _split(word)[0]]
     taken = max(count - (len(arguments) - len(images)), 1)
     if len(images) <= taken:
@@ -78,7 +78,7 @@ def one_run_each(arguments: Sequence[str], count: int) -> list[list[str]]:
 
 
 def _split(argument: str) -> tuple[str, str]:
-    """The name, if it has one, and the file."""
+    """Split NAME=FILE into the name, which may be empty, and the file."""
     name, equals, file = argument.partition("=")
     return (name, file) if equals and not Path(argument).exists() else ("", argument)
 
@@ -88,7 +88,7 @@ def is_image(path: Path) -> bool:
 
 
 def image_info_for(image: Tensor, model: Model) -> dict[str, Tensor]:
-    """Height, width and a scale of 1, so that boxes are on the image as the net gets it."""
+    """A detector's `im_info`, with a scale of 1 so that boxes refer to the preprocessed image."""
     size = image.shape[1:3] if image.shape[3] <= 4 else image.shape[2:]
     return dict.fromkeys(image_info_of(model.predict_net), np.array([[*size, 1]], np.float32))
 

@@ -95,7 +95,7 @@ def _print_ports(found: Inspection) -> None:
 
 
 def _bundled_shapes(model: Model) -> dict[str, Shape]:
-    """Those of the first bundled input, unless the model records its shapes."""
+    """The shapes of the first bundled sample, unless the model records its input shapes."""
     if not bundled_count(model) or extras.input_shapes(model.predict_net):
         return {}
     signature = signature_of(model)
@@ -136,7 +136,7 @@ def _print_totals(found: Inspection, shaped: set[str]) -> None:
 
 
 def _carried(model: Model) -> dict[str, Any]:
-    """What travels with the model."""
+    """The metadata that is stored with the model."""
     return {
         "preprocessing": preprocessing.described(model.preprocessing),
         "baked_preprocessing": preprocessing.described(model.baked_preprocessing),

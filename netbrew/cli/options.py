@@ -30,7 +30,7 @@ _MODEL_HELP = "A model's folder, any one of its files, or its weights and its pr
 
 
 def _one_or_two(context: typer.Context, paths: list[Path] | None) -> list[Path]:
-    """Typer fills the argument after MODEL first, so a wrong number of either shows here."""
+    """Check MODEL's paths. Typer fills the next argument first, so its absence shows here too."""
     if not paths:
         *_, last = (p for p in context.command.params if p.param_type_name == "argument")
         context.fail(f"Missing argument {last.metavar!r}.")
@@ -97,7 +97,7 @@ def split_model(model: Path, inputs: list[str] | None) -> tuple[list[Path], list
 
 
 def parse_ranges(options: list[str] | None) -> Ranges:
-    """A size like 8..256 is a range that has both its ends."""
+    """Parse --shape options. A size like 8..256 is an inclusive range."""
     shapes: Ranges = {}
     for option in options or ():
         name, _, sizes = option.rpartition("=")

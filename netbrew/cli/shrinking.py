@@ -90,7 +90,7 @@ def shrink_and_report(
 
 
 def _inputs_in(dataset: Path, model: Model) -> list[Inputs]:
-    """Batches of one, from all over the dataset if its size is known."""
+    """Calibration batches of one sample, spread evenly over the dataset if its size is known."""
     if dataset.suffix.lower() == ".npz":
         return [read_inputs([str(dataset)], signature_of(model).inputs, model)]
     source, prepare = open_source(dataset, None, Features()), Preparer(model)

@@ -1,4 +1,4 @@
-"""A model's names on the terminal, where a control character would be a command."""
+"""Escaping control characters in a model's names, which a terminal would take for commands."""
 
 import functools
 import re
@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any, TextIO
 
-# With the marks that break a line, or that reverse the order in which it is shown.
+# This includes Unicode's line separators and bidirectional controls.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def escaped(name: str) -> str:
-    """On one line, with each control character written as Python does."""
+    """The name on one line, with each control character as a Python escape."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], name)
 
 
@@ -21,7 +21,7 @@ def escaped_lines(text: str) -> str:
 
 
 def with_escaped_output(command: Callable[..., None]) -> Callable[..., None]:
-    """Whatever the command prints is escaped, apart from the ends of its lines."""
+    """Wrap a command so that control characters in its output, except newlines, are escaped."""
 
     @functools.wraps(command)
     def escaping(**options: Any) -> None:

@@ -39,7 +39,7 @@ def trial_inputs(
             f"the shape of the input {listing(missing)} is not known: give a file, or "
             f"--shape {missing[0]}=SIZES{explain_missing(model)}"
         )
-    # With nothing fed, the whole net would be a constant, which is worked out only once.
+    # With no input fed, the whole net would be folded to a constant and computed only once.
     first = [] if feeds else free_blobs(signature.net.op)[:1]
     stored = {name: signature.weights[name] for name in first}
     for source, arrays in (

@@ -45,7 +45,7 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def refuse_if_given(**arguments: object) -> None:
-    """For MindSpore's arguments that would change the rows, and that we do not have."""
+    """Refuse MindSpore's arguments that are not supported here and would change the rows."""
     if given := [name for name, value in arguments.items() if value is not None]:
         raise ValueError(f"netbrew.data does not provide {listing(given)}; leave it out")
 

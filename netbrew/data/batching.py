@@ -1,4 +1,4 @@
-"""Rows in groups, and a group as one row."""
+"""Grouping rows into batches, and stacking each batch into one row."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 @dataclass
 class RgbToBgr:
-    """Reverse the three channels. `is_hwc` is needed only where the shape does not show them."""
+    """Reverse the three channels. `is_hwc` is needed only if the shape is ambiguous."""
 
     is_hwc: bool | None = None
 
@@ -133,7 +133,7 @@ class ToTensor:
     def __call__(self, image: Picture) -> Array:
         planes = HWC2CHW()(np.atleast_3d(as_pixels(image, "ToTensor")))
         precision = np.promote_types(self.output_type, np.float32)
-        # The two differ in the last bit, and MindSpore has one for each form of image.
+        # These differ in the last bit. MindSpore divides Pillow images and multiplies arrays.
         scale, by = (np.divide, 255) if is_pillow(image) else (np.multiply, 1 / 255)
         scaled: Array = scale(planes, by, dtype=precision)
         return scaled.astype(self.output_type, copy=False)

@@ -84,7 +84,7 @@ def spread(container: _Container, columns: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def flattened(steps: Compose) -> Iterator[Operation]:
-    """The transforms, with each nested Compose replaced by its own."""
+    """The transforms, with each nested Compose expanded in place."""
     for transform in steps.transforms:
         yield from flattened(transform) if isinstance(transform, Compose) else [transform]
 

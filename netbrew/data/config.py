@@ -24,11 +24,11 @@ def get_seed() -> int | None:
 
 
 def set_num_parallel_workers(num: int) -> None:
-    """Set how many threads a step uses when it is not told."""
+    """Set the default number of threads for a step."""
     global _workers
     _workers = check_count("num", num)
 
 
 def get_num_parallel_workers() -> int:
-    """How many threads a step uses when it is not told."""
+    """The default number of threads for a step."""
     return _workers

@@ -27,7 +27,7 @@ class Dataset:
         self._columns = check_names("the dataset", columns)
         self._rows = rows
         self._size = size or (lambda: sum(1 for _ in rows((0, 0))))
-        # A step adds its number to the key of a pass, so that no two steps share a random stream.
+        # Each step appends its number to the random key, so that no two steps share a stream.
         self._next_step = 1
 
     def map(

@@ -90,7 +90,7 @@ class ResizeAndCrop:
 
 @dataclass
 class RandomResizedCrop:
-    """Cut out a part with a random share of the area and a random width : height, and resize it."""
+    """Crop a region of random area and aspect ratio, and resize it."""
 
     size: Size
     scale: Sequence[float] = (0.08, 1.0)
@@ -171,7 +171,7 @@ def _size_of(image: Picture, transform: str) -> tuple[int, int]:
 
 
 def _margin(spare: int, as_pillow: bool) -> int:
-    """Where a centred crop starts. MindSpore's two forms round an odd remainder differently."""
+    """The offset of a centred crop. MindSpore rounds it one way for Pillow, another for arrays."""
     return round(spare / 2) if as_pillow else spare // 2
 
 

@@ -45,7 +45,9 @@ def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def _ending_in_its_error(futures: Iterable[Pending[Result]]) -> Iterator[Pending[Result]]:
-    """A failure of the stream waits its turn, behind the results that came before it."""
+    """Turn an error in the stream into a last, failed future, so that earlier results come
+    first.
+    """
     try:
         yield from futures
     except Exception as error:

@@ -33,12 +33,12 @@ def matching_paths(pattern: PathLike) -> list[Path]:
 
 
 def fixed_part(pattern: Path) -> Path:
-    """The folder in which all that the pattern matches lies."""
+    """The deepest existing folder that contains everything that the pattern matches."""
     return next(folder for folder in pattern.parents if folder.is_dir())
 
 
 def _expanded(folder: Path, parts: Sequence[str]) -> Iterator[Path]:
-    """`glob` would go round a loop of links, and take a folder `photos [2020]` for a pattern."""
+    """Expand a pattern. `glob` would follow link cycles, and treat `photos [2020]` as a pattern."""
     if not parts:
         yield folder
         return
@@ -56,7 +56,7 @@ def _expanded(folder: Path, parts: Sequence[str]) -> Iterator[Path]:
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder from here down, with its files' names. Links are followed, but never round."""
+    """Each folder from here down, with its files' names. Links are followed, except in cycles."""
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
         visited.add(os.path.realpath(parent))

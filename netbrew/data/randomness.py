@@ -16,7 +16,7 @@ Key: TypeAlias = tuple[int, ...]
 
 
 class _Stream:
-    """Most rows draw nothing, so the generator is made on first use."""
+    """A lazily created generator, since most rows draw no random numbers."""
 
     def __init__(self, key: Key) -> None:
         self._key = key

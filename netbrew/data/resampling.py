@@ -93,7 +93,7 @@ def _blend(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
 
 
 def _blend_bytes(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
-    """Two taps an axis in OpenCV's fixed-point arithmetic, whose rounding shows in the result."""
+    """Bilinear resizing of bytes in OpenCV's fixed-point arithmetic, to match its rounding."""
     channels = pixels.shape[2]
     # Channels are folded into the line, because numpy is slow on an innermost axis of three.
     lines, across = pixels.reshape(len(pixels), -1), columns.table().repeat(channels, axis=1)
@@ -109,7 +109,7 @@ def _blend_bytes(pixels: Array, rows: _Taps, columns: _Taps) -> Array:
 
 
 def _blend_bytes_in_c(kernel: Any, pixels: Array, rows: _Taps, columns: _Taps) -> Array:
-    """The same, several times faster."""
+    """`_blend_bytes` in C, which is several times faster."""
     pixels, down, across = np.ascontiguousarray(pixels), rows.table(), columns.table()
     result = np.empty((down.shape[1], across.shape[1], pixels.shape[2]), np.uint8)
     addresses = (array.ctypes.data for array in (result, pixels, down, across))
@@ -119,7 +119,7 @@ def _blend_bytes_in_c(kernel: Any, pixels: Array, rows: _Taps, columns: _Taps) -
 
 @cache
 def _native_kernel() -> Any:
-    """None, if netbrew was installed without a compiler."""
+    """The C resizing kernel, or None if the native library cannot be loaded."""
     from predictor.runtime import library
 
     try:

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 Rows: TypeAlias = Callable[[Key], Iterator[Row]]
-"""One pass over a dataset. The key decides all that is random in it."""
+"""A function that makes one pass over a dataset. The key seeds all of its randomness."""
 
 
 class Tensor(np.ndarray[Any, np.dtype[Any]]):
@@ -38,7 +38,9 @@ class Tensor(np.ndarray[Any, np.dtype[Any]]):
 
 
 def as_column(value: Any) -> Array:
-    """A value as a column holds it. A file's bytes are uint8, since numpy's strings drop zeros."""
+    """`value` as a column's array. Bytes become uint8, since numpy's strings drop trailing
+    zeros.
+    """
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
     if value is None:

@@ -33,7 +33,7 @@ class Shuffle(enum.Enum):
 
 
 class _Schema(Protocol):
-    """MindSpore's own class."""
+    """MindSpore's Schema class."""
 
     def to_json(self) -> str: ...
 
@@ -65,7 +65,7 @@ class _Column:
 
 
 class TFRecordDataset(Dataset):
-    """The `tf.train.Example`s in TFRecord files. Without a schema, the first names the columns."""
+    """The `tf.train.Example`s in TFRecord files. Without a schema, the first sets the columns."""
 
     def __init__(
         self,

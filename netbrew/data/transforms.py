@@ -135,7 +135,7 @@ class Mask:
     def __call__(self, values: ArrayLike) -> Array:
         array = np.asarray(values)
         constant = _scalar_like(array, self.constant, "Mask")
-        # Rounded to an integer or wrapped round, the constant would give another answer.
+        # Casting the constant to an integer type could round or wrap it, and change the answer.
         exact = constant if array.dtype.kind == "f" else self.constant
         return np.asarray(self.operator.value(array, exact), self.dtype)
 

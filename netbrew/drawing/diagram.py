@@ -8,7 +8,7 @@ Direction: TypeAlias = Literal["TB", "BT", "LR", "RL"]
 
 @dataclass
 class Node:
-    """Pictures heed `label`, `shape`, `style`, `color`, `fillcolor` and `fontcolor`."""
+    """The renderer supports `label`, `shape`, `style`, `color`, `fillcolor` and `fontcolor`."""
 
     name: str
     attributes: dict[str, str] = field(default_factory=dict)

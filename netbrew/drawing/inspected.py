@@ -23,7 +23,7 @@ def model_diagram(net: NetDef, found: Inspection) -> Diagram:
     writers: dict[str, str] = {}
 
     def show(blob: str) -> str:
-        """A blob is drawn once something uses it."""
+        """Add a blob's node on its first use, and return the node's name."""
         if latest[blob].name not in diagram.nodes and blob in writers:
             diagram.connect(writers[blob], diagram.add(latest[blob]))
         return diagram.add(latest[blob])

@@ -92,7 +92,7 @@ def _slot_for(node: Node, sideways: bool) -> _Slot:
 
 
 def _assign_ranks(slots: list[_Slot], links: list[tuple[_Slot, _Slot]]) -> None:
-    """Each node follows the earlier nodes that it is linked to; a source waits until it is used."""
+    """Rank each node after its linked predecessors, and each source just before its first use."""
     order = {slot: place for place, slot in enumerate(slots)}
     forwards = [(a, b) if order[a] < order[b] else (b, a) for a, b in links]
     for earlier, later in sorted(forwards, key=lambda link: order[link[1]]):
@@ -144,7 +144,7 @@ def _spread(ranks: list[list[_Slot]]) -> float:
 
 
 def _pack(rank: list[_Slot], wishes: list[float]) -> None:
-    """Place slots in order, as near their wishes as they fit: pool the adjacent violators."""
+    """Place slots in order, as near their desired offsets as fits (pool adjacent violators)."""
     steps = ((a.breadth + b.breadth) / 2 + _NODE_GAP for a, b in pairwise(rank))
     tight = list(accumulate(steps, initial=0.0))
     pools: list[tuple[float, int]] = []  # the mean shift from `tight` of a run of slots

@@ -1,4 +1,4 @@
-"""Nets as diagrams, with nodes of the caller's making."""
+"""Nets as diagrams, with nodes that the caller's functions create."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -36,10 +36,10 @@ def add_blobs_and_operators(
 def add_operators(
     diagram: Diagram, ops: Iterable[OperatorDef], operator_node: OperatorNode, reduced: bool
 ) -> None:
-    """A node for every operator. If `reduced`, no arrow says what a longer path does."""
+    """Add a node for every operator. If `reduced`, omit arrows that a longer path implies."""
     writers: dict[str, int] = {}
     names: list[str] = []
-    ancestry: list[int] = []  # as a bit for each operator
+    ancestry: list[int] = []  # each operator's ancestors, as a bit set
     for position, op in enumerate(ops):
         names.append(diagram.add(operator_node(op, position)))
         parents = dict.fromkeys(writers[blob] for blob in op.input if blob in writers)

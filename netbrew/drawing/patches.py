@@ -56,7 +56,7 @@ class PatchVisualizer:
         return self.ShowMultiple(planes, None, cmap, bg_func)
 
     def _images(self, patches: Tensor) -> Tensor:
-        """[N, H, W] or [N, H, W, 3]."""
+        """The patches as [N, H, W] or [N, H, W, 3]."""
         if patches.ndim == 2:
             side = math.isqrt(patches.shape[1])
             colours = 1 if side**2 == patches.shape[1] else 3

@@ -75,7 +75,9 @@ def _as_pixels(x: Blob) -> Tensor | None:
 
 
 def _as_image(x: Tensor, bgr: bool) -> Image.Image:
-    """Values that fit neither 0 to 1 nor 0 to 255, such as normalised ones, are stretched."""
+    """The first image of a batch. Values outside 0 to 255, such as normalised ones, are
+    rescaled.
+    """
     pixels = np.nan_to_num(np.asarray(_as_pixels(x), np.float64)[..., :3], posinf=0, neginf=0)
     low, high = pixels.min(), pixels.max()
     if low < 0 or high > 255:
@@ -92,13 +94,13 @@ class Detection:
     score: float
     label: int | None
     mask: Tensor | None
-    """Probabilities that cover the box."""
+    """A grid of probabilities that spans the box."""
     keypoints: Tensor | None
     """A row of x and a row of y."""
 
 
 def find_detections(tensors: Sequence[Tensor], batch: int, scale: float) -> list[Detection] | None:
-    """The first image's detections, told by their shapes; None if these are not a detector's."""
+    """The first image's detections, recognised by shape; None if the tensors are no detector's."""
     boxes = next((y for y in tensors if y.shape[1:] in ((UPRIGHT,), (ROTATED,))), None)
     if boxes is None:
         return None
@@ -125,13 +127,15 @@ def find_detections(tensors: Sequence[Tensor], batch: int, scale: float) -> list
 
 
 def _ssd_detections(table: Tensor, size: tuple[int, int]) -> list[Detection]:
-    """The first image's. SSD's boxes are shares of its width and height."""
+    """The first image's detections. SSD's boxes are fractions of its width and height."""
     rows = (row for row in best_detections(table) if row[0] == 0 and np.isfinite(row).all())
     return [Detection(row[3:] * (size * 2), float(row[2]), int(row[1]), None, None) for row in rows]
 
 
 def _box_scale(net: NetDef, inputs: Mapping[str, Blob]) -> float:
-    """Detectron's boxes are on the photograph as it was before it was resized for the net."""
+    """The factor that takes Detectron's boxes from the original photo to the net's resized
+    input.
+    """
     for op in reversed(net.op):
         if op.type == "BBoxTransform" and op.input[-1] in inputs:
             on_input = arguments_of(op).get("apply_scale", True)
@@ -169,7 +173,7 @@ def _corners(box: Tensor) -> list[tuple[float, float]]:
 
 
 def _stencil(mask: Tensor, box: Tensor, size: tuple[int, int]) -> Image.Image:
-    """Half opaque where the mask, stretched over its box, is more likely than not."""
+    """An alpha mask: half opaque where `mask`, stretched over its box, is above 0.5."""
     left, top, right, bottom = box.tolist()
     down, across = len(mask) / max(bottom - top, 1), mask.shape[1] / max(right - left, 1)
     to_mask = across, 0, -left * across, 0, down, -top * down

@@ -135,9 +135,7 @@ def _read_text(stream: BinaryIO, name: str, skim: bool) -> InitNet:
 
 
 def check_names(net: NetDef, name: str) -> None:
-    """Refuse operators with no type and names that are not UTF-8, both of which protobuf
-    accepts.
-    """
+    """Refuse typeless operators and names that are not UTF-8, both of which protobuf accepts."""
     names = [net.name, *net.external_input, *net.external_output, *(arg.name for arg in net.arg)]
     for op in all_operators(net):
         if not op.type:

@@ -1,4 +1,4 @@
-"""Putting the arithmetic of preprocessing into a net, so that it takes uint8 pixels anywhere."""
+"""Moving the arithmetic of preprocessing into a net, so that any runtime can feed it pixels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from netdef.proto import OperatorDef, TensorProto
 
 @dataclass(frozen=True)
 class PixelArithmetic:
-    """Reverse the channels or not, then `pixel * scale + shift`, then lay them out."""
+    """Optionally reverse the channels, compute `pixel * scale + shift`, then set the layout."""
 
     reverse_channels: bool = False
     scale: tuple[float, ...] = (1.0,)
@@ -72,7 +72,7 @@ def _operators(pixels: str, image: str, arithmetic: PixelArithmetic) -> Iterator
 
 
 def _replace_placeholder(init: InitNet, image: str, pixels: str) -> None:
-    """Caffe2 feeds only the blobs that the init net fills."""
+    """Replace the image's placeholder: Caffe2 feeds only the blobs that the init net fills."""
     ops = init.outline.op
     placeholder = make_operator("ConstantFill", [], [pixels], shape=[1])
     for position, op in enumerate(ops):

@@ -1,4 +1,4 @@
-"""Whether a back end still gives a model's bundled answers, and if not, where it first departs."""
+"""Checking a back end against a model's bundled answers, and finding the first layer to differ."""
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
@@ -19,9 +19,9 @@ from predictor.predictor import Predictor
 from predictor.signature import signature_of
 
 TOLERANCE = 1e-3
-"""How far a value may be off, as a share of the largest in its tensor."""
+"""The allowed error, as a fraction of the largest value in the tensor."""
 QUANTISED_TOLERANCE = 0.05
-"""A value between two steps may be rounded either way, and such differences grow with depth."""
+"""Quantised values may round either way, and such differences grow with the net's depth."""
 
 # The reference differs from itself only by the rounding of another machine's BLAS.
 _LAYER_TOLERANCE = 1e-4
@@ -31,9 +31,9 @@ _Maker: TypeAlias = Callable[[Model], Predictor]
 
 class Verdict(NamedTuple):
     error: float
-    """The largest difference in any output, as a share of that output's largest value."""
+    """The largest difference in any output, as a fraction of that output's largest value."""
     fault: str
-    """What differs and from which layer on, or nothing if all is well."""
+    """What differs, and from which layer on. Empty if the sample passes."""
 
 
 def tolerance_for(net: NetDef) -> float:
@@ -77,7 +77,7 @@ def _compare(predictor: Predictor, sample: Sample, tolerance: float) -> Verdict:
 
 
 def _origin(model: Model, sample: Sample, make: _Maker, tolerance: float) -> str:
-    """Either the model has changed since it was bundled, or the back end is at fault."""
+    """Name the first layer that differs, through a change to the model or a faulty back end."""
     ops, then = model.predict_net.op, sample.layers
     if len(ops) != len(then):
         return f"the net had {len(then)} operators when it was bundled, and has {len(ops)} now"
@@ -91,7 +91,7 @@ def _origin(model: Model, sample: Sample, make: _Maker, tolerance: float) -> str
 
 
 def _first_departure(model: Model, sample: Sample, make: _Maker, tolerance: float) -> int:
-    """Bisect on nets that are cut short, so that the layers before a cut are fused as usual."""
+    """Find the first wrong layer by bisecting on truncated nets, which still fuse as usual."""
     signature = signature_of(model)
     feeds = signature.bind(sample.inputs)
     ops = list(model.predict_net.op)

@@ -1,7 +1,7 @@
-"""Sample inputs that travel with a model, with the reference's answers to them.
+"""Sample inputs that are stored in a model, with the reference's answers to them.
 
-Each sample is a small net in the predict net's arguments, where Caffe2 passes over it. Its
-`external_output` are the inputs. It also fills what is kept of the answers and of every layer.
+Each sample is a small net in the predict net's arguments, which Caffe2 ignores. Its
+`external_output` are the inputs. It also fills the stored answers and a summary of every layer.
 """
 
 import math
@@ -29,11 +29,11 @@ SampleInputs: TypeAlias = Sequence[ArrayLike | InflatableArg]
 
 _KEY = "bundled_inputs"
 _LARGEST_WHOLE, _KEPT_OF_LARGER = 1024, 256
-_PERIOD = 8191  # A prime, so that it falls in step with no axis.
+_PERIOD = 8191  # a prime, so that the projection never lines up with an axis
 
 
 class Answer(NamedTuple):
-    """An output, flat. Of a large one only some values are kept, or it would outweigh a JPEG."""
+    """An output, flattened. A large one is subsampled, to keep the model small."""
 
     shape: Shape
     values: Tensor
@@ -66,7 +66,7 @@ def bundle_inputs(model: AnyModel, inputs: Iterable[SampleInputs]) -> AnyModel:
 def with_fresh_answers(model: AnyModel, kept: Sequence[int] | None = None) -> AnyModel:
     """A copy with the same bundled inputs, for when its answers were changed on purpose.
 
-    If the model has lost inputs, `kept` are the places that the others had.
+    If the model has lost inputs, `kept` are the old positions of the remaining ones.
     """
     nets = []
     for net in _nets(model):
@@ -89,7 +89,7 @@ def bundled_samples(model: Model) -> list[Sample]:
 
 
 def layer_summaries(model: Model, inputs: Sequence[Tensor]) -> Tensor:
-    """Two numbers for each operator, which change when its first output does."""
+    """A fingerprint of each operator's first output: two numbers for each operator."""
     weights = weights_of(model)
     blobs = weights | Signature(model.predict_net, weights).bind(inputs)
     summaries = []

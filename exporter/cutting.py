@@ -1,4 +1,4 @@
-"""A model that ends at other blobs, less all that those do not need."""
+"""Cutting a model at other output blobs, and dropping everything that they do not need."""
 
 import difflib
 import warnings
@@ -30,7 +30,7 @@ _OF_EACH_INPUT = ("input_shapes", "open_shapes", "input_dtypes")
 def cut(model: AnyModel, outputs: Sequence[str]) -> AnyModel:
     """A copy whose outputs are the last values of these blobs.
 
-    What travels with the model stays if it is still true. Bundled inputs get new answers.
+    Metadata is kept if it still applies. Bundled inputs get new answers.
     """
     whole, part = signature_of(model), editable_copy(model)
     net = part.predict_net
@@ -56,12 +56,12 @@ def _check_names(wanted: Sequence[str], names: Collection[str]) -> None:
 
 
 def _init_net(model: Model, used: Collection[str]) -> InitNet:
-    """Fills only what is used, in the form in which it was stored."""
+    """An init net that fills only the `used` blobs, keeping each in its stored form."""
     ops = list(model.init.outline.op)
     needed = set(map(id, operators_for(ops, used)))
     kept = [position for position, op in enumerate(ops) if id(op) in needed]
     if any(traits_of(ops[position].type).effect == "random" for position in kept):
-        # With fewer fills before it, a random one would draw other values.
+        # Store the values: with fewer fills before it, a random fill would draw different ones.
         return init_net_of({n: x for n, x in weights_of(model).items() if n in used}, model.init)
     init = model.init.copy()
     del init.outline.op[:], init.outline.external_output[:]
@@ -83,7 +83,7 @@ def _update_extras(net: NetDef, whole: Signature, used: Collection[str]) -> None
     for key in _OF_EACH_INPUT:
         if facts := extras.get_json(net, key):
             extras.set_json(net, key, {name: facts[name] for name in facts if name in used})
-    # Otherwise a single zero that is now the first weight would pass for an input.
+    # Record these, or a single zero that is now the first weight would be taken for an input.
     zeros = [name for name, x in whole.weights.items() if name in used and is_single_zero(x)]
     extras.set_json(net, "zero_weights", zeros)
 

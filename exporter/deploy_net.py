@@ -22,7 +22,7 @@ def forward_operators(
 
 
 def in_test_mode(op: OperatorDef) -> OperatorDef:
-    """The operator as it predicts: no dropout, and batch norm by its running statistics."""
+    """The operator for inference: no dropout, and batch norm with its running statistics."""
     has_test_mode = any(each.name == "is_test" for each in traits_of(op.type).schema.keywords)
     if not has_test_mode or op.is_gradient_op or any(a.name == "is_test" and a.i for a in op.arg):
         return op
@@ -42,7 +42,7 @@ def predicting_operators(
 
 
 def _without_loss(op: OperatorDef, used: set[str]) -> OperatorDef:
-    """The probabilities alone need no labels."""
+    """Replace SoftmaxWithLoss with Softmax, which needs no labels, if the loss is unused."""
     if op.type != "SoftmaxWithLoss" or used.intersection(op.output[1:]):
         return op
     axis = [argument for argument in op.arg if argument.name == "axis"]
@@ -56,7 +56,7 @@ def is_training(ops: Iterable[OperatorDef]) -> bool:
 def training_inputs(
     ops: Sequence[OperatorDef], outputs: Collection[str], fed: Container[str]
 ) -> list[str]:
-    """The data on which `outputs` depend: what a reader gives, or is fed and is not a parameter."""
+    """The inputs that `outputs` need: readers' outputs, and fed blobs that are not parameters."""
     readers = [op for op in ops if traits_of(op.type).effect == "reads files" and op.input]
     batches = [name for op in readers for name in op.output]
     forward = predicting_operators(ops, batches, outputs)

@@ -10,7 +10,7 @@ from netdef.model import Model
 from netdef.proto import NetDef, OperatorDef
 
 TYPES = f"{extras.PREFIX}types"
-"""An argument of the operators that Caffe2 cannot run as they are: their inputs' types, as JSON."""
+"""An argument that marks an operator which Caffe2 cannot run. It holds the input types, as JSON."""
 
 
 def is_beyond_caffe2(op: OperatorDef) -> bool:
@@ -18,7 +18,7 @@ def is_beyond_caffe2(op: OperatorDef) -> bool:
 
 
 def net_for_caffe2(model: Model) -> NetDef:
-    """If some operator has no equivalent, this warns, and gives the net as it is."""
+    """The net in Caffe2's own operators. If one has no equivalent, warn and keep the net as is."""
     if not any(map(is_beyond_caffe2, all_operators(model.predict_net))):
         return model.predict_net
     from exporter.onnx.forms.lowering import lowered

@@ -15,11 +15,11 @@ from netdef.proto import OperatorDef, TensorProto
 from netdef.tensors import Tensor, as_tensor, describe
 
 MOST_ELEMENTS = 16
-"""The size of the largest tensor that is stored as it is without being asked."""
+"""The most elements that a tensor may have to be bundled without a wrapper."""
 
 
 class InflatableArg:
-    """An input that is stored as an operator's inputs and arguments, and is that operator's output.
+    """An input that is stored as an operator call, and computed when it is needed.
 
     For example, `InflatableArg("ImageDecodeToNCHW", jpeg_bytes, weight, bias)`.
     """
@@ -66,7 +66,7 @@ def bundle_jpeg_image(rgb_pixels: ArrayLike, quality: int = 90) -> InflatableArg
 
 
 def compact(tensor: Tensor) -> Tensor | InflatableArg:
-    """A form that inflates to exactly this tensor. A prepared photo takes a byte for each value."""
+    """A lossless compact form. An image with at most 256 levels per channel gets a palette."""
     if tensor.size <= MOST_ELEMENTS or _is_constant(tensor):
         return tensor
     if tensor.dtype == np.float32 and tensor.ndim == 4 and min(tensor.shape[1::2]) <= 4:
@@ -104,6 +104,6 @@ def _own_copy(value: ArrayLike) -> Tensor:
 
 
 def _is_constant(tensor: Tensor) -> bool:
-    """Bit for bit, so that NaN counts and the sign of zero is kept."""
+    """Whether all elements have the same bits, which handles NaN and signed zeros."""
     bits = tensor.view(f"u{tensor.itemsize}") if tensor.dtype.kind == "f" else tensor
     return bool((bits == bits.flat[0]).all())

@@ -27,7 +27,7 @@ def made_up_inputs(signature: Signature, likes: Mapping[str, Tensor]) -> dict[st
 
 
 def _values(like: Tensor, random: np.random.Generator) -> Tensor:
-    """Bytes may be pixels. Other integers are 1, which suits an index, a length and a mask."""
+    """Random floats or bytes. Other integers are 1, which is a valid index, length and mask."""
     if like.dtype.kind == "f":
         return np.asarray(random.random(like.shape, np.float32), like.dtype)
     if like.dtype in (np.uint8, np.int8):

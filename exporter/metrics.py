@@ -1,4 +1,4 @@
-"""What models' outputs are compared by: their distance, and the classes that they rank."""
+"""Comparing models' outputs: their distance, and their class scores."""
 
 from typing import NamedTuple
 

@@ -83,7 +83,7 @@ def _split(
     kept = [n for op in net.op for n in optional_reads(op) if n in workspace and n not in written]
     blobs = {name: detached(_blob(workspace, name)) for name in (*weights, *kept)}
     if zeros := [name for name in weights[:1] if is_single_zero(blobs[name])]:
-        extras.set_json(net, "zero_weights", zeros)  # or it would pass for a placeholder
+        extras.set_json(net, "zero_weights", zeros)  # or it is taken for a placeholder
     # Caffe2 creates a net only if all its inputs exist.
     placeholders = {name: np.zeros((1, 1), np.float32) for name in inputs}
     net.external_input[:] = [*inputs, *weights]
@@ -92,7 +92,7 @@ def _split(
 
 
 def _blob(workspace: Mapping[str, Blob], name: str) -> Blob:
-    """numpy's arithmetic gives a scalar in place of an array with no axes."""
+    """The blob, with a numpy scalar (which arithmetic gives) converted to a 0-d array."""
     blob = workspace.get(name)
     return as_tensor(blob) if isinstance(blob, np.generic) else blob
 
@@ -105,8 +105,8 @@ def _is_sample(blob: Blob) -> bool:
 def _drop_stale_extras(
     net: NetDef, original: NetDef, inputs: Sequence[str], outputs: Sequence[str]
 ) -> None:
-    """A net from another model carries that one's extras, which may no longer be true."""
-    stale = ["bundled_inputs"]  # their answers are those of the weights as they were
+    """Remove the extras that a net taken from another model has, where they no longer apply."""
+    stale = ["bundled_inputs"]  # their answers came from the old weights
     if not set(main_outputs(original)[:1]) <= set(outputs):
         stale.append("labels")
     if not set(inputs) <= set(free_blobs(original.op)):

@@ -1,1 +1,1 @@
-"""The first Caffe's models: a .prototxt that lists layers, and a .caffemodel with their weights."""
+"""Importing Caffe's models: a .prototxt that lists layers, and a .caffemodel of their weights."""

@@ -1,7 +1,8 @@
-"""What the translation of a layer writes its operators with, and the table of translations.
+"""The builder that layer translations write operators with, and the table of translations.
 
 A translation takes a `Builder` and the layer's bottoms, and returns its tops. It refuses with a
-ValueError. Its operators must suit any sizes: only ranks and channels are taken from the declared.
+ValueError. Its operators must work for any input size: it may rely only on the declared ranks and
+channel counts.
 """
 
 import math
@@ -29,7 +30,7 @@ Sizes: TypeAlias = Sequence[int | None]
 class Blob:
     rank: int
     value: Tensor | None = None
-    """A phantom for inputs of the declared shapes, if there are such. A constant has its array."""
+    """A constant's array; otherwise a phantom, if the inputs' declared shapes give its shape."""
     name: str = ""
     is_stored: bool = False
     """Whether the init net fills it."""
@@ -41,7 +42,7 @@ class Blob:
 
 
 class Call(NamedTuple):
-    """One operator. Its blobs get their last names when the net is written."""
+    """One operator. Its blobs get their final names when the net is written."""
 
     op: OperatorDef
     inputs: Sequence[Blob]
@@ -74,14 +75,14 @@ def require(condition: object, otherwise: str) -> None:
 class Builder:
     layer: LayerParameter
     trained: Callable[[], list[Tensor] | None]
-    """Takes the layer's weights from their file. None if there is no file."""
+    """Returns the layer's weights from the .caffemodel, or None if there is no such file."""
     calls: list[Call] = field(default_factory=list)
     misfit: str = ""
-    """What is wrong with the weights. The layer is built without them, to get on to the next."""
+    """What is wrong with the weights. The layer is built without them, so translation can go on."""
 
     @cached_property
     def stem(self) -> str:
-        """What its blobs are named after."""
+        """The prefix for the names of the layer's blobs."""
         in_place = not self.layer.top or self.layer.top[0] in self.layer.bottom
         return self.layer.name if in_place else self.layer.top[0]
 
@@ -113,14 +114,14 @@ class Builder:
         return Blob(array.ndim, array, f"{self.stem}_{role}", is_stored=True)
 
     def filled(self, role: str, shape: Sizes, value: float) -> Blob:
-        """A constant. Like a weight, it is missing if its shape is not known."""
+        """A constant filled with `value`, or a missing weight if its shape is not known."""
         blob = self._missing(role, shape)
         if blob.value is None:
             return blob
         return self.constant(role, np.broadcast_to(np.float32(value), blob.value.shape))
 
     def weights(self, **wanted: Sizes | None) -> list[Blob]:
-        """The layer's blobs, in those shapes that are not None. One size of each may be."""
+        """The layer's weights, skipping roles whose shape is None. A shape may have one None."""
         shapes = {role: shape for role, shape in wanted.items() if shape is not None}
         missing = [self._missing(role, shape) for role, shape in shapes.items()]
         found = self.trained()
@@ -148,7 +149,7 @@ class Builder:
         return self.op("Add", x, self.constant("shift", shift)) if shift else x
 
     def along(self, kind: str, x: Blob, other: Blob, axis: int) -> Blob:
-        """Arithmetic in which the axes of `other` face those of x from `axis` on."""
+        """A binary operator that broadcasts `other` against the axes of x, starting at `axis`."""
         return self.op(kind, x, other, broadcast=1, axis=axis if other.rank else None)
 
     def concat(self, xs: Sequence[Blob], axis: int) -> Blob:
@@ -163,7 +164,7 @@ class Builder:
         return self.concat(parts, 0)
 
     def reshaped(self, x: Blob, shape: Sequence[int | Blob]) -> Blob:
-        """0 keeps a size, and -1 takes what is left."""
+        """Reshape x. A size of 0 keeps the old size, and -1 is inferred."""
         require(len(shape) <= 32, "a blob has 32 axes at most")
         if all(isinstance(size, int) for size in shape):
             return self.ops(2, "Reshape", x, shape=shape, rank=len(shape))[0]
@@ -175,7 +176,7 @@ def size_of(sizes: Sizes) -> int | None:
 
 
 def _fitted(array: Tensor, shape: Sizes) -> Tensor | None:
-    """Old files give every blob four axes, so those of size one do not count."""
+    """The array in `shape`, or None. Axes of size 1 are ignored: old files make every blob 4-D."""
     known = math.prod(size for size in shape if size is not None)
     sizes = [array.size // (known or 1) if size is None else size for size in shape]
     fits = [size for size in sizes if size != 1] == [size for size in array.shape if size != 1]

@@ -1,4 +1,4 @@
-"""The weights that a layer has without training, where its fillers say what they are."""
+"""The weights of an untrained layer whose fillers are deterministic."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from netdef.tensors import Shape, Tensor
 
 
 def untrained(layer: LayerParameter, likes: Sequence[Tensor | None]) -> list[Tensor]:
-    """Nothing if they would be random or all zero: then the weights are surely another net's."""
+    """The fillers' values, or [] if random or all zero, which means that weights are missing."""
     named = {
         field.name: filler
         for settings in (value for _, value in layer.ListFields() if hasattr(value, "ListFields"))

@@ -1,4 +1,4 @@
-"""A net's inputs: those that it declares, and the tops of data layers, whose files stay shut."""
+"""A net's inputs: the declared ones, and the tops of data layers, whose files are never opened."""
 
 from collections.abc import Sequence
 
@@ -46,7 +46,7 @@ def dummy_shapes(p: DummyDataParameter) -> list[Sequence[int]]:
 
 
 def _channels(data: LayerParameter, net: NetParameter, caffemodel: Caffemodel | None) -> int:
-    """Those that the first convolution was trained on, or 0."""
+    """The input channels that the first convolution was trained on, or 0 if unknown."""
     first = next((layer for layer in net.layer if layer.HasField("convolution_param")), data)
     if not caffemodel or first.bottom[:1] != data.top[:1] or first.name not in caffemodel.layers:
         return 0
@@ -55,7 +55,7 @@ def _channels(data: LayerParameter, net: NetParameter, caffemodel: Caffemodel | 
 
 
 def _named(names: Sequence[str], shapes: Sequence[Sequence[int]]) -> dict[str, Blob]:
-    """One shape serves for all. An input without one is taken for images of any size."""
+    """Input blobs by name. A single shape applies to all, and no shape means 4-D of any size."""
     shapes = [*(shapes or [()])] * (len(names) if len(shapes) < 2 else 1)
     require(len(shapes) == len(names), f"there are {len(shapes)} shapes for {len(names)} inputs")
     require(all(len(shape) <= 32 for shape in shapes), "a blob has 32 axes at most")

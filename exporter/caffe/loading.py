@@ -1,4 +1,4 @@
-"""From the paths that a user gives to two nets."""
+"""Finding a Caffe model's files, and loading them as an init net and a predict net."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ def read_caffe(*paths: Path, outputs: Sequence[str] = ()) -> tuple[InitNet, NetD
     Any tops that are named as `outputs` are blobs of the net, which may then end at them.
     """
     for path in paths:
-        path.stat()  # a mistyped path is reported as that
+        path.stat()  # raises if the path does not exist
     net, weights = _in_order(*paths) if len(paths) == 2 else _found(*paths)
     prototxt, caffemodel = read_prototxt(net), read_caffemodel(weights) if weights else None
     init, predict = translate(prototxt, caffemodel, outputs=outputs)
@@ -38,12 +38,12 @@ def _in_order(one: Path, other: Path) -> tuple[Path, Path]:
 
 
 def _found(path: Path) -> tuple[Path, Path | None]:
-    """A net that is alone is still of use, to inspect."""
+    """The .prototxt and the .caffemodel. A net without weights is allowed, for inspection."""
     folder = path if path.is_dir() else path.parent
     files = [file for file in files_in(folder) if file.is_file()]
     weights = [path] if is_caffemodel(path) else list(filter(is_caffemodel, files))
     nets = [path] if is_prototxt(path) else list(filter(is_prototxt, files))
-    # Reading one of these says what is wrong with it.
+    # Fall back on the names, so that the parser reports what is wrong with the file.
     nets = nets or [file for file in files if ".prototxt" in file.name.lower()]
     if not nets:
         raise FormatError(f"there is no .prototxt with the net's layers: {describe_folder(folder)}")
@@ -54,7 +54,7 @@ def _found(path: Path) -> tuple[Path, Path | None]:
 
 
 def _kinship(net: Path, weights: Path | None) -> tuple[int, ...]:
-    """Files go together by the names of their layers, and then by their own."""
+    """A sort key for how well two files match: by layer names first, and then by file names."""
     is_for_use = not re.search("train|solver", net.name.lower())
     deploys = "deploy" in net.name.lower()
     if weights is None:

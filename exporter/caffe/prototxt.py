@@ -1,4 +1,4 @@
-"""A net's text, of either generation and from any fork, as a message."""
+"""Parsing a .prototxt, in the old (`layers`) or new (`layer`) format, from any fork of Caffe."""
 
 import io
 import json
@@ -28,12 +28,12 @@ _HARMLESS = re.compile(
 class Prototxt:
     net: NetParameter
     unknown: dict[int, list[str]]
-    """For the layer at each position, the settings that the schema has no place for."""
+    """The settings that the schema lacks, by the position of their layer."""
     origin: str
 
 
 def text_of(path: Path) -> str:
-    """Caffe reads bytes, so comments come in any encoding."""
+    """The file's text. Bad bytes are replaced, since Caffe allows comments in any encoding."""
     data = path.read_bytes()
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
 
@@ -55,19 +55,19 @@ def parse_prototxt(text: str, origin: str) -> Prototxt:
         raise FormatError(f"{origin} is not a Caffe net, or is cut short: it has no layers")
     if strays := upgrade.unknown.pop(-1, None):
         raise FormatError(f"{origin} has {listing(strays)!s:.300}, which no Caffe net has")
-    net.state.ClearField("phase")  # as in Caffe, that is the caller's to say
+    net.state.ClearField("phase")  # as in Caffe, the caller sets the phase
     return Prototxt(net, upgrade.unknown, origin)
 
 
 class _Upgrade:
-    """Rewrites each token of the old `layers` as `layer` has it, and notes what is unknown.
+    """Rewrites the old `layers` format as `layer`, token by token, and records unknown fields.
 
     Protobuf's parser can only skip unknown fields or stop at the first. Lines keep their numbers.
     """
 
     def __init__(self) -> None:
         self.unknown = defaultdict[int, list[str]](list)
-        """What is in no layer is under -1."""
+        """Unknown fields by layer position, with -1 for those outside any layer."""
         self._around: list[tuple[Any, str, bool]] = []
         self._message: Any = NetParameter.DESCRIPTOR  # None inside an unknown field
         self._field, self._last, self._in_list, self._layers = "", "", False, 0

@@ -27,7 +27,7 @@ def translate(
     custom: Mapping[str, Callable[..., Tops]] | None = None,
     outputs: Sequence[str] = (),
 ) -> tuple[InitNet, NetDef]:
-    """The two nets, or else one error with all that is wrong. `custom` adds to the table."""
+    """The two nets, or one error that lists every problem. `custom` adds translations."""
     done = _Translation(prototxt, caffemodel, custom or {}, outputs)
     done.check()
     title = prototxt.net.name or "caffe"  # Caffe2 runs no net that lacks a name
@@ -47,9 +47,9 @@ class _Translation:
         self.calls: list[Call] = []
         self.inputs = declared_inputs(prototxt)
         self.blobs = dict(self.inputs)
-        """The latest of each name: a layer that works in place makes a new one."""
+        """The latest blob of each name. A layer that works in place makes a new blob."""
         self._unread: dict[str, None] = {}
-        self._lost: set[Blob] = set()  # the tops of refused layers, and what follows from them
+        self._lost: set[Blob] = set()  # the tops of refused layers, and all that depends on them
         self._shared: dict[str, Tensor] = {}
         self._taken: dict[str, int] = {}
         self._faults: list[tuple[LayerParameter, str]] = []
@@ -135,7 +135,7 @@ class _Translation:
         result = translation(builder, *bottoms)
         tops, named = [result] if isinstance(result, Blob) else list(result), builder.layer.top
         require(len(tops) == len(named), f"it should have {len(tops)} tops, but has {len(named)}")
-        # Each top needs a blob of its own, to bear its name.
+        # Each top needs a distinct blob, so that it can have its own name.
         new = {blob for call in builder.calls for blob in call.outputs}
         for place, top in enumerate(tops):
             tops[place] = top if top in new else builder.op("Alias", top)
@@ -147,7 +147,7 @@ class _Translation:
             tops = tops or [Blob(bottoms[0].rank if bottoms else 4) for _ in layer.top]
             self._lost.update(tops)
         for name, top in zip(layer.top, tops, strict=False):
-            if name in self.inputs:  # it keeps its name
+            if name in self.inputs:  # the input keeps its name
                 top.name = layer.name
             else:
                 if earlier := self.blobs.get(name):
@@ -156,14 +156,14 @@ class _Translation:
             self.blobs[name], self._unread[name] = top, None
 
     def _refuse(self, layer: LayerParameter, bottoms: list[Blob], error: Exception) -> None:
-        """After another's refusal, ranks are guesses, and so may be the whole cause."""
+        """Record an error, unless it may be due to ranks guessed after an earlier refusal."""
         if not self._lost.intersection(bottoms):
             shapes = [f"{x.name!r} is {list(x.shape)}" for x in bottoms[:4] if x.value is not None]
             where = f", where {', '.join(shapes)}" if shapes else ""
             self._faults.append((layer, f"{error.__cause__ or error}{where}"))
 
     def _weights(self, layer: LayerParameter) -> list[Tensor] | None:
-        """From the .caffemodel, from a layer with which it shares them, or from the text."""
+        """A layer's weights: from the .caffemodel, a layer that shares them, or the .prototxt."""
         namesakes = self._caffemodel.layers.get(layer.name) if self._caffemodel else None
         turn = self._taken[layer.name] = self._taken.get(layer.name, -1) + 1
         shared = [self._shared[spec.name] for spec in layer.param if spec.name in self._shared]
@@ -178,7 +178,7 @@ class _Translation:
 def _needed_for(
     outputs: Sequence[str], layers: dict[int, LayerParameter]
 ) -> dict[int, LayerParameter]:
-    """All of them, unless the outputs are tops. A layer may need another for its weights."""
+    """The layers needed for `outputs` or for shared weights; all, if the outputs are not tops."""
     if not outputs or not {top for layer in layers.values() for top in layer.top} >= {*outputs}:
         return layers
     blobs, weights, needed = set(outputs), set[str](), {}
@@ -192,12 +192,12 @@ def _needed_for(
 
 
 def _key(kind: str) -> str:
-    """The old generation spells InnerProduct as INNER_PRODUCT."""
+    """Normalise a layer type, since the old format spells InnerProduct as INNER_PRODUCT."""
     return kind.replace("_", "").lower()
 
 
 def _answers_judged_by(kind: str) -> int:
-    """How many bottoms of a loss or a score are the net's answers. The others are the truth."""
+    """How many bottoms of a loss or metric layer are predictions; 0 for any other layer."""
     return _JUDGES.get(kind, _key(kind).endswith(("loss", "accuracy", "evaluate")))
 
 

@@ -21,7 +21,7 @@ from netdef.files import HEAD_SIZE
 from netdef.formats import foreign
 from netdef.tensors import Tensor
 
-_LAYER, _OLD_LAYER, _OLDEST_LAYER = 100, 2, 1  # the oldest lies inside an old one
+_LAYER, _OLD_LAYER, _OLDEST_LAYER = 100, 2, 1  # fields; the oldest is nested in the old
 _NAME_AND_BLOBS = {_LAYER: (1, 7), _OLD_LAYER: (4, 6), _OLDEST_LAYER: (1, 50)}
 _RAW_TYPES = {BlobProto.DOUBLE: "<f8", BlobProto.FLOAT: "<f4", BlobProto.FLOAT16: "<f2"}
 
@@ -56,7 +56,7 @@ def parse_caffemodel(stream: BinaryIO, origin: str) -> Caffemodel:
 
 
 def trained_layers(path: Path) -> set[str]:
-    """The names of the layers that have weights, as far as the file is whole."""
+    """The names of the layers that have weights, up to any damage in the file."""
     names = set[str]()
     with path.open("rb") as stream, suppress(DecodeError):
         names.update(name for name, _ in _layers(stream))
@@ -77,7 +77,7 @@ def read_mean(path: Path) -> list[float]:
 
 
 def array_of(blob: BlobProto, place: str, values: Tensor | None = None) -> Tensor:
-    """`values` are its floats, if they were read apart from it."""
+    """A BlobProto as a float32 array. `values` are its floats, if they were parsed separately."""
     if values is None and blob.raw_data and blob.raw_data_type in _RAW_TYPES:
         dtype = np.dtype(_RAW_TYPES[blob.raw_data_type])
         values = np.frombuffer(blob.raw_data, dtype, len(blob.raw_data) // dtype.itemsize)
@@ -112,7 +112,7 @@ def _messages(stream: BinaryIO, start: int, end: int) -> list[wire.Field]:
 
 
 def _read_blob(stream: BinaryIO, start: int, end: int, place: str) -> Tensor:
-    """Its floats go straight into an array, which is far quicker than through protobuf."""
+    """Parse a BlobProto. Its floats are read directly, which is far quicker than protobuf."""
     for part in wire.first_fields(stream, start, end, 8):
         if part[:2] == (BlobProto.DATA_FIELD_NUMBER, wire.SIZED):
             rest = wire.read(stream, start, part.start) + wire.read(stream, part.end, end)

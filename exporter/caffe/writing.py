@@ -20,7 +20,7 @@ def write_nets(
     blobs: Mapping[str, Blob],
     outputs: Sequence[str],
 ) -> tuple[InitNet, NetDef]:
-    """Of `inputs`, those that the outputs do not need, such as labels, are left out."""
+    """Build the two nets, dropping inputs that the outputs do not need, such as labels."""
     needed, kept = {blobs[name] for name in outputs}, list[Call]()
     for call in reversed(calls):
         if needed.intersection(call.outputs):
@@ -39,7 +39,7 @@ def write_nets(
     extras.set_input_shapes(net, shapes)
     extras.set_input_dtypes(net, {names[x]: "float32" for x in taken})
     weights = {names[x]: x.value for x in read if x.is_stored}
-    # Otherwise a single zero that comes before the other weights would pass for an input.
+    # Record these, or a single zero that precedes the other weights would be taken for an input.
     extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
     return InitNet.from_blobs(weights, f"{title}_init"), net
 
@@ -66,7 +66,7 @@ def _blobs_in(calls: Iterable[Call]) -> Iterator[Blob]:
 
 
 def _unique_names(blobs: Iterable[Blob]) -> dict[Blob, str]:
-    """Of those that want one name, the first gets it."""
+    """A unique name for each blob. On a clash, later blobs get a numeric suffix."""
     names, taken, tries = dict[Blob, str](), {""}, Counter[str]()
     for blob in dict.fromkeys(blobs):
         name = blob.name

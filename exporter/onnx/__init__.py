@@ -1,4 +1,4 @@
-"""ONNX, out and in. The `onnx` package is imported only when one of these functions is called."""
+"""ONNX export and import. The `onnx` package is imported only when one of these is called."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ def export_onnx(
 
 
 def comparison_report(model: Model, path: PathLike) -> str:
-    """How far ONNX Runtime's results for an exported file are from the reference's, in words."""
+    """A report of how far ONNX Runtime's results for an exported file are from the reference's."""
     if not find_spec("onnxruntime"):
         return "It was not run beside the reference, which needs: pip install onnxruntime"
     from exporter.onnx.runtime_check import compare, report
@@ -55,5 +55,5 @@ def read_onnx(path: PathLike, outputs: Sequence[str] = ()) -> tuple[InitNet, Net
 
 
 def require_onnx() -> None:
-    if "onnx" not in sys.modules and not find_spec("onnx"):  # asking it would import it all
+    if "onnx" not in sys.modules and not find_spec("onnx"):  # find_spec would load lazy onnx
         raise NetbrewError("ONNX files need the onnx package: pip install 'netbrew[onnx]'")

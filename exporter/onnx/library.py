@@ -1,7 +1,7 @@
 """The two parts of the onnx package that reading a model needs: its messages and its schemas.
 
-Importing all of the package takes longer than loading and running most models. So its own
-`__init__` waits until something asks it for a name.
+Importing all of the package takes longer than loading and running most models. So the package's
+`__init__` is loaded lazily, on the first access to an attribute.
 """
 
 import sys

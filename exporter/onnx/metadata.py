@@ -11,7 +11,7 @@ from netdef.errors import FormatError
 from netdef.extras import PREFIX
 from netdef.proto import Argument, NetDef
 
-_ENCODED = ".base64"  # ends the key of an argument that is not text; the value is the message
+_ENCODED = ".base64"  # key suffix for a non-text argument, stored as its encoded message
 
 
 def store_extras(net: NetDef, model: proto.ModelProto) -> None:

@@ -1,4 +1,4 @@
-"""An exported file under ONNX Runtime, beside the reference."""
+"""Comparing an exported file's results under ONNX Runtime with the reference's."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -27,7 +27,7 @@ _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 
 
 def compare(model: Model, path: Path) -> dict[str, Difference]:
-    """For each output, on bundled or made-up inputs. It is empty if none can be made up."""
+    """Each output's difference, on bundled or made-up inputs. Empty if no inputs work."""
     with _blamed_on_runtime(path):
         session = _session(path)
     signature = signature_of(model)
@@ -36,7 +36,7 @@ def compare(model: Model, path: Path) -> dict[str, Difference]:
         feeds = {
             port.name: np.asarray(given[port.name], _dtype(port)) for port in session.get_inputs()
         }
-        # The seed is that of the noise which a style net is exported with.
+        # Seed 0 gives the noise that a style net is exported with.
         environment = Environment({**signature.weights, **feeds}, seed=0, folder=model.folder)
         try:
             program.run(environment)
@@ -68,7 +68,7 @@ def _session(path: Path) -> Any:
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY  # errors are raised too
+    options.log_severity_level = _FATAL_ONLY  # errors are raised anyway
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
@@ -76,7 +76,7 @@ def _session(path: Path) -> Any:
 def _blamed_on_runtime(path: Path) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # its errors share no other class
+    except Exception as error:  # its errors have no common base class
         raise NetbrewError(f"{path} is written, but ONNX Runtime fails on it: {error}") from None
 
 
@@ -87,7 +87,7 @@ def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[
         if all(_takes(port, np.shape(given[port.name])) for port in ports):
             yield given
     shapes = {p.name: example_shape(signature, p.name) for p in ports if None in p.shape}
-    # A size that nothing states, such as a recurrent state's, is likely to be one of a weight's.
+    # An unknown size, such as a recurrent state's, probably equals the width of some weight.
     widths = {w.shape[-1] for w in signature.weights.values() if getattr(w, "ndim", 0) == 2}
     for width in [64, *sorted(widths)][:_GUESSES]:
         likes = {}
@@ -101,7 +101,7 @@ def _examples(model: Model, signature: Signature, ports: list[Any]) -> Iterator[
 
 
 def _takes(port: Any, shape: Shape) -> bool:
-    """A port that states no axes may have any."""
+    """Whether an input port accepts this shape. One that declares no axes accepts any."""
     fixed = [(axis, size) for axis, size in enumerate(port.shape) if isinstance(size, int)]
     return len(port.shape) in (0, len(shape)) and all(shape[axis] == size for axis, size in fixed)
 

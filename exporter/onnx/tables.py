@@ -1,4 +1,4 @@
-"""What the two tables of translations have in common."""
+"""What the import and export tables of translations have in common."""
 
 import importlib
 import inspect
@@ -13,7 +13,7 @@ from netdef.errors import OperatorError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FAILURES = (Unsupported, OperatorError, ValueError, LookupError, TypeError, ArithmeticError)
-"""What a translation raises for an operator that it does not take, or that is wrongly set up."""
+"""What a translation raises for an operator that is unsupported or has invalid arguments."""
 
 _PORTS = ("Input", "Output")
 
@@ -38,7 +38,7 @@ class Table:
         return register
 
     def get(self, name: str) -> Callable[..., Any] | None:
-        """Like `entries.get`, but the `usual` modules may spare it importing the others."""
+        """Like `entries.get`, but tries the `usual` modules first to avoid importing the rest."""
         for module in self._usual:
             if name in self._entries:
                 return self._entries[name]
@@ -60,13 +60,13 @@ class Refusals:
         self._places: dict[tuple[str, str], list[tuple[str, str]]] = {}
 
     def add(self, kind: str, place: str, error: Exception, name: str = "") -> None:
-        """`place` is what the operator writes, and `name` its own."""
+        """Record a refusal. `place` is the operator's output, and `name` the operator's name."""
         self.errors.append(error)
         reason = str(error).strip().partition("\n")[0]
         self._places.setdefault((kind, reason), []).append((name, place))
 
     def want_shapes(self) -> bool:
-        """Whether knowing more of the inputs might lift them all."""
+        """Whether every refusal is for lack of a shape, so that input shapes might fix them all."""
         return all(isinstance(error, NeedsShape) for error in self.errors)
 
     def kinds(self) -> list[str]:
@@ -81,7 +81,7 @@ class Refusals:
         return lines
 
     def check(self, headline: str, advice: str) -> None:
-        """The advice is for when more shapes would help."""
+        """Raise one error that lists all refusals, with `advice` if any is for lack of a shape."""
         if self.errors:
             helps = advice and any(isinstance(error, NeedsShape) for error in self.errors)
             raise OperatorError(
@@ -90,6 +90,6 @@ class Refusals:
 
 
 def require(condition: object, what: str) -> None:
-    """Refuse `what`, a way of setting an operator up, unless the condition holds."""
+    """Raise Unsupported, naming the feature `what`, unless the condition holds."""
     if not condition:
         raise Unsupported(f"{what} is not supported")

@@ -1,4 +1,4 @@
-"""ONNX's way of writing a tensor's type, and its own rules for the types of a node's outputs."""
+"""ONNX's TypeProto, and ONNX's own type and shape inference for a node's outputs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from exporter.onnx.library import native, proto
 from exporter.onnx.types import Dims, Typed, code_of
 from netdef.tensors import Tensor
 
-_SHAPE_SIZED = 64  # elements; a constant this small may say what shape a result has
+_SHAPE_SIZED = 64  # elements; a constant this small may determine a result's shape
 _ERRORS = native.checker.ValidationError, native.shape_inference.InferenceError
 
 
@@ -40,7 +40,7 @@ def dims_of(kind: proto.TypeProto) -> Dims | None:
 
 @cache
 def schema_for(kind: str, opset: int, domain: str = "") -> Any:
-    """None if that opset has no such operator."""
+    """The operator's ONNX schema, or None if that opset has no such operator."""
     has_schema = native.defs.has_schema(kind, opset, domain)
     return native.defs.get_schema(kind, opset, domain) if has_schema else None
 
@@ -63,13 +63,13 @@ def infer_types(
         for name, value in inputs.items()
         if value.array is not None
         and value.array.size <= _SHAPE_SIZED
-        and (node.op_type, value.dtype.name) != ("Pad", "int32")  # axes that its rule misreads
+        and (node.op_type, value.dtype.name) != ("Pad", "int32")  # ONNX misreads int32 axes
     }
     types = {name: _written_type(value.dtype, value.shape) for name, value in inputs.items()}
     # Older releases of onnx have no rules for GreaterOrEqual and LessOrEqual.
     schema = schema_for(node.op_type.removesuffix("OrEqual"), opset)
     with by_onnx_rules():
-        # This is the call inside onnx.shape_inference.infer_node_outputs, to which a test holds it.
+        # This is the call inside onnx.shape_inference.infer_node_outputs. A test compares the two.
         found = schema._infer_node_outputs(
             node.SerializeToString(), types, settings, {}, {"": opset}, proto.IR_VERSION
         )

@@ -10,7 +10,7 @@ import numpy as np
 from netdef.tensors import Tensor
 
 Dim: TypeAlias = int | str | None
-"""A size, the name of a size that varies, or nothing at all."""
+"""A fixed size, the name of a symbolic size, or None if unknown."""
 Dims: TypeAlias = tuple[Dim, ...]
 
 _IN_ORDER = "float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64"
@@ -19,7 +19,7 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
 class Unsupported(Exception):
-    """An operator, as it is set up here, has no counterpart on the other side."""
+    """An operator, with these arguments, has no equivalent in the target format."""
 
 
 class NeedsShape(Unsupported):
@@ -50,7 +50,7 @@ class Typed:
         return size if isinstance(size, int) else None
 
     def fixed(self, axes: slice = slice(None)) -> tuple[int, ...]:
-        """The sizes of some axes, for a translation that cannot do without them."""
+        """The sizes of some axes. Raises NeedsShape unless all of them are fixed."""
         sizes = tuple(size for size in self.dims[axes] if isinstance(size, int))
         if len(sizes) < len(self.dims[axes]):
             raise NeedsShape("the size of its input is not known")
@@ -61,7 +61,7 @@ class Typed:
 
 
 class Names:
-    """A name for each value that no other has. The first to ask for a name gets it as it is."""
+    """Gives each value a unique name. On a clash, later values get a numeric suffix."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._given: dict[Typed, str] = {}

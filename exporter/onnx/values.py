@@ -1,6 +1,7 @@
 """The graph of values that both directions build: of ONNX's nodes, or of Caffe2's operators.
 
-A value knows its source. Making one has no side effect, so what no output needs is never written.
+Each value points to its source, the node or operator that computes it. Making a value has no side
+effect, so only what the outputs need is written.
 """
 
 import math
@@ -17,7 +18,7 @@ from interpreter.executor import Environment, Step
 from netdef.tensors import Blob
 
 serials = count()
-"""Sources and subgraphs are numbered as they are made, which is an order in which they can run."""
+"""Sources and subgraphs are numbered in order of creation, which is a topological order."""
 
 V = TypeVar("V", bound="Computed")
 
@@ -32,7 +33,7 @@ def _arithmetic(kind: str, swap: bool = False) -> Callable[[V, Any], V]:
 
 @dataclass(eq=False)
 class Computed(Typed):
-    """A value on which Python's arithmetic makes further ones."""
+    """A value whose Python operators (+, <, & and so on) add to the graph."""
 
     source: Any = field(default=None, repr=False)
 
@@ -67,7 +68,7 @@ S = TypeVar("S", bound=Source[Any])
 
 @dataclass(eq=False)
 class Subgraph(Generic[V, S]):
-    """The sources that are made after it is, and that its outputs need."""
+    """A graph body: the sources that were created after it and that its outputs depend on."""
 
     inputs: list[V] = field(default_factory=list)
     outputs: list[V] = field(default_factory=list)
@@ -77,7 +78,7 @@ class Subgraph(Generic[V, S]):
         return sources_of(self.outputs, self.serial)
 
     def captured(self) -> list[V]:
-        """What it reads from outside."""
+        """The values that it reads from enclosing graphs."""
         sources = self.sources()
         own = {*self.inputs, *(value for each in sources for value in each.outputs)}
         read = [*(value for each in sources for value in each.reads()), *self.outputs]
@@ -85,7 +86,7 @@ class Subgraph(Generic[V, S]):
 
 
 def sources_of(values: Iterable[Computed], after: float = -math.inf) -> list[Any]:
-    """All those on which `values` depend, in an order in which they can run."""
+    """The sources that `values` depend on, with serials above `after`, in topological order."""
     found: dict[Source[Any], None] = {}
     pending = list(values)
     while pending:
@@ -97,6 +98,6 @@ def sources_of(values: Iterable[Computed], after: float = -math.inf) -> list[Any
 
 
 def folded(step: Step, constants: Sequence[Blob]) -> list[Blob]:
-    """What an operator gives for constants."""
+    """Constant folding: run an operator on constant inputs."""
     with np.errstate(all="ignore"):
         return step.compute(list(constants), Environment())

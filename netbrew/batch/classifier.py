@@ -81,9 +81,7 @@ class Classifier:
         return answers
 
     def count_classes(self, samples: Iterable[Sample]) -> int:
-        """The number of scores for the first sample that can be prepared, or 0 if there are
-        none.
-        """
+        """The number of scores for the first sample that can be prepared; 0 if there are none."""
         contents = (self._prepared(sample).content for sample in samples)
         first = next((content for content in contents if isinstance(content, np.ndarray)), None)
         [scores] = [()] if first is None else self._outcomes([first])

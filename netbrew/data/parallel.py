@@ -45,9 +45,7 @@ def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def _ending_in_its_error(futures: Iterable[Pending[Result]]) -> Iterator[Pending[Result]]:
-    """Turn an error in the stream into a last, failed future, so that earlier results come
-    first.
-    """
+    """Turn an error in the stream into a last, failed future, so earlier results come first."""
     try:
         yield from futures
     except Exception as error:

@@ -38,9 +38,7 @@ class Tensor(np.ndarray[Any, np.dtype[Any]]):
 
 
 def as_column(value: Any) -> Array:
-    """`value` as a column's array. Bytes become uint8, since numpy's strings drop trailing
-    zeros.
-    """
+    """`value` as a column's array. Bytes become uint8, as numpy's strings drop trailing zeros."""
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
     if value is None:

@@ -75,9 +75,7 @@ def _as_pixels(x: Blob) -> Tensor | None:
 
 
 def _as_image(x: Tensor, bgr: bool) -> Image.Image:
-    """The first image of a batch. Values outside 0 to 255, such as normalised ones, are
-    rescaled.
-    """
+    """The first image of a batch. Values outside 0 to 255, such as normalised ones, are scaled."""
     pixels = np.nan_to_num(np.asarray(_as_pixels(x), np.float64)[..., :3], posinf=0, neginf=0)
     low, high = pixels.min(), pixels.max()
     if low < 0 or high > 255:
@@ -133,9 +131,7 @@ def _ssd_detections(table: Tensor, size: tuple[int, int]) -> list[Detection]:
 
 
 def _box_scale(net: NetDef, inputs: Mapping[str, Blob]) -> float:
-    """The factor that takes Detectron's boxes from the original photo to the net's resized
-    input.
-    """
+    """The factor that maps Detectron's boxes from the original photo to the net's input."""
     for op in reversed(net.op):
         if op.type == "BBoxTransform" and op.input[-1] in inputs:
             on_input = arguments_of(op).get("apply_scale", True)

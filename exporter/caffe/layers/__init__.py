@@ -1,4 +1,4 @@
-"""What each layer computes. Caffe2's own operators serve wherever they are exact."""
+"""The translations of Caffe's layers. They use Caffe2's own operators wherever those are exact."""
 
 from exporter.caffe.builder import TRANSLATIONS
 from exporter.caffe.layers import detection, elementwise, normalization, products, shapes, windows

@@ -33,7 +33,7 @@ def _prior_box(b: Builder, features: Blob, image: Blob) -> Blob:
 
 
 def _shapes(p: PriorBoxParameter) -> list[tuple[float, float]]:
-    """The width and height of each box around one place."""
+    """The width and height of each prior box at one location."""
     require(len(p.max_size) in (0, len(p.min_size)), "it needs a max_size for each min_size")
     require(len(p.min_size) * (1 + len(p.aspect_ratio)) <= _MOST_SHAPES, "it has too many sizes")
     sizes = [*p.min_size, *p.max_size, *p.aspect_ratio]

@@ -11,7 +11,7 @@ from netdef.proto import TensorProto
 
 @translates("BatchNorm")
 def _batch_norm(b: Builder, x: Blob) -> Blob:
-    """Its blobs are two sums, and the number to divide them by. NVIDIA's fork adds two."""
+    """Its blobs are mean and variance sums and their divisor. NVIDIA's fork adds scale and bias."""
     p, channels = b.layer.batch_norm_param, [x.shape[axis_index(1, x.rank)]]
     affine = channels if p.scale_bias else None
     mean, variance, count, *learned = b.weights(
@@ -41,7 +41,7 @@ def _centred(b: Builder, x: Blob, axes: Sequence[int]) -> Blob:
 
 
 def _standardised(b: Builder, x: Blob, axes: Sequence[int], inner: float, outer: float) -> Blob:
-    """`inner` is added to the variance, and `outer` to its root."""
+    """`(x - mean) / (sqrt(variance + inner) + outer)` along the axes."""
     centred = _centred(b, x, axes)
     variance = b.op("ReduceMean", b.op("Sqr", centred), axes=axes)
     return b.op("Div", centred, b.scaled(b.op("Sqrt", b.scaled(variance, 1, inner)), 1, outer))
@@ -69,7 +69,7 @@ def _lrn(b: Builder, x: Blob) -> Blob:
 
 @translates("Softmax")
 def _softmax(b: Builder, x: Blob) -> Blob:
-    """Caffe2's takes in all the axes after its own too."""
+    """Caffe2's Softmax covers every axis from `axis` on, so the axis is moved last first."""
     axis, last = axis_index(b.layer.softmax_param.axis, x.rank), x.rank - 1
     if axis == last:
         return b.op("Softmax", x, axis=axis)
@@ -90,7 +90,7 @@ def _reduction(b: Builder, x: Blob) -> Blob:
 
 @translates("ArgMax")
 def _arg_max(b: Builder, x: Blob) -> Blob:
-    """Without an axis it gives [batch, 1, top_k, 1...], and values after the places."""
+    """Without an axis, the shape is [batch, 1, top_k, 1...], with any values after the indices."""
     p, has_axis = b.layer.argmax_param, b.layer.argmax_param.HasField("axis")
     axis = axis_index(p.axis, x.rank) if has_axis else 2
     rows = x if has_axis else b.reshaped(x, [0, 1, -1, *[1] * (x.rank - 3)])

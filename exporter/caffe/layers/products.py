@@ -81,7 +81,7 @@ def _rnn(b: Builder, x: Blob, goes_on: Blob, *others: Blob) -> list[Blob]:
 def _recurrent_inputs(
     b: Builder, x: Blob, others: Sequence[Blob], width: int, states: int, **shapes: Sequence[int]
 ) -> tuple[Blob, list[Blob], list[Blob]]:
-    """What the inputs add to each step, the first states, and the weights of these shapes."""
+    """The inputs' term for each step's gates, the initial states, and the weights in `shapes`."""
     p = b.layer.recurrent_param
     statics = len(others) - states * p.expose_hidden
     require(statics in (0, 1), f"it cannot have {2 + len(others)} bottoms")
@@ -99,9 +99,9 @@ def _recurrent_inputs(
 def _scan(
     b: Builder, step: Callable[..., list[Blob]], sequences: list[Blob], firsts: list[Blob]
 ) -> list[Blob]:
-    """Run `step` on a row of each sequence, and the states.
+    """Add a RecurrentNetwork that calls `step` with a row of each sequence and the states.
 
-    It gives the first state after every step, and then each state after the last.
+    Returns the history of the first state, and then the final value of each state.
     """
     inner = replace(b, calls=[])
     rows = [Blob(x.rank, name=f"{b.stem}/row") for x in sequences]

@@ -51,7 +51,7 @@ def _slice(b: Builder, x: Blob) -> list[Blob]:
 
 
 def cut(b: Builder, x: Blob, axis: int, start: int, end: int | Blob) -> Blob:
-    """Caffe2 slices one axis at a time. To it, -1 is the end."""
+    """Slice one axis, as Caffe2 slices only one at a time. An `end` of -1 means the end."""
     starts = [start if i == axis else 0 for i in range(x.rank)]
     ends = [end if i == axis else -1 for i in range(x.rank)]
     if isinstance(end, int):

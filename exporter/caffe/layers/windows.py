@@ -16,7 +16,7 @@ _TINY = float(np.finfo(np.float32).tiny)
 
 
 def _window(p: ConvolutionParameter | PoolingParameter, x: Blob) -> dict[str, Any]:
-    """Caffe2's arguments for it."""
+    """The layer's kernel, strides, pads and dilations, as Caffe2's arguments."""
     rank = x.rank - 2
     require(rank > 0, "its bottom should be a batch of images")
 
@@ -71,7 +71,7 @@ def _deconvolution(b: Builder, x: Blob, *others: Blob) -> list[Blob]:
 
 @translates("Im2col")
 def _im2col(b: Builder, x: Blob) -> Blob:
-    """A convolution in which each filter picks one pixel. Caffe2's Im2Col takes fewer windows."""
+    """A Conv whose filters each pick one pixel, since Caffe2's Im2Col has fewer window options."""
     p = b.layer.convolution_param
     window, channels = _window(p, x), x.shape[1] or 0
     require(p.axis == 1 and channels, "its bottom needs a declared shape, with channels on axis 1")
@@ -93,13 +93,13 @@ def _pooling(b: Builder, x: Blob) -> list[Blob]:
         return [y, b.op("MaxPoolMask", x, **window)] if len(b.layer.top) > 1 else [y]
     if p.pool == p.AVE:
         return [_average(b, x, window)]
-    # In the test phase, each value counts in proportion to itself.
+    # Stochastic pooling in the test phase is an average, with each value as its own weight.
     total = b.scaled(b.op("AveragePool", x, **window), 1, _TINY)
     return [b.op("Div", b.op("AveragePool", b.op("Sqr", x), **window), total)]
 
 
 def _average(b: Builder, x: Blob, window: dict[str, Any]) -> Blob:
-    """Caffe counts the padding that it is given, but not what rounding up adds to it."""
+    """Caffe's average counts explicit padding, but not the extra padding from rounding up."""
     pads = window.get("pads", ())
     if not any(pads):
         return b.op("AveragePool", x, **window)
@@ -107,7 +107,7 @@ def _average(b: Builder, x: Blob, window: dict[str, Any]) -> Blob:
         return b.op("AveragePool", x, **window, count_include_pad=1)
     y = b.op("AveragePool", b.op("PadImage", x, pads=pads), **{**window, "pads": None})
     sweeps = zip(window["kernels"], window["strides"], pads, strict=False)
-    # It leaves out a last window that holds only padding. Of the MaxPool, only the size is used.
+    # Caffe drops a last window that holds only padding. The MaxPool only supplies the size.
     axes = [axis for axis, (kernel, stride, pad) in enumerate(sweeps, 2) if kernel < stride + pad]
     return cropped(b, y, b.op("MaxPool", x, **window), axes, [0] * len(axes))
 
@@ -131,7 +131,7 @@ def _interp(b: Builder, x: Blob, *like: Blob) -> Blob:
     for axis in (2, 3) if p.pad_beg or p.pad_end else ():
         x = cut(b, x, axis, -p.pad_beg, p.pad_end - 1)
     factors = {"zoom": p.zoom_factor, "shrink": p.shrink_factor}
-    # Of a size and factors, the fork takes the size unless there is just one factor.
+    # Given both a size and factors, the fork uses the size unless exactly one factor is set.
     if p.height and p.width and p.HasField("zoom_factor") == p.HasField("shrink_factor"):
         return b.op("Interp", x, *like, size=[p.height, p.width])
     return b.op("Interp", x, *like, **factors)

@@ -55,7 +55,7 @@ def cast(x: Value, dtype: DTypeLike) -> Value:
 
 
 def reshape(x: Value, shape: Sequence[Size]) -> Value:
-    """As in numpy: 0 is a size, and -1 is whatever is left."""
+    """As in numpy: 0 is a literal size, and -1 is inferred."""
     fixed = [item for item in shape if isinstance(item, int)]
     dims = tuple(_dim(item) for item in shape)
     if dims == x.shape and None not in dims:
@@ -99,7 +99,7 @@ def squeeze(x: Value, *axes: int) -> Value:
 
 
 def transpose(x: Value, *axes: int) -> Value:
-    """One transposition after another becomes one, or none."""
+    """Transpose x. Consecutive transposes are merged, or cancel out."""
     if x.source and x.source.kind == "Transpose" and (earlier := x.source.inputs[0]):
         order = x.source.attributes["perm"]
         x, axes = earlier, tuple(order[axis] for axis in axes)
@@ -107,7 +107,7 @@ def transpose(x: Value, *axes: int) -> Value:
         return x
     if x.array is not None:
         return constant(x.array.transpose(axes), name=x.name)
-    if x.source and x.source.kind == "DequantizeLinear":  # runtimes look for it beside the layer
+    if x.source and x.source.kind == "DequantizeLinear":  # runtimes want it next to its layer
         (codes, *grid), axis = x.source.inputs, x.source.attributes.get("axis")
         if codes and codes.array is not None:
             axis = None if axis is None else axes.index(axis % x.rank)
@@ -172,7 +172,7 @@ def clip(x: Value, least: float | None, most: float | None) -> Value:
 
 
 def reduced(kind: str, x: Value, *axes: int, keep: bool = False) -> Value:
-    """`kind` is Sum, Max and so on. No axes is no reduction."""
+    """Reduce along axes. `kind` is Sum, Max and so on. With no axes, x is returned as it is."""
     return node("Reduce" + kind, x, axes, keepdims=int(keep)) if axes else x
 
 

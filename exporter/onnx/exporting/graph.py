@@ -1,4 +1,4 @@
-"""An ONNX graph in the making: values that know the node that computes them."""
+"""An ONNX graph under construction, in which each value points to the node that computes it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Value(Computed):
 
     source: "Node | None" = field(default=None, repr=False)
     stands_for: Dim = None
-    """The dimension of which this is the size, if it is one."""
+    """If this value is the size of a symbolic dimension, that dimension's name."""
 
     def combined(self, kind: str, other: "Value") -> "Value":
         return node(_COMPARISONS.get(kind, kind), self, other)
@@ -56,7 +56,7 @@ class Graph(Subgraph[Value, Node]):
 
 @dataclass(frozen=True)
 class Quantised:
-    """An Int8Tensor of the graph: its integers, and the grid of real values that they are on."""
+    """An Int8Tensor of the graph: its integers, scale and zero point."""
 
     data: Value
     scale: float

@@ -1,7 +1,7 @@
 """The shapes of a model's inputs. ONNX needs at least their ranks, and Caffe2's files have none.
 
-The net is read backwards: each operator says what its inputs are like, given its arguments, its
-weights, and what is wanted of its output.
+The net is walked backwards: each operator's rule infers the shapes of its inputs from its
+arguments, its weights, and the shape that later operators expect of its output.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ from netdef.tensors import Blob, Shape, array_of
 BATCH, STEPS = "batch", "steps"
 _IMAGES = (BATCH, None, None, None)
 _CONVERSIONS = "Int8Quantize", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"
-_SETTING = (None,)  # a vector, such as a shape, whose length is not a batch's
+_SETTING = (None,)  # a vector, such as a shape, that has no batch axis
 
 Wants: TypeAlias = Sequence[Dims | None]
 
@@ -34,11 +34,11 @@ class Use:
     weights: list[Shape | None]
     """For each input, its shape if it is a weight."""
     wanted: Dims | None
-    """What later operators want of the first output."""
+    """The shape that later operators expect of the first output."""
 
 
 def implied_shapes(ops: Sequence[OperatorDef], weights: Mapping[str, Blob]) -> dict[str, Dims]:
-    """What the operators imply of the blobs that they take from outside."""
+    """The shapes that the operators imply for their external inputs."""
     wanted: dict[str, Dims] = {}
     codes = {op.output[0]: op.input[0] for op in ops if op.type == "DequantizeLinear"}
     weights = {
@@ -56,7 +56,7 @@ def implied_shapes(ops: Sequence[OperatorDef], weights: Mapping[str, Blob]) -> d
 
 
 def declared_shape(implied: Dims | None, given: Sequence[int] | None) -> Dims | None:
-    """The sizes that are given, except along the batch, a sequence, and wherever they are -1."""
+    """Merge a given shape with the implied one. Batch and sequence axes and -1 stay open."""
     if given is None:
         return implied
     sizes = [size if isinstance(size, int) and size >= 0 else None for size in given]

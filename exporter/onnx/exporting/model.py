@@ -29,7 +29,7 @@ _ADVICE = "Give the inputs' shapes: --shape NAME=1,3,224,224, or in Python shape
 def convert(
     model: Model, shapes: Mapping[str, Sequence[int]], dtypes: Mapping[str, str]
 ) -> Document:
-    """A blob that is given a shape or a type is an input, even if the init net fills it."""
+    """Convert a model. A blob given a shape or type is an input, even if the init net fills it."""
     net = model.predict_net
     signature = signature_of(model)
     translation, graph = NetTranslator(), Graph()
@@ -69,7 +69,7 @@ def _inputs(
     if unknown := [name for name in {**shapes, **dtypes} if name not in free]:
         known = listing(signature.inputs)
         raise InputError(f"the model has no input {listing(unknown)}; it has {known}")
-    # Detectors' init nets fill im_info, but it describes the image, and so has to come with it.
+    # Detectors' init nets fill im_info, but it describes the image, so it must be an input.
     image_sizes = free.intersection(blobs_taken_as("im_info", net))
     implied = dict.fromkeys(image_sizes, _IM_INFO) | implied_shapes(net.op, signature.weights)
     sizes = {**extras.open_shapes(net), **extras.input_shapes(net), **shapes}
@@ -80,7 +80,7 @@ def _inputs(
     inputs = []
     for name in names:
         dims = declared_shape(implied.get(name), sizes.get(name))
-        if dims and len(names) > 1:  # to ONNX, one name for two sizes says that they are equal
+        if dims and len(names) > 1:  # in ONNX, sizes with the same name must be equal
             dims = tuple(f"{name}_{dim}" if isinstance(dim, str) else dim for dim in dims)
         dtype = np.dtype(types.get(name) or signature.dtype(name) or np.float32)
         inputs.append(Value(np.dtype(dtype.name), dims, name=name))
@@ -88,7 +88,7 @@ def _inputs(
 
 
 def _outputs(names: Sequence[str], blobs: Blobs, refusals: Refusals) -> list[Value]:
-    """For each name, a value that is nothing else. A quantised output is its integers."""
+    """A distinct graph output for each name. A quantised output is its integer tensor."""
     outputs: list[Value] = []
     for name in dict.fromkeys(names):
         try:

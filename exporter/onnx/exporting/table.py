@@ -21,7 +21,7 @@ from netdef.tensors import Int8Tensor
 exports = Table("exporter.onnx.exporting.ops")
 
 Blobs: TypeAlias = MutableMapping[str, Any]
-"""For each name a Value, a Quantised, or else the reason why the graph does not have it."""
+"""For each blob name: a Value, a Quantised, or a string that says why it is unavailable."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Context:
 
 
 def translation_for(kind: str) -> Callable[..., Any] | None:
-    """An operator's own, or that of one that is the same function under another name."""
+    """The operator's translation, or that of an alias: the same function under another name."""
     twins = [kind, *names_of(traits_of(kind).function)]
     return next((exports.entries[name] for name in twins if name in exports.entries), None)
 

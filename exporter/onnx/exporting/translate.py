@@ -41,12 +41,13 @@ class NetTranslator:
             raise Unsupported("netbrew has no such operator")
         try:
             step = Step(op)
-        except OperatorError as error:  # the list of refusals says which operator it was
+        except OperatorError as error:  # the refusal will name the operator
             raise Unsupported(error.__cause__) from None
         inputs = [read(blobs, name) for name in op.input]
         arrays = [_as_blob(value) for value in inputs]
         results: Sequence[Value | Quantised | str]
-        stays = step.operator.effect or op.type == "DequantizeLinear"  # which keeps weights small
+        # unfolded, weights stay small
+        stays = step.operator.effect or op.type == "DequantizeLinear"
         if not stays and all(array is not None for array in arrays):
             results = list(map(as_constant, folded(step, arrays)))
         elif translation_for(op.type):
@@ -83,7 +84,7 @@ def named(result: Any, name: str) -> Any:
 
 
 def _as_blob(value: Value | Quantised) -> Blob:
-    """What the interpreter would hold, if the value is a constant."""
+    """The interpreter's blob for a constant value, or None if it is not constant."""
     if isinstance(value, Value):
         return value.array
     array = value.data.array

@@ -17,13 +17,13 @@ from netdef.files import write_files
 from netdef.init_net import PROTOBUF_LIMIT
 from netdef.tensors import Tensor
 
-_STAYS_INSIDE = 1024  # bytes; shape inference reads small constants, and only from the model
+_STAYS_INSIDE = 1024  # bytes; shape inference needs small constants inside the model file
 _ALIGNMENT = 65536  # lets a runtime map external tensors into memory, on any system
 
 
 @dataclass
 class Document:
-    """An ONNX model whose initialisers are still arrays, so that they are never held twice."""
+    """An ONNX model whose initialisers are still arrays, to avoid a second copy in the message."""
 
     outline: onnx.ModelProto
     initialisers: dict[str, Tensor]
@@ -94,7 +94,7 @@ class GraphWriter:
         self._names = Names()
 
     def write(self, graph: Graph, name: str) -> onnx.GraphProto:
-        """The graph's inputs and outputs have the first claim on their names."""
+        """Write the graph. Its inputs and outputs are named first, so they keep their names."""
         inputs, outputs = (list(map(self._info, side)) for side in (graph.inputs, graph.outputs))
         nodes = [self._node(node) for node in graph.sources()]
         return helper.make_graph(nodes, name, inputs, outputs)

@@ -1,1 +1,1 @@
-"""The operators that Caffe2 never had, spelled in its own, so that the real one runs a file."""
+"""Forms: the operators that Caffe2 lacks, written in its own so that it can run a saved model."""

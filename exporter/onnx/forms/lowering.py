@@ -61,7 +61,7 @@ class _Lowering:
             if old.HasField("n"):
                 del new.n.op[:]
                 new.n.op.extend(self.ops(old.n.op))
-                if declared := set(old.n.external_input):  # then Caffe2 wants them all
+                if declared := set(old.n.external_input):  # if it declares any, it needs them all
                     new.n.external_input.extend(
                         n for n in free_blobs(new.n.op) if n not in declared
                     )
@@ -77,7 +77,7 @@ class _Lowering:
         named = cached_signature(form).parameters
         keywords = {name: arguments[name] for name in arguments if name in named}
         made = form(*inputs, **keywords)
-        if any(x.is_measured and x.array is None for x in inputs):  # it relies on their sizes
+        if any(x.is_measured and x.array is None for x in inputs):  # the form uses their sizes
             checked = (shaped(sizes_checked(x), x.shape) if x.is_measured else x for x in inputs)
             made = form(*checked, **keywords)
         results = [made] if isinstance(made, Value) else made
@@ -94,7 +94,9 @@ class _Lowering:
         return net.op
 
     def _inputs(self, op: OperatorDef) -> list[Value]:
-        """Where the importer has not said what they are like, they are taken for float32."""
+        """The operator's inputs as values. Those with no recorded type are assumed to be
+        float32.
+        """
         stated = next((json.loads(each.s) for each in op.arg if each.name == TYPES), None)
         inputs = []
         for name, (dtype, shape) in zip(

@@ -67,7 +67,7 @@ def Glu(x: Value, *, dim: int) -> Value:
 
 @exports
 def Softmax(x: Value, *, axis: int) -> Value:
-    """Caffe2's is over all the axes from `axis` on, and ONNX's over one."""
+    """Caffe2's Softmax covers all the axes from `axis` on, whereas ONNX's covers one."""
     axis = axis_index(axis, x.rank)
     if all(size == 1 for size in x.dims[axis + 1 :]):
         return node("Softmax", x, axis=axis)

@@ -106,7 +106,7 @@ def Min(*xs: Value) -> Value:
 
 @exports
 def Clip(x: Value, *, min: float, max: float) -> Value:
-    if x.dtype.kind == "f":  # to ONNX, no bound is the largest finite number
+    if x.dtype.kind == "f":  # ONNX's default bounds would clip infinities
         return clip(x, min, max)
     whole = np.iinfo(x.dtype)
     return clip(x, min if min > whole.min else None, max if max < whole.max else None)
@@ -139,7 +139,7 @@ def FloatToHalf(x: Value, *, clip: bool) -> Value:
 @exports
 def Where(condition: Value, a: Value, b: Value, *, broadcast_on_rows: bool = True) -> Value:
     chosen = unsqueeze(condition, *range(1, a.rank)) if broadcast_on_rows else condition
-    if a.dtype == np.bool_:  # which ONNX Runtime's Where does not take
+    if a.dtype == np.bool_:  # ONNX Runtime's Where does not take bool
         return (chosen & a) | (node("Not", chosen) & b)
     return node("Where", chosen, a, b)
 

@@ -1,4 +1,4 @@
-"""The layers of the first Caffe that Caffe2 has no operator for."""
+"""Caffe's layers that have no operator in Caffe2."""
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def GridPool(x: Value, *, bins: int, mode: str) -> Value:
 
 @exports
 def MaxPoolMask(x: Value, *, window: Window) -> Value:
-    """ONNX counts places through the whole batch."""
+    """ONNX's indices run over the whole batch, and Caffe's over one plane."""
     g, pixels = window.on(x.fixed(_IMAGE)), _one_plane(x).size
     how = {"kernel_shape": g.kernel, "strides": g.stride, "pads": g.before + g.after}
     return cast(node("Mod", nodes(2, "MaxPool", x, **how)[1], pixels), x.dtype)
@@ -87,7 +87,7 @@ def DetectionOutput(
     decoding: ssd.Decoding,
     selection: ssd.Selection,
 ) -> Value:
-    """To NonMaxSuppression, each class of each image is an item of the batch."""
+    """Each (image, class) pair is passed to NonMaxSuppression as one batch item."""
     batch, classes, count = size(offsets, 0), decoding.classes, priors.fixed()[2] // 4
     offsets = reshape(offsets, [batch, count, decoding.box_sets, 4])
     boxes = _decoded(transpose(offsets, 0, 2, 1, 3), reshape(priors, [-1, count, 4]), decoding)
@@ -99,7 +99,7 @@ def DetectionOutput(
     scores, best = nodes(2, "TopK", scores, [each], axis=2)
     boxes = expand(boxes, [batch, classes, count, 4])
     boxes = reshape(node("GatherND", boxes, unsqueeze(best, 3), batch_dims=2), [-1, each, 4])
-    # To Caffe, a box that is inside out overlaps nothing.
+    # In Caffe, a box with inverted corners overlaps nothing.
     near, far = nodes(2, "Split", boxes, [2, 2], axis=-1)
     rule = [END], [min(selection.overlap, 1.0)], [max(selection.least_score, _LOWEST)]
     upright = concat([near, node("Max", near, far)], -1)
@@ -139,7 +139,7 @@ def _decoded(offsets: Value, priors: Value, decoding: ssd.Decoding) -> Value:
 
 
 def _or_blank(rows: Value, batch: Size) -> Value:
-    """If there are no rows, one of -1 for each image."""
+    """The detections, or if there are none, a row of -1 for each image, as Caffe gives."""
     images = unsqueeze(cast(arange(batch), np.float32), 1)
     blank = concat([images, full([batch, ssd.ROW - 1], -1)], 1)
     count = node("Shape", rows, end=1)

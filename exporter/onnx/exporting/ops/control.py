@@ -54,7 +54,7 @@ def If(
 
 
 def _either(a: Value, b: Value, name: str) -> Value:
-    """What is known of a value that may be a or b. Of two ranks, the lower is a placeholder's."""
+    """The type of a value that is a or b. If the ranks differ, the lower is a placeholder's."""
     if a.shape is None or b.shape is None:
         return Value(a.dtype, name=name)
     if a.rank != b.rank:
@@ -64,7 +64,7 @@ def _either(a: Value, b: Value, name: str) -> Value:
 
 
 def _leaving(value: Value) -> Value:
-    """A graph's outputs have to be made inside it."""
+    """Copy a value with Identity, since a subgraph's outputs must be produced inside it."""
     return node("Identity", value)
 
 
@@ -85,7 +85,7 @@ def ONNXWhile(
     del net.op[:]
     net.op.extend(operators_for(body.net.op, net.external_output))
     carried = [_either(x, x, "") for x in initial]
-    while True:  # until what is carried comes out as it went in
+    while True:  # widen the loop-carried shapes until they reach a fixed point
         graph, number, going = Graph(), Value(np.dtype(np.int64), ()), Value(np.dtype(np.bool_), ())
         graph.inputs = [number, going, *carried]
         given = dict(zip(net.external_input, [number, unsqueeze(going, 0), *carried], strict=False))
@@ -117,7 +117,7 @@ def _truth(condition: Value) -> Value:
 
 @exports
 def RecurrentNetwork(*inputs: Value, context: Context, recurrence: Recurrence) -> list[Value]:
-    """A Loop, which carries the states. OpenVINO does not take a Scan that reads weights."""
+    """A Loop that carries the states, since OpenVINO rejects a Scan that reads outer weights."""
     steps, batch = size(inputs[0], 0), size(inputs[0], 1)
     firsts = {name: inputs[position] for name, position in recurrence.states.items()}
     require(

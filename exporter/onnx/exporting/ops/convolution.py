@@ -14,7 +14,7 @@ from interpreter.window import Adjustment, Geometry, LegacyPad, Window
 from netdef.tensors import Shape
 
 _IMAGE = slice(2, None)
-LARGE = 1 << 20  # stands for the size of an image where that makes no difference
+LARGE = 1 << 20  # a stand-in image size, for where the size does not affect the result
 
 
 @exports.named("Conv", "Conv1D", "Conv2D", "Conv3D")
@@ -36,7 +36,7 @@ def ConvTranspose(
     x, w = channels_first(x, order), channels_first(w, order)
     rank = w.rank - 2
     geometry = window.transposed_on([LARGE] * rank, w.fixed(_IMAGE), adj.sizes)
-    # ONNX adds less than a stride to the output. A whole one is one more row of input.
+    # ONNX's output_padding must be below the stride. Whole strides become extra rows of input.
     rows, extra = np.divmod(np.broadcast_to(adj.sizes or 0, rank), geometry.stride)
     if rows.any():
         x = node("Pad", x, [0] * (rank + 4) + rows.tolist())

@@ -106,7 +106,7 @@ def BoxWithNMSLimit(
     input_boxes_include_bg_cls: bool,
     output_classes_include_bg_cls: bool,
 ) -> tuple[Value, ...]:
-    """To NonMaxSuppression each class is an item of the batch, and each image is a class."""
+    """NonMaxSuppression gets the classes as its batch, and the images as its classes."""
     require(not suppression.soft, "soft NMS")
     scores, boxes = as_matrix(scores, 1), as_matrix(boxes, 1)
     first = int(input_boxes_include_bg_cls)
@@ -139,7 +139,7 @@ def BoxWithNMSLimit(
 
 
 def _within_limit(scores: Value, kept: Value, counts: Value, most: int) -> Value:
-    """The places of each image's best detections, image by image and otherwise in order."""
+    """The indices of each image's best detections, grouped by image and otherwise in order."""
     owned = _one_hot(take(kept, 1, 1), size(counts, 0))
     _, best = _best(node("Where", owned, scores, _LOWEST), most)
     chosen = node("ScatterElements", full(sizes(owned), 0), best, full(sizes(best), 1), axis=1)
@@ -195,7 +195,7 @@ def CollectAndDistributeFpnRpnProposals(
 
 
 def _best(scores: Value, most: int) -> list[Value]:
-    """The highest scores along the last axis, and their places. All, unless `most` is positive."""
+    """The top `most` scores along the last axis, and their indices. All, if `most` <= 0."""
     count = vector([size(scores, -1)])
     found = nodes(2, "TopK", scores, node("Min", count, [most]) if most > 0 else count, axis=-1)
     for value in found:
@@ -206,7 +206,7 @@ def _best(scores: Value, most: int) -> list[Value]:
 def _suppress(
     boxes: Value, scores: Value, overlap: float, extra: int, most: int, least_score: float
 ) -> Value:
-    """A row for each survivor, with its place in `scores`."""
+    """Non-maximum suppression. Each row of the result is a kept box's index in `scores`."""
     edges = boxes + [0, 0, extra, extra] if extra else boxes  # noqa: RUF005 - these are numbers
     limits = [most if most > 0 else END], [min(overlap, 1.0)], [least_score]
     return node("NonMaxSuppression", edges, scores, *limits)
@@ -244,5 +244,5 @@ def _clipped(boxes: Value, image: Value, extra: int) -> Value:
 
 
 def _one_hot(owners: Value, count: Size) -> Value:
-    """Whether each item belongs to each owner, as [owner, item]."""
+    """A boolean matrix [count, items] that is true where `owners[item]` is the row's index."""
     return node("Equal", unsqueeze(arange(count), 1), owners)

@@ -109,7 +109,7 @@ def SparseLengthsWeightedSum(table: Value, weights: Value, indices: Value, lengt
 def _take(data: Value, indices: Value, axis: int = 0) -> Value:
     if data.dtype != object:
         return take(data, indices, axis)
-    # Of a block of strings, ONNX Runtime's Gather copies only the first.
+    # ONNX Runtime's Gather copies only the first string of each slice, so gather single elements.
     places = reshape_like(arange(product(sizes(data))), data)
     return take(reshape(data, [-1]), take(places, indices, axis))
 
@@ -119,7 +119,7 @@ def _look_up(table: Value, indices: Value) -> Value:
 
 
 def _sums(rows: Value, owners: Value, count: Size) -> Value:
-    """For each of `count` owners, the sum of its rows."""
+    """A segment sum: add each row to the one of `count` results that `owners` names."""
     zeros = full([count, *sizes(rows)[1:]], 0, rows.dtype)
     places = expand(_per_row(owners, rows), sizes(rows))
     return node("ScatterElements", zeros, places, rows, reduction="add")

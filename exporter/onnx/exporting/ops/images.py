@@ -1,4 +1,4 @@
-"""Padding, resizing and rearranging images, and the two ends of the style nets."""
+"""Padding, resizing and rearranging images, and the style nets' pre- and postprocessing."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def PadImage(x: Value, *, window: Window, mode: str, value: float, order: Order)
     y = channels_first(x, order)
     if max(pads) > 0:
         y = node("Pad", y, [max(pad, 0) for pad in pads], filler, mode=mode)
-    if min(pads) < 0:  # a mirror shows what is then cropped
+    if min(pads) < 0:  # crop after padding, so that reflection sees the cropped pixels
         y = node("Pad", y, [min(pad, 0) for pad in pads])
     return in_order(y, order)
 

@@ -75,7 +75,7 @@ def InstanceNorm(
 def GroupNorm(
     x: Value, scale: Value, bias: Value, *, group: int, epsilon: float, order: Order
 ) -> list[Value]:
-    """As PyTorch spells it, which more runtimes know than ONNX's own GroupNormalization."""
+    """Written with InstanceNorm, as PyTorch does, since fewer runtimes have GroupNormalization."""
     x = channels_first(x, order)
     groups = reshape(x, [size(x, 0), group, product(sizes(x)[1:]) // group])
     plain = x.like([1] * group), x.like([0] * group)

@@ -1,8 +1,8 @@
-"""ONNX's quantised operators as they are, and Caffe2's Int8 ones.
+"""ONNX's quantised operators, which are exported unchanged, and Caffe2's Int8 operators.
 
-Each of the latter is its float one between DequantizeLinear and QuantizeLinear. Runtimes know that
-pattern, and compute it in integers. Their rounding is not QNNPACK's, so a result may differ from
-Caffe2's by a step.
+An Int8 operator becomes its float version between DequantizeLinear and QuantizeLinear. Runtimes
+recognise that pattern, and compute it in integers. Their rounding is not QNNPACK's, so a result may
+differ from Caffe2's by one quantisation step.
 """
 
 from collections.abc import Callable
@@ -93,7 +93,7 @@ def Int8Dequantize(x: Quantised) -> Value:
 
 
 def _in_any_layout(function: Callable[..., Value], *xs: Value) -> Value:
-    """Apply an element-wise function before a transposition, which the next one can then undo."""
+    """Move an element-wise function above a Transpose, so that a later Transpose can cancel it."""
     sources = [x.source for x in xs if x.source and x.source.kind == "Transpose"]
     if len(sources) < len(xs) or len({tuple(s.attributes["perm"]) for s in sources}) > 1:
         return function(*xs)
@@ -101,13 +101,13 @@ def _in_any_layout(function: Callable[..., Value], *xs: Value) -> Value:
 
 
 def _operands(x: Quantised, w: Quantised, bias: tuple[Quantised, ...]) -> list[Value]:
-    """A layer's real inputs. The bias counts in steps of the product of the other two scales."""
+    """A layer's dequantised inputs. The bias's scale is the product of the other two scales."""
     scale = float(np.float32(x.scale) * np.float32(w.scale))
     return [*map(Int8Dequantize, (x, w, *(Quantised(b.data, scale, 0) for b in bias)))]
 
 
 def _filters(w: Quantised) -> Quantised:
-    """The same filters, whose integers are stored in the order in which ONNX reads them."""
+    """The same filters, stored channels first under a Transpose that the Conv will cancel."""
     stored = channels_first(w.data, "NHWC")
     return replace(w, data=node("Transpose", stored, perm=[0, *range(2, stored.rank), 1]))
 

@@ -66,7 +66,7 @@ def DotProduct(x: Value, y: Value) -> Value:
 
 @exports
 def TopK(x: Value, count: Value | None = None, *, k: int, axis: int) -> list[Value]:
-    """Where there are fewer than k, Caffe2 fills up with zeros at the position -1."""
+    """If the axis has fewer than k elements, Caffe2 pads with the value 0 and the index -1."""
     axis = axis_index(axis, x.rank)
     wanted = reshape(cast(count, np.int64), [1]) if count else vector([k])
     is_enough = not count and k <= (x.size(axis) or 0)

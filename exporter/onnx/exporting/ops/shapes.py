@@ -168,7 +168,7 @@ def MergeDim(x: Value) -> Value:
 
 @exports
 def Expand(x: Value, shape: Value) -> Value:
-    """To Caffe2, -1 keeps a size just as 1 does."""
+    """In Caffe2's Expand, -1 keeps a size, just as 1 does."""
     wanted = cast(shape, np.int64)
     y = node("Expand", x, node("Abs", wanted) if wanted.array is None else np.abs(wanted.array))
     y.shape = y.shape or (None,) * max(x.rank, *shape.fixed())

@@ -1,4 +1,4 @@
-"""The operators that came from ONNX, which go back as they came."""
+"""The operators that netbrew took from ONNX, which are exported as their originals."""
 
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ _AS_THEY_ARE = {
 
 
 def _ranked(y: Value, rank: int | None) -> Value:
-    """ONNX's rules give no rank where a setting is not a constant."""
+    """Set y's rank if it is unknown, as it is after ONNX's inference on a non-constant setting."""
     y.shape = (None,) * rank if y.shape is None and rank is not None else y.shape
     return y
 
@@ -36,7 +36,7 @@ for name, kind in _AS_THEY_ARE.items():
 
 @exports
 def CheckShape(x: Value, *, shape: Ints) -> Value:
-    """An ONNX file declares its inputs' shapes, so it is enough that these are the same."""
+    """No node is needed: it is enough that the graph's declared shape matches."""
     differs = any(size not in (-1, own) for size, own in zip(shape, x.dims, strict=False))
     if shape and (differs or len(shape) != x.rank):
         raise ValueError(f"the model is only for inputs of the shape {list(shape)}")

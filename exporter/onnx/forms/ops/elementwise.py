@@ -1,4 +1,4 @@
-"""Functions of elements."""
+"""Element-wise functions."""
 
 from exporter.onnx.forms.table import forms
 from exporter.onnx.importing.arrays import alike, cast, where

@@ -1,4 +1,4 @@
-"""Reading and writing elements, by their places in the flattened tensor."""
+"""Gathering and scattering, by indices into the flattened tensor."""
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def ScatterND(x: Value, indices: Value, updates: Value, *, reduction: str) -> Va
 
 
 def _scatter(x: Value, rows: Value, places: Value, updates: Value, reduction: str) -> Value:
-    """x, seen as `rows`, with new ones at `places`. Caffe2 can sum them, so it counts them too."""
+    """Scatter into `rows`, a view of x. Caffe2 only sums, so assignment divides by the count."""
     require(reduction in ("none", "add"), f"the reduction {reduction!r}")
     places = reshape(places, [-1])
     rows = reshape(rows, concat([size(rows, 0), integers([-1])], 0))
@@ -69,7 +69,7 @@ def _scatter(x: Value, rows: Value, places: Value, updates: Value, reduction: st
 
 
 def _flat_places(x: Value, indices: Value, axis: int) -> Value:
-    """Where the elements that `indices` picks along an axis are, once x is flattened."""
+    """The indices into flattened x of the elements that `indices` picks along an axis."""
     axis, flat = axis_index(axis, x.rank), integers(0)
     for i in range(x.rank):
         if i == axis:
@@ -81,7 +81,7 @@ def _flat_places(x: Value, indices: Value, axis: int) -> Value:
 
 
 def _rows_and_places(x: Value, indices: Value, batch_dims: int) -> tuple[Value, Value]:
-    """x with the axes that are indexed made one, and the places along it that `indices` picks."""
+    """x with its indexed axes merged into one, and `indices` as positions along that axis."""
     [depth], last = indices.fixed(slice(-1, None)), indices.rank - 1
     flat, indices = integers(0), cast(indices, np.int64)
     for i in range(batch_dims + depth):

@@ -74,7 +74,7 @@ def _as_int32(x: Value) -> Value:
 
 
 def _as_float(x: Value) -> Value:
-    """At run time, so that weights stay small in the file."""
+    """Cast to float at run time, so that weights stay small in the file."""
     return unfolded("Cast", x, gives=np.float32, to=TensorProto.FLOAT)
 
 
@@ -85,5 +85,5 @@ def _centred(x: Value, zero_point: Value, axis: int) -> Value:
 
 
 def _with_grid(kind: str, x: Value, grid: Value, axis: int) -> Value:
-    """Arithmetic with a scale or a zero point, which is for all of x or lies along an axis."""
+    """Arithmetic with a scale or a zero point, which is per tensor or per index of `axis`."""
     return unary(kind, x, grid, broadcast=1, axis=axis + x.rank if axis < -1 else axis)

@@ -28,14 +28,14 @@ _MOST_FACTORS = 64
 
 
 def _over(function: str, x: Value, axes: Ints) -> Value:
-    """The axes stay, with a size of one."""
+    """Reduce along the axes, keeping them with a size of one."""
     require(function == "Sum" or 0 not in x.dims, "a reduction of an empty tensor")
     y = cast(call("Reduce" + function, as_number(x), axes=axes, keepdims=1), x.dtype)
     return shaped(y, tuple(1 if i in axes else size for i, size in enumerate(x.dims)))
 
 
 def _peak_and_rest(x: Value, axes: Ints) -> tuple[Value, Value]:
-    """As the reference splits the logarithm of a sum of exponentials."""
+    """LogSumExp as two terms, the maximum and the rest, as the reference computes it."""
     peak = unary("Clip", _over("Max", x, axes))  # finite, so that infinities do not cancel
     ones = shaped(cast(x >= peak, x.dtype), x.shape)
     rest = _over("Sum", shaped(unary("Exp", x - peak) - ones, x.shape), axes)
@@ -43,7 +43,7 @@ def _peak_and_rest(x: Value, axes: Ints) -> tuple[Value, Value]:
 
 
 def _product(x: Value, axes: Ints) -> Value:
-    """Those that are met are short: they multiply sizes."""
+    """A product, unrolled into Mul operators. Real ones are short: they multiply sizes."""
     for axis in axes:
         [count] = x.fixed(slice(axis, axis + 1))
         require(0 < count <= _MOST_FACTORS, f"a product of {count} factors")
@@ -72,7 +72,7 @@ def LogSoftmax(x: Value, *, axis: int) -> Value:
 
 @forms
 def CumSum(x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
-    """Each element sums those that a triangle picks."""
+    """A sum under a triangular mask."""
     index = axis_index(axis.item(), x.rank)
     places = arange(size(x, index)) * (-1 if reverse else 1)
     counted = places + int(exclusive) <= unsqueeze(places, 1)

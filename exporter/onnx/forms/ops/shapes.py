@@ -8,7 +8,7 @@ from interpreter.schema import Ints
 
 
 def sizes_checked(x: Value, shape: Ints | None = None) -> Value:
-    """A Split into one part changes nothing, and fails unless that part is the whole axis."""
+    """Check x's sizes at run time: a one-part Split fails unless it covers the whole axis."""
     for axis, size in enumerate(x.dims if shape is None else shape):
         if isinstance(size, int) and size >= 0:
             x = call("Split", x, axis=axis, split=[size])
@@ -17,7 +17,7 @@ def sizes_checked(x: Value, shape: Ints | None = None) -> Value:
 
 @forms
 def CheckShape(x: Value, *, shape: Ints) -> Value:
-    """A transposition that moves nothing fails on any other number of axes."""
+    """The rank is checked by an identity Transpose, which fails on any other rank."""
     if not shape:
         return reshape(x, [])
     if x.dtype.name in NUMBERS:

@@ -32,7 +32,7 @@ def StridedSlice(x: Value, starts: Value, ends: Value, axes: Value, steps: Value
 
 
 def _slice(x: Value, axis: int, start: Value, end: Value, step: int) -> Value:
-    """Caffe2's Slice cuts one axis, has no steps, and does not forgive bounds that cross."""
+    """Slice one axis. Caffe2's Slice has no step, and fails if the start is past the end."""
     length = x.size(axis)
     if length is not None and start.array is not None and end.array is not None:
         [span] = spans((length,), start.items(), end.items(), [0], [step])

@@ -10,12 +10,12 @@ from exporter.onnx.tables import require
 from interpreter.ops.onnx.windows import Sliding
 from interpreter.schema import Ints
 
-_LARGE = 1 << 20  # stands for the size of an image where that makes no difference
+_LARGE = 1 << 20  # a stand-in image size, for where the size does not affect the result
 
 
 @forms
 def MaxPoolWithIndices(x: Value, *, kernel_shape: Ints, sliding: Sliding) -> list[Value]:
-    """The largest of some slices, axis by axis. It has no indices."""
+    """The maximum of strided slices, one axis at a time. The indices are not produced."""
     require(not sliding.ceil_mode, "rounding up")
     is_fixed = sliding.auto_pad.startswith("SAME") and max(sliding.strides, default=1) > 1
     image = x.fixed(slice(2, None)) if is_fixed else (_LARGE,) * len(kernel_shape)

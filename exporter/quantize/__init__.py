@@ -1,1 +1,1 @@
-"""A float model as one that computes in 8-bit integers, written in ONNX's quantised operators."""
+"""Quantising a float model to compute in 8-bit integers, with ONNX's quantised operators."""

@@ -1,4 +1,4 @@
-"""How far rounding moves a net's outputs, and how much of that each layer is to blame for."""
+"""How much quantisation changes a net's outputs, and how much of that each layer causes."""
 
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from predictor.signature import main_outputs
 Answers: TypeAlias = Sequence[Tensor]
 """The watched blobs for one input."""
 
-_MOST_TO_PROBE = 3  # each costs half a run of the net for every layer
+_MOST_TO_PROBE = 3  # inputs; each costs half a run of the net for every layer
 
 
 def effects_alone(
@@ -32,9 +32,9 @@ def effects_alone(
     grids: Mapping[Value, Grid],
     inputs: Sequence[Feeds],
 ) -> dict[str, float]:
-    """The change in the outputs if only that layer is quantised.
+    """For each layer, the change in the net's outputs if only that layer is quantised.
 
-    The change in its own output would not tell: the rest of a net may magnify one, and not another.
+    A layer's own error is a poor guide, since later layers magnify some errors and not others.
     """
 
     def rounded(value: Value, x: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ def effects_alone(
 
 
 def change(got: Sequence[Answers], exact: Sequence[Answers]) -> float:
-    """That of the watched blob which changes most, over some inputs."""
+    """The relative error, over several inputs, of the watched blob that changes most."""
     pairs = zip(zip(*got, strict=True), zip(*exact, strict=True), strict=True)
     return max(
         (float(np.nan_to_num(_change(*pair), nan=np.inf, posinf=np.inf)) for pair in pairs),
@@ -81,7 +81,7 @@ def change(got: Sequence[Answers], exact: Sequence[Answers]) -> float:
 
 
 def _change(got: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
-    """The error of a typical row, as a share of its spread. Typical, since some may be outliers."""
+    """The median row's RMS error, relative to the median spread. Medians ignore outliers."""
     if any(y.shape != x.shape for y, x in zip(got, exact, strict=True)):
         return np.inf
     pairs = [
@@ -97,7 +97,7 @@ def _change(got: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
 
 
 def _chooses(step: Step) -> bool:
-    """Whether the least change in its input can change which results there are, or their order."""
+    """Whether it selects results, as TopK does, so that a tiny change can alter or reorder them."""
     keywords = schema_of(step.operator.shape).keywords if step.operator.shape else ()
     return step.op.type == "TopK" or any(keyword.name == "count" for keyword in keywords)
 

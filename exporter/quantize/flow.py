@@ -1,4 +1,4 @@
-"""Which operator writes each value of a net, and which read it. A blob may hold several in turn."""
+"""A net's dataflow: each value's writer and readers. A value is one version of a blob."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,11 +19,11 @@ GIVEN = -1
 class Value(NamedTuple):
     name: str
     writer: int
-    """The position of its operator, or GIVEN."""
+    """The position of the operator that writes it, or GIVEN for an input or a weight."""
 
 
 class Flow:
-    """Operators are known by their positions. `example` is an input, to learn shapes from."""
+    """Operators are identified by position. `example` is an input, used to find the shapes."""
 
     def __init__(self, model: Model, example: Feeds) -> None:
         self.model, self.signature = model, signature_of(model)
@@ -32,7 +32,7 @@ class Flow:
         self.inputs: list[list[Value]] = []
         self.outputs: list[list[Value]] = []
         self.readers: dict[Value, list[int]] = defaultdict(list)
-        """The caller reads the results, from one past the last position."""
+        """Each value's readers. The net's outputs have one at position `len(steps)`."""
         self.last: dict[str, Value] = {}
         for position, step in enumerate(self.steps):
             self.inputs.append([self._value(name) for name in step.inputs])
@@ -49,7 +49,7 @@ class Flow:
             if isinstance(blob, np.ndarray) and name not in varying
         }
         self.shapes: dict[Value, Shape] = {value: x.shape for value, x in self.floats(example)}
-        """Those of the values that are float32 and are not constants."""
+        """The shapes of the float32 values that are not constants."""
 
     def environment(self, feeds: Feeds) -> Environment:
         return Environment(self.signature.weights | feeds, seed=0, folder=self.model.folder)
@@ -72,7 +72,7 @@ class Flow:
         return readers[0] if len(readers) == 1 and readers[0] < len(self.steps) else None
 
     def namer(self) -> Callable[[str], str]:
-        """A function that gives names which the net does not have, and none twice."""
+        """A function that makes blob names which are unique, and not already in the net."""
         ops = all_operators(self.model.predict_net)
         taken = self.signature.blobs.union(*((*op.input, *op.output) for op in ops))
 

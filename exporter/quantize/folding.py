@@ -1,4 +1,4 @@
-"""Layers in one form: dense ones as FC, and each with the batch norm that follows it folded in."""
+"""Canonicalising layers: dense ones become FC, and a following batch norm is folded in."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -22,7 +22,7 @@ _AFFINE = ("SpatialBN", "AffineChannel", "Add", "Mul", "Sub", "Div")
 
 
 def with_plain_products(flow: Flow) -> Model:
-    """Each product with a constant matrix is an FC, whose weights are [outputs, inputs]."""
+    """Rewrite each product with a constant matrix as an FC, with weights of [outputs, inputs]."""
     ops, added = [step.op for step in flow.steps], dict[str, Tensor]()
     names, new_name = dict[tuple[str, bool], str](), flow.namer()
     for position, step in enumerate(flow.steps):
@@ -59,7 +59,7 @@ def _first_summed_axis(flow: Flow, position: int, layer: WeightedLayer) -> int |
 
 
 def with_scalings_folded(flow: Flow) -> Model:
-    """What scales and shifts each channel of a layer's output goes into its weights and bias."""
+    """Fold per-channel scales and shifts that follow a layer into its weights and bias."""
     ops: dict[int, OperatorDef] = {position: step.op for position, step in enumerate(flow.steps)}
     added, new_name = dict[str, Tensor](), flow.namer()
     for position, step in enumerate(flow.steps):
@@ -88,7 +88,7 @@ def with_scalings_folded(flow: Flow) -> Model:
 def _scalings(
     flow: Flow, position: int, layer: WeightedLayer
 ) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """The operators that follow a layer in turn, each with its gain and shift for each channel."""
+    """The chain of affine operators after a layer: each one's position, gain and shift."""
     value, channels = flow.outputs[position][0], layer.weight.shape[layer.axis]
     shape = flow.shapes.get(value, ())
     axis = 1 if layer.step.arguments.get("order") == "NCHW" else len(shape) - 1
@@ -100,10 +100,10 @@ def _scalings(
         result = flow.outputs[follower][0]
         between += (step.op for step in flow.steps[value.writer + 1 : follower])
         if any(result.name in (*reads(op), *writes(op)) for op in between):
-            return  # the layer would write that blob too soon
+            return  # folding would overwrite that blob too early
         try:
             shift, raised = (_at(flow, follower, x) for x in (zeros, zeros + 1))
-        except OperatorError:  # its constants do not lie along the channels
+        except OperatorError:  # its constants are not per channel
             return
         if shift.shape != zeros.shape or not np.isfinite(raised - shift).all():
             return

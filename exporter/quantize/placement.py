@@ -1,4 +1,4 @@
-"""Which operators compute in integers, and so which values lie on a grid."""
+"""Which operators compute in integers, and so which values are quantised."""
 
 from collections.abc import Collection
 
@@ -21,13 +21,13 @@ def _moves(step: Step) -> bool:
 
 
 class Layers:
-    """The operators whose weights can be 8 bits wide, each by its position."""
+    """The layers whose weights can be quantised, by operator position."""
 
     def __init__(self, flow: Flow) -> None:
         self.static: dict[int, WeightedLayer] = {}
-        """Their inputs' grids come from calibration."""
+        """Layers whose input's scale and zero point come from calibration."""
         self.dynamic: dict[int, WeightedLayer] = {}
-        """Theirs are found in each call: tokens have outliers, and differ too much for one."""
+        """Layers whose input is quantised in each call: tokens vary too much for a fixed range."""
         self.tables: dict[int, WeightedLayer] = {}
         self.by_name: dict[str, WeightedLayer] = {}
         attends = any(step.op.type == "Softmax" for step in flow.steps) and any(
@@ -53,7 +53,7 @@ class Layers:
 
 
 class Placement:
-    """Between the `layers`, whatever has an integer kernel stays in integers."""
+    """Operators between the `layers` stay in integers if they have an integer kernel."""
 
     def __init__(self, flow: Flow, layers: Collection[int]) -> None:
         self._flow = flow
@@ -71,7 +71,7 @@ class Placement:
         self.on_grids = taken | read - self._inside_functions()
 
     def owner(self, value: Value) -> Value:
-        """The value whose grid this one has, so that it need not be rounded twice."""
+        """The value whose scale and zero point this one shares, to avoid rounding it twice."""
         flow, reader = self._flow, self._flow.only_reader(value)
         if value.writer in self.integer and self._only_chooses(value.writer):
             other = flow.inputs[value.writer][0]
@@ -95,7 +95,7 @@ class Placement:
         step, data = self._flow.steps[position], self._data(position)
         constants = [self._flow.constants[n] for n in step.inputs if n in self._flow.constants]
         numbers = [each for each in constants if each.dtype.kind == "f"]
-        if _moves(step):  # a border has to lie on the grid
+        if _moves(step):  # padding must be zero, which is always representable
             is_zero = not step.arguments.get("value") and not any(each.any() for each in numbers)
             return is_zero and data == self._flow.inputs[position][:1]
         if len(data) == 1 and step.op.type in _FUNCTIONS:
@@ -103,7 +103,10 @@ class Placement:
         return bool(data) and not numbers and step.op.type in _JOINS + _POOLS
 
     def _inside_functions(self) -> set[Value]:
-        """The steps of what becomes one table, as x * sigmoid(x) does, and what is only clamped."""
+        """Values that need no quantising: those inside a fused function, or only clamped.
+
+        A function of one value, such as x * sigmoid(x), becomes a single lookup table.
+        """
         flow, roots, functions = self._flow, dict[Value, Value](), set[int]()
         for position in sorted(self.integer):
             sources = {roots.get(x, x) for x in self._data(position)}

@@ -1,4 +1,4 @@
-"""Quantising a model: fold, calibrate, keep in float the layers that suffer, and measure."""
+"""Quantising a model: fold, calibrate, keep sensitive layers in float, and measure the effect."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -25,7 +25,7 @@ from netdef.model import AnyModel, Model, editable_copy, explain_missing
 from predictor.signature import Inputs
 
 _MOST_FOR_ROUNDING = 32
-_MOST_BIAS = 2**30  # in steps of a layer's sums, which are int32
+_MOST_BIAS = 2**30  # in units of a layer's int32 accumulator
 
 
 def quantize(
@@ -34,9 +34,9 @@ def quantize(
     """A copy of `model` whose weights are int8, and whose layers compute in integers.
 
     Each of `calibrate` is what `Predictor.run` takes. Some give the activations' ranges and tune
-    the rounding, and the others measure the effect. The layers that suffer most stay in float,
-    until a typical input's outputs change by no more than `tolerance`, as a share of their spread.
-    Without one, it spares only layers that do far more harm than the rest.
+    the rounding, and the others measure the effect. The most sensitive layers stay in float, until
+    a typical input's outputs change by no more than `tolerance`, as a fraction of their spread.
+    Without one, only layers that cause far more error than the rest stay in float.
     """
     if tolerance is not None and not tolerance >= 0:
         raise InputError(f"the tolerance should be 0 or more, not {tolerance}")
@@ -87,7 +87,7 @@ def _quantised(
 def _with_usable_scales(
     weights: Mapping[str, Int8Weight], flow: Flow, layers: Layers, grids: Mapping[Value, Grid]
 ) -> dict[str, Int8Weight]:
-    """A channel that is all but dead gets a larger scale, so that its bias fits its sums."""
+    """Enlarge the scale of a nearly dead channel, so that its bias fits the int32 accumulator."""
     usable = {}
     for name, (codes, scales) in weights.items():
         usable[name] = Int8Weight(codes, np.where(scales > 0, scales, scales.max() or 1))

@@ -1,4 +1,4 @@
-"""The grid of 256 levels on which each activation loses least."""
+"""Calibration: the uint8 scale and zero point that give each activation the least error."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -13,10 +13,10 @@ from netdef.tensors import Tensor
 
 _STEPS = 255
 _MOST_ROWS = 64  # from one call
-_POINTS = 64  # that stand for a row's values on one side of zero
-_OUTLIER = 4  # a row is one if its peak is so many times the upper quartile of the peaks
-_DEVIATIONS, _MOST_ROOM = 2, 2  # of the rows' peaks, by which a range is widened, up to a factor
-_SHARES = np.linspace(1, 0.25, 25)  # of the largest value, at which a range may end
+_POINTS = 64  # samples that summarise each tail of a row
+_OUTLIER = 4  # an outlier row's peak is over this many times the peaks' upper quartile
+_DEVIATIONS, _MOST_ROOM = 2, 2  # headroom: standard deviations of the peaks; largest factor
+_SHARES = np.linspace(1, 0.25, 25)  # candidate ends of a range, as fractions of the peak
 
 
 class Grid(NamedTuple):
@@ -33,14 +33,14 @@ class Grid(NamedTuple):
 
 
 class _Tails(NamedTuple):
-    """Some rows' values in outline: each of the extreme ones, and ever fewer further in."""
+    """A summary of each row's distribution, sampled densely at the extremes and sparsely inside."""
 
     sizes: Tensor
-    """[rows, 2, points]: how far below zero they are, and how far above."""
+    """[rows, 2, points]: the magnitudes of the negative tail, and of the positive tail."""
     counts: Tensor
-    """[rows, 1, points]: for how many values each stands."""
+    """[rows, 1, points]: how many values each sample represents."""
     nonzero: Tensor
-    """[rows]: how many values rounding would change."""
+    """[rows]: the number of nonzero values, which are those that rounding can change."""
 
     @classmethod
     def of(cls, x: Tensor) -> "_Tails":
@@ -64,17 +64,17 @@ def grids_for(values: Collection[Value], flow: Flow, inputs: Iterable[Feeds]) ->
 
 
 def _bounds(flow: Flow, value: Value) -> tuple[float, float]:
-    """What it cannot exceed, with zero in between."""
+    """The value's hard limits, if a Clip writes it, extended to include zero."""
     if value.writer == GIVEN or (step := flow.steps[value.writer]).op.type != "Clip":
         return -np.inf, np.inf
     return min(step.arguments["min"], 0), max(step.arguments["max"], 0)
 
 
 def _best_range(tails: Sequence[_Tails]) -> tuple[float, float]:
-    """By the squared error, from clipping and from rounding, of the rows that are no outliers.
+    """The range with the least squared error from clipping and rounding, ignoring outlier rows.
 
-    Later inputs will reach further than these, and the more so the more these differ. Errors from
-    rounding average out, and those from clipping do not, so the range leaves room for them.
+    It is then widened, by more if the rows' peaks vary more, since later inputs will exceed these.
+    Rounding errors average out, but clipping errors do not.
     """
     if not any(each.sizes.any() for each in tails):
         return 0, 0

@@ -33,7 +33,7 @@ def rewritten(
         # Some float operators work only in place.
         kept_names = () if position in placement.integer else step.outputs
         for i, x in enumerate(flow.inputs[position]):
-            # A float operator reads the rounded value only if its writer has no other to give.
+            # A float operator reads the rounded value only if an integer operator wrote it.
             is_rounded = position in placement.integer or x.writer in placement.integer
             if x in placement.on_grids and is_rounded and x.name not in kept_names:
                 op.input[i] = writer.rounded(x, placement.owner(x), grids)
@@ -52,7 +52,7 @@ def rewritten(
 
 
 class _Writer:
-    """What has been written once is not written again."""
+    """Collects the new operators and constants, and reuses any that it has already written."""
 
     def __init__(self, flow: Flow, weights: Mapping[str, Int8Weight]) -> None:
         self.ops: list[OperatorDef] = []
@@ -74,7 +74,7 @@ class _Writer:
         return self._step(weight, "rounded", "DequantizeLinear", *inputs, self._zero(), axis=axis)
 
     def bias(self, fc: OperatorDef, bias: Tensor, grid: Grid) -> str:
-        """In steps of the sums. ONNX Runtime needs that of a product whose result is a float."""
+        """Quantise a bias to int32, which ONNX Runtime needs for a product with a float result."""
         own, steps = (
             Value(fc.input[2], len(self.ops)),
             self._weights[fc.input[1]].scales.ravel() * grid.scale,
@@ -103,7 +103,7 @@ class _Writer:
         self.ops.append(make_operator("Add", [product, fc.input[2]], [y]))
 
     def add_lookup(self, gather: OperatorDef) -> None:
-        """Each row has a scale of its own, which is looked up too."""
+        """Write an embedding lookup that gathers both the int8 rows and their per-row scales."""
         table, own = Value(gather.input[0], GIVEN), Value(gather.output[0], len(self.ops))
         found = []
         for role, array in zip(("codes", "row_scales"), self._weights[table.name], strict=True):

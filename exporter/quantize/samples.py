@@ -19,7 +19,7 @@ _MOST_TO_TUNE = 64
 
 
 def samples_of(model: Model, calibrate: Iterable[Inputs] | None) -> tuple[list[Feeds], list[Feeds]]:
-    """Those to calibrate on, and a quarter or more to judge by."""
+    """Split the inputs into those for calibration, and a quarter or more for evaluation."""
     if calibrate is None:
         raise InputError(
             "quantising needs inputs to calibrate with, like those the model will meet"

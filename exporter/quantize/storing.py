@@ -1,4 +1,4 @@
-"""A model with other operators and weights, and all else as it was."""
+"""Rebuilding a model with new operators and weights, keeping everything else."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,7 +13,7 @@ from predictor.signature import is_single_zero
 
 
 def rebuilt(flow: Flow, ops: Iterable[OperatorDef], added: Mapping[str, Tensor]) -> Model:
-    """The constants that only the old operators read are left out."""
+    """The model with these operators and added weights, without constants that are now unused."""
     model = editable_copy(flow.model)
     net = model.predict_net
     before = set(free_blobs(net.op))
@@ -25,7 +25,7 @@ def rebuilt(flow: Flow, ops: Iterable[OperatorDef], added: Mapping[str, Tensor])
     declared = dict.fromkeys([*(net.external_input or flow.signature.inputs), *blobs])
     net.external_input[:] = [name for name in declared if name not in unused]
     model.init = init_net_of(blobs, model.init)
-    # A zero point must not pass for an input's placeholder.
+    # Record these, or a zero point would be taken for an input's placeholder.
     weights = (name for name in blobs if name in added or name in flow.signature.weights)
     extras.set_json(net, "zero_weights", [name for name in weights if is_single_zero(blobs[name])])
     extras.set_json(net, "weights", "fp32")

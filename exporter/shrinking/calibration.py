@@ -12,7 +12,7 @@ from predictor.signature import Inputs, Signature
 def bound(
     model: Model, signature: Signature, given: Sequence[Inputs], runs: bool = True
 ) -> list[Feeds]:
-    """Each by its blobs' names. If it `runs` the first, an error says what the model takes."""
+    """Bind each input to its blob names. With `runs`, run the first, for a clear error."""
     if not given:
         raise InputError("there are no inputs to calibrate with")
     try:
@@ -24,6 +24,6 @@ def bound(
 
 
 def held_apart(feeds: Sequence[Feeds], count: int) -> tuple[list[Feeds], list[Feeds]]:
-    """So many of them, evenly spread, and the rest."""
+    """`count` of the feeds, evenly spread, and the rest."""
     rest = list(feeds)
     return [rest.pop(i * len(feeds) // count) for i in reversed(range(count))], rest

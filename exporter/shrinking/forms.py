@@ -1,8 +1,8 @@
-"""The small forms of a weight, and how a writer finds them again.
+"""The compact forms of a weight, and how an exporter recovers them.
 
-A shrunk model's weights are float32 arrays like any other, so every back end runs it as it is.
-But each holds only values that its small form can give, and so converts back to that exactly,
-however it has been transposed since.
+A shrunk model's weights are ordinary float32 arrays, so every back end runs it unchanged. But each
+holds only values that its compact form can represent, and so converts back exactly, even after a
+transposition.
 """
 
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -17,9 +17,9 @@ from netdef.tensors import Tensor
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 TOP = 127
-LEAST_VALUES = 128  # in a smaller weight, the scales and their operators take what the codes save
+LEAST_VALUES = 128  # in a smaller weight, the scales and operators cost what the codes save
 
-# Sixteen significant bits in a scale, and seven in a code, make a product that is never rounded.
+# A scale keeps 16 significant bits, so that its product with a 7-bit code is exact in float32.
 _SCALE_BITS = np.uint32(0xFFFFFF00)
 
 
@@ -28,7 +28,7 @@ class Int8Weight(NamedTuple):
 
     codes: Tensor
     scales: Tensor
-    """float32, with as many axes as `codes`: all of size 1 but that of the output channels."""
+    """float32, with the rank of `codes`. Every axis has size 1 except the output channels'."""
 
     @classmethod
     def nearest(cls, weight: Tensor, axis: int) -> "Int8Weight":

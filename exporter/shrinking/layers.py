@@ -1,4 +1,4 @@
-"""Which blobs are worth shrinking, and how each meets its layer's input."""
+"""Finding the weights that are worth shrinking, and how each multiplies its layer's input."""
 
 import math
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class WeightedLayer:
     name: str
     weight: Tensor
     axis: int
-    """That of the output channels, or of a table's rows."""
+    """The axis of the output channels, or of a table's rows."""
     step: Step
 
     @property
@@ -36,7 +36,7 @@ class WeightedLayer:
 
     @property
     def has_filters(self) -> bool:
-        """Whether each output is one slice of the weight, times some of the input."""
+        """Whether each output is the dot product of one slice of the weight with input values."""
         is_dense = self.step.op.type == "FC" and self.axis == 0
         return is_dense or self.is_convolution
 
@@ -54,7 +54,7 @@ class WeightedLayer:
         return np.ascontiguousarray(in_order(shaped, self.step.arguments.get("order", "NCHW")))
 
     def columns(self, x: Tensor, most: int, random: np.random.Generator) -> Tensor:
-        """[groups, inputs, count]: what the filters meet at up to `most` places of the input."""
+        """im2col at up to `most` random positions of the input, as [groups, inputs, count]."""
         arguments = self.step.arguments
         if self.is_convolution:
             x = self._channels_first(x)
@@ -106,7 +106,7 @@ def _output_axis(step: Step, weight: Tensor) -> int | None:
     match step.op.type:
         case "ConvTranspose":
             axis = 1 if arguments["order"] == "NCHW" else last
-            return axis if weight.shape[axis] > 1 else 0  # depthwise: an input is an output
+            return axis if weight.shape[axis] > 1 else 0  # depthwise: one output per input
         case "FC":  # nets from Caffe have [1, 1, outputs, inputs]
             return int(np.argmax(weight.shape[: arguments["axis_w"]] or (1,)))
         case "FCTransposed":

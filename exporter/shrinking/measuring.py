@@ -1,4 +1,4 @@
-"""What sample inputs show: how layers' inputs move together, and what shrinking changes."""
+"""Measurements on sample inputs: layers' input correlations, and the effect of shrinking."""
 
 import time
 from collections import ChainMap
@@ -32,7 +32,7 @@ class Effect:
 
     inputs: int = 0
     changes: dict[str, list[float]] = field(default_factory=dict)
-    """For each output and input, as a share of the largest value. Infinite for another shape."""
+    """For each output and input: the change relative to the largest value; inf if shapes differ."""
     rows: int = 0
     """How many rows of class scores there were."""
     same_class: int = 0
@@ -41,7 +41,7 @@ class Effect:
 
 
 class Probe:
-    """Runs the model as it was, on the reference, and looks at each layer on the way."""
+    """Runs the original model on the reference, and examines each layer on the way."""
 
     def __init__(self, model: Model, signature: Signature) -> None:
         self._net = NetDef(op=operators_for(model.predict_net.op, signature.outputs))
@@ -61,7 +61,7 @@ class Probe:
         return gathered
 
     def errors(self, forms: Mapping[str, Small], inputs: Sequence[Feeds]) -> dict[str, float]:
-        """The change in each layer's output if it alone is shrunk: a ratio of root mean squares."""
+        """The relative RMS change in each layer's output, if only that layer is shrunk."""
         sums = {name: np.zeros(2) for name in forms}
         some = inputs[:: max(-(-len(inputs) // _MOST_TO_PROBE), 1)]
         for step, environment in self._before_each_step(some):
@@ -111,7 +111,7 @@ def _timed(predictor: Predictor, feeds: Feeds, names: list[str]) -> tuple[list[T
 
 
 def _as_amounts(output: Tensor) -> Tensor:
-    """Bytes are pixels, which can be nearly equal. Wider integers are classes or counts."""
+    """Convert uint8 pixels to float, to compare them by distance. Other integers must be equal."""
     return output.astype(np.float32) if output.dtype == np.uint8 else output
 
 

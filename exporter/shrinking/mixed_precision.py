@@ -16,7 +16,7 @@ def sufferers(
     errors: Mapping[str, float],
     tolerance: float,
 ) -> dict[str, str]:
-    """Those that are spoilt alone. `errors` are the changes in their outputs, where measured."""
+    """The layers that shrinking harms too much, with reasons. `errors` are measured changes."""
     reasons = {}
     for layer in layers:
         name, weight = layer.name, layer.weight
@@ -36,9 +36,9 @@ def noisiest(
     tolerance: float,
     spare_bytes: float,
 ) -> dict[str, str]:
-    """Those that take most from the net's total rounding error, for the bytes that there are.
+    """The layers to keep in float, by rounding error saved per byte, within `spare_bytes`.
 
-    The layers' errors add up in squares, and a small layer adds as much as a large one.
+    The layers' errors add in quadrature, and a small layer adds as much as a large one.
     """
     noise = {layer.name: _relative_error(layer, forms[layer.name]) ** 2 for layer in layers}
     cost = {layer.name: layer.weight.nbytes - forms[layer.name].nbytes for layer in layers}

@@ -27,12 +27,12 @@ class Shrunk(Generic[AnyModel]):
 
     @property
     def agreement(self) -> float | None:
-        """The share of the inputs whose top class is the same, if there were any with one."""
+        """The fraction of inputs whose top class is unchanged, or None if there are no classes."""
         return self._effect.same_class / self._effect.rows if self._effect.rows else None
 
     @property
     def changes(self) -> dict[str, float]:
-        """The largest change in each output, as a share of its largest value."""
+        """The largest change in each output, as a fraction of its largest value."""
         return {name: max(changes) for name, changes in self._effect.changes.items()}
 
     def __str__(self) -> str:

@@ -1,8 +1,8 @@
 """Rounding filters so that their errors cancel in the output.
 
-A layer's inputs move together: neighbouring pixels are alike, and after a Relu all are positive.
-So the weights of a filter are rounded in turn, each up or down, whichever better makes up for
-those before it. This is Babai's nearest plane, as GPTQ (Frantar et al., 2022) applies it.
+A layer's inputs are correlated: neighbouring pixels are alike, and after a Relu all are positive.
+So the weights of a filter are rounded in turn, each up or down, whichever better makes up for those
+before it. This is Babai's nearest plane, as GPTQ (Frantar et al., 2022) applies it.
 """
 
 import math
@@ -16,14 +16,14 @@ from netdef.tensors import Tensor
 _BLOCK = 288  # errors cancel within blocks of so many inputs, which keeps the cost linear
 _RUN = 16  # inputs whose errors are passed on in one matrix product
 _VALUES_AT_ONCE = 1 << 21
-# What is assumed of inputs that were not seen: the share of their mean square that is common to
-# all of them, how alike neighbouring pixels are, and how many seen columns that guess is worth.
+# The prior for a layer's inputs: the fraction of their mean square that is common to all of them,
+# the correlation of neighbouring pixels, and the prior's weight in observed columns.
 _COMMON, _NEIGHBOURS, _WORTH_OF_GUESS = 0.3, 0.7, 64
-_LEAST_GUESS = 0.3  # its least share, since later inputs will not be quite like those seen
+_LEAST_GUESS = 0.3  # the prior's minimum weight, since later inputs will differ
 
 
 class Moments:
-    """The mean products of a layer's inputs with each other, block by block."""
+    """The second moments of a layer's inputs, as the blocks of a block-diagonal matrix."""
 
     def __init__(self, layer: WeightedLayer) -> None:
         self.layer = layer
@@ -46,7 +46,7 @@ class Moments:
         return padded.reshape(len(x), self.blocks, self.length, -1)
 
     def estimate(self) -> Tensor:
-        """Up to a factor: what was seen, with the guess filling in where that is little."""
+        """The moments up to a factor: the observed ones mixed with the prior, more so if few."""
         nearness: Tensor = np.eye(self._channels)
         for size in self.layer.kernel:
             distances = abs(np.subtract.outer(range(size), range(size)))
@@ -62,7 +62,7 @@ class Moments:
 
 
 def rounded(layer: WeightedLayer, moments: Moments | None = None) -> Int8Weight:
-    """The layer's weight, no value of which has moved by a whole step."""
+    """Round the layer's weight to int8 with error feedback. Each value goes up or down only."""
     nearest = Int8Weight.nearest(layer.weight, layer.axis)
     if not layer.has_filters or math.prod(layer.kernel) > _BLOCK:
         return nearest
@@ -81,14 +81,14 @@ def rounded(layer: WeightedLayer, moments: Moments | None = None) -> Int8Weight:
 
 
 def _feedback(moments: Tensor) -> Tensor:
-    """[..., i, j] is how much of the error of weight j is made up for by a later one, i."""
+    """[..., i, j] is the fraction of weight j's error that a later weight i compensates for."""
     upper = np.linalg.cholesky(moments[..., ::-1, ::-1])[..., ::-1, ::-1]
     unit: Tensor = upper / np.einsum("...ii->...i", upper)[..., None, :]
     return np.ascontiguousarray(unit.swapaxes(-1, -2), np.float32)
 
 
 def _round_in_turn(steps: Tensor, feedback: Tensor) -> Tensor:
-    """`steps` is [..., length, filters]. A whole number stays as it is."""
+    """Round `steps`, [..., length, filters], in order with error feedback. Integers stay exact."""
     codes, errors = np.empty_like(steps), np.empty_like(steps)
     length = steps.shape[-2]
     for start in range(0, length, _RUN):

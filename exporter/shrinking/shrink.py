@@ -1,4 +1,4 @@
-"""Shrinking a model: round each layer, keep in float those that suffer, and measure the rest."""
+"""Shrinking a model: round each layer, keep sensitive ones in float, and measure the effect."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
@@ -19,12 +19,12 @@ from netdef.model import AnyModel, Model, editable_copy, explain_missing
 from predictor.signature import Inputs, Signature
 
 TOLERANCE = 0.05
-"""The share by which rounding may change one layer's output, or all the weights together."""
+"""The relative error that rounding may cause in one layer's output, or in all weights together."""
 
 _MOST_TO_TUNE = 32
 _LEAST_TO_SPLIT = 4
-_MOST_SIZE = 0.268  # as a share of float32's, up to which small layers may stay in float
-_HEAVY_VECTORS = 0.1  # of the bytes of the layers' weights
+_MOST_SIZE = 0.268  # of the float32 size; small layers may stay in float up to this total
+_HEAVY_VECTORS = 0.1  # merge batch norms if other blobs pass this fraction of the layers' bytes
 
 
 def shrink(
@@ -73,7 +73,7 @@ def shrink(
 def _inputs(
     model: Model, signature: Signature, calibrate: Iterable[Inputs] | None, tunes: bool
 ) -> tuple[list[Feeds], list[Feeds], str]:
-    """Those to tune with, those to judge by, and what to call the latter."""
+    """The inputs for tuning, the inputs for evaluation, and the report's name for the latter."""
     if calibrate is None:  # bundled inputs may well be noise, which would mislead the rounding
         bundled = [signature.bind(sample.inputs) for sample in bundled_samples(model)]
         return [], bundled, "bundled input(s)"
@@ -87,7 +87,7 @@ def _inputs(
 def _small_forms(
     layers: Sequence[WeightedLayer], precision: Precision, probe: Probe, tuning: Sequence[Feeds]
 ) -> dict[str, Small]:
-    """One for each weight whose values are within range."""
+    """The compact form of each weight whose values are within the precision's range."""
     largest = np.finfo(np.float16 if precision == "fp16" else np.float32).max
     fitting = [layer for layer in layers if np.abs(layer.weight).max() <= largest]
     if precision == "fp16":

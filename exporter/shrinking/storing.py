@@ -21,7 +21,7 @@ _CODES, _SCALES = f"{extras.PREFIX}codes", f"{extras.PREFIX}scales"
 
 
 def blobs_in_use(model: Model) -> dict[str, Blob]:
-    """What the init net fills, less its own steps and what the predict net never names."""
+    """The blobs that the init net fills, except intermediates that the predict net never names."""
     net = model.predict_net
     named = {*free_blobs(net.op), *net.external_input, *net.external_output}
     steps = {name for op in model.init.outline.op for name in op.input} - named
@@ -49,7 +49,7 @@ def init_net_of(blobs: Mapping[str, Blob], original: InitNet) -> InitNet:
 
 
 def merged_statistics(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, Tensor]:
-    """Batch norms' vectors anew, with a constant mean and variance, which take no room."""
+    """Fold batch norms' statistics into scale and bias. The constants that remain take no space."""
     uses = Counter(name for op in net.op for name in (*reads(op), *writes(op)))
     uses.update(net.external_output)
     merged: dict[str, Tensor] = {}

@@ -46,7 +46,7 @@ class NetTranslator:
         inputs = [read(blobs, name) for name in op.input]
         arrays = [_as_blob(value) for value in inputs]
         results: Sequence[Value | Quantised | str]
-        # unfolded, weights stay small
+        # DequantizeLinear is not folded, so that weights stay small.
         stays = step.operator.effect or op.type == "DequantizeLinear"
         if not stays and all(array is not None for array in arrays):
             results = list(map(as_constant, folded(step, arrays)))

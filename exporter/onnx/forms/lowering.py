@@ -94,9 +94,7 @@ class _Lowering:
         return net.op
 
     def _inputs(self, op: OperatorDef) -> list[Value]:
-        """The operator's inputs as values. Those with no recorded type are assumed to be
-        float32.
-        """
+        """The operator's inputs as values. Any with no recorded type is assumed to be float32."""
         stated = next((json.loads(each.s) for each in op.arg if each.name == TYPES), None)
         inputs = []
         for name, (dtype, shape) in zip(

@@ -57,7 +57,7 @@ def size(x: Value, axis: int) -> Value:
 
 
 def reshape(x: Value, shape: Sequence[int] | Value) -> Value:
-    """As in Caffe2: 0 keeps an axis as it is, and -1 is whatever is left."""
+    """As in Caffe2: a size of 0 keeps the old size, and -1 is inferred."""
     if isinstance(shape, Value) and (shape.array is None or not shape.array.size):
         return shaped(calls([x.dtype, np.int64], "Reshape", x, shape)[0], as_dims(shape))
     sizes = shape.items() if isinstance(shape, Value) else list(shape)
@@ -70,7 +70,7 @@ def reshape(x: Value, shape: Sequence[int] | Value) -> Value:
 
 
 def unsqueeze(x: Value, *axes: int) -> Value:
-    """`axes` count from the start of the result."""
+    """Insert axes of size 1. `axes` are positions in the result, and are not negative."""
     if not axes:
         return x
     if x.array is not None:
@@ -131,12 +131,12 @@ def cut(x: Value, axis: int, start: int, end: int) -> Value:
 
 
 def pick(x: Value, axis: int, indices: Value) -> Value:
-    """x at a vector of places along one axis, none of which is negative."""
+    """Gather along one axis, with a vector of non-negative indices."""
     return resized(call("Gather", x, indices, axis=axis), x, axis, indices.size(0))
 
 
 def take(x: Value, axis: int, index: Value | int) -> Value:
-    """x at one place along an axis, which goes."""
+    """x at one index of an axis, which is dropped."""
     y = call("Gather", x, integers(index) if isinstance(index, int) else index, axis=axis)
     return shaped(y, x.shape and (*x.shape[:axis], *x.shape[axis + 1 :]))
 
@@ -147,17 +147,17 @@ def flip(x: Value, axis: int) -> Value:
 
 
 def split(x: Value, count: int, axis: int) -> list[Value]:
-    """Into equal parts."""
+    """Split x into `count` equal parts."""
     return [resized(y, x, axis) for y in calls([x.dtype] * count, "Split", x, axis=axis)]
 
 
 def resized(y: Value, x: Value, axis: int, length: int | None = None) -> Value:
-    """y, now known to be like x except along one axis."""
+    """Record that y has x's shape, except for `length` along one axis, and return y."""
     return shaped(y, x.shape and (*x.shape[:axis], length, *x.shape[axis + 1 :]))
 
 
 def from_start(indices: Value, length: Value) -> Value:
-    """Indices that may count from the end, counted from the start."""
+    """Normalise indices: add `length` to the negative ones."""
     if indices.array is not None and indices.array.min(initial=0) >= 0:
         return indices
     return indices + cast(indices < 0, indices.dtype) * cast(reshape(length, []), indices.dtype)
@@ -184,7 +184,7 @@ def expand(x: Value, shape: Value) -> Value:
 
 
 def alike(*xs: Value) -> list[Value]:
-    """The values at one shape, for those of Caffe2's operators that do not broadcast."""
+    """Broadcast the values to one shape, for those of Caffe2's operators that do not broadcast."""
     if all(x.shape == xs[0].shape and x.shape is not None and None not in x.shape for x in xs):
         return list(xs)
     first = xs[0]

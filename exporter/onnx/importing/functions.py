@@ -1,4 +1,4 @@
-"""Nodes that stand for other nodes: a model's own functions, and ONNX's."""
+"""ONNX functions: a model's local ones, and those that define ONNX's own operators."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -18,12 +18,12 @@ def key_of(node: proto.NodeProto) -> Key:
 
 
 def local_functions(model: proto.ModelProto) -> dict[Key, proto.FunctionProto]:
-    """The model's functions, unless writing out every call would go past the limits."""
+    """The model's functions. Refuses recursion, and inlining that would pass the limits."""
     functions = {(each.domain, each.name, each.overload): each for each in model.functions}
     sizes: dict[Key, int | None] = {}
 
     def called(nodes: Iterable[proto.NodeProto], depth: int) -> int:
-        """How many nodes their calls come to."""
+        """The number of nodes that inlining all their function calls would add."""
         check_limit("nesting", depth, "the depth of functions and graphs inside each other")
         total = 0
         for node in nodes:
@@ -53,7 +53,7 @@ def has_function(schema: Any) -> bool:
 def function_of(
     schema: Any, node: proto.NodeProto, inputs: Sequence[Value | None]
 ) -> proto.FunctionProto:
-    """The nodes with which ONNX's schema spells this one out."""
+    """The function body with which ONNX's schema defines this node."""
     with by_onnx_rules():
         if schema.has_function:
             body = schema.get_function_with_opset_version(schema.since_version)
@@ -82,7 +82,7 @@ def _type_of(x: Value | None) -> proto.TypeProto:
 def with_attributes(
     node: proto.NodeProto, given: Mapping[str, proto.AttributeProto]
 ) -> proto.NodeProto:
-    """A function's node, with the call's attributes. One that the call lacks is left out."""
+    """Bind a function node's attribute references. Any that the call lacks is dropped."""
     if not any(each.ref_attr_name for each in node.attribute):
         return node
     bound = proto.NodeProto()

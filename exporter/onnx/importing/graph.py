@@ -1,4 +1,4 @@
-"""A Caffe2 net in the making: values that know the operator that computes them.
+"""A Caffe2 net under construction, in which each value points to the operator that computes it.
 
 An operator whose inputs are all constants is run at once, and gives constants.
 """
@@ -39,21 +39,21 @@ class Value(Computed):
 
     source: "Call | None" = field(default=None, repr=False)
     sizes: Tensor | None = None
-    """If it is made from shapes: an array of `Dim`s, which is what is known of its elements."""
+    """If it is computed from shapes: what is known of its elements, as an array of `Dim`s."""
     is_measured: bool = False
-    """Whether a translation has asked for its fixed sizes."""
+    """Whether a translation has read its fixed sizes, and so depends on them."""
     was_half: bool = False
-    """Whether it comes from float16, which is computed as float32 and not rounded on the way."""
+    """Whether it is float16 in the model. It is computed as float32, with no rounding between."""
     default: Tensor | None = None
-    """If it is a weight that the caller may replace."""
+    """Its stored array, if it is a weight that the caller may replace."""
     readers: int = 0
     """How many of the model's nodes read it."""
     is_sequence: bool = False
     """Whether it is a list of tensors. Its type and shape are then what they have in common."""
     members: "list[Value] | None" = None
-    """Those tensors, if it is known which they are."""
+    """The sequence's tensors, if they are known at import time."""
     is_vacant: bool = False
-    """Whether it is a sequence in which no tensor has been seen."""
+    """Whether it is a sequence with no tensor yet, so that its elements' shape is still open."""
 
     def combined(self, kind: str, other: "Value") -> "Value":
         return binary(kind, self, other)
@@ -64,7 +64,7 @@ class Value(Computed):
 
     @property
     def codes(self) -> "Value | None":
-        """Its integers, if it is a constant that stays quantised."""
+        """Its stored integers, if it is a DequantizeLinear of constants."""
         source = self.made_by("DequantizeLinear")
         return source.inputs[0] if source and _arrays_of(source.inputs) else None
 
@@ -81,7 +81,7 @@ class Value(Computed):
         return self.source if self.source and self.source.op.type == kind else None
 
     def known(self) -> Tensor:
-        """The values, for a translation that cannot do without them."""
+        """The constant's array. Raises NeedsValues if this is not a constant."""
         if self.codes and self.source:
             return _computed(self.source.op, _arrays_of(self.source.inputs))[0]
         if self.array is None:
@@ -149,7 +149,7 @@ def calls(gives: Sequence[DTypeLike], kind: str, *inputs: Value, **arguments: An
 
 
 def unfolded(kind: str, x: Value, *others: Value, gives: DTypeLike, **arguments: Any) -> Value:
-    """As `unary`, but left for run time even if its inputs are constants."""
+    """Like `unary`, but never constant-folded."""
     y = unary(kind, Value(x.dtype, x.shape), *others, gives=gives, **arguments)
     assert y.source
     y.source.inputs = x, *others
@@ -157,7 +157,7 @@ def unfolded(kind: str, x: Value, *others: Value, gives: DTypeLike, **arguments:
 
 
 def _arrays_of(values: Sequence[Value]) -> list[Tensor]:
-    """None of them, unless all are constants."""
+    """The values' arrays if all are constants, and otherwise an empty list."""
     arrays = [value.array for value in values if value.array is not None]
     return arrays if len(arrays) == len(values) else []
 
@@ -166,7 +166,7 @@ def _computed(op: OperatorDef, arrays: list[Tensor]) -> list[Tensor]:
     try:
         return folded(Step(op), arrays)
     except OperatorError as error:
-        # The user's file has no such operator, so only the reason counts.
+        # This operator is not in the user's file, so report only the reason.
         raise ValueError(str(error.__cause__)) from None
 
 
@@ -190,7 +190,7 @@ def binary(kind: str, a: Value, b: Value, **arguments: Any) -> Value:
 
 
 def shaped(value: Value, shape: Dims | None) -> Value:
-    """`value`, now known to have this shape."""
+    """Record a shape for `value`, unless it is a constant, and return it."""
     if value.array is None and shape is not None:
         value.shape = shape
     return value

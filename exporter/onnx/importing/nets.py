@@ -1,4 +1,4 @@
-"""Calls as the operators of a net."""
+"""Writing calls out as the operators of a NetDef."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

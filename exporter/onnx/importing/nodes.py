@@ -32,24 +32,24 @@ from netdef.limits import check_limit
 from netdef.tensors import Tensor
 
 NEWEST_OPSET = 29
-_STANDARD_OPSET = 13  # in which other domains' operators are explained
+_STANDARD_OPSET = 13  # the opset that other domains' operators are expanded in
 _HINTS = ("consumed_inputs", "output_sequence")  # old attributes that change no result
 _UNTYPED = proto.TypeProto()
 
 
 class Nodes:
-    """`source` is the model's file, and `weights` were read apart from its top-level graph."""
+    """`source` is the model's file, and `weights` are initialisers that were parsed separately."""
 
     def __init__(
         self, model: proto.ModelProto, source: Path | None, weights: Mapping[str, Tensor]
     ) -> None:
         self.refusals = Refusals()
         self.values: list[Value] = []
-        """All that nodes have read or written, in any scope."""
+        """Every value that a node has read or written, in any scope."""
         self._source, self._weights = source, weights
         self._functions = functions.local_functions(model)
         self._repeated = 0
-        """Nodes that were translated for a call, or once more for a loop."""
+        """How many nodes were translated for function calls and for repeats of loop bodies."""
 
     def add(self, nodes: Iterable[proto.NodeProto], scope: Scope) -> None:
         check_limit("nesting", scope.depth, "the depth of functions and graphs inside each other")
@@ -86,7 +86,7 @@ class Nodes:
             value = cast(value, np.float32)
             value.was_half = True
         if value.shape is None and name in scope.declared:
-            declared = dims_of(scope.declared[name])  # whose sizes are often out of date
+            declared = dims_of(scope.declared[name])  # use only the rank: the sizes are often stale
             value.shape = declared and (None,) * len(declared)
         value.name = value.name or scope.prefix + name
         scope.values[name] = value
@@ -175,7 +175,7 @@ class Nodes:
         *inputs: Value | None,
         opset: int = _STANDARD_OPSET,
     ) -> Value | None:
-        """One of ONNX's operators, with the node's attributes that `caller` does not name."""
+        """Translate a standard operator, passing on the attributes that `caller` does not take."""
         names = [f"x{i}" if x else "" for i, x in enumerate(inputs)]
         attributes = [
             a for a in node.attribute if a.name not in cached_signature(caller).parameters
@@ -215,7 +215,7 @@ class Nodes:
         outer: Scope,
         is_hidden: bool,
     ) -> Sequence[Value | None]:
-        """A call's outputs. Each takes the name that the caller gives it."""
+        """Inline a function call, and return its outputs for the caller to name."""
         self._count(0 if is_hidden else len(function.node))
         if len(inputs) > len(function.input):
             raise ValueError(f"it takes {len(function.input)} inputs, but has {len(inputs)}")
@@ -248,13 +248,13 @@ def kind_of(node: proto.NodeProto) -> str:
 
 
 def _translation_of(kind: str, domain: str) -> Callable[..., Any] | None:
-    """One translation may serve a whole domain."""
+    """The operator's translation, or the wildcard one for its domain."""
     return imports.get(kind) or imports.get(f"{domain}.*")
 
 
 @cache
 def _is_known(kind: str, opset: int) -> bool:
-    """Whether in this opset the operator has one of the forms that the translations are for."""
+    """Whether the translations cover the version of the operator that this opset has."""
     if not 0 < opset <= native.defs.schema_version_map()[""][1]:
         return False
     schema = schema_for(kind, opset)
@@ -262,7 +262,7 @@ def _is_known(kind: str, opset: int) -> bool:
 
 
 def _without_absent(node: proto.NodeProto, given: Mapping[str, Value]) -> proto.NodeProto:
-    """A function's node may name an optional input that the call leaves out."""
+    """The node with absent inputs blanked: a function's call may omit an optional input."""
     if all(name in given or not name for name in node.input):
         return node
     names = [name if name in given else "" for name in node.input]
@@ -282,7 +282,7 @@ def _typed(value: Value, inferred: proto.TypeProto) -> Value:
 
 
 def _settled(value: Value) -> Value:
-    """A constant in place of an empty tensor, or of sizes that all turn out to be fixed."""
+    """Fold to a constant an empty tensor, or a shape vector whose sizes are all fixed."""
     if value.array is None and value.is_fixed() and 0 in value.dims:
         return constant(np.zeros(value.fixed(), value.dtype))
     if value.sizes is not None and all(isinstance(size, int) for size in value.sizes.flat):
@@ -298,7 +298,7 @@ def _merged(ours: Dims | None, theirs: Dims | None) -> Dims | None:
 
 
 def _sign_calls(node: proto.NodeProto, scope: Scope, since: int) -> None:
-    """Note the node in the operators that it became, so that later messages can name it."""
+    """Record the node in its operators' `debug_info`, so that error messages can name it."""
     written = next(filter(None, node.output), "")
     place = repr(node.name) if node.name else f"writing {scope.prefix + written!r}"
     for call in sources_of(filter(None, map(scope.values.get, node.output)), since):

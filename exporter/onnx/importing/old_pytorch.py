@@ -4,7 +4,7 @@ import numpy as np
 
 from exporter.onnx.importing.graph import Value, integers
 
-# The opsets in which these operators did nothing but take more types.
+# The opset in which each of these operators changed only by accepting more types.
 _MORE_TYPES = {"Equal": 11, "Greater": 9, "Less": 9, "Max": 12, "Min": 12, "Pow": 12}
 _NUMPY_BROADCASTING = 7
 
@@ -15,7 +15,7 @@ def typing_opset(kind: str, opset: int) -> int:
 
 
 def standard_inputs(kind: str, inputs: list[Value | None]) -> list[Value | None]:
-    """In Expand's shape, -1 keeps an axis, as 1 does."""
+    """Rewrite -1 in Expand's shape to 1. PyTorch used both to keep an axis."""
     shape = inputs[-1] if kind == "Expand" and inputs else None
     if shape is None or shape.array is None or -1 not in shape.array:
         return inputs

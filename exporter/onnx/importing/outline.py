@@ -1,4 +1,4 @@
-"""What a file holds, in its own terms, for when it cannot be imported."""
+"""A summary of an ONNX file's own nodes, for inspecting one that cannot be imported."""
 
 import math
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ def outline_of(translation: ImportedGraph) -> Outline:
         return [one(name) for name in names if name]
 
     def one(name: str) -> Described:
-        """By what the translation found, or else by what the file declares."""
+        """Describe a tensor from what the translation inferred, or else from the declaration."""
         kind, value = scope.declared.get(name, proto.TypeProto()), scope.values.get(name)
         if name in weights:
             return _described(name, tuple(weights[name].dims), weights[name].data_type)

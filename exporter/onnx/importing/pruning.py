@@ -1,4 +1,4 @@
-"""A file's graph with other outputs, so that nothing after those has to be importable."""
+"""Pruning an ONNX graph to other outputs, so that later nodes need not be importable."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,10 +7,10 @@ from netdef.extras import PREFIX
 
 
 def expose(model: proto.ModelProto, outputs: Sequence[str]) -> None:
-    """Make outputs of those tensors that the graph has.
+    """Make `outputs` the graph's outputs, and delete the nodes that they do not need.
 
-    Its own outputs stay if a name is not the file's, or if netbrew wrote the file: labels and
-    bundled inputs go with the whole net.
+    The original outputs stay too if a name is not in the graph, or if netbrew wrote the file: its
+    labels and bundled inputs belong to the whole net.
     """
     graph = model.graph
     declared = {info.name: info for info in (*graph.value_info, *graph.input, *graph.output)}
@@ -31,7 +31,7 @@ def expose(model: proto.ModelProto, outputs: Sequence[str]) -> None:
 
 
 def _reads(node: proto.NodeProto) -> Iterator[str]:
-    """Its inputs, and those of the nodes in its graphs."""
+    """A node's inputs, and every name that its sub-graphs read."""
     yield from node.input
     for graph in (
         each for attribute in node.attribute for each in (attribute.g, *attribute.graphs)

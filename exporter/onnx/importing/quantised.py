@@ -1,4 +1,4 @@
-"""Values on a grid of integers, and which operators take them without widening."""
+"""Helpers for quantised values, and which operators take narrow integers without widening."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ _TAKE_ANY_INTEGERS = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"),
     *("Concat", "Split", "Slice", "Gather", "DepthToSpace", "SpaceToDepth"),
 )
-# Caffe2 has these for floats alone. They make no new values, so any grid serves.
+# Caffe2 has these only for floats. They only select values, so any scale and zero point work.
 _ONLY_CHOOSE = ("MaxPool", "Pad", "Resize", "Upsample", "Relu", "Clip")
 
 
@@ -25,7 +25,7 @@ def quantised(x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Value
 
 
 def dequantised(x: Value, scale: Value, zero_point: Value | None = None, axis: int = 1) -> Value:
-    """What may be a layer's weights stays 8 bits wide."""
+    """Dequantise x. A constant that may be a layer's weight is not folded, to stay 8 bits wide."""
     make = unfolded if x.array is not None and x.rank > 1 and x.dtype.itemsize == 1 else unary
     grid = scale, zero_of(x, zero_point)
     return make("DequantizeLinear", x, *grid, gives=np.float32, axis=_axis_of(x, scale, axis))
@@ -45,7 +45,7 @@ def _axis_of(x: Value, scale: Value, axis: int) -> int | None:
 def runs_on_a_grid(
     kind: str, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
 ) -> bool:
-    """Whether a node of bytes is best written as a float one, between `as_real` and `as_bytes`."""
+    """Whether a node on bytes should run in float, between `as_real` and `as_bytes`."""
     x = inputs[0] if kind in _ONLY_CHOOSE else None
     blends = attributes.get("mode") in ("linear", "bilinear", "cubic")
     return bool(x and _is_bytes(x) and not blends)
@@ -60,7 +60,7 @@ def as_bytes(x: Value, dtype: np.dtype[Any]) -> Value:
 
 
 def widened(x: Value, kind: str) -> Value:
-    """Caffe2 computes with no integers that are narrower than int32."""
+    """Cast narrow integers to int32, since Caffe2 does not compute with them."""
     is_narrow = x.dtype.kind in "iu" and x.dtype.itemsize < 4
     return cast(x, np.int32) if is_narrow and kind not in _TAKE_ANY_INTEGERS else x
 

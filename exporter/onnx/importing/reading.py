@@ -26,7 +26,7 @@ _SINGLE_FIELDS = {"TYPE_PROTO": "tp", "SPARSE_TENSOR": "sparse_tensor"}
 
 
 def read_model(path: Path) -> tuple[proto.ModelProto, dict[str, Tensor]]:
-    """The model in a file, and the values of those initialisers that it is left without.
+    """The model in a file, and its large initialisers, whose values are kept out of the message.
 
     External data is left where it is, until `read_tensor` wants it.
     """
@@ -49,7 +49,7 @@ def read_model(path: Path) -> tuple[proto.ModelProto, dict[str, Tensor]]:
 def _read_graph(
     file: BinaryIO, where: wire.Field, graph: proto.GraphProto
 ) -> Iterator[tuple[str, Tensor]]:
-    """Large weights go straight into arrays. By way of a message, they would be copied twice."""
+    """Parse a graph, yielding large weights as arrays. A message would copy them twice."""
     taken = where.body
     for part in wire.fields(file, where.body, where.end):
         is_large = part.end - part.body >= _WORTH_LIFTING
@@ -64,12 +64,12 @@ def _read_graph(
 
 
 def _lift(file: BinaryIO, where: wire.Field) -> tuple[proto.TensorProto, Tensor] | None:
-    """A tensor apart from its raw values. `read_tensor` takes any other, or says what is wrong."""
+    """Parse a tensor as (message without values, array), or None to leave it to `read_tensor`."""
     tensor, raw = proto.TensorProto(), None
     for part in wire.fields(file, where.body, where.end):
         if part[:2] == (tensor.RAW_DATA_FIELD_NUMBER, wire.SIZED):
             raw = part
-        elif not raw and part.end - where.body >= _WORTH_LIFTING:  # the values are typed
+        elif not raw and part.end - where.body >= _WORTH_LIFTING:  # values not in raw_data
             return None
         else:
             tensor.MergeFromString(wire.read(file, part.start, part.end))
@@ -92,7 +92,7 @@ def caffe2_dtype(code: int) -> np.dtype[Any]:
 
 
 def read_tensor(tensor: proto.TensorProto | proto.SparseTensorProto, source: Path | None) -> Tensor:
-    """`source` is the model's file, if it came from one."""
+    """A tensor as an array. `source` is the model's file, if any, for external data."""
     if isinstance(tensor, proto.SparseTensorProto):
         return _read_sparse(tensor, source)
     dtype = caffe2_dtype(tensor.data_type)
@@ -106,7 +106,7 @@ def read_tensor(tensor: proto.TensorProto | proto.SparseTensorProto, source: Pat
 
 
 def _read_sparse(tensor: proto.SparseTensorProto, source: Path | None) -> Tensor:
-    """An index is a place among all the elements, or a row of coordinates."""
+    """A sparse tensor as a dense array. Its indices are flat, or are rows of coordinates."""
     values, indices = read_tensor(tensor.values, source), read_tensor(tensor.indices, source)
     try:
         dense = np.zeros(check_size(tensor.dims, values.dtype), values.dtype)
@@ -143,7 +143,7 @@ def _values(tensor: proto.TensorProto, dtype: np.dtype[Any]) -> Tensor:
         return np.frombuffer(tensor.raw_data, dtype.newbyteorder("<"))
     if field := _TYPED_FIELDS.get(dtype.name):
         return np.array(getattr(tensor, field), dtype)
-    # Each narrower value has an int32 to itself, which holds its bits.
+    # Narrower types store each value's bits in one int32.
     bits = np.array(tensor.int32_data, np.int32).astype(f"i{dtype.itemsize}")
     return bits.astype(bool) if dtype.kind == "b" else bits.view(dtype)
 

@@ -11,13 +11,13 @@ from exporter.onnx.types import Dims
 from netdef.tensors import code_of
 
 Turn: TypeAlias = Callable[[Value, list[Value]], tuple[Value, list[Value], list[Value]]]
-"""From a turn's number and what is carried: whether to go on, what is carried next, and rows."""
+"""A loop body: (iteration number, carried values) to (condition, carried values, scan rows)."""
 
 ALWAYS = np.array(True)
 
 
 def either(a: Value, b: Value) -> Value:
-    """A new value, of which as much is known as a and b have in common."""
+    """A new value with the type and the sizes that a and b have in common."""
     if (a.dtype, a.is_sequence) != (b.dtype, b.is_sequence):
         raise ValueError(f"one value has two types, {a.dtype} and {b.dtype}")
     a, b = (b if a.is_vacant else a), (a if b.is_vacant else b)
@@ -44,9 +44,9 @@ def branch(condition: Value, *sides: Callable[[], list[Value]]) -> list[Value]:
 def loop(
     trips: Value | None, condition: Value | None, initial: Sequence[Value], turn: Turn
 ) -> tuple[list[Value], list[Value]]:
-    """The last of what is carried, and each turn's rows along a new first axis.
+    """Add a loop. Returns the final carried values, and the scan outputs stacked on a new axis.
 
-    The body is translated until what it carries comes out as it went in.
+    The body is translated repeatedly, until the carried values' shapes reach a fixed point.
     """
     carried = list(map(either, initial, initial))
     while True:
@@ -60,7 +60,7 @@ def loop(
         ):
             break
         carried = wider
-    # Caffe2 joins rows that have a first axis of one, and stacks any others.
+    # Caffe2 concatenates rows whose first axis has size 1, and stacks others, so add that axis.
     body.outputs = [again, *results, *(unsqueeze(row, 0) for row in rows)]
     condition = condition or constant(ALWAYS)
     has_cond = not (_is_true(condition) and _is_true(again))
@@ -89,7 +89,7 @@ def _is_true(condition: Value) -> bool:
 def _nested(
     kind: str, inputs: list[Value], outputs: list[Value], bodies: dict[str, Body], **arguments: int
 ) -> list[Value]:
-    """Caffe2 wants whatever the bodies read to be among the operator's inputs."""
+    """Add an operator with sub-nets. Caffe2 needs all that they read among its inputs."""
     captured = dict.fromkeys(value for body in bodies.values() for value in body.captured())
     [handle] = calls([np.bool_], kind, *inputs, *captured, **arguments)
     assert handle.source
@@ -100,7 +100,7 @@ def _nested(
 
 
 def _even_if_empty(stack: Value) -> Value:
-    """With no turn, Caffe2 gives an empty vector of int32."""
+    """Restore a scan output's type and rank: after no iterations, Caffe2 gives empty int32."""
     y = call("Cast", stack, to=code_of(stack.dtype))
     if stack.shape is not None and stack.rank > 1:
         rest = integers([size if isinstance(size, int) else 0 for size in stack.shape[1:]])

@@ -1,4 +1,4 @@
-"""Running an ONNX model, even one whose translation depends on what it is given."""
+"""Running an ONNX model, even one whose translation depends on its inputs' shapes or values."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ from predictor.predictor import Predictor
 
 
 class Runner:
-    """Translates a model at once if it can, and otherwise for each call's shapes and settings.
+    """Translates a model once if it can, and otherwise for each call's shapes and settings.
 
     A setting is an input that Caffe2 takes only as an argument, such as the axes of a reduction.
     """
@@ -44,7 +44,7 @@ class Runner:
             self._adopt(for_any_sizes(ImportedGraph(self._model)))
 
     def feeds(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """What to give the translation for these inputs, which is then the latest."""
+        """Translate again if these inputs need it, and return the feeds for that translation."""
         if missing := [name for name in self.inputs if name not in inputs]:
             raise InputError(f"the model's input {listing(missing)} is not given")
         arrays = {name: as_tensor(x) for name, x in inputs.items()}
@@ -80,14 +80,14 @@ class Runner:
 
 
 def _differs(shape: Shape, declared: Dims | None) -> bool:
-    """In a size. Another number of axes is an error, which the translation reports."""
+    """Whether a fixed size differs. A different rank is left for the translation to report."""
     if declared is None or len(shape) != len(declared):
         return False
     return any(isinstance(n, int) and n != m for m, n in zip(shape, declared, strict=True))
 
 
 def _wanted_inputs(translation: ImportedGraph) -> set[str]:
-    """The inputs on which those values depend that the translation needed as constants."""
+    """The inputs that the translation needs as constants, directly or through other values."""
     wanted = [e.value for e in translation.refusals.errors if isinstance(e, NeedsValues)]
     sources = {*wanted, *(value for call in sources_of(wanted) for value in call.inputs)}
     return {name for name, value in translation.inputs.items() if value in sources}

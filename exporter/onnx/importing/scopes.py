@@ -11,7 +11,7 @@ STANDARD = ("", "ai.onnx")
 
 
 class Lost(Exception):
-    """A value that a refused node would have written is needed."""
+    """A node reads an output of a node that was refused."""
 
 
 @dataclass
@@ -19,11 +19,11 @@ class Scope:
     opsets: Mapping[str, int]
     outer: "Scope | None" = None
     attributes: Mapping[str, proto.AttributeProto] = field(default_factory=dict)
-    """Those of the function that it lies in."""
+    """The attributes of the enclosing function call."""
     prefix: str = ""
-    """For its values' names, which each call of a function has again."""
+    """A prefix that makes its values' names unique to one call of a function."""
     is_hidden: bool = False
-    """Whether its nodes are ONNX's own spelling of an operator, and not the user's."""
+    """Whether its nodes come from ONNX's definition of an operator, not from the user's file."""
     depth: int = 0
     values: dict[str, Value | None] = field(default_factory=dict)
     """None is an optional input that a function was not given."""
@@ -32,7 +32,7 @@ class Scope:
     lost: set[str] = field(default_factory=set)
 
     def inner(self) -> "Scope":
-        """For a sub-graph."""
+        """A new scope for a sub-graph."""
         shared = self.attributes, self.prefix, self.is_hidden
         return Scope(self.opsets, self, *shared, self.depth + 1)
 

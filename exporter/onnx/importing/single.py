@@ -15,7 +15,7 @@ _CAFFE2_OPSET = 9
 def model_of_node(
     node: onnx.NodeProto, arrays: Mapping[str, Tensor], opset: int | None
 ) -> onnx.ModelProto:
-    """By default the opset is Caffe2's, or else the first later one that has such a node."""
+    """The opset defaults to Caffe2's, or to the first later one in which the node is valid."""
     described = helper.make_tensor_value_info
     inputs = [described(name, code_of(x.dtype), x.shape) for name, x in arrays.items()]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]

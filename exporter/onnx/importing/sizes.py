@@ -1,4 +1,4 @@
-"""Follows the arithmetic on shapes, so that fixed sizes stay known beside those that vary."""
+"""Partial evaluation of shape tensors, so that fixed sizes stay known beside symbolic ones."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def elements(value: Value) -> Tensor | None:
 
 
 def as_dims(shape: Value) -> Dims | None:
-    """The dimensions of a tensor to which `shape` is given as its shape."""
+    """The dimensions that a shape tensor describes, as far as they are known."""
     known = elements(shape)
     if known is None:
         return None

@@ -2,9 +2,9 @@
 
 A translation is a function with the operator's name. Its positional parameters are the inputs, and
 its keyword-only ones the attributes; any other attribute is refused. An attribute that later opsets
-made an input binds to the parameter of its name, and a graph comes as a `Subgraph`. Those that ask
-are also given `opset`, `outputs` (how many are named), `gives` (the first output's type) and
-`standard`, which translates one of ONNX's operators with the attributes that they do not name.
+made an input binds to the parameter of its name, and a graph comes as a `Subgraph`. A translation
+may also take `opset`, `outputs` (how many are named), `gives` (the first output's type) and
+`standard`, which translates a standard operator with the node's remaining attributes.
 
 An operator with no translation, or whose translation raises `SpelledOut`, is imported as the nodes
 with which ONNX's schema defines it, if there are any.
@@ -43,12 +43,12 @@ def unchecked(function: Function) -> Function:
 
 class Subgraph(NamedTuple):
     translate: Callable[..., list[Value]]
-    """From values for its inputs to its outputs. It may be called again."""
+    """Maps input values to output values. It may be called more than once."""
     inputs: int
 
 
 class SpelledOut(Exception):
-    """ONNX's own definition has to serve for this form of an operator."""
+    """Raised by a translation to fall back on ONNX's own function body for the operator."""
 
 
 def apply(
@@ -83,7 +83,7 @@ def _check_form(translation: Callable[..., Any], inputs: int, *keywords: str) ->
 def check_attributes(translation: Callable[..., Any], names: Iterable[str]) -> None:
     parameters = cached_signature(translation).parameters
     unknown = [name for name in names if name not in parameters]
-    if unknown and "attributes" not in parameters:  # as `**attributes`, which takes any
+    if unknown and "attributes" not in parameters:  # `**attributes` accepts any
         raise Unsupported(f"the attribute {listing(unknown)} is not supported")
 
 

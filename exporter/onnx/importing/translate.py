@@ -21,9 +21,9 @@ _DEFAULTS_SINCE = 4  # before this IR version, every initialiser had to be liste
 
 
 class ImportedGraph:
-    """`source` is the model's file. `shapes` settles inputs' sizes, and `fixed` their values.
+    """`source` is the model's file. `shapes` overrides inputs' sizes, and `fixed` their values.
 
-    `weights` are the values that were read apart from the graph's initialisers.
+    `weights` are the initialisers' values that were parsed separately from the graph.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class ImportedGraph:
     ) -> None:
         self.model, self._shapes, self._fixed = model, shapes or {}, fixed or {}
         # An initialiser that is also an input is a default, which the caller may replace. If the
-        # translation needs its values, it has to be a constant instead: most likely an integer.
+        # translation needs its values, retry with the integer ones as constants, and then with all.
         for may_be_given in (lambda w: True, lambda w: w.dtype.kind == "f", lambda w: False):
             self._translate(Nodes(model, source, weights or {}), may_be_given)
             if not (self._has_defaults and self.refusals.errors and self.refusals.want_shapes()):
@@ -112,7 +112,7 @@ def translate_file(path: Path, outputs: Sequence[str] = ()) -> ImportedGraph:
 def for_any_sizes(declared: ImportedGraph) -> ImportedGraph:
     """The same model for inputs of any sizes, and of any rank if they are only reshaped.
 
-    Caffe2 passed over declared sizes, so its users ran any batch on a model traced with one item.
+    Caffe2 ignored declared sizes, so its users ran any batch on a model traced with one item.
     """
     if not declared.relies_on_sizes():
         return declared
@@ -128,7 +128,7 @@ def for_any_sizes(declared: ImportedGraph) -> ImportedGraph:
 
 
 def _own_dims(info: proto.ValueInfoProto) -> Dims | None:
-    """Exporters give one name, such as "?", to sizes that differ. So each gets its own."""
+    """An input's dims, with a unique name for each open size: exporters reuse names such as "?"."""
     dims = dims_of(info.type)
     return dims and tuple(
         n if isinstance(n, int) else f"{info.name}:{i}" for i, n in enumerate(dims)

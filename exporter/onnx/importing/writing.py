@@ -38,13 +38,13 @@ def write_nets(translation: ImportedGraph, source: str) -> tuple[InitNet, NetDef
     weights = writer.weights
     net.external_input.extend(weights)
     _describe_inputs(net, translation)
-    # Otherwise a single zero that comes before the other weights would pass for an input.
+    # Record these, or a single zero that precedes the other weights would be taken for an input.
     extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
     return _init_net(weights, net), net
 
 
 def _init_net(weights: dict[str, Tensor], net: NetDef) -> InitNet:
-    """A model that was shrunk before it became ONNX stays as small."""
+    """The init net. Weights that were shrunk to int8 before export are stored as int8 again."""
     name = f"{net.name or 'onnx'}_init"
     if precision_of(net) != "int8":
         return InitNet.from_blobs(weights, name)
@@ -54,7 +54,7 @@ def _init_net(weights: dict[str, Tensor], net: NetDef) -> InitNet:
 
 
 def _advice(translation: ImportedGraph) -> str:
-    """For what needs sizes. Nothing helps if they are fixed already, or if values are needed."""
+    """A hint to fix the inputs' shapes, if that could resolve a refusal; otherwise ""."""
     needs_sizes = any(type(error) is NeedsShape for error in translation.refusals.errors)
     varying = [name for name, value in translation.inputs.items() if not value.is_fixed()]
     if needs_sizes and varying:
@@ -63,7 +63,7 @@ def _advice(translation: ImportedGraph) -> str:
 
 
 def _own_blobs(outputs: dict[str, Value], inputs: list[Value]) -> list[Value]:
-    """For each output, a value of that name which is nothing else."""
+    """A distinct value for each output, with the output's name."""
     blobs: dict[Value, None] = {}
     given = set(inputs)
     for name, value in outputs.items():
@@ -79,16 +79,16 @@ def _own_blobs(outputs: dict[str, Value], inputs: list[Value]) -> list[Value]:
 
 
 def _checked(value: Value, has_sizes: bool, is_output: bool) -> tuple[Value, Value]:
-    """The blob for an input, and the result of checking that against what the file declares.
+    """The blob for an input, and the result of checking its shape against the declared one.
 
-    Even one that is not used is read, or to Caffe2 later inputs would take its place.
+    Even an unused input is read, or Caffe2 would feed later inputs in its place.
     """
     if value.shape is None:
         return value, call("Shape", value, gives=np.int64)
     shape = [size if has_sizes and isinstance(size, int) else -1 for size in value.shape]
     given = value if is_output else Value(value.dtype, value.shape, name=value.name)
     result = call("CheckShape", given, shape=shape)
-    if not is_output:  # then all that reads the input reads the result
+    if not is_output:  # make the input's readers read the checked result
         assert result.source
         value.source, result = result.source, value
         value.source.outputs, value.source.serial = [value], -1
@@ -97,7 +97,7 @@ def _checked(value: Value, has_sizes: bool, is_output: bool) -> tuple[Value, Val
 
 
 def _hide_folded_weights(calls: list[Call]) -> None:
-    """A caller may replace any weight by name, but not one that has gone into other constants."""
+    """Rename weights that were folded into other constants, so that no caller can replace them."""
     for value, reads in direct_reads(calls).items():
         if value.array is not None and reads < value.readers:
             value.name = f"{value.name}_fixed"

@@ -124,7 +124,7 @@ def Softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
 def _along_one_axis(
     function: Callable[[Value, int], Value], x: Value, axis: int | None, opset: int
 ) -> Value:
-    """Before opset 13, all the axes from `axis` on counted as one."""
+    """Apply `function` along an axis. Before opset 13, the axes from `axis` on count as one."""
     axis = (1 if opset < 13 else -1) if axis is None else axis
     if opset >= 13 or axis_index(axis, x.rank) == x.rank - 1:
         return function(x, axis)
@@ -155,6 +155,6 @@ def Dropout(
     is_test: int = 0,
     seed: int = 0,
 ) -> list[Value]:
-    """Before opset 7 it trained by default, but as in ONNX Runtime it never does."""
+    """Before opset 7 the default was training. As in ONNX Runtime, that is ignored."""
     require(not (training and training.item()) or (ratio and ratio.item() == 0), "training")
     return [x, unary("ConstantFill", x, gives=np.bool_, value=1, dtype=code_of(np.bool_))]

@@ -34,7 +34,7 @@ def _unary(kind: str, x: Value) -> Value:
 
 
 def _aligned(a: Value, b: Value, axis: int | None, broadcast: int) -> Value:
-    """Before opset 7, b lay along a's axes from `axis` on."""
+    """Legacy broadcasting: before opset 7, b was aligned with a's axes from `axis` on."""
     if not broadcast or axis is None or b.shape in ((), (1,)):
         return b
     return unsqueeze(b, *range(b.rank, a.rank - axis_index(axis, a.rank)))
@@ -57,7 +57,7 @@ def Add(a: Value, b: Value, *, axis: int | None = None, broadcast: int = 0) -> V
 
 
 def _as_bias(product: Value, bias: Value) -> Value | None:
-    """A constant that is added to a product with constant weights makes it a whole layer."""
+    """Fuse a constant addend into an FC that has a zero bias, if possible."""
     if not bias.is_weight or not (layer := product.made_by("FC")):
         return None
     x, weight, zeros = layer.inputs

@@ -53,7 +53,7 @@ def _unique(
 
 
 def _places(indices: Sequence[Value]) -> Value:
-    """Indices along the first axes, as rows of coordinates."""
+    """Stack the index tensors of the leading axes into rows of coordinates."""
     require(all(each.dtype.kind == "i" for each in indices), "a mask among several indices")
     axes = alike(*(cast(each, np.int64) for each in indices))
     return concat([unsqueeze(each, axes[0].rank) for each in axes], axes[0].rank)

@@ -13,7 +13,7 @@ from interpreter.axes import axis_index
 
 Results = tuple[Value, list[Value], list[Value]]
 
-_ENDLESS = 2**62  # how PyTorch writes that a loop has no count
+_ENDLESS = 2**62  # PyTorch's trip count for a loop that has none
 
 
 @imports
@@ -49,7 +49,7 @@ def Scan(
     *inputs: Value | None,
     body: Subgraph,
     num_scan_inputs: int,
-    directions: Sequence[int] = (),  # as opset 8 calls those of the inputs
+    directions: Sequence[int] = (),  # opset 8's name for scan_input_directions
     scan_input_axes: Sequence[int] = (),
     scan_input_directions: Sequence[int] = (),
     scan_output_axes: Sequence[int] = (),
@@ -85,7 +85,7 @@ def _scan(
     directions: Sequence[int],
     length: Value | None = None,
 ) -> tuple[list[Value], list[Value]]:
-    """Past `length`, the states stay as they are and the rows are zeros."""
+    """Add a scan as a loop. Past `length`, the states are frozen and the output rows are zero."""
     axes, directions = axes or [0] * len(sequences), directions or [0] * len(sequences)
     steps = reshape(size(sequences[0], axes[0]), [])
 
@@ -108,7 +108,7 @@ def _scan_each(
     directions: Sequence[int],
     lengths: Value | None,
 ) -> list[Value]:
-    """In opset 8, every input and output has a batch axis first."""
+    """Opset 8's Scan, which scans each item of a leading batch axis separately."""
 
     def turn(number: Value, _: list[Value]) -> Results:
         own = [take(x, 0, number) for x in inputs]

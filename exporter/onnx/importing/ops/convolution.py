@@ -43,7 +43,7 @@ def Conv(
 def _padded_to_same(
     x: Value, kernel: Sizes, strides: Sizes, dilations: Sizes, auto_pad: str
 ) -> Value:
-    """By amounts that are worked out at run time."""
+    """Apply SAME padding explicitly, with amounts that are computed at run time."""
     axes = range(2, 2 + len(kernel))
     rest = binary("Remainder", concat([size(x, axis) for axis in axes], 0) - 1, integers(strides))
     total = maximum((integers(kernel) - 1) * integers(dilations) - rest, integers(0))
@@ -77,7 +77,7 @@ def ConvTranspose(
             excess += x.fixed(_IMAGE)[axis] * strides[axis] - output_shape[axis - rank]
         adj[axis] += max(-excess, 0)
         pads[axis::rank] = _halves(max(excess, 0), larger_last=auto_pad == "SAME_UPPER")
-    if rank == 1:  # Caffe2's takes images alone, so this is one of a single row
+    if rank == 1:  # Caffe2's needs 2-D images, so add an axis of height 1
         x, weight = unsqueeze(x, 2), unsqueeze(weight, 2)
         kernel, strides, adj = (1, *kernel), [1, *strides], [0, *adj]
         pads, dilations = [0, pads[0], 0, pads[1]], [1, *dilations]
@@ -113,7 +113,7 @@ def _halves(total: int, larger_last: bool) -> list[int]:
 
 
 def _dilated(taps: Tensor, dilations: Sizes) -> Value | None:
-    """A filter with its gaps written out, since Caffe2's ConvTranspose has no dilation."""
+    """A filter with zeros inserted for its dilation, which Caffe2's ConvTranspose lacks."""
     if max(dilations, default=1) == 1:
         return None
     spans = [(k - 1) * d + 1 for k, d in zip(taps.shape[2:], dilations, strict=True)]

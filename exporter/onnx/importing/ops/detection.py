@@ -89,7 +89,7 @@ def MaxRoiPool(
 @imports.named("org.pytorch._caffe2.*")
 @unchecked
 def _of_caffe2(*inputs: Value, op_type: str, outputs: int, **attributes: Any) -> list[Value]:
-    """As PyTorch wrote a call to one of Caffe2's operators."""
+    """One of Caffe2's own operators, which PyTorch exported in a custom domain."""
     operator = operators().get(op_type)
     if not operator or operator.effect or not inputs:
         raise Unsupported("netbrew does not import this operator")

@@ -26,7 +26,7 @@ from interpreter.axes import axis_index
 def Gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     axis = axis + x.rank if axis < 0 else axis
     is_vector = indices.shape is not None and indices.rank == 1
-    if is_vector or x.is_fixed(slice(axis, axis + 1)):  # otherwise an empty axis would matter
+    if is_vector or x.is_fixed(slice(axis, axis + 1)):  # else Gather differs on an empty axis
         if indices.array is not None and indices.array.min(initial=0) >= 0:
             return call("Gather", x, indices, axis=axis)
         return call("Gather", x, indices, axis=axis, wrap_indices=1)
@@ -120,5 +120,5 @@ def Trilu(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
 
 @imports
 def EyeLike(x: Value, *, dtype: int = 0, k: int = 0) -> Value:
-    """ONNX's rules give it its type."""
+    """The booleans are cast afterwards, to the type that ONNX infers."""
     return binary("EQ", _diagonals(x), integers(k))

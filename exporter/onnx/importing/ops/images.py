@@ -25,7 +25,7 @@ def Pad(
     axes: Value | None = None,
     *,
     mode: str = "constant",
-    paddings: Sequence[int] = (),  # as opset 1 calls them
+    paddings: Sequence[int] = (),  # opset 1's name for pads
 ) -> Value:
     pads, value = pads or integers(paddings), cast(value, x.dtype) if value else x.like(0)
     settings = pads, value, *filter(None, [axes])
@@ -48,7 +48,7 @@ def Pad(
 
 
 def _fits(x: Value, amounts: list[tuple[int, int]], mode: str) -> bool:
-    """PadImage does not crop, nor reflect more than once."""
+    """Whether PadImage can do it: it does not crop, or reflect more than once."""
     room = {axis: x.size(axis) if mode == "reflect" else None for axis in (2, 3)}
     return all(0 <= n < (room[axis] or math.inf) for axis in room for n in amounts[axis])
 

@@ -19,7 +19,7 @@ def Gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    broadcast: int = 1,  # which later opsets always do
+    broadcast: int = 1,  # later opsets always broadcast
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
@@ -59,7 +59,7 @@ def Det(x: Value) -> Value:
 
 @imports
 def Einsum(*xs: Value, equation: str) -> Value:
-    """A product of two tensors, as attention is often written, becomes one of matrices."""
+    """A contraction of two tensors, as in attention, becomes a matrix product."""
     found = re.fullmatch(r"(\w*),(\w*)->(\w*)", equation.replace(" ", ""))
     left, right, result = found.groups() if found else ("", "", "")
     is_product = all((left + right + result).count(letter) > 1 for letter in left + right)

@@ -28,13 +28,13 @@ def BatchNormalization(
     variance: Value,
     *,
     epsilon: float = 1e-5,
-    is_test: int = 0,  # as in ONNX Runtime, it trains only by training_mode
+    is_test: int = 0,  # ignored, as in ONNX Runtime: only training_mode trains
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
 ) -> list[Value]:
-    """Nets that standardise their weights do it in training mode."""
-    if not spatial and x.rank > 2 and scale.rank > 1:  # each element has numbers of its own
+    """Training mode is supported, since nets with weight standardisation use it at inference."""
+    if not spatial and x.rank > 2 and scale.rank > 1:  # statistics for each element
         return [(x - mean) * (scale / unary("Sqrt", variance + epsilon)) + bias]
     if x.shape and x.rank == 1:
         columns = BatchNormalization(
@@ -73,7 +73,7 @@ def GroupNormalization(
     stash_type: int = 1,
     opset: int,
 ) -> Value:
-    if opset < 21:  # they had one number for each group
+    if opset < 21:  # scale and bias were per group, not per channel
         shape = concat([integers([1]), size(x, 1) / num_groups], 0)
         scale, bias = (reshape(expand(unsqueeze(each, 1), shape), [-1]) for each in (scale, bias))
     return unary("GroupNorm", x, scale, bias, group=num_groups, epsilon=epsilon, is_test=1)
@@ -118,7 +118,7 @@ def MeanVarianceNormalization(
     normalize_variance: int = 1,
     opset: int,
 ) -> Value:
-    """The first and the last attribute are from before opset 9, when it was experimental."""
+    """`across_channels` and `normalize_variance` are from before opset 9."""
     axes = (0, 1, 2, 3) if across_channels and opset < 9 else axes
     mean, variance = _moments(x, [axis_index(axis, x.rank) for axis in axes])
     return (x - mean) / (unary("Sqrt", variance) + epsilon) if normalize_variance else x - mean

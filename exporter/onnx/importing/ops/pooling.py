@@ -1,4 +1,4 @@
-"""Pooling. What Caffe2's windows cannot do is left to operators that have ONNX's."""
+"""Pooling. Windows that Caffe2's operators cannot express use netbrew's ONNX-style ones."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,7 +34,7 @@ def AveragePool(x: Value, *, count_include_pad: int = 0, **attributes: Any) -> V
         given = _caffe2_window(x, **{**attributes, "ceil_mode": 0})
         if window == given or not count_include_pad:
             return call("AveragePool", x, count_include_pad=count_include_pad, **window)
-        # These pads count towards the mean, and those that rounding up adds do not.
+        # The given pads count towards the mean, and those that ceil_mode adds do not.
         extra = [all - own for all, own in zip(window["pads"], given["pads"], strict=True)]
         x = Pad(x, integers(given["pads"]), None, integers(range(2, 2 + len(extra) // 2)))
         return call("AveragePool", x, **{**window, "pads": extra})
@@ -111,7 +111,7 @@ def _caffe2_window(
 
 
 def _rounded_up(pads: Sizes, kernel: Sizes, strides: Sizes) -> list[int]:
-    """Pads that add any last, partial step at every size, unless it would start in the padding."""
+    """Pads that emulate ceil_mode at any size. No window starts in the added padding."""
     rank = len(kernel)
     axes = zip(pads[rank:], kernel, strides, strict=True)
     return [*pads[:rank], *(max(min(pad + s, k) - 1, pad) for pad, k, s in axes)]

@@ -1,4 +1,4 @@
-"""Quantised operators. One with "QLinear" in its name is: dequantise, the float one, quantise."""
+"""Quantised operators. Each QLinear one becomes: dequantise, the float operator, quantise."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,7 +20,7 @@ Optional: TypeAlias = Value | None
 
 
 def _microsoft(*names: str) -> Callable[[Function], Function]:
-    """ONNX has no rules for these, even where it has for a twin with the same translation."""
+    """Register under com.microsoft, unchecked: ONNX has no schemas for that domain."""
 
     def register(function: Function) -> Function:
         imports.named(*(f"com.microsoft.{name}" for name in names))(unchecked(partial(function)))
@@ -238,7 +238,7 @@ def QLinearConcat(
 
 
 def _reals(triples: Sequence[Value]) -> list[Value]:
-    """Of tensors that are each followed by their scale and zero point."""
+    """Dequantise a flat sequence of (tensor, scale, zero point) triples."""
     return list(map(dequantised, triples[::3], triples[1::3], triples[2::3]))
 
 

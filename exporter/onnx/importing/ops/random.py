@@ -11,7 +11,7 @@ from exporter.onnx.importing.table import imports
 
 
 def _draw(kind: str, seed: float | None, *like: Value, **arguments: Any) -> Value:
-    """In float32, which ONNX's rules then convert."""
+    """Draw float32 values, which are cast afterwards to the type that ONNX infers."""
     y = call(kind, *like, gives=np.float32, **arguments)
     if y.source and seed is not None:
         y.source.op.device_option.random_seed = int(np.float32(seed).view(np.uint32))
@@ -52,7 +52,7 @@ def Bernoulli(chances: Value, *, dtype: int = 1, seed: float | None = None) -> V
 def Multinomial(
     logits: Value, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None
 ) -> Value:
-    """With Gumbel's noise added, each class is the largest as often as it should be drawn."""
+    """The Gumbel-max trick: the argmax of the logits plus Gumbel noise is a sample."""
     shape = concat([size(logits, 0), integers([sample_size]), size(logits, 1)], 0)
     draws = _draw("UniformFill", seed, shape, input_as_shape=1)
     noise = unary("Log", unary("Negative", unary("Log", draws)))

@@ -1,4 +1,4 @@
-"""Recurrent layers. One product takes the whole sequence, and a loop does the rest."""
+"""Recurrent layers. One FC projects the whole input sequence, and a loop runs the steps."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,18 +37,18 @@ _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, T
 
 @dataclass
 class Direction:
-    """What a step has at hand."""
+    """The weights and activations of one direction of a layer."""
 
     index: int
     width: int
     weight: Value
     bias: Value
-    """Those for the hidden state."""
+    """`weight` and `bias` are the recurrent ones, which apply to the hidden state."""
     functions: list[Function]
     clip: float | None
 
     def product(self, hidden: Value, gates: range) -> Value:
-        """The state's share in some of the gates."""
+        """The hidden state's contribution to a range of the gates."""
         rows = gates.start * self.width, gates.stop * self.width
         y = call("FC", hidden, cut(self.weight, 0, *rows), cut(self.bias, 0, *rows))
         return shaped(y, (hidden.dims[0], len(gates) * self.width))
@@ -59,7 +59,7 @@ class Direction:
 
 
 CellFunction = Callable[[Direction, Value, list[Value]], list[Value]]
-"""From the input's share in the gates, and the states, to the next states."""
+"""Maps the input's contribution to the gates, and the states, to the next states."""
 
 
 @imports
@@ -207,7 +207,7 @@ def _sweep(
 
 
 def _functions(names: list[str], **numbers: list[float]) -> list[Function]:
-    """Each takes the next alpha and the next beta, if it has a use for them."""
+    """The activations. Each consumes the next alpha and the next beta, if it takes them."""
     known = {name.lower(): imports.entries[name] for name in _ACTIVATIONS}
     functions: list[Function] = []
     for name in names:

@@ -13,7 +13,7 @@ from interpreter.axes import axis_index
 from interpreter.ops.onnx.reductions import reduced_axes
 from netdef.arguments import arguments_of
 
-# Each as a function of the elements, a reduction, and a function of its result.
+# Each reduction as (function applied before, basic reduction, function applied after).
 _REDUCTIONS = {
     **{name: (None, name, None) for name in ("Sum", "Mean", "Max", "Min", "Prod", "LogSumExp")},
     "L1": (Abs, "Sum", None),
@@ -47,9 +47,9 @@ def _over(function: str, x: Value, axes: Value, keep: int, noop: int = 0) -> Val
         if not chosen:
             return x
         if function == "Mean" and x.rank == 4 and chosen == (2, 3) and x.dtype == np.float32:
-            pooled = call("AveragePool", x, global_pooling=1)  # as PyTorch spells global pooling
+            pooled = call("AveragePool", x, global_pooling=1)  # PyTorch's global pooling
             return squeeze(pooled, *([] if keep else chosen))
-        # Caffe2's extremes of nothing are zero.
+        # Caffe2's ReduceMax and ReduceMin give zero for an empty axis, unlike ONNX's.
         has_elements = all(isinstance(n := x.shape[i], int) and n for i in chosen)
         is_plain = function in ("Sum", "Mean") or (function in ("Max", "Min") and has_elements)
         if is_plain and x.dtype != np.bool_:
@@ -62,7 +62,7 @@ def _over(function: str, x: Value, axes: Value, keep: int, noop: int = 0) -> Val
 
 @imports
 def Log(x: Value) -> Value:
-    """The logarithm of a sum of exponentials is worked out as one, which keeps its precision."""
+    """Log(ReduceSum(Exp(x))) is fused into LogSumExp, which is numerically stable."""
     total = x.made_by("ReduceSum")
     if total and (terms := total.inputs[0].made_by("Exp")):
         how = arguments_of(total.op)

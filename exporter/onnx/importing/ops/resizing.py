@@ -1,4 +1,4 @@
-"""Resizing. Past what Caffe2's own operators do, it is a weighted sum of rows, axis by axis."""
+"""Resizing. What Caffe2's operators cannot do becomes a weighted sum of rows, axis by axis."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ from interpreter.axes import axis_index
 Changes = dict[int, tuple[Value, Value]]
 """The scale and the new length of each axis that may change."""
 
-# Where in the input the outputs i lie, given the scale and the lengths n before and m after.
+# The input coordinate of output index i, given the scale, the old length n and the new length m.
 _CENTRES: dict[str, Callable[[Value, Value, Value, Value], Value]] = {
     "asymmetric": lambda i, scale, n, m: i / scale,
     "half_pixel": lambda i, scale, n, m: (i + 0.5) / scale - 0.5,
@@ -52,7 +52,7 @@ def Upsample(
     x: Value,
     scales: Value | None = None,
     *,
-    height_scale: float = 1.0,  # these two come before opset 7
+    height_scale: float = 1.0,  # it and width_scale are from before opset 7
     mode: str = "nearest",
     width_scale: float = 1.0,
 ) -> Value:
@@ -147,7 +147,7 @@ def _to_sizes(
             count = integers([wanted]) if isinstance(wanted, int) else cut(sizes, 0, i, i + 1)
             changes[axis] = cast(count, np.float32) / _length(x, axis), count
         else:
-            x.size(axis)  # it stays as it is only at the size that was declared
+            x.size(axis)  # records that skipping the axis relies on its declared size
     if policy == "stretch":
         return changes
     require(policy in ("not_larger", "not_smaller"), f"the policy {policy!r}")
@@ -160,7 +160,7 @@ def _length(x: Value, axis: int) -> Value:
 
 
 def _taps(centres: Value, spread: float, cubic: float | None) -> list[tuple[Value, Value]]:
-    """For each tap, the place that each output reads and its weight."""
+    """For each tap of the filter: the index that each output reads, and its weight."""
     reach, taps = math.ceil(spread * (1 if cubic is None else 2)), []
     for offset in range(1 - reach, reach + 1):
         places = unary("Floor", centres) + offset
@@ -175,7 +175,7 @@ def _taps(centres: Value, spread: float, cubic: float | None) -> list[tuple[Valu
 
 
 def _rows(x: Value, axis: int, places: Value) -> Value:
-    """x at those places along an axis, or at its edge for any that lie beyond."""
+    """Gather along an axis, with the indices clamped to its edges."""
     inside = minimum(unary("Relu", places), _length(x, axis) - 1)
     return pick(x, axis, shaped(cast(inside, np.int64), (None,)))
 

@@ -40,7 +40,7 @@ def ImageScaler(x: Value, *, bias: Sequence[float] = (0.0,), scale: float = 1.0)
 
 @imports
 def Crop(x: Value, *, border: Sequence[int], scale: Sequence[int] = ()) -> Value:
-    """`scale` is the size of what is kept. Without it, that ends at the other two borders."""
+    """`scale` is the output's size. Without it, the right and bottom borders are cropped too."""
     left, top, right, bottom = border
     ends = [top + scale[0], left + scale[1]] if scale else [-n or 2**62 for n in (bottom, right)]
     return Slice(x, integers([top, left]), integers(ends), integers([2, 3]))

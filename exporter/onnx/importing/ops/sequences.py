@@ -1,4 +1,4 @@
-"""Sequences and optional values. Where a sequence's members are known, it leaves no operator."""
+"""Sequences and optionals. A sequence whose members are known at import needs no operator."""
 
 from functools import reduce
 
@@ -12,11 +12,11 @@ from exporter.onnx.importing.table import imports, unchecked
 from exporter.onnx.tables import require
 from interpreter.axes import axis_index
 
-_MOST_KNOWN = 256  # members; each change to a sequence goes through them all
+_MOST_KNOWN = 256  # members; each change to a sequence takes time linear in this
 
 
 def _sequence(y: Value, like: list[Value], members: list[Value] | None = None) -> Value:
-    """y as a sequence of tensors that are like these, or like those in these."""
+    """Mark y as a sequence whose elements' shape is what those of `like` have in common."""
     kinds = [Value(x.dtype, x.shape, is_vacant=x.is_vacant) for x in like]
     common = reduce(either, kinds, Value(y.dtype, is_vacant=True))
     y.shape, y.is_sequence, y.is_vacant = common.shape, True, common.is_vacant
@@ -25,7 +25,7 @@ def _sequence(y: Value, like: list[Value], members: list[Value] | None = None) -
 
 
 def _members(sequence: Value, position: Value | None = None) -> list[Value] | None:
-    """None unless they, and the position, are known."""
+    """The sequence's members, or None unless both they and the position are known."""
     require(sequence.is_sequence, "a tensor in place of a sequence")
     return sequence.members if position is None or position.array is not None else None
 
@@ -105,7 +105,7 @@ def SplitToSequence(
 
 
 def _lengths(x: Value, axis: int, split: Value) -> list[int]:
-    """Those of the parts, if they are known and few."""
+    """The lengths of the parts if they are known and few; otherwise an empty list."""
     if split.array is None or split.shape != ():
         return [] if split.array is None else split.items()
     each, total = split.item(), x.size(axis)
@@ -128,7 +128,7 @@ def ConcatFromSequence(sequence: Value, *, axis: int, new_axis: int = 0) -> Valu
 @imports.named("Optional", "OptionalGetElement")
 @unchecked
 def Optional(x: Value | None = None, *, type: object = None) -> Value:
-    """An optional value that is there is the value itself."""
+    """A non-empty optional is represented by its value."""
     require(x, "an optional value that is empty")
     assert x
     return x

@@ -57,13 +57,13 @@ def ConstantOfShape(shape: Value, *, value: Tensor | None = None) -> Value:
 @imports
 @unchecked
 def Range(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    """As in ONNX Runtime, a vector of one will do for a number."""
+    """As in ONNX Runtime, a vector of one element is accepted as a scalar."""
     wide = np.promote_types(start.dtype, np.int32) if start.dtype.kind == "i" else start.dtype
     bounds = [cast(x if x.shape == () else reshape(x, []), wide) for x in (start, limit, delta)]
     if delta.array is not None and delta.item() > 0:
         y = call("Range", *bounds)
     else:
-        sign = unary("Sign", bounds[2])  # counting down, Caffe2 can leave the last integer out
+        sign = unary("Sign", bounds[2])  # Caffe2's descending Range can drop its last integer
         y = call("Range", *(bound * sign for bound in bounds)) * sign
     return cast(shaped(y, (None,)), start.dtype)
 
@@ -111,7 +111,7 @@ def Flatten(x: Value, *, axis: int = 1) -> Value:
 
 
 def _are_known(axes: Value, x: Value) -> bool:
-    """Whether they can be counted from the start."""
+    """Whether the axes are constants that can be converted to non-negative ones."""
     return axes.array is not None and (x.shape is not None or axes.array.min(initial=0) >= 0)
 
 
@@ -152,7 +152,7 @@ def Expand(x: Value, shape: Value) -> Value:
 
 @imports
 def Tile(x: Value, repeats: Value, axis: Value | None = None) -> Value:
-    """Broadcasting along a new axis before each old one repeats a tensor of any type."""
+    """Tile by broadcasting along a new axis before each old one, which works for any type."""
     if axis:  # before opset 6, one axis was repeated
         is_repeated = constant(np.arange(x.rank) == axis_index(int(axis.item()), x.rank))
         repeats = where(is_repeated, cast(repeats, np.int64), integers(1))

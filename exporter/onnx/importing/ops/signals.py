@@ -51,7 +51,7 @@ def MelWeightMatrix(
     *,
     output_datatype: int = 1,
 ) -> Value:
-    """Triangles whose corners are evenly spaced in mels, and then moved down to a bin."""
+    """Triangular filters, with corners evenly spaced in mels and rounded down to DFT bins."""
     rows, columns = check_size([dft_length.item() // 2 + 1, bands.item()], np.float64)
     ends = np.log1p(np.array([low.item(), high.item()]) / 700)
     hertz = 700 * np.expm1(np.linspace(ends[0], ends[1], columns + 2, endpoint=False))

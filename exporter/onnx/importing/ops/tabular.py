@@ -14,7 +14,7 @@ from netdef.tensors import Tensor
 
 Ints = Sequence[int]
 
-_TESTS = ("LE", "LT", "GE", "GT", "EQ", "NE")  # by their numbers; the next is membership
+_TESTS = ("LE", "LT", "GE", "GT", "EQ", "NE")  # by mode number; mode 6 is set membership
 _AGGREGATES = ("Mean", "Sum")
 
 
@@ -53,7 +53,7 @@ def TreeEnsemble(
     post_transform: int = 0,
     tree_roots: Ints,
 ) -> Value:
-    """Every row goes down every tree together, a level in each turn. Leaf i is the place -1 - i."""
+    """All rows descend all trees together, one level per iteration. Leaf i has index -1 - i."""
     require(post_transform < 3, f"the transformation number {post_transform}")
     require(aggregate_function < 2, "the least or the greatest of the trees")
     if_true, if_false = (
@@ -101,7 +101,7 @@ def TreeEnsemble(
 
 
 def _sets(has_set: Tensor, values: Tensor | None) -> Tensor:
-    """A row for each node, filled up with NaN. In `values`, a NaN ends each set."""
+    """Each node's set of values as a row, padded with NaN. In `values`, a NaN ends each set."""
     values = np.empty(0) if values is None else values
     ends = np.isnan(values)
     sets = np.split(values, np.flatnonzero(ends) + 1)[:-1]

@@ -16,7 +16,7 @@ from netdef.errors import InputError, listing
 from netdef.init_net import InitNet
 from netdef.model import AnyModel, Model, editable_copy
 from netdef.proto import NetDef
-from predictor.signature import Signature, is_single_zero, main_outputs, signature_of
+from predictor.signature import Signature, main_outputs, mark_zero_weights, signature_of
 
 # After each of these, the n-th value is still a score of the n-th class.
 _KEEP_CLASSES = (
@@ -83,9 +83,7 @@ def _update_extras(net: NetDef, whole: Signature, used: Collection[str]) -> None
     for key in _OF_EACH_INPUT:
         if facts := extras.get_json(net, key):
             extras.set_json(net, key, {name: facts[name] for name in facts if name in used})
-    # Record these, or a single zero that is now the first weight would be taken for an input.
-    zeros = [name for name, x in whole.weights.items() if name in used and is_single_zero(x)]
-    extras.set_json(net, "zero_weights", zeros)
+    mark_zero_weights(net, {name: x for name, x in whole.weights.items() if name in used})
 
 
 def _scores_classes(net: NetDef, blob: str) -> bool:

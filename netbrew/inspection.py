@@ -88,12 +88,12 @@ def inspect_model(model: Model, shapes: Mapping[str, Shape]) -> Inspection:
     signature = Signature(net, {} if unfilled else weights_of(model))
     given = input_phantoms(signature, shapes)
     try:
-        accounts = _accounts(signature, given)
+        accounts = _shapes_and_costs(signature, given)
     except OperatorError:  # the guessed shapes may conflict, so retry without them
         stored = signature.stored_shapes
         given = {name: blob for name, blob in given.items() if name in shapes or name in stored}
         try:
-            accounts = _accounts(signature, given)
+            accounts = _shapes_and_costs(signature, given)
         except OperatorError as error:
             raise explain(signature, given, error) from None
 
@@ -152,7 +152,7 @@ class _Result(NamedTuple):
     flops: int | None
 
 
-def _accounts(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Result]]:
+def _shapes_and_costs(signature: Signature, given: Mapping[str, Blob]) -> list[list[_Result]]:
     """Each operator's shapes and FLOPs. A detector gets two passes, to find which sizes vary."""
     ops, blobs = signature.net.op, {**signature.weights, **given}
     if any(_found_shapes(op, blobs, 1) for op in ops):

@@ -129,6 +129,11 @@ def is_single_zero(blob: Blob) -> bool:
     return isinstance(blob, np.ndarray) and blob.size == 1 and blob.item() == 0
 
 
+def mark_zero_weights(net: NetDef, weights: Mapping[str, Blob]) -> None:
+    """Record the weights that are a single zero, so that none is taken for a placeholder."""
+    extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
+
+
 def _placeholders(net: NetDef, filled: Mapping[str, Blob]) -> set[str]:
     """Exporters fill each input with a single zero, and declare it before every weight."""
     zero_weights = extras.get_json(net, "zero_weights", [])

@@ -48,12 +48,12 @@ def _found(path: Path) -> tuple[Path, Path | None]:
     if not nets:
         raise FormatError(f"there is no .prototxt with the net's layers: {describe_folder(folder)}")
     if len(nets) == 1 and weights:
-        return nets[0], _best(".caffemodel", weights, lambda file: _kinship(nets[0], file))
+        return nets[0], _best(".caffemodel", weights, lambda file: _match_score(nets[0], file))
     chosen = _best(".caffemodel", weights, lambda _: 0) if weights else None
-    return _best(".prototxt", nets, lambda net: _kinship(net, chosen)), chosen
+    return _best(".prototxt", nets, lambda net: _match_score(net, chosen)), chosen
 
 
-def _kinship(net: Path, weights: Path | None) -> tuple[int, ...]:
+def _match_score(net: Path, weights: Path | None) -> tuple[int, ...]:
     """A sort key for how well two files match: by layer names first, and then by file names."""
     is_for_use = not re.search("train|solver", net.name.lower())
     deploys = "deploy" in net.name.lower()

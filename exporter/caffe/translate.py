@@ -77,7 +77,7 @@ class _Translation:
         kind = self._kind_of(layer)
         builder = Builder(layer, lambda: self._weights(layer))
         bottoms = [self.blobs[name] for name in layer.bottom if name in self.blobs]
-        judged, tops = 0 if layer.type in self._custom else _answers_judged_by(kind), None
+        judged, tops = 0 if layer.type in self._custom else _prediction_count(kind), None
         try:
             absent = [name for name in layer.bottom[: judged or None] if name not in self.blobs]
             require(not absent, f"no earlier layer of the test phase has the top {listing(absent)}")
@@ -196,7 +196,7 @@ def _key(kind: str) -> str:
     return kind.replace("_", "").lower()
 
 
-def _answers_judged_by(kind: str) -> int:
+def _prediction_count(kind: str) -> int:
     """How many bottoms of a loss or metric layer are predictions; 0 for any other layer."""
     return _JUDGES.get(kind, _key(kind).endswith(("loss", "accuracy", "evaluate")))
 

@@ -10,7 +10,7 @@ from netdef.arguments import make_operator
 from netdef.dataflow import free_blobs
 from netdef.init_net import InitNet
 from netdef.proto import NetDef, OperatorDef
-from predictor.signature import is_single_zero
+from predictor.signature import mark_zero_weights
 
 
 def write_nets(
@@ -39,8 +39,7 @@ def write_nets(
     extras.set_input_shapes(net, shapes)
     extras.set_input_dtypes(net, {names[x]: "float32" for x in taken})
     weights = {names[x]: x.value for x in read if x.is_stored}
-    # Record these, or a single zero that precedes the other weights would be taken for an input.
-    extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
+    mark_zero_weights(net, weights)
     return InitNet.from_blobs(weights, f"{title}_init"), net
 
 

@@ -16,7 +16,7 @@ _USUAL_TOLERANCE, _LEAST_BLAME = 0.15, 0.1
 _MOST_TO_TRY = 16
 
 
-def sufferers(
+def most_sensitive(
     flow: Flow,
     build: Callable[[Sequence[str]], Model],
     find_effects: Callable[[], Mapping[str, float]],

@@ -9,7 +9,7 @@ from exporter.bundling import with_fresh_answers
 from exporter.quantize.effects import effects_alone
 from exporter.quantize.flow import Flow, Value
 from exporter.quantize.folding import with_plain_products, with_scalings_folded
-from exporter.quantize.mixed_precision import sufferers
+from exporter.quantize.mixed_precision import most_sensitive
 from exporter.quantize.placement import Layers, Placement
 from exporter.quantize.ranges import Grid, grids_for
 from exporter.quantize.report import Quantised
@@ -74,7 +74,7 @@ def _quantised(
         return rewritten(flow, layers, chosen, grids)
 
     find_effects = partial(effects_alone, flow, layers, weights, grids, tuning)
-    spared = sufferers(flow, without, find_effects, tuning, tolerance)
+    spared = most_sensitive(flow, without, find_effects, tuning, tolerance)
     kept = {
         name: "it has a value that is not finite" for name in layers.by_name if name not in weights
     }

@@ -9,7 +9,7 @@ from netdef.dataflow import free_blobs
 from netdef.model import Model, editable_copy
 from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
-from predictor.signature import is_single_zero
+from predictor.signature import mark_zero_weights
 
 
 def rebuilt(flow: Flow, ops: Iterable[OperatorDef], added: Mapping[str, Tensor]) -> Model:
@@ -25,8 +25,7 @@ def rebuilt(flow: Flow, ops: Iterable[OperatorDef], added: Mapping[str, Tensor])
     declared = dict.fromkeys([*(net.external_input or flow.signature.inputs), *blobs])
     net.external_input[:] = [name for name in declared if name not in unused]
     model.init = init_net_of(blobs, model.init)
-    # Record these, or a zero point would be taken for an input's placeholder.
     weights = (name for name in blobs if name in added or name in flow.signature.weights)
-    extras.set_json(net, "zero_weights", [name for name in weights if is_single_zero(blobs[name])])
+    mark_zero_weights(net, {name: blobs[name] for name in weights})
     extras.set_json(net, "weights", "fp32")
     return model

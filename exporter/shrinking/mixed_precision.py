@@ -10,7 +10,7 @@ from exporter.shrinking.layers import WeightedLayer
 _MOST_ZEROED = 0.5
 
 
-def sufferers(
+def most_sensitive(
     layers: Sequence[WeightedLayer],
     forms: Mapping[str, Small],
     errors: Mapping[str, float],

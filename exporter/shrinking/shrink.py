@@ -9,7 +9,7 @@ from exporter.shrinking.calibration import bound, held_apart
 from exporter.shrinking.forms import PRECISIONS, Precision, Small, expanded
 from exporter.shrinking.layers import WeightedLayer, find_layers
 from exporter.shrinking.measuring import Effect, Feeds, Probe, effect_on
-from exporter.shrinking.mixed_precision import noisiest, sufferers
+from exporter.shrinking.mixed_precision import most_sensitive, noisiest
 from exporter.shrinking.report import Shrunk
 from exporter.shrinking.rounding import rounded
 from exporter.shrinking.storing import blobs_in_use, init_net_of, merged_statistics, size_of
@@ -51,7 +51,7 @@ def shrink(
     probe = Probe(model, signature)
     with np.errstate(all="ignore"):
         forms = _small_forms(layers, weights, probe, tuning)
-        kept = sufferers(layers, forms, probe.errors(forms, judging), tolerance)
+        kept = most_sensitive(layers, forms, probe.errors(forms, judging), tolerance)
         spare = _MOST_SIZE * size_of(blobs) - size_of(blobs | _without(forms, kept))
         others = [layer for layer in layers if layer.name not in kept]
         kept |= noisiest(others, forms, tolerance, spare)

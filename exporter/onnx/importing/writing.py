@@ -16,7 +16,7 @@ from netdef.errors import listing
 from netdef.init_net import InitNet
 from netdef.proto import NetDef
 from netdef.tensors import Shape, Tensor
-from predictor.signature import is_single_zero
+from predictor.signature import mark_zero_weights
 
 
 def write_nets(translation: ImportedGraph, source: str) -> tuple[InitNet, NetDef]:
@@ -38,8 +38,7 @@ def write_nets(translation: ImportedGraph, source: str) -> tuple[InitNet, NetDef
     weights = writer.weights
     net.external_input.extend(weights)
     _describe_inputs(net, translation)
-    # Record these, or a single zero that precedes the other weights would be taken for an input.
-    extras.set_json(net, "zero_weights", [name for name, w in weights.items() if is_single_zero(w)])
+    mark_zero_weights(net, weights)
     return _init_net(weights, net), net
 
 

@@ -82,7 +82,7 @@ def CumSum(x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
 
 @forms
 def ExtremeK(x: Value, k: Value, *, axis: int, largest: bool) -> list[Value]:
-    signed, counts = x if largest else unary("Negative", x), [k] * (k.array is None)
+    signed, counts = x if largest else unary("Negative", x), [k] if k.array is None else []
     count = None if counts else k.item()
     values, places = calls([x.dtype, np.int64], "TopK", signed, *counts, k=count, axis=axis)
     return [values if largest else unary("Negative", values), places]

@@ -1,4 +1,4 @@
-"""Taking turns at writing a file, among processes and threads."""
+"""File locks, so that processes and threads write a file one at a time."""
 
 import errno
 import os

@@ -1,6 +1,7 @@
 """Programs as the tables that `machine.h` reads, for the templates of plan.h and variant.h."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from ctypes import sizeof
 from typing import Any
 
 from exporter.c.layout import Layout
@@ -9,10 +10,12 @@ from interpreter.symbolic.sizes import Size
 from predictor.plan import catalog
 from predictor.plan.program import ABSENT, Invocation, MachineCode
 from predictor.plan.views import ALIGNMENT
+from predictor.runtime import library
 
 # With no second try, a result that Winograd's tiles have spread a NaN over stands as it is.
 _FAILURES = {"refused": "NB_REFUSED", "not_finite": "NB_DONE"}
 _PER_LINE = 6
+_SHORT = 2**15 - 1
 
 
 def kernels_of(layout: Layout) -> list[str]:
@@ -53,6 +56,7 @@ def plan(layout: Layout) -> dict[str, str]:
         **{
             name: "\n".join(f"    {line}" for line in lines) for name, lines in tables.lines.items()
         },
+        "place_type": "int16_t" if tables.last_place() <= _SHORT else "int32_t",
         "alignment": str(ALIGNMENT),
         "register_bytes": str(layout.register_bytes),
         "kernels": "".join(f"{name}_, " for name in kernels_of(layout)),
@@ -67,6 +71,7 @@ class _Tables:
             "programs instructions invocations operands patches registers axes fields parameters"
         )
         self.lines: dict[str, list[str]] = {name: [] for name in names.split()}
+        self.last_block = 0
         self.counts = dict.fromkeys(self.lines, 0)
         self.fields: dict[tuple[str, str], str] = {}
         """Calls with the same parameters share them."""
@@ -87,6 +92,11 @@ class _Tables:
         for invocation in program.invocations:
             self._invoke(invocation)
 
+    def last_place(self) -> int:
+        """A bound on what operands and invocations hold. Structures are largest with 64 bits."""
+        parameter_bytes = 8 + sum(sizeof(library.structure(name)) for name, _ in self.fields)
+        return max(*self.counts.values(), self.last_block, parameter_bytes)
+
     def firsts(self) -> str:
         return f"{self.counts['operands']}, {self.counts['patches']}"
 
@@ -101,6 +111,7 @@ class _Tables:
         places = list(invocation.operands)
         while places[-1] is None:
             places.pop()
+        self.last_block = max(self.last_block, *(place[0] for place in places if place))
         self._rows("operands", (initialiser(place or ABSENT) for place in places))
         patches = ((path, invocation.registers[size.key]) for path, size in _sizes(call.parameters))
         self._rows("patches", (f"{{offsetof({structure}, {at[1:]}), {r}}}" for at, r in patches))

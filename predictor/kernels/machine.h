@@ -9,6 +9,11 @@
 
 enum { NB_MAX_PARAMETER_BYTES = 1024 };
 
+/* A place in a table. An exported model makes it narrower if its tables are short. */
+#ifndef NB_PLACE
+#define NB_PLACE int32_t
+#endif
+
 /* `result`, `a` and `b` are registers, unless it says otherwise. */
 enum {
     NB_DO_ADD, NB_DO_MULTIPLY, NB_DO_MIN, NB_DO_MAX,
@@ -42,7 +47,7 @@ typedef struct {
 
 /* A block, which is negative for an absent operand, and the register with the bytes to skip. */
 typedef struct {
-    int32_t block, offset;
+    NB_PLACE block, offset;
 } nb_operand;
 
 /* Its operands and its patches end where those of the next one start. */
@@ -50,7 +55,7 @@ typedef struct {
     uint8_t kernel;
     uint8_t failure; /* what to come back with if the kernel fails */
     uint16_t bytes;  /* of its parameters */
-    int32_t parts, parameters, first_operand, first_patch;
+    NB_PLACE parts, parameters, first_operand, first_patch;
 } nb_invocation;
 
 typedef struct {

@@ -16,6 +16,7 @@ _TYPES = {
     "uint8_t": ctypes.c_uint8,
     "uint16_t": ctypes.c_uint16,
     "int32_t": ctypes.c_int32,
+    "NB_PLACE": ctypes.c_int32,
     "float": ctypes.c_float,
     "*": c_void_p,
 }

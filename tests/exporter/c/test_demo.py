@@ -193,3 +193,10 @@ def test_baked_preprocessing_takes_pixels_and_is_described(tmp_path):
     assert about["inputs"] == [{"name": "pixels", "dtype": "uint8", "shape": [1, 40, 40, 3]}]
     assert about["labels"] == model.labels
     assert about["preprocessing"] == [{"name": "CenterCrop", "arguments": {"size": 40}}]
+
+
+def test_tables_that_are_too_long_for_16_bits(tmp_path):
+    weights = {f"w{width}": normal(width + 1, width, 1, 1) / width**0.5 for width in range(1, 150)}
+    ops = [op("Conv", f"y {name}", "y", kernel=1) for name in weights]
+    exported(model_of(ops, weights), tmp_path, {"y": normal(1, 1, 2, 2)})
+    assert "#define NB_PLACE int32_t" in (tmp_path / "src" / "runtime.c").read_text()

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#define NB_PLACE @place_type@
 #include "../model.h"
 #include "kernels/machine.h"
 #include "kernels/processor.h"

@@ -21,20 +21,19 @@ ON_WINDOWS = [
     "tests/predictor/runtime/test_native.py",
 ]
 
-pytestmark = pytest.mark.skipif(not any(ROOT.glob("dist/*.whl")), reason="needs `make wheels`")
 needs_micromamba = pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
 
 
 def wheel_for(platform):
-    [wheel] = ROOT.glob(f"dist/netbrew-*-py3-none-{platform}.whl")
-    return wheel
+    wheel = next(ROOT.glob(f"dist/netbrew-*-py3-none-{platform}.whl"), None)
+    return wheel or pytest.skip("needs `make wheels`")
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_its_library_suits_its_tag(platform, tmp_path):
-    import lief
-
     with ZipFile(wheel_for(platform)) as archive:
+        import lief
+
         [name] = [name for name in archive.namelist() if "libnetbrew" in name]
         binary = lief.parse(archive.extract(name, tmp_path))
     assert name.endswith(".dll" if "win" in platform else ".so")
@@ -83,8 +82,8 @@ def test_linux_with_no_compiler(tmp_path):
 
 @needs_micromamba
 def test_aarch64_under_qemu(tmp_path):
-    create_python(home := tmp_path / "python", "linux-aarch64", "sysroot_linux-aarch64")
     wheel = wheel_for("manylinux_2_17_aarch64")
+    create_python(home := tmp_path / "python", "linux-aarch64", "sysroot_linux-aarch64")
     install(home / "lib/python3.11/site-packages", "aarch64-manylinux_2_28", wheel)
     python = "qemu-aarch64", "-L", home / "aarch64-conda-linux-gnu/sysroot", home / "bin/python3.11"
     assert run(*python, "-c", USE, cwd=tmp_path).stdout == "native\n"
@@ -92,8 +91,9 @@ def test_aarch64_under_qemu(tmp_path):
 
 @needs_micromamba
 def test_windows_under_wine(tmp_path, wine):
+    wheel = wheel_for("win_amd64")
     create_python(home := tmp_path / "python", "win-64")
-    install(home / "Lib/site-packages", "windows", wheel_for("win_amd64"), "pytest", "onnx")
+    install(home / "Lib/site-packages", "windows", wheel, "pytest", "onnx")
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     run("wine", "winecfg", "-v", "win10", cwd=tmp_path)

@@ -5,9 +5,12 @@ Where those say too little, guards are added.
 """
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from exporter.c.refusals import layer_of
-from interpreter.symbolic.scope import Scope
+from interpreter.symbolic.scope import OPERATIONS, Scope
 from interpreter.symbolic.sizes import Size
 from netdef.errors import InputError
 from predictor.ir import kinds
@@ -17,11 +20,13 @@ from predictor.plan.views import Buffer
 
 LARGEST_BLOCK = 2**32 - 1
 """Bytes. No block of memory is larger, so that 32 bits can address it."""
+_MOST_TRIED = 1 << 16
 
 
 def bound_sizes(graph: Graph, plan: KernelPlan, max_size: int | None) -> None:
     """Give a bound to each size that depends on the data: its own, or else `max_size`."""
     _limit(graph, {})
+    _tighten(plan)
     loose: set[int] = set()
     for buffer, nbytes in _needs(plan.scope, plan.body):
         if nbytes > LARGEST_BLOCK and isinstance(buffer.size, Size):
@@ -59,6 +64,37 @@ def _needs(scope: Scope, block: Block) -> Iterator[tuple[Buffer, float]]:
                     yield from _needs(scope, inner)
 
 
+def _tighten(plan: KernelPlan) -> None:
+    """Try every size of an input's axis in what follows from it alone.
+
+    Adding up the bounds of the terms gives far too much after a few strides.
+    """
+    scope = plan.scope
+    ranges = {symbol.newest: axis_range(scope, symbol) for symbol, _, _ in plan.measures}
+    columns: dict[int, Any] = {
+        number: np.array(sizes, object)
+        for number, sizes in ranges.items()
+        if len(sizes) <= _MOST_TRIED
+    }
+
+    def column(size: int) -> Any:
+        for number in sorted(_atoms_in(size).difference(columns)):
+            operation, operands, *_ = scope.atoms[number]
+            columns[number] = np.frompyfunc(OPERATIONS[operation], 2, 1)(*map(column, operands))
+        return scope.evaluate(size, columns)
+
+    atoms = {n for buffer, _ in _needs(scope, plan.body) for n in _atoms_in(buffer.size)}
+    for size in *map(scope.variable, sorted(atoms)), *(n for y in plan.outputs for n in y.shape):
+        if isinstance(size, Size) and len(size.symbols) == 1 and size.newest in columns:
+            values = column(size)
+            scope.guard(size - values.min())
+            scope.guard(values.max() - size)
+
+
+def _atoms_in(size: int) -> set[int]:
+    return {n for monomial, _ in size.terms for n in monomial} if isinstance(size, Size) else set()
+
+
 def _sources(node: Node) -> list[Size]:
     """The symbols that get their values from the data here, and not from other symbols."""
     match kind := node.kind:
@@ -70,6 +106,10 @@ def _sources(node: Node) -> list[Size]:
         case kinds.If():
             return []
     return [measure.symbol for measure in node.measures]
+
+
+def _is_older(size: int, symbol: Size) -> bool:
+    return not isinstance(size, Size) or size.newest < symbol.newest
 
 
 def _limit(graph: Graph, limits: dict[int, int]) -> None:
@@ -84,7 +124,12 @@ def _limit(graph: Graph, limits: dict[int, int]) -> None:
             scope.guard(int(bound) - symbol)
 
     def limited(symbol: Size, spare: int = 0) -> None:
-        at_most(symbol, limits[symbol.newest] - spare if symbol.newest in limits else top(symbol))
+        for guard in list(scope.guards):  # such as that a count is not above an axis's size
+            if guard.newest == symbol.newest and _is_older(rest := guard + symbol, symbol):
+                at_most(symbol, top(rest))
+        if symbol.newest in limits:
+            at_most(symbol, limits[symbol.newest] - spare)
+            scope.guard(symbol + limits[symbol.newest])
 
     for node in graph.nodes:
         tops: dict[tuple[int, int], float] = {}

@@ -33,6 +33,16 @@ def sweeps(ports: Sequence[Port], plan: KernelPlan) -> Iterator[list[Point]]:
             yield points
 
 
+def halfway(a: Point, b: Point) -> Point:
+    return {name: tuple((m + n) // 2 for m, n in zip(a[name], b[name], strict=True)) for name in a}
+
+
+def is_usual(point: Point, ports: Sequence[Port]) -> bool:
+    """Whether a model that refuses most sizes may well take these."""
+    axes = (pair for port in ports for pair in zip(point[port.name], port.axes, strict=True))
+    return all(size in (axis[0], axis[-1]) or size.bit_count() == 1 for size, axis in axes)
+
+
 def _some_of(sizes: range) -> Sequence[int]:
     """A guard is a threshold or has a short period, so it shows near an end."""
     between = sizes[:: max(len(sizes) // _TRIED_BETWEEN, 1)]

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from exporter.c import refusals
 from exporter.c.bounds import axis_range, bound_sizes
-from exporter.c.coverage import Guards, Point, sweeps
+from exporter.c.coverage import Guards, Point, halfway, is_usual, sweeps
 from exporter.c.low_memory import gather_before_widening
 from exporter.c.ports import Port, Shapes, input_ports, output_names
 from exporter.c.samples import example_inputs
@@ -16,7 +16,7 @@ from exporter.shrinking.forms import precision_of
 from interpreter.executor import Program, unknown_operators
 from interpreter.shapes import phantom
 from netdef.dataflow import operators_for
-from netdef.errors import InputError, OperatorError
+from netdef.errors import InputError, NetbrewError, OperatorError
 from netdef.model import Model
 from netdef.tensors import Tensor
 from predictor.frontend.observations import Observations
@@ -27,13 +27,14 @@ from predictor.passes.pipeline import optimise
 from predictor.plan.builder import Options
 from predictor.plan.lower import lower
 from predictor.plan.steps import Host, KernelPlan
+from predictor.predictor import Predictor
 from predictor.runtime.numpy_backend import NumpyExecutable
 from predictor.runtime.optimised import GRAPHS_KEPT, Optimised
 from predictor.runtime.running import Refused
 from predictor.signature import Signature, signature_of
 
 _MOST_REFUSALS = 6
-"""In one sweep. After so many sizes that the model itself refuses, the others are taken to be."""
+"""In one sweep. After so many sizes that the model itself refuses, only usual ones are tried."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,16 @@ class _Planner:
         try:
             observations = engine.observed(feeds, tuple(self.outputs))
         except (Refused, RuntimeError):
-            raise _NeedsPython(causes) from None
+            raise _RefusesInput(causes, self._complaint(feeds)) from None
         return self.for_feeds(feeds, observations)
+
+    def _complaint(self, feeds: Mapping[str, Tensor]) -> str:
+        try:
+            Predictor(self.model, backend="reference").run(feeds, self.outputs)
+        except NetbrewError as error:
+            advice = "mend the shapes, or give a real input with --bundle"
+            return f"\nThe model itself refuses a trial input, so {advice}:\n  {error}"
+        return ""
 
     def for_feeds(self, feeds: Mapping[str, Tensor], observations: Observations) -> _Planned:
         weights, ranges = self.signature.weights, {port.name: port.axes for port in self.inputs}
@@ -130,27 +139,45 @@ class _NeedsPython(OperatorError):
         self.causes = causes
 
 
+class _RefusesInput(OperatorError):
+    """A kernel declines what its operator would refuse, so the shapes may be at fault."""
+
+    def __init__(self, causes: list[refusals.Cause], complaint: str) -> None:
+        super().__init__(refusals.message(causes) + complaint)
+
+
 def _cover_ranges(planner: _Planner, inputs: list[Port], found: list[_Planned]) -> None:
     guards = [Guards(found[0].plan)]
+
+    def plan_at(point: Point) -> Guards | None:
+        """Those of the plan that takes these sizes. It is made if need be, and if there is hope."""
+        nonlocal refused
+        taken = next((each for each in guards if each.admit(point)), None)
+        if taken or (refused >= _MOST_REFUSALS and not is_usual(point, inputs)):
+            return taken
+        try:
+            found.append(planner.for_shapes(point))
+        except _NeedsPython:
+            raise
+        except (InputError, OperatorError):
+            refused += 1
+            return None
+        if len(found) > GRAPHS_KEPT:
+            varying = ", ".join(f"{p.name!r} as {p.spelled}" for p in inputs if p.varies)
+            raise InputError(
+                f"for {varying}, the model needs over {GRAPHS_KEPT} plans, since it does "
+                "other things at other sizes: give fewer sizes"
+            )
+        guards.append(Guards(found[-1].plan))
+        return guards[-1]
+
     for sweep in sweeps(inputs, found[0].plan):
         refused = 0
-        for point in sweep:
-            if refused == _MOST_REFUSALS or any(each.admit(point) for each in guards):
-                continue
-            try:
-                found.append(planner.for_shapes(point))
-            except _NeedsPython:
-                raise
-            except (InputError, OperatorError):
-                refused += 1
-                continue
-            guards.append(Guards(found[-1].plan))
-            if len(found) > GRAPHS_KEPT:
-                varying = ", ".join(f"{p.name!r} as {p.spelled}" for p in inputs if p.varies)
-                raise InputError(
-                    f"for {varying}, the model needs over {GRAPHS_KEPT} plans, since it does "
-                    "other things at other sizes: give fewer sizes"
-                )
+        gaps = list(pairwise((point, plan_at(point)) for point in sweep))
+        for (a, at_a), (b, at_b) in gaps:  # where two plans meet, a third may lie between
+            if at_a and at_b and at_a is not at_b and (point := halfway(a, b)) not in (a, b):
+                middle = point, plan_at(point)
+                gaps += ((a, at_a), middle), (middle, (b, at_b))
 
 
 def _cover_counts(planner: _Planner, found: list[_Planned]) -> None:

@@ -50,13 +50,17 @@ class Port(NamedTuple):
 
     @property
     def spelled(self) -> str:
-        """Its shape as the command line has it."""
-        sizes = (f"{axis[0]}..{axis[-1]}" if len(axis) > 1 else str(axis[0]) for axis in self.axes)
-        return f"[{', '.join(sizes)}]"
+        return _spelled(self.axes)
 
     def takes(self, shape: Shape) -> bool:
         inside = (size in axis for size, axis in zip(shape, self.axes, strict=True))
         return len(shape) == len(self.axes) and all(inside)
+
+
+def _spelled(axes: Sequence[range]) -> str:
+    """A shape as the command line has it."""
+    ends = ((axis.start, axis[-1] if axis else axis.stop - 1) for axis in axes)
+    return f"[{', '.join(str(low) if low == high else f'{low}..{high}' for low, high in ends)}]"
 
 
 def input_ports(
@@ -107,9 +111,10 @@ def _dtype(
 
 def _axes(name: str, shape: Sequence[int | range]) -> tuple[range, ...]:
     axes = tuple(size if isinstance(size, range) else range(size, size + 1) for size in shape)
-    if not all(axis and 0 < axis[0] <= axis[-1] for axis in axes):
+    if not all(axis and 0 <= axis[0] <= axis[-1] > 0 for axis in axes):
         raise InputError(
-            f"C needs sizes above 0, and ranges that rise; {name!r} is {list(shape)}: give --shape"
+            f"C needs sizes above 0, and ranges that rise; {name!r} is {_spelled(axes)}: "
+            "give --shape"
         )
     return axes
 

@@ -10,7 +10,7 @@ from netdef.dataflow import all_operators, operators_for, reads, written_blobs
 from netdef.errors import InputError, listing
 from netdef.model import Model, explain_missing
 from netdef.proto import NetDef, OperatorDef
-from predictor.frontend.tracer import UNTYPED
+from predictor.frontend.tracer import HAVE_REGIONS, UNTYPED
 from predictor.frontend.translation import has_translation
 from predictor.ir import kinds
 from predictor.ir.graph import Node
@@ -45,7 +45,7 @@ def causes_by_type(signature: Signature) -> list[Cause]:
             constants.update(op.output)
             continue
         constants.difference_update(op.output)
-        if not has_translation(Step(op)):
+        if op.type not in HAVE_REGIONS and not has_translation(Step(op)):
             causes.append((op, "it has no kernel"))
     return causes
 

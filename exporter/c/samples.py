@@ -10,6 +10,7 @@ from exporter.bundling import Answer, bundled_samples
 from exporter.c.ports import Port
 from exporter.made_up import made_up_inputs
 from interpreter.shapes import phantom
+from netdef.dataflow import all_operators
 from netdef.errors import NetbrewError
 from netdef.model import Model
 from netdef.tensors import Shape, Tensor, array_of
@@ -32,10 +33,10 @@ class Samples(NamedTuple):
 def samples_for(
     model: Model, signature: Signature, inputs: Sequence[Port], outputs: Sequence[Port]
 ) -> Samples:
-    reference, names = Predictor(model, backend="reference"), [port.name for port in outputs]
+    predictor, names = Predictor(model, backend="reference"), [port.name for port in outputs]
 
     def tensors(feeds: dict[str, Tensor], recorded: dict[str, Answer]) -> list[Tensor]:
-        results = zip(names, map(array_of, reference.run(feeds, names)), strict=True)
+        results = zip(names, map(array_of, predictor.run(feeds, names)), strict=True)
         answers = [_as_recorded(result, recorded.get(name)) for name, result in results]
         # Where a branch decides the rank, C has the higher one.
         answers = [np.array(y, ndmin=len(p.axes)) for p, y in zip(outputs, answers, strict=True)]
@@ -56,6 +57,8 @@ def samples_for(
     if fitting:
         return Samples("bundled", fitting)
 
+    if any(op.type.startswith("Int8") for op in all_operators(signature.net)):
+        predictor = Predictor(model)  # on noise, one byte that rounds the other way changes much
     made_up, reason = list[list[Tensor]](), "its outputs are past --max-size"
     for shapes in dict.fromkeys(zip(*((p.smallest, p.largest) for p in inputs), strict=True)):
         point = {port.name: shape for port, shape in zip(inputs, shapes, strict=True)}

@@ -54,7 +54,7 @@ class Scope:
         number = len(self.atoms)
         self.atoms.append(Atom("", (), hint, frozenset([number]), origin))
         self._names[number] = f"s{len(self._names)}"
-        symbol = self._variable(number)
+        symbol = self.variable(number)
         self.guard(symbol - low)
         self.guard(high - symbol)
         return symbol
@@ -105,7 +105,7 @@ class Scope:
         self.guard(size)
         self.guard(-size)
         coefficient = dict(size.terms).get((size.newest,), 0)
-        rest = size - self._variable(size.newest) * coefficient
+        rest = size - self.variable(size.newest) * coefficient
         if coefficient and (not isinstance(rest, Size) or rest.newest < size.newest):
             solution = polynomials.exact_quotient(_terms(rest), constant(-coefficient))
             if solution is not None:
@@ -162,7 +162,7 @@ class Scope:
         if operation:
             result: int = self.apply(operation, *operands)
             return result
-        return simplified(self._equal[number]) if number in self._equal else self._variable(number)
+        return simplified(self._equal[number]) if number in self._equal else self.variable(number)
 
     def _computed(self, operation: str, a: int, b: int) -> Any:
         match operation:
@@ -224,9 +224,9 @@ class Scope:
             symbols = frozenset[int]().union(*(x.symbols for x in (a, b) if isinstance(x, Size)))
             value = OPERATIONS[operation](hint(a), hint(b))
             self.atoms.append(Atom(operation, (a, b), value, symbols))
-        return self._variable(number)
+        return self.variable(number)
 
-    def _variable(self, number: int) -> Size:
+    def variable(self, number: int) -> Size:
         size = self._size((((number,), 1),))
         assert isinstance(size, Size)
         return size

@@ -97,6 +97,11 @@ def is_symbolic(sizes: Iterable[object]) -> bool:
     return Size in map(type, sizes)
 
 
+def is_read(size: int) -> bool:
+    """Whether it depends on the data."""
+    return isinstance(size, Size) and size.scope.atoms[size.newest].origin is not None
+
+
 def hint(size: int) -> int:
     return size.hint if isinstance(size, Size) else size
 

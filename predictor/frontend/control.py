@@ -101,8 +101,10 @@ def _leaves_a_blob(node: Node) -> bool:
 def _run_privately(inner: Tracer, program: Program, results: Sequence[str]) -> list[Value]:
     """For a net whose blobs are its own, and so must stay out of the run's environment."""
     inner.run(program.steps, results)
-    nodes = Graph(inner.trace.scope, nodes=inner.nodes).all_nodes()
-    need(not any(map(_leaves_a_blob, nodes)), "its net writes a blob of a type that is not known")
+    for node in filter(_leaves_a_blob, Graph(inner.trace.scope, nodes=inner.nodes).all_nodes()):
+        if isinstance(kind := node.kind, kinds.Reference):
+            raise NoKernel(f"because of the {kind.step.op.type} in its net: {kind.reason}")
+        raise NoKernel("its net writes a blob of a type that is not known")
     return [_typed(inner, name) for name in results]
 
 

@@ -16,6 +16,7 @@ from netdef.dataflow import optional_reads, reads, writes
 from netdef.errors import NetbrewError
 from netdef.tensors import Blob, Int8Tensor, Shape, Tensor, array_of
 from predictor.frontend.observations import MOST_SIZES, Observations, type_of
+from predictor.frontend.scaled_sizes import Scaled, scaled_by
 from predictor.frontend.size_arithmetic import worked_out
 from predictor.frontend.translation import (
     USUAL_COUNT,
@@ -26,12 +27,12 @@ from predictor.frontend.translation import (
     translate,
 )
 from predictor.ir import kinds
-from predictor.ir.graph import Measure, Node, Quantisation, Value
+from predictor.ir.graph import INT64, Measure, Node, Quantisation, Value
 from predictor.ir.writer import Writer
 
 UNTYPED = "it reads a blob whose type is not known beforehand"
 _DEPENDS_ON_DATA = "the shapes of its outputs depend on the data"
-_HAVE_REGIONS = ("If", "While", "ONNXWhile", "RecurrentNetwork")
+HAVE_REGIONS = ("If", "While", "ONNXWhile", "RecurrentNetwork")
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Trace:
     """The symbols before this one are sizes of the inputs."""
     elements: dict[Value, Tensor] = field(default_factory=dict)
     """Of the tensors that hold symbolic sizes."""
+    scaled: dict[Value, Scaled] = field(default_factory=dict)
     examples: dict[Value, Tensor] = field(default_factory=dict)
     """What short tensors hold in the run at hand, as hints for when they turn out to be sizes."""
     ranks: dict[Value, int] = field(default_factory=dict)
@@ -114,7 +116,7 @@ class Tracer:
         for position, (step, read) in enumerate(zip(steps, names, strict=True)):
             self._places.append(_Place(steps, last_use, position))
             try:
-                if is_built_in(step) and step.op.type in _HAVE_REGIONS:
+                if is_built_in(step) and step.op.type in HAVE_REGIONS:
                     from predictor.frontend.control import trace_control  # which needs this module
 
                     trace_control(self, step)
@@ -166,6 +168,7 @@ class Tracer:
         self._assign(step, results[: len(outputs)])
         if is_pure:
             self._follow_examples(step, inputs, results)
+            self._follow_scaling(step, inputs, results)
 
     def _assign(self, step: Step, results: Sequence[Value]) -> None:
         self.blobs.update(zip(step.outputs, results, strict=True))
@@ -223,6 +226,14 @@ class Tracer:
                 examples.update(zip(outputs, step.compute(arrays, Environment()), strict=False))
             except NetbrewError:
                 return  # the run will say so
+
+    def _follow_scaling(self, step: Step, inputs: list[Value], outputs: list[Value]) -> None:
+        known = [self.trace.scaled.get(value) or self._is_known(value) for value in inputs]
+        for y in outputs[:1]:
+            if step.op.type == "Cast" and isinstance(known[0], Scaled) and y.dtype == INT64:
+                self._assign(step, [self._known(step, size_tensor(known[0].rounded_down(), INT64))])
+            elif scaled := scaled_by(step, known, y):
+                self.trace.scaled[y] = scaled
 
     # Shapes
 

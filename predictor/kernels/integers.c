@@ -11,6 +11,19 @@ INLINE int64_t truncated(double x, idx type) {
     return x > -0x1p31 && x < 0x1p31 ? (int32_t)x : INT32_MIN;
 }
 
+/* To the nearest, and from halfway to the even one. */
+INLINE uint16_t to_half(float single) {
+    uint32_t bits;
+    memcpy(&bits, &single, sizeof bits);
+    const uint32_t sign = bits >> 31 << 15, size = bits & 0x7fffffff;
+    if (size >= (127 + 16) << 23) return sign | (size > 0x7f800000 ? 0x7e00 : 0x7c00);
+    if (size >= (127 - 14) << 23)
+        return sign | (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    /* Floats near 0.5 are as far apart as the smallest halves, so the sum does the rounding. */
+    memcpy(&bits, &(float){0.5f + (sign ? -single : single)}, sizeof bits);
+    return sign | (bits & 0x7ff);
+}
+
 static void convert_floats(const nb_map *m, const nb_call *call, idx y, idx a, idx count) {
     double wide[CHUNK];
     int64_t whole[CHUNK];
@@ -23,6 +36,7 @@ static void convert_floats(const nb_map *m, const nb_call *call, idx y, idx a, i
     for (idx i = 0; i < count; i++) {
         if (m->y == NB_FLOAT32) ((float *)call->operands[0])[y + i * step] = (float)wide[i];
         else if (m->y == NB_FLOAT64) ((double *)call->operands[0])[y + i * step] = wide[i];
+        else if (m->y == NB_FLOAT16) ((uint16_t *)call->operands[0])[y + i * step] = to_half(wide[i]);
         else whole[i] = truncated(wide[i], m->y);
     }
     if (m->y < NB_FLOAT16) write_integers(call->operands[0], m->y, y, step, whole, count);

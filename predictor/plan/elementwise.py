@@ -112,7 +112,8 @@ def select(b: Builder, y: View, condition: View, yes: View, no: View) -> None:
 
 
 def cast(b: Builder, y: View, x: View) -> View:
-    require(x.dtype in NUMBERS and y.dtype in NUMBERS and y.dtype != np.float16, "Cast's types")
+    sources = (FLOAT32,) if y.dtype == np.float16 else NUMBERS
+    require(x.dtype in sources and y.dtype in NUMBERS, "Cast's types")
     _emit(b, "convert", y, x, cost=6, y=y.dtype.name, x=x.dtype.name)
     return y
 

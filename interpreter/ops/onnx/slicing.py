@@ -9,7 +9,7 @@ from interpreter.ops.onnx.shapes import items
 from interpreter.registry import NO_TYPE, operator
 from interpreter.schema import IntTensor
 from interpreter.shapes import phantom
-from interpreter.symbolic.sizes import maximum, minimum
+from interpreter.symbolic.sizes import is_read, maximum, minimum
 from netdef.tensors import Shape, Tensor
 
 
@@ -26,13 +26,19 @@ def spans(shape: Shape, *settings: list[int]) -> list[Span]:
         if step == 0:
             raise ValueError("a step is zero")
         size = shape[axis := axis_index(axis, len(shape))]
-        start, end = (bound + size if bound < 0 else bound for bound in (start, end))
+        start, end = _from_start(start, size), _from_start(end, size)
         last = size if step > 0 else size - 1
         start = minimum(maximum(start, 0), last)
         end = minimum(maximum(end, 0 if step > 0 else -1), last)
         distance = end - start if step > 0 else start - end
         kept[axis] = Span(start, maximum(-(-distance // abs(step)), 0), step)
     return kept
+
+
+def _from_start(bound: int, size: int) -> int:
+    if is_read(bound):  # arithmetic, since a comparison would tie a graph to one sign
+        return bound + size * minimum(maximum(-bound, 0), 1)
+    return bound + size if bound < 0 else bound
 
 
 def _sliced_shape(x: Tensor, *settings: Tensor) -> Tensor:

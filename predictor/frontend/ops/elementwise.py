@@ -193,8 +193,14 @@ def _where(e: Emitter, condition: Value, a: Value, b: Value) -> Result:
 @translates("Cast", "HalfToFloat", types=NUMBERS)
 def _cast(e: Emitter, x: Value) -> Result:
     dtype = e.outputs[0].dtype
-    need(dtype != np.float16 or x.dtype == dtype, "it has no kernel for float16")
+    need(dtype != np.float16 or x.dtype in (dtype, FLOAT32), "it has no kernel for float16")
     return e.cast(x, dtype)
+
+
+@translates("FloatToHalf")
+def _to_half(e: Emitter, x: Value) -> Result:
+    largest = float(np.finfo(np.float16).max)
+    return e.cast(e.unary("clamp", x, -largest, largest) if e["clip"] else x, np.float16)
 
 
 @translates("AffineChannel", "AffineChannelNd", "AffineNd")

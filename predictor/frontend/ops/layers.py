@@ -42,7 +42,7 @@ def _conv_transpose(e: Emitter, x: Value, w: Value, bias: Value | None = None) -
     w = _filters(e, w)
     g = e["window"].transposed_on(image_of(e, x), w.shape[2:], e["adj"].sizes)
     check_window(g)
-    need(len(g.kernel) == 2, "its input is not an image")
+    need(len(g.kernel) == 2, f"it has no kernel for a window of {len(g.kernel)} axes")
     need(is_dense_transposed(g), "its stride leaves gaps")
     return e.on_channels_last(kinds.ConvTranspose(g, e["group"]), x, w, None, bias)
 

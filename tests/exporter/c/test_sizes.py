@@ -13,6 +13,7 @@ from tests.support.standalone import (
     call,
     manifest,
     needs_cc,
+    through_demo,
 )
 
 pytestmark = needs_cc
@@ -121,3 +122,90 @@ def test_a_shape_that_is_read_from_an_input(tmp_path):
         assert_agrees(model, folder, {"x": normal(1), "n": np.array([n])})
     for n in -1, 51, 2**62:
         assert "out of range" in attempt_demo(folder, [normal(1), np.array([n])]).stderr
+
+
+def integers(*values):
+    return np.array(values, np.int64)
+
+
+def test_bounds_that_are_read_from_inputs_may_have_any_sign_and_need_no_flag(tmp_path):
+    text = """(float[N] x, int64[1] a, int64[1] b, int64[1] k) => (float[M] y, float[K] best) {
+        y = Slice(x, a, b)
+        best, places = TopK(x, k)
+    }"""
+    model = netbrew.Model.load(saved(tmp_path, text))
+    folder = built(model, tmp_path / "c", shapes={"x": [range(1, 10)]})
+    assert [port["shape"] for port in manifest(folder)["outputs"]] == [[9], [9]]
+    for a, b, k in (0, 99, 9), (-4, -1, 1), (-99, 3, 2), (5, -7, 3):
+        feeds = {"a": integers(a), "b": integers(b), "k": integers(k)}
+        assert_agrees(model, folder, {"x": normal(9), **feeds})
+
+
+def test_max_size_bounds_a_number_on_both_sides(tmp_path):
+    text = "(int64 a, int64 b) => (int64[N] y) { y = Range(a, b, one) }"
+    model = netbrew.Model.load(saved(tmp_path, text, one=np.array(1)))
+    netbrew.export_c(model, tmp_path / "c", max_size=10)
+    assert manifest(tmp_path / "c")["outputs"][0]["shape"] == [20]
+
+
+def test_sizes_that_go_through_floats_need_no_flag(tmp_path):
+    text = """(float[1,1,H,W] x) => (float[1,1,A,B] y, float[C,D] down, float[E,F] up) {
+        y = Resize<mode="linear">(x, , scales)
+        sides = Shape<start=2>(x)   floats = Cast<to=1>(sides)
+        more = Mul(floats, factors) floor = Floor(more) a = Cast<to=7>(floor)
+        less = Div(floats, four)    ceil = Ceil(less)   b = Cast<to=7>(ceil)
+        down = ConstantOfShape(a)   up = ConstantOfShape(b)
+    }"""
+    numbers = {"scales": [1, 1, 2, 0.7], "factors": [1.5, 0.6], "four": 4}
+    path = saved(tmp_path, text, **{name: np.array(x, "f") for name, x in numbers.items()})
+    model = netbrew.Model.load(path)
+    folder = built(model, tmp_path / "c", shapes={"x": (1, 1, range(2, 22), range(2, 31))})
+    for sides in (5, 10), (8, 15), (21, 30):
+        assert_agrees(model, folder, {"x": normal(1, 1, *sides)})
+
+
+def test_a_range_may_start_at_nothing_and_inputs_may_have_to_agree(tmp_path):
+    ops = [op("SparseLengthsWeightedSum", "table shares ids lengths")]
+    model = model_of(ops, {"table": normal(7, 3)})
+    shapes = {"ids": [range(9)], "shares": [range(9)], "lengths": [2]}
+    built(model, tmp_path, shapes=shapes)
+    for ids, lengths in ([], [0, 0]), ([6, 0, 2], [2, 1]):
+        feeds = {"shares": normal(len(ids)), "ids": integers(*ids), "lengths": lengths}
+        assert_agrees(model, tmp_path, feeds)
+    with pytest.raises(netbrew.OperatorError, match="The model itself refuses a trial input"):
+        netbrew.export_c(model, tmp_path, shapes=shapes | {"shares": [range(5)]})
+
+
+def test_one_size_in_the_middle_of_a_range_may_have_a_branch_of_its_own(tmp_path):
+    text = """(float[N] x) => (float[M] y) {
+        count = Size(x)
+        is_usual = Equal(count, usual)
+        y = If(is_usual) <
+            then_branch = a () => (float[A] u) { u = Neg(x) },
+            else_branch = b () => (float[B] v) { v = Concat<axis=0>(x, x) }>
+    }"""
+    model = netbrew.Model.load(saved(tmp_path, text, usual=np.array(513)))
+    folder = built(model, tmp_path / "c", shapes={"x": [range(1, 2001)]})
+    for size in 512, 513, 514:
+        assert_agrees(model, folder, {"x": normal(size)})
+
+
+def test_ranges_take_the_memory_of_their_largest_sizes(tmp_path):
+    pool = {"kernel": 3, "stride": 2, "legacy_pad": 3}
+    ops = [op("MaxPool", x, y, **pool) for x, y in ("xa", "ab", "bc")]
+    ops += [op("Conv", "c w", "d", kernel=1), op("AveragePool", "d", global_pooling=1)]
+    model, arenas = model_of(ops, {"w": normal(512, 1, 1, 1)}), []
+    for side in 128, range(32, 129):
+        netbrew.export_c(model, tmp_path, shapes={"x": (1, 1, side, side)})
+        arenas.append(manifest(tmp_path)["arena_bytes"])
+    assert arenas[1] < 1.1 * arenas[0]
+
+
+def test_floats_round_to_halves_as_in_numpy(tmp_path):
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = np.append((halves[:-2] + halves[1:-1]) / 2, np.float32([65520, 1e30, 1e-30, np.nan]))
+    x = np.concatenate([halves, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    netbrew.export_c(model_of([op("FloatToHalf", "x")]), tmp_path, shapes={"x": x.shape})
+    [y] = through_demo(tmp_path, [x], build_quickly(tmp_path))
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(y, x.astype(np.float16))

@@ -91,6 +91,7 @@ model_status model_prepare_with_shape(model_input_0_type *input, model_shape *sh
     const model_status status = fill_input(&p, input, given);
     if (status != MODEL_OK) return status;
     *shape = least_shapes[0];
+    if (!shape->sizes[0]) shape->sizes[0] = 1;
     shape->sizes[recipe.channels_first ? 1 : 3] = CHANNELS;
     shape->sizes[1 + recipe.channels_first] = p.down.kept;
     shape->sizes[2 + recipe.channels_first] = p.across.kept;

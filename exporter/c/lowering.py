@@ -147,7 +147,7 @@ class _RefusesInput(OperatorError):
 
 
 def _cover_ranges(planner: _Planner, inputs: list[Port], found: list[_Planned]) -> None:
-    guards = [Guards(found[0].plan)]
+    guards, refused = [Guards(found[0].plan)], 0
 
     def plan_at(point: Point) -> Guards | None:
         """Those of the plan that takes these sizes. It is made if need be, and if there is hope."""

@@ -24,6 +24,12 @@ class Scaled(NamedTuple):
         pairs = zip(self.sizes.flat, self.factors.flat, strict=True)
         return np.array([scaled_down(*pair) for pair in pairs], object).reshape(self.sizes.shape)
 
+    def rounded_up(self) -> Tensor:
+        """Only where the products are exact."""
+        ratios = (float(factor).as_integer_ratio() for factor in self.factors.flat)
+        ups = [ceil_div(size * n, d) for size, (n, d) in zip(self.sizes.flat, ratios, strict=True)]
+        return np.array(ups, object).reshape(self.sizes.shape)
+
 
 def scaled_by(step: Step, inputs: Sequence[Scaled | Tensor | None], y: Value) -> Scaled | None:
     """A step's output in that form, from what is known of its inputs."""
@@ -34,11 +40,7 @@ def scaled_by(step: Step, inputs: Sequence[Scaled | Tensor | None], y: Value) ->
         case "Floor", Scaled() as x:
             return Scaled(x.rounded_down(), np.ones_like(x.factors))
         case "Ceil", Scaled() as x if all(map(_is_exact, x.sizes.flat, x.factors.flat)):
-            ratios = (float(factor).as_integer_ratio() for factor in x.factors.flat)
-            sizes = [
-                ceil_div(size * n, d) for size, (n, d) in zip(x.sizes.flat, ratios, strict=True)
-            ]
-            return Scaled(np.array(sizes, object).reshape(x.sizes.shape), np.ones_like(x.factors))
+            return Scaled(x.rounded_up(), np.ones_like(x.factors))
         case ("Mul", Scaled() as x, np.ndarray() as by) | (
             "Mul",
             np.ndarray() as by,

@@ -358,14 +358,24 @@ static void run(session *s) {
 
 /* ---- Checking and timing ---- */
 
+static double real_at(const tensor *t, size_t i) {
+    if (t->element == 8) return ((const double *)t->data)[i];
+    if (t->element == 4) return ((const float *)t->data)[i];
+    const int half = ((const uint16_t *)t->data)[i], power = half >> 10 & 31, rest = half & 1023;
+    if (power == 31 && rest) return NAN;
+    const double size = power == 31 ? INFINITY : ldexp(power ? 1024 + rest : 2 * rest, power - 25);
+    return half >> 15 ? -size : size;
+}
+
 /* The largest difference, as a share of the largest value. */
-static double distance(const float *got, const float *expected, size_t count) {
+static double distance(const tensor *got, const tensor *expected) {
     double worst = 0, largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (isfinite(expected[i])) largest = fmax(largest, fabs(expected[i]));
-        if (got[i] == expected[i] || (isnan(got[i]) && isnan(expected[i]))) continue;
-        if (isnan(got[i]) || isnan(expected[i])) return INFINITY;
-        worst = fmax(worst, fabs((double)got[i] - expected[i]));
+    for (size_t i = 0, count = bytes_of(got) / got->element; i < count; i++) {
+        const double a = real_at(got, i), b = real_at(expected, i);
+        if (isfinite(b)) largest = fmax(largest, fabs(b));
+        if (a == b || (isnan(a) && isnan(b))) continue;
+        if (isnan(a) || isnan(b)) return INFINITY;
+        worst = fmax(worst, fabs(a - b));
     }
     return worst / (largest > 0 ? largest : 1);
 }
@@ -373,8 +383,8 @@ static double distance(const float *got, const float *expected, size_t count) {
 static int agrees(const tensor *got, const tensor *expected) {
     const size_t bytes = bytes_of(got);
     if (memcmp(got->shape.sizes, expected->shape.sizes, got->most.rank * sizeof(int64_t))) return 0;
-    if (!strcmp(got->type, "float32"))
-        return distance((const float *)got->data, (const float *)expected->data, bytes / 4) <= TOLERANCE;
+    if (!strncmp(got->type, "float", 5)) /* a float16 has only three digits */
+        return distance(got, expected) <= fmax(TOLERANCE, got->element == 2 ? 0.01 : 0);
     /* A float may fall either side of a whole number. */
     const int slack = strcmp(got->type, "uint8") ? 0 : 1 + (int)(255 * TOLERANCE);
     for (size_t i = 0; i < bytes; i++)

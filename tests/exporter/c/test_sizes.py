@@ -8,6 +8,7 @@ from tests.support.nets import model_of, normal, op
 from tests.support.onnx_models import saved
 from tests.support.standalone import (
     assert_agrees,
+    attempt,
     attempt_demo,
     build_quickly,
     call,
@@ -209,3 +210,11 @@ def test_floats_round_to_halves_as_in_numpy(tmp_path):
     [y] = through_demo(tmp_path, [x], build_quickly(tmp_path))
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(y, x.astype(np.float16))
+
+
+def test_demo_lets_a_half_be_rounded_the_other_way_and_no_more(tmp_path):
+    built(model_of([op("FloatToHalf", "x")]), tmp_path, shapes={"x": [4]})
+    samples = np.fromfile(tmp_path / "samples.bin", np.uint16)
+    for steps, status in (1, 0), (4096, 1):
+        np.append(samples[:-1], samples[-1] + np.uint16(steps)).tofile(tmp_path / "samples.bin")
+        assert attempt(tmp_path / "demo").returncode == status

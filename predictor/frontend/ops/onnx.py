@@ -157,6 +157,8 @@ def _spectra(count: int, parts: int, *length: int, **flags: Any) -> Tensor:
 def _fourier(e: Emitter, x: Value, axis: Value, *length: Value) -> Result:
     along = axis_index(fixed(e.known(axis)[0]), x.rank)
     need(x.shape[along] <= _LONGEST_SIGNAL >= e.shape[along], "its signal is long")
+    # ONNX's own tests hold the complex inverse to the rounding of an FFT, which a product lacks.
+    need(e["onesided"] or not e["inverse"], "it is an inverse transform to complex numbers")
     sizes = [
         fixed(size) for size in (x.shape[along], x.shape[-1], *(e.known(n)[0] for n in length))
     ]

@@ -162,7 +162,7 @@ def test_blocks_and_norms_of_images(each):
     Case([each], {"x": normal(np.random.default_rng(0), 8, 3, 5, 7)}).check()
 
 
-@pytest.mark.parametrize(("inverse", "onesided"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+@pytest.mark.parametrize(("inverse", "onesided"), [(0, 0), (0, 1), (1, 1)])
 @pytest.mark.parametrize("length", ["", "length"])
 def test_fourier_transforms(length, inverse, onesided):
     x = normal(np.random.default_rng(0), 2, 9, 3, 1 if onesided > inverse else 2)

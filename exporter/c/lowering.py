@@ -120,6 +120,8 @@ class _Planner:
             )
         except OperatorError as error:
             raise explain(self.signature, feeds, error) from None
+        if lacking := [name for name in feeds if name not in taken]:
+            raise InputError(f"C takes tensors of numbers, and {lacking[0]!r} is not one")
         results = dict(zip(given, graph.outputs, strict=True))
         graph = optimise(replace(graph, outputs=[results[n] for n in self.outputs if n in results]))
         if not self.options.keeps_packed:
@@ -127,8 +129,8 @@ class _Planner:
         plan = lower(graph, self.options)
         if hosted := [step.node for step in plan.body.walk() if isinstance(step, Host)]:
             raise _NeedsPython(refusals.causes_among(hosted))
-        if lacking := [n for n in (*feeds, *self.outputs) if n not in (*taken, *given)]:
-            raise InputError(f"C takes and gives tensors of numbers, and {lacking[0]!r} is not one")
+        if lacking := [n for n in self.outputs if n not in (*taken, *given)]:
+            raise InputError(f"C gives tensors of numbers, and {lacking[0]!r} is not one")
         bound_sizes(graph, plan, self.max_size)
         return _Planned(feeds, observations, graph, plan)
 

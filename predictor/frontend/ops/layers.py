@@ -3,7 +3,7 @@
 import math
 
 from interpreter.axes import split_shape
-from interpreter.symbolic.sizes import broadcast_shapes, fixed
+from interpreter.symbolic.sizes import broadcast_shapes, fixed, surely
 from interpreter.window import Geometry
 from netdef.tensors import Shape
 from predictor.frontend.translation import Emitter, Result, need, translates
@@ -11,6 +11,7 @@ from predictor.ir import kinds
 from predictor.ir.graph import Value
 
 _WIDEST_PAD = 256  # wider ones are left to the reference, which checks the padded image's size
+_WIDEST_LONE_PAD = 1 << 16  # on one axis, as a signal's long dilations need
 _WIDEST_WINDOW = 1 << 20  # C multiplies such numbers by an image's sizes
 _MOST_PHASES = 1024
 
@@ -21,7 +22,9 @@ def image_of(e: Emitter, x: Value) -> Shape:
 
 def check_window(g: Geometry) -> None:
     need(len(g.kernel) <= 3, "its window has over three axes")
-    need(all(0 <= pad <= _WIDEST_PAD for pad in g.before + g.after), "its padding is unusual")
+    padded = sum(not surely(a + b == 0) for a, b in zip(g.before, g.after, strict=True))
+    widest, pads = _WIDEST_PAD if padded > 1 else _WIDEST_LONE_PAD, g.before + g.after
+    need(all(0 <= pad <= widest for pad in pads), f"its padding is negative, or above {widest}")
     need(max(g.kernel + g.stride + g.dilation) <= _WIDEST_WINDOW, "its window is too large")
 
 

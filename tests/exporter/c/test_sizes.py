@@ -218,3 +218,24 @@ def test_demo_lets_a_half_be_rounded_the_other_way_and_no_more(tmp_path):
     for steps, status in (1, 0), (4096, 1):
         np.append(samples[:-1], samples[-1] + np.uint16(steps)).tofile(tmp_path / "samples.bin")
         assert attempt(tmp_path / "demo").returncode == status
+
+
+def test_a_signal_may_be_padded_for_a_long_dilation(tmp_path):
+    text = """(float[1,2,N] x) => (float[1,2,N] y) {
+        y = Conv<dilations=[512], pads=[1024, 0]>(x, w)
+    }"""
+    model = netbrew.Model.load(saved(tmp_path, text, w=normal(2, 2, 3)))
+    folder = built(model, tmp_path / "c", shapes={"x": (1, 2, range(1, 1201))})
+    assert_agrees(model, folder, {"x": normal(1, 2, 700)})
+
+
+def test_a_refusal_blames_neither_a_branch_nor_a_layer_that_the_file_lacks(tmp_path):
+    text = "(string[2] x) => (string[2] y) { y = Identity(x) }"
+    with pytest.raises(netbrew.InputError, match="numbers, and 'x' is not one"):
+        netbrew.export_c(netbrew.Model.load(saved(tmp_path, text)), tmp_path / "c")
+    text = """(float[N,M] x, bool c) => (float[N,M] y) {
+        y = If(c) <then_branch = a () => (float[N,M] u) { u = Neg(x) },
+                   else_branch = b () => (float[N,M] v) { v = Abs(x) }>
+    }"""
+    with pytest.raises(netbrew.InputError, match=r"--shape x=SIZE,SIZE,\.\.\.$"):
+        netbrew.export_c(netbrew.Model.load(saved(tmp_path, text)), tmp_path / "c")

@@ -2,6 +2,6 @@
 
 import numpy as np
 
-# glibc gives freed memory back to the system, and the next layer faults it in again, unless it has
-# seen a block this large come and go. The block is never touched. It saves up to a fifth of a run.
+# glibc returns freed memory to the system, so the next layer page-faults on it again. Freeing one
+# large, untouched block raises glibc's threshold for that, and saves up to a fifth of a run.
 np.empty(30 << 20, np.uint8)

@@ -10,7 +10,7 @@ from netdef.tensors import Shape, Tensor
 
 
 def axis_index(axis: int, rank: int) -> int:
-    """An axis that may count from the end, counted from the start."""
+    """The non-negative form of an axis that may be negative."""
     if not -rank <= axis < rank:
         raise ValueError(f"there is no axis {axis} among {rank}")
     return axis % rank
@@ -79,7 +79,7 @@ def check_alike(xs: Sequence[Tensor]) -> None:
 
 
 def check_indices(indices: Tensor, size: int, what: str = "index", least: int = 0) -> None:
-    """Refuse what numpy would wrap around or clip."""
+    """Refuse out-of-range indices, which numpy would wrap around or clip."""
     at = indices.item  # argmin and argmax cost a fraction of min and max on a short vector
     if indices.size and not least <= at(indices.argmin()) <= at(indices.argmax()) < size:
         wrong = indices[(indices < least) | (indices >= size)].flat[0]

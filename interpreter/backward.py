@@ -33,7 +33,7 @@ def add_backward_pass(
     for name in list(walk.terms):
         walk.total(name)
 
-    for position, copy in walk.saves:  # the last comes first, so the positions hold
+    for position, copy in walk.saves:  # these are in descending order, so the positions stay valid
         net.op.insert(position, copy)
     for op in walk.ops:
         op.is_gradient_op = True
@@ -42,7 +42,7 @@ def add_backward_pass(
 
 
 def dense_value(gradient: Gradient, blobs: Mapping[str, Blob], like: Tensor) -> Tensor:
-    """What a backward pass computed as the gradient of `like`."""
+    """The gradient of `like` that a backward pass computed, as a dense tensor."""
     if not isinstance(gradient, GradientSlice):
         return np.asarray(blobs[gradient])
     total = np.zeros_like(like)
@@ -57,13 +57,13 @@ class _Walk:
         self.ops: list[OperatorDef] = []
         self.gradients: dict[str, Gradient] = {}
         self.terms: dict[str, list[Gradient]] = {}
-        """For each blob's value at this point, one term for each use that was passed so far."""
+        """For each blob's current value, one gradient term per consumer visited so far."""
         self.overwritten: set[str] = set()
-        """The blobs whose value at this point is gone by the end of the forward pass."""
+        """The blobs whose current value is overwritten later in the forward pass."""
         self.saves: list[tuple[int, OperatorDef]] = []
-        """Copies for the forward pass to make, and before which operator."""
+        """Copy operators to insert into the forward pass, each with its position."""
         self.place = 0
-        """The operator that follows this point."""
+        """The position of the forward operator just after the walk's current point."""
 
     def add(self, kind: str, inputs: list[str], outputs: list[str], **arguments: Any) -> None:
         self.ops.append(make_operator(kind, inputs, outputs, **arguments))
@@ -84,7 +84,7 @@ class _Walk:
         forward.CopyFrom(op)
         forward.input[:] = [saved.get(name, name) for name in op.input]
         if any(sub_nets(op)):
-            set_argument(forward, "input_names", op.input)  # as the nets inside it know them
+            set_argument(forward, "input_names", op.input)  # the names that its sub-nets use
         zeros = {f"_{name}_zero_grad": name for name in op.output if name not in dys}
         given = [dys.get(name, f"_{name}_zero_grad") for name in op.output]
         ops, found = rule(forward, given, self.names_for_terms(op))
@@ -120,7 +120,7 @@ class _Walk:
             self.terms.setdefault(op.input[index], []).append(term)
 
     def kept(self, name: str) -> str:
-        """A blob that still holds, at the end of the forward pass, what this one holds here."""
+        """The name of a blob that preserves this one's current value for the backward pass."""
         if name not in self.overwritten:
             return name
         save = self.place, make_operator("Copy", [name], [f"_{name}_after_{self.place - 1}"])

@@ -8,7 +8,7 @@ from netdef.tensors import Blob, shape_of
 
 
 def flops(step: Step, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> int:
-    """Two for each multiply-add of a product; for other arithmetic, one for each element."""
+    """Two FLOPs per multiply-add for matrix products; otherwise one per element."""
     operator = step.operator
     if operator.moves or not inputs or not outputs:
         return 0
@@ -21,7 +21,7 @@ def flops(step: Step, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> int:
 
 
 def layer_flops(layer: str, x: Sequence[int], other: Sequence[int], y: Sequence[int]) -> int:
-    """Of a product, from the shapes of its first two operands and of its result."""
+    """A matrix product's FLOPs, from the shapes of its first two operands and its result."""
     match layer:
         case "convolution":
             return 2 * math.prod(y) * math.prod(other[1:])

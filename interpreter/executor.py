@@ -23,7 +23,7 @@ UNWRITTEN = object()
 ITERATION = "optimizer_iteration"
 """The blob in which the optimisers count their steps."""
 Accelerator: TypeAlias = Callable[["Step", Sequence[Blob], "Environment"], list[Blob] | None]
-"""A quicker way to a step's outputs. It gives None for what it leaves to the operator."""
+"""A faster way to compute a step's outputs. It returns None to fall back to the operator."""
 
 
 @dataclass
@@ -33,9 +33,9 @@ class Environment:
     blobs: MutableMapping[str, Blob] = field(default_factory=dict)
     seed: int | None = None
     folder: Path | None = None
-    """Where relative paths start."""
+    """The base folder for relative paths."""
     confined: bool = True
-    """Whether the net is only data: it may then read files inside `folder`, and write none."""
+    """Whether the net is untrusted: it may then read only inside `folder`, and write no files."""
     accelerator: Accelerator | None = None
     _stream: dict[str, Any] = field(default_factory=dict)
 
@@ -46,7 +46,7 @@ class Environment:
         if isinstance(count, np.ndarray) and count is not stream.get("count"):
             seeds = np.random.SeedSequence(self.seed, spawn_key=(int(count.sum()),))
             stream.update(count=count, generator=np.random.default_rng(seeds))
-        elif not stream:  # made on demand, because that takes longer than a small net
+        elif not stream:  # created lazily, because that takes longer than running a small net
             stream["generator"] = np.random.default_rng(self.seed)
         generator: np.random.Generator = stream["generator"]
         return generator
@@ -93,10 +93,10 @@ class Step:
             self.arguments: dict[str, Any] = schema.bind(arguments_of(op))
         self._wants_context = any(keyword.name == "context" for keyword in schema.keywords)
         self._floats = [i for i, p in enumerate(self.parameters) if p.elements is FLOATS]
-        self._accepted: list[str | None] | None = None  # the types that last passed `check`
+        self._accepted: list[str | None] | None = None  # the input types that last passed `check`
         self.created = frozenset(self.outputs).difference(self.inputs)
         self.updated = [name for name in self.outputs if self.inputs.count(name) == 1]
-        """The inputs that it replaces, and whose memory it could therefore use."""
+        """The inputs that it overwrites, whose memory it could therefore reuse."""
 
     def run(self, environment: Environment) -> None:
         if self.operator.in_place:
@@ -159,7 +159,7 @@ class Step:
         return [np.asarray(blob) if isinstance(blob, np.generic) else blob for blob in wanted]
 
     def failure(self, error: Exception, inputs: Sequence[Blob] = ()) -> Exception:
-        """The operator's short reason, with which operator it was and what it was given."""
+        """Wrap an error in one that also names the operator and describes its inputs."""
         given = [f"{n!r} is {describe(b)}" for n, b in zip(self.inputs[:8], inputs, strict=False)]
         message = f"{self}: {str(error) or type(error).__name__}"
         kind = LimitError if isinstance(error, LimitError) else OperatorError
@@ -199,8 +199,8 @@ class Program:
         return cls(value)
 
     def run(self, environment: Environment, after: Callable[[Step], None] | None = None) -> None:
-        """Run every step, and after each call `after`, which may time, trace or free."""
-        with np.errstate(all="ignore"):  # infinities and NaN are answers, as in C
+        """Run every step. `after` is called after each one, to time, trace or free blobs."""
+        with np.errstate(all="ignore"):  # infinities and NaN are valid results, as in C
             for step in self.steps:
                 step.run(environment)
                 if after:
@@ -208,7 +208,7 @@ class Program:
 
 
 def _narrowed(outputs: list[Blob], inputs: Sequence[Blob]) -> list[Blob]:
-    """In numpy 1, a float32 with no axes and a Python number make a float64."""
+    """Undo numpy 1's promotion to float64 of a 0-d float32 combined with a Python number."""
     if {x.dtype.char for x in inputs if isinstance(x, np.ndarray)} & set("efd") != {"f"}:
         return outputs
     return [

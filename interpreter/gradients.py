@@ -35,9 +35,9 @@ class GradientSlice(NamedTuple):
 
 Gradient: TypeAlias = str | GradientSlice
 Backward: TypeAlias = tuple[list[OperatorDef], Mapping[int, Gradient]]
-"""Some operators, and the gradients that they leave, by the position of the forward input."""
+"""The backward operators, and the gradients that they write, keyed by forward input position."""
 Rule: TypeAlias = Callable[[OperatorDef, Sequence[str], Sequence[str]], Backward]
-"""Takes an operator, the names of its outputs' gradients, and names to use for its inputs'."""
+"""Takes an operator, the names of its output gradients, and names for its input gradients."""
 Forward: TypeAlias = str | Callable[..., Any]
 """An operator's name, or its function, which stands for all of its names."""
 
@@ -52,20 +52,20 @@ def rules() -> Mapping[str, Rule]:
 
 @dataclass(frozen=True)
 class Wiring:
-    """The rule that adds one operator. Blobs that the forward operator lacks are left out."""
+    """A gradient rule that adds one operator. Optional blobs that are absent are left out."""
 
     kind: str
     reads: str = "dy"
     gives: str = ""
     """The inputs whose gradients it returns, in order; by default the first."""
     outputs: str = "y"
-    """What `reads` calls the forward outputs."""
+    """The names by which `reads` refers to the forward outputs."""
     arguments: Callable[[OperatorDef], Mapping[str, Any]] | None = None
     """Any arguments that differ from the forward ones."""
     rows: str = ""
     """If the gradient is sparse, the input that holds the indices of its rows."""
     last_unless: str = ""
-    """A flag among the forward arguments with which the last of `gives` gets no gradient."""
+    """The name of a forward flag that, if set, drops the gradient of the last of `gives`."""
 
     def __call__(self, op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
         positions = _input_positions(op)
@@ -131,12 +131,12 @@ def same_gradient(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Ba
 
 
 def switched(argument: str, on: Rule, off: Rule) -> Rule:
-    """One of two rules, by a flag among the forward operator's arguments."""
+    """A rule that is `on` or `off`, depending on a flag among the forward arguments."""
     return lambda op, dys, dxs: (on if arguments_of(op).get(argument) else off)(op, dys, dxs)
 
 
 def combined(*parts: Rule) -> Rule:
-    """Rules that each give the gradients of other inputs, as one."""
+    """Merge rules that each give the gradients of different inputs."""
 
     def rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
         ops, found = zip(*(part(op, dys, dxs) for part in parts), strict=True)
@@ -146,9 +146,9 @@ def combined(*parts: Rule) -> Rule:
 
 
 def through_copies(copy: Callable[[Tensor], Tensor], shape: Sequence[int], dy: Tensor) -> Tensor:
-    """The gradient of a function that only copies elements about, or pads with zeros.
+    """The gradient of a function that only rearranges elements, or pads with zeros.
 
-    Run on a tensor of numbered places, it shows where each element of its output came from.
+    Running it on a tensor of indices shows where each element of its output came from.
     """
     size = math.prod(shape)
     sources = copy(np.arange(1, size + 1).reshape(shape))

@@ -1,4 +1,4 @@
-"""A workspace as Caffe2's scripts drive it: blobs that are fed and fetched, and nets by name."""
+"""Caffe2's workspace interface: feeding and fetching blobs, and running nets by name."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ class BlobHandle:
         return True
 
     def fetch(self) -> Any:
-        """A copy of a tensor. Any other blob comes as bytes: its own, or a description."""
+        """A copy of a tensor. A bytes blob is returned as is, and any other as a description."""
         if self.name not in self.workspace:
             raise NetbrewError(f"the workspace has no blob {self.name!r}")
         blob = self.workspace.environment.blobs[self.name]
@@ -81,7 +81,7 @@ class WorkspaceHandle:
         return BlobHandle(self.workspace, name_of(name)).feed(arr)
 
     def create_net(self, net: Any, overwrite: bool = False) -> NetHandle:
-        """Prepare a net to be run by name. Its inputs must exist, and now its outputs do too."""
+        """Prepare a net to be run by name, and create its output blobs. Its inputs must exist."""
         proto: NetDef = as_net(net)
         if not proto.HasField("name"):
             raise NetbrewError("a net that is created needs a name")

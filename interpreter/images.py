@@ -40,7 +40,7 @@ _TO_UPRIGHT = {
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".avif", ".ras"),
-    # These cannot be decoded, but they are photos: better refused than passed over in silence.
+    # These cannot be decoded, but listing them gives an error instead of skipping them silently.
     *(".heic", ".heif", ".jxl"),
 )
 
@@ -60,7 +60,7 @@ def decode_image(encoded: bytes) -> Image:
         raise FormatError(f"the image is damaged or cut short ({error})") from error
     if orientation in _TO_UPRIGHT:
         image = image.transpose(Image.Transpose[_TO_UPRIGHT[orientation]])
-        image.info.clear()  # or its EXIF would have it turned again
+        image.info.clear()  # or its EXIF orientation would be applied again
     return image
 
 
@@ -70,7 +70,7 @@ def decode_pixels(encoded: bytes) -> NDArray[np.uint8]:
 
 
 def is_image_file(encoded: bytes) -> bool:
-    """Whether these bytes start as a file that we decode does."""
+    """Whether these bytes start with the signature of a supported image format."""
     return _reader_for(encoded) is not None
 
 
@@ -89,7 +89,7 @@ def check_pixels(height: int, width: int) -> None:
 
 
 def _as_stored(encoded: bytes) -> tuple[Image, int]:
-    """The image, and EXIF's number for how it is turned."""
+    """The image as it is stored, and its EXIF orientation."""
     if is_tiff(encoded):
         return decode_tiff(encoded, _load), orientation_in(encoded)
     try:
@@ -107,7 +107,7 @@ def _as_stored(encoded: bytes) -> tuple[Image, int]:
 
 
 def _load(encoded: bytes) -> Image:
-    """`Image.open` would apply Pillow's limit on pixels before ours."""
+    """Decode with Pillow, avoiding `Image.open`, which would apply its pixel limit before ours."""
     if (read_header := _reader_for(encoded)) is None:
         found = f"it starts with {encoded[:16]!r}" if encoded else "it is empty"
         raise FormatError(f"not an image in a known format ({', '.join(_FORMATS)}): {found}")

@@ -26,7 +26,7 @@ class Link:
 
 
 def with_shared_rows(net: NetDef, links: Sequence[Link]) -> NetDef:
-    """The step net, with operators that show what is written through one link in the others.
+    """The step net, with operators added that copy a write through one link to overlapping ones.
 
     In Caffe2, links to the same rows are the same memory.
     """
@@ -44,7 +44,7 @@ def with_shared_rows(net: NetDef, links: Sequence[Link]) -> NetDef:
 
 
 def _rows(link: Link) -> str:
-    """Its rows in their own shape, whatever the step net gives the blob."""
+    """The name of a blob that holds the link's rows in their original shape."""
     return f"_{link.inner}_rows"
 
 

@@ -1,4 +1,4 @@
-"""Which arrays may be written to, because nobody could see them change."""
+"""Which arrays may be updated in place, because nothing else refers to them."""
 
 import sys
 import threading
@@ -20,17 +20,17 @@ def _references(holder: Any, key: object) -> int:
     return sys.getrefcount(holder[key])
 
 
-_OF_A_HOLDER = _references([object()], 0)  # what the count itself adds differs between Pythons
+_OF_A_HOLDER = _references([object()], 0)  # the baseline, which differs between Pythons
 
 
 def other_references(holder: Any, key: object) -> int:
-    """How many references there are to `holder[key]` besides that one. A view makes one."""
+    """How many references there are to `holder[key]` besides that one. A view counts as one."""
     return _references(holder, key) - _OF_A_HOLDER
 
 
 def owns(blobs: Mapping[str, Blob], name: str) -> bool:
     """Whether a blob is an array whose memory can be reached only by this name."""
-    # Any other mapping may show the blobs of an outer scope.
+    # Any other mapping may expose the blobs of an outer scope.
     if type(blobs) is not dict or type(blobs.get(name)) is not np.ndarray:
         return False
     return not other_references(blobs, name) and blobs[name].flags.owndata
@@ -38,7 +38,7 @@ def owns(blobs: Mapping[str, Blob], name: str) -> bool:
 
 @contextmanager
 def lending(blobs: Mapping[str, Blob], names: Iterable[str]) -> Iterator[None]:
-    """Let `writable` give out those of these blobs that nothing else holds."""
+    """Within the block, let `writable` skip the copy for those named blobs that are not shared."""
     with UPDATING:
         token = _lent.set(frozenset(id(blobs[name]) for name in names if owns(blobs, name)))
         try:
@@ -48,14 +48,14 @@ def lending(blobs: Mapping[str, Blob], names: Iterable[str]) -> Iterator[None]:
 
 
 def writable(table: Tensor) -> Tensor:
-    """An input to change and return: a copy, unless its operator is `in_place` and was lent it."""
+    """The input itself if `lending` allows an update in place, or else a copy."""
     return table if id(table) in _lent.get() and table.flags.carray else table.copy()
 
 
 def freeze(blobs: Mapping[str, Blob], name: str, holders: int) -> bool:
-    """Make an array read-only, if only `holders` references reach it besides its name.
+    """Make an array read-only, if it has at most `holders` references besides its name.
 
-    Says whether it is read-only, so that what is made from it may be kept. Whoever wants to
+    Returns whether it is read-only, so that values derived from it may be cached. Whoever wants to
     change such a blob gets a copy, from `writable` or from the workspace.
     """
     if type(blobs) is dict and other_references(blobs, name) <= holders:

@@ -1,4 +1,4 @@
-"""Runs a PlanDef: nets in nested steps, in turn or at once, each repeated until it is done."""
+"""Runs a PlanDef: nets in nested steps, in sequence or concurrently, each repeated until done."""
 
 import copy
 import threading
@@ -47,7 +47,7 @@ class _Runner:
     nets: Mapping[str, Program]
     workspace: Workspace
     failures: list[BaseException]
-    """Of all the plan's threads. The first is the cause, and cancels the others."""
+    """The errors of all the plan's threads. The first is the cause, and cancels the rest."""
     depth: int = 0
 
     def run(self, step: ExecutionStep) -> None:
@@ -83,7 +83,7 @@ class _Runner:
                         return
 
     def _round(self, step: ExecutionStep) -> list[Task]:
-        """What a step does once. It looks at its stop blob after each of these."""
+        """The tasks of one iteration of a step. The stop blob is checked after each of them."""
         tasks: list[Task] = [partial(self.run, s) for s in step.substep if not s.run_every_ms]
         instances = max(step.num_concurrent_instances, 1)
         if tasks and (step.concurrent_substeps or instances > 1):
@@ -117,7 +117,7 @@ class _Runner:
 
     @contextmanager
     def _in_threads(self, tasks: Sequence[Task]) -> Iterator[None]:
-        """Run each task in a thread beside the block, and wait for them after it."""
+        """Run each task in its own thread while the block runs, then wait for them all."""
         with ThreadPoolExecutor(len(tasks) or 1, "plan") as pool, self._noting_failure():
             running = [pool.submit(self._run_in_thread, task) for task in tasks]
             yield

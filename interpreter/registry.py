@@ -28,7 +28,7 @@ _USUAL_FAMILIES = (
 
 
 class Operator(NamedTuple):
-    """After its name and its function come its traits, which are `operator`'s keywords."""
+    """A registered operator. The fields after `function` are its traits: `operator`'s keywords."""
 
     name: str
     function: Callable[..., Any]
@@ -37,19 +37,19 @@ class Operator(NamedTuple):
     auxiliary: tuple[int, ...] = ()
     """The positions of outputs that are by-products, and not a model's results."""
     effect: Effect | None = None
-    """Why its outputs depend on, or it changes, more than the blobs that it names."""
+    """Any side effect, or dependence on something other than its inputs."""
     layer: LayerKind | None = None
-    """What it is, if it has weights: a lookup's first input, or any other's later ones."""
+    """Its kind of layer, if it has weights: a lookup's first input, or the others' later inputs."""
     moves: bool = False
-    """Whether it only moves its first input's elements. Then it keeps their type, and is free."""
+    """Whether it only rearranges its first input. It then keeps the type, and costs no FLOPs."""
     unpacks: bool = False
-    """Whether it widens weights, so that the optimiser had better not run it beforehand."""
+    """Whether it widens compact weights, so that the optimiser should not constant-fold it."""
     keeps_type: Literal["first", "all"] | None = None
     """Which of its inputs have the type of its result."""
     terms: Callable[..., int] | None = None
-    """If it is no layer: how many products each result sums, given the inputs and arguments."""
+    """For non-layers: the multiply-adds per output element, given the inputs and arguments."""
     caffe2_types: tuple[str, ...] | None = ("float32",)
-    """Those of its first input with which the real Caffe2 surely runs it: none, if it lacks it."""
+    """The types of first input that the real Caffe2 supports; empty if it lacks the operator."""
     on_cudnn: bool = False
     """Whether Caffe2's builders ask for cuDNN as its engine."""
     in_place: bool = False
@@ -135,7 +135,7 @@ def operators() -> Mapping[str, Operator]:
 
 
 def traits_of(name: str) -> Operator:
-    """An operator that is not known has none."""
+    """The operator's entry, or one with the default traits if it is unknown."""
     return operators().get(name) or Operator(name, lambda: None)
 
 

@@ -98,7 +98,7 @@ class Schema:
         return [parameter for i in range(count) if (parameter := self.input_at(i))]
 
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """A value for each keyword. Caffe2 passes over arguments that it has no use for."""
+        """A value for each keyword. Unknown arguments are ignored, as in Caffe2."""
         bound = dict(arguments) if self.open else {}
         for keyword in self.keywords:
             if hasattr(keyword.annotation, "from_arguments"):

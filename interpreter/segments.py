@@ -52,7 +52,7 @@ def take_rows(table: Tensor, indices: Tensor) -> Tensor:
 
 
 def add_rows(table: Tensor, indices: Tensor, rows: Tensor) -> None:
-    """Add to the rows that checked indices name, in turn, of a table in C order."""
+    """Add rows to a C-contiguous table at checked indices. Repeated indices accumulate."""
     width = math.prod(table.shape[1:])
     starts = indices.reshape(-1, 1).astype(np.intp) * width
     # numpy's `at` is ten times quicker with single elements than with rows.
@@ -64,7 +64,7 @@ def check_lengths(lengths: Tensor, rows: int | None = None) -> int:
     check_rank(lengths, 1, "the lengths")
     if lengths.size and lengths.item(lengths.argmin()) < 0:
         raise ValueError(f"the length {lengths.min()} is negative")
-    total = int(np.add.reduce(lengths, dtype=np.float64))  # cannot wrap around
+    total = int(np.add.reduce(lengths, dtype=np.float64))  # in float64, so it cannot overflow
     if rows is not None and total != rows:
         raise ValueError(f"the lengths add up to {total}, but there are {rows} rows")
     return total
@@ -90,13 +90,13 @@ def segment_ids(lengths: Tensor) -> Tensor:
 
 
 def positions(lengths: Tensor) -> Tensor:
-    """The place of each row within its segment."""
+    """The position of each row within its segment."""
     starts = repeat_rows(starts_of(lengths), lengths)
     return np.arange(len(starts)) - starts
 
 
 def spans(starts: Tensor, lengths: Tensor) -> Tensor:
-    """The indices of each range in turn."""
+    """The indices of all the (start, length) ranges, concatenated."""
     indices: Tensor = repeat_rows(starts, lengths) + positions(lengths)
     return indices
 
@@ -112,7 +112,7 @@ def lengths_of(ids: Tensor, count: int | None = None) -> Tensor:
 
 
 def split_rows(rows: Tensor, lengths: Tensor) -> list[Tensor]:
-    """Each segment by itself."""
+    """A list with one tensor for each segment."""
     check_lengths(lengths, len(rows))
     return np.split(rows, lengths.cumsum())[:-1]
 
@@ -124,7 +124,7 @@ def blank(shape: tuple[int, ...], like: Tensor, value: float = 0) -> Tensor:
 
 
 def pack(rows: Tensor, lengths: Tensor, width: int, value: float = 0) -> tuple[Tensor, Tensor]:
-    """The segments as [segments, width, ...], cut or padded, and which places hold a row."""
+    """The segments as [segments, width, ...], cut or padded, and a mask of the real rows."""
     check_lengths(lengths, len(rows))
     packed = blank((len(lengths), width, *rows.shape[1:]), rows, value)
     present = presence(lengths, width)
@@ -142,8 +142,8 @@ def unpack(packed: Tensor, lengths: Tensor) -> Tensor:
 
 
 def presence(lengths: Tensor, width: int) -> Tensor:
-    """For [segments, width] places, whether the segment reaches that far."""
-    check_size((len(lengths) + 8, width), np.bool_)  # the range below takes eight bytes a place
+    """A [segments, width] mask that is true within each segment's length."""
+    check_size((len(lengths) + 8, width), np.bool_)  # + 8 for the int64 range below
     return np.arange(width) < lengths[:, None]
 
 

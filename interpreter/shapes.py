@@ -6,7 +6,7 @@ operator's keywords it gets those that it names; the keyword `run` is the operat
 `count()` stands for a size that depends on the data.
 
 The optimiser gives netbrew's own rules `SymbolicTensor`s, whose sizes are expressions. A rule that
-is to work on those writes `x.shape[0]` for `len(x)`, and leaves `max` and sets of sizes alone.
+is to work on those writes `x.shape[0]` for `len(x)`, and avoids `max` and sets of sizes.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -28,7 +28,7 @@ from netdef.tensors import Blob, Shape, Tensor, array_of
 
 Count: TypeAlias = Callable[[], int]
 
-_SMALL = 256  # elements; tensors this small are computed, since they may be shapes
+_SMALL = 256  # elements; tensors this small are computed, since they may hold shapes
 
 
 class Phantom(np.ndarray[Any, Any]):
@@ -57,7 +57,7 @@ def is_phantom(blob: Blob) -> bool:
 
 
 def known(tensor: Tensor) -> Tensor:
-    """For a rule that needs a tensor's values: the tensor, if they are known."""
+    """The tensor, for a rule that needs its values. Raises DependsOnData if they are unknown."""
     if is_phantom(tensor) and getattr(tensor, "elements", None) is None:
         raise DependsOnData(tensor)
     return tensor
@@ -69,12 +69,12 @@ def like_input(x: Tensor, *others: Tensor) -> Tensor:
 
 
 def like_operands(dy: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The rule of the gradient of an operator on two tensors."""
+    """The shape rule of a binary operator's gradient."""
     return like_input(a), like_input(b)
 
 
 def by_views(x: Tensor, *settings: Tensor, run: Callable[..., Any]) -> Any:
-    """The rule of an operator that only views its first input anew, and so is free to run."""
+    """The shape rule of an operator that returns a view of its first input, so is cheap to run."""
     by_symbols = any(isinstance(setting, SymbolicTensor) for setting in settings)
     return run(symbolic(x.shape, x.dtype) if by_symbols else like_input(x), *map(known, settings))
 
@@ -119,7 +119,7 @@ def infer(
     given: Mapping[str, Blob],
     after: Callable[[int, list[Blob], list[Blob]], None] | None = None,
 ) -> dict[str, Blob]:
-    """`given`, and every blob that follows from it. Raises where an operator would refuse.
+    """`given`, plus every blob that can be inferred. Raises where an operator would refuse.
 
     `after` sees the position, inputs and outputs of each operator that could be worked out.
     """

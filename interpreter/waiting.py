@@ -12,7 +12,7 @@ from netdef.errors import OperatorError
 POLL_SECONDS = 0.05
 
 cancellation: ContextVar[Sequence[BaseException]] = ContextVar("cancellation", default=())
-"""The failures so far of the plan that this thread works for."""
+"""The errors so far in the plan that this thread belongs to."""
 
 
 def check_cancelled() -> None:
@@ -25,7 +25,7 @@ def check_cancelled() -> None:
 def wait_until(
     condition: threading.Condition, ready: Callable[[], object], timeout: float = 0
 ) -> bool:
-    """Whether `ready` came true in time. The caller holds `condition`. A timeout of 0 is none."""
+    """Whether `ready` came true in time. The caller holds `condition`. Timeout 0 waits forever."""
     deadline = time.monotonic() + timeout if timeout > 0 else math.inf
     while not ready():
         check_cancelled()

@@ -40,11 +40,11 @@ class Geometry:
 
     @property
     def is_pointwise(self) -> bool:
-        """Whether each output reads the one input at its own place."""
+        """Whether each output reads only the input at the same position."""
         return {*self.kernel, *self.stride} == {1} and not any(self.before + self.after)
 
     def taps(self) -> Iterator[tuple[slice, ...]]:
-        """For each element of the kernel, what it meets of the padded image."""
+        """For each element of the kernel, the slices of the padded image that it reads."""
         axes = zip(self.kernel, self.stride, self.dilation, self.output, strict=True)
         return product(
             *([slice(i * d, i * d + (n - 1) * s + 1, s) for i in range(k)] for k, s, d, n in axes)
@@ -77,7 +77,7 @@ class Window:
     stride: Shape = ()
     dilation: Shape = ()
     pads: Shape = ()
-    """Before each axis, then after each."""
+    """The padding before each axis, then after each."""
     legacy_pad: LegacyPad = LegacyPad.NONE
     global_pooling: bool = False
 
@@ -202,7 +202,7 @@ def _sizes(arguments: dict[str, object], name: str, suffixes: str, least: float)
     if not np.size(np.asarray(given)):
         given = arguments.get(name, each)
         if given is each and 0 < len(each) < len(parts):
-            if any(size != max(least, 0) for size in each):  # Caffe2 would pass over them
+            if any(size != max(least, 0) for size in each):  # Caffe2 would ignore them
                 raise ValueError(f"give all of {', '.join(parts)}, or none")
             given = ()
     sizes = np.atleast_1d(np.asarray(given))
@@ -224,8 +224,8 @@ def _spread(sizes: Shape, count: int, default: int) -> list[int]:
 
 
 def _caffe_tail(size: int, span: int, stride: int, head: int) -> int:
-    """The padding that lets a last, partial window in, unless it would start past the image."""
+    """The end padding that fits a last, partial window, unless it would start past the image."""
     steps = -(-(size + 2 * head - span) // stride)
-    if head:  # arithmetic, since a comparison would tie a graph to some sizes
+    if head:  # branch-free, since a comparison would add a guard on the sizes
         steps = maximum(minimum(steps, (size + head - 1) // stride), steps - 1)
     return maximum(steps * stride + span - size - head, head)

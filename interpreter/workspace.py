@@ -90,14 +90,14 @@ class Workspace(MutableMapping[str, Blob]):
 
 
 def _owner(blob: Blob) -> int | None:
-    """The id of the array whose memory a blob uses, if that is plain to see."""
+    """The id of the array that owns a blob's memory, or None if that is not easy to tell."""
     base = getattr(blob, "base", None)
     owner = blob if base is None else base
     return id(owner) if type(owner) is np.ndarray and owner.base is None else None
 
 
 def name_of(thing: object) -> str:
-    """Scripts from Python 2's time name blobs and nets in bytes too."""
+    """A name as a str. Scripts written for Python 2 may give names as bytes."""
     return thing.decode() if isinstance(thing, bytes) else str(thing)
 
 

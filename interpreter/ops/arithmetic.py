@@ -22,7 +22,7 @@ from netdef.tensors import Shape, Tensor
 
 @dataclass(frozen=True)
 class Broadcast:
-    """How two shapes meet: as in numpy, or with `broadcast=1`, b at an axis of a."""
+    """How two shapes broadcast: as in numpy, or with `broadcast=1`, b aligned at an axis of a."""
 
     legacy: bool = False
     axis: int = -1
@@ -31,7 +31,7 @@ class Broadcast:
     def from_arguments(
         *, broadcast: bool = False, axis: int = -1, axis_str: str = "", order: str = "NCHW"
     ) -> "Broadcast":
-        if not broadcast:  # Caffe2 then passes over the axis
+        if not broadcast:  # Caffe2 then ignores the axis
             return Broadcast()
         if axis_str and (len(axis_str) != 1 or axis_str not in order):
             raise ValueError(f"axis_str should be one letter of {order}, but is {axis_str!r}")
@@ -66,7 +66,7 @@ class Broadcast:
         return function(a, b.reshape(self.aligned(a.shape, b.shape)))
 
     def undo(self, da: Tensor, db: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-        """Gradients in the shape of the result, added up to the shapes of a and b."""
+        """Sum gradients that have the result's shape down to the shapes of a and b."""
         return sum_to(da, a.shape), sum_to(db, self.aligned(a.shape, b.shape)).reshape(b.shape)
 
 
@@ -240,13 +240,13 @@ def MeanGradient(dy: Tensor, *, context: Context) -> list[Tensor]:
 
 @operator(shape=all_alike, keeps_type="all")
 def Max(x: Tensor, *others: Tensor) -> Tensor:
-    """The largest of tensors of one shape, at each place."""
+    """The elementwise maximum of tensors of one shape."""
     return _fold(np.maximum, x, *others)
 
 
 @operator(shape=all_alike, keeps_type="all")
 def Min(x: Tensor, *others: Tensor) -> Tensor:
-    """The smallest of tensors of one shape, at each place."""
+    """The elementwise minimum of tensors of one shape."""
     return _fold(np.minimum, x, *others)
 
 

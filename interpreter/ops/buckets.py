@@ -23,7 +23,7 @@ def _sorted(boundaries: Tensor) -> Tensor:
 
 
 def _columns(x: Tensor, lengths: Tensor, table: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Each column's number and values, with its own segment of the table."""
+    """Each column's index and values, with its own segment of the table."""
     check_rank(x, 2)
     if lengths.size != x.shape[1]:
         raise ValueError(f"it needs {x.shape[1]} lengths, one for each column")
@@ -54,7 +54,7 @@ def _one_hot_shape(x: Tensor, lengths: Tensor, boundaries: Tensor) -> Tensor:
 
 @operator(shape=_one_hot_shape)
 def BatchBucketOneHot(x: FloatTensor, lengths: IntTensor, boundaries: FloatTensor) -> Tensor:
-    """One-hot buckets for each column. A value equal to repeated boundaries falls among them."""
+    """One-hot buckets for each column. A value on repeated boundaries takes the middle bucket."""
     result, start = np.zeros(_one_hot_shape(x, lengths, boundaries).shape, x.dtype), 0
     for _, values, edges in _columns(x, lengths, boundaries):
         buckets = (edges.searchsorted(values) + edges.searchsorted(values, "right")) // 2
@@ -106,14 +106,14 @@ def _pooled(xs: tuple[Tensor, ...], magnitudes: bool = False) -> Tensor:
 
 
 def _count(values: Tensor, edges: Tensor) -> Tensor:
-    """How many values lie below the first edge, from each edge to the next, and from the last."""
+    """Count the values below the first edge, between each pair of edges, and from the last on."""
     bins = edges.searchsorted(values, "right")
     return np.bincount(bins, minlength=len(edges) + 1).astype(np.int64)
 
 
 @operator(shape=lambda *xs, bin_edges: phantom((bin_edges.size - 1,), np.int64))
 def Histogram(*xs: FloatTensor, bin_edges: Tensor) -> Tensor:
-    """How many elements of all inputs lie from each edge up to the next."""
+    """How many elements of all the inputs fall in each bin."""
     if bin_edges.size < 2:
         raise ValueError("it needs two bin_edges or more")
     return _count(_pooled(xs), _sorted(bin_edges))[1:-1]
@@ -130,7 +130,7 @@ def AccumulateHistogram(
     upper_bound: float = 1.0,
     num_buckets: int = 1,
 ) -> tuple[Tensor, Tensor]:
-    """Counts in even buckets, and below and above them all: of this run, and of all runs so far."""
+    """Counts in equal buckets, plus underflow and overflow: for this run, and for all runs."""
     if num_buckets < 1 or lower_bound >= upper_bound:
         raise ValueError("it needs a bucket or more, and lower_bound below upper_bound")
     check_size((num_buckets + 2,), np.int64)
@@ -155,7 +155,7 @@ def SelfBinningHistogram(
     logspace_start: float = 1e-24,
     abs: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Edges that span the elements of all inputs, and how many lie from each edge to the next."""
+    """Bin edges that span the elements of all the inputs, and the count in each bin."""
     edges, counts = map(np.array, _self_binned_shape(*xs, num_bins=num_bins))
     values = _pooled(xs, abs)
     if not values.size:
@@ -178,7 +178,7 @@ def SelfBinningHistogram(
 
 @operator(shape=lambda *xs: phantom((1,), xs[0].dtype))
 def Quantile(*xs: FloatTensor, quantile: float, abs: bool = True, tol: float = 1e-3) -> Tensor:
-    """A value that the given share of all elements do not exceed, found by bisection."""
+    """A quantile of the elements of all the inputs, found by bisection."""
     values = np.sort(_pooled(xs, abs))
     if not (values.size and 0 <= quantile <= 1 and tol > 0):
         raise ValueError("it needs an element or more, a quantile from 0 to 1 and a positive tol")

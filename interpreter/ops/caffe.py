@@ -1,4 +1,4 @@
-"""Layers of the first Caffe and its forks that Caffe2's operators cannot make up for all sizes."""
+"""Layers of Caffe and its forks that Caffe2's operators cannot express for all input sizes."""
 
 import math
 from typing import Literal
@@ -34,12 +34,12 @@ def _interp_shape(
 def Interp(
     x: FloatTensor, like: Tensor | None = None, *, size: Ints = (), shrink: int = 1, zoom: int = 1
 ) -> Tensor:
-    """As UpsampleBilinear, to the size of another image, to `size`, or by the gaps' factors."""
+    """Bilinear resize to another image's size, to `size`, or by the shrink and zoom factors."""
     return interpolated(x, _interp_shape(x, like, size=size, shrink=shrink, zoom=zoom).shape)
 
 
 def grid_window(image: Ints, bins: int) -> Window:
-    """The smallest that covers the image in `bins` steps, with the padding shared out."""
+    """The smallest window that covers the image in `bins` steps, padded equally on both sides."""
     kernel = tuple(-(-size // bins) for size in image)
     pads = tuple((span * bins - size + 1) // 2 for span, size in zip(kernel, image, strict=True))
     if any(pad >= span for pad, span in zip(pads, kernel, strict=True)):
@@ -68,7 +68,7 @@ def GridPool(x: FloatTensor, *, bins: int, mode: Literal["max", "mean"] = "max")
     shape=lambda x, *, window: pooled_shape(x, window=window, order="NCHW"), caffe2_types=NO_TYPE
 )
 def MaxPoolMask(x: FloatTensor, *, window: Window) -> Tensor:
-    """Where in its channel each of MaxPool's results first lies, as a float."""
+    """The index within its channel of the first maximum under each window, as a float."""
     check_rank(x, 4)
     g = pool_geometry(x, window, "NCHW")
     padded = g.pad(x, first_axis=2, value=-np.inf)
@@ -99,7 +99,7 @@ def MaxUnpool(
     scales: Floats = (2.0, 2.0),
     trims: Ints = (0, 0),
 ) -> Tensor:
-    """Put each value where MaxPoolMask says, among zeros: of `size`, or scaled less `trims`."""
+    """Scatter values to MaxPoolMask's indices, in an image of `size` or scaled minus `trims`."""
     shape = unpooled_shape(x, mask, size=size, scales=scales, trims=trims).shape
     planes, pixels = math.prod(shape[:2]), math.prod(x.shape[2:])
     y, places = np.zeros((planes, math.prod(shape[2:])), x.dtype), mask.astype(np.intp)

@@ -26,7 +26,7 @@ def LSTMUnit(
     sequence_lengths: bool = True,
     drop_states: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """One step of an LSTM from its input, forget, output and candidate gates: hidden and cell."""
+    """One LSTM step from its input, forget, output and candidate gates: the new hidden and cell."""
     admit, keep, emit, candidate = _lstm_gates(gates, cell, forget_bias)
     new_cell = keep * cell + admit * candidate
     new_hidden = emit * np.tanh(new_cell)
@@ -73,7 +73,7 @@ def LSTMStepGradient(
 
 
 def _lstm_gates(gates: Tensor, cell: Tensor, forget_bias: float) -> tuple[Tensor, ...]:
-    """How far the input, forget and output gates are open, and the candidate."""
+    """The activations of the input, forget and output gates, and of the candidate."""
     size = _check_gates(gates, cell, 4)
     if forget_bias:
         gates = gates + np.repeat(np.array([0, forget_bias, 0, 0], gates.dtype), size)
@@ -127,7 +127,7 @@ def GRUStepGradient(
 
 
 def _live_and_carried(dy: Tensor, ended: Tensor | None, drop_states: bool) -> tuple[Tensor, Tensor]:
-    """A new state's gradient in the sequences that go on, and where the old state was kept."""
+    """Split a state's gradient between running sequences and ended ones that kept their state."""
     live = dy if ended is None else dy * ~ended
     return live, np.zeros_like(dy) if drop_states else dy - live
 
@@ -222,7 +222,7 @@ def VariableLengthSequencePadding(x: Tensor, lengths: IntTensor) -> Tensor:
 
 
 def within_lengths(x: Tensor, lengths: Tensor | None) -> Tensor:
-    """Which of x's [steps, batch] are part of a sequence."""
+    """A [steps, batch] mask that is true within each sequence's length."""
     steps, batch = x.shape[:2]
     if lengths is None:
         return np.ones((steps, batch), bool)

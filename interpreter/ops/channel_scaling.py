@@ -143,6 +143,6 @@ set_rule(_batch_norm_rule, SpatialBN)
 
 
 def unexplained(dy: Tensor, standard: Tensor, axes: int | tuple[int, ...]) -> Tensor:
-    """The gradient at standardised values, less what only moves their mean and variance."""
+    """The gradient of standardised values, minus the parts along their mean and variance."""
     along = (dy * standard).mean(axes, keepdims=True)
     return np.asarray(dy - dy.mean(axes, keepdims=True) - standard * along)

@@ -1,4 +1,4 @@
-"""NCCL's exchanges between the devices of one machine, each of which gives one input."""
+"""NCCL's collective operations among the devices of one machine, with one input per device."""
 
 import numpy as np
 

@@ -18,13 +18,13 @@ from netdef.limits import check_limit, check_size
 from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Tensor, describe
 
-_SUSPECT_TURN = 16  # a While that gets this far is checked for whether it can end
+_SUSPECT_TURN = 16  # the iteration at which a While is checked for being an infinite loop
 _turns: ContextVar[Iterator[int]] = ContextVar("turns")
 
 
 @contextmanager
 def counted_turns() -> Iterator[Iterator[int]]:
-    """Something to loop over until the limit. Loops inside a loop draw on the same count."""
+    """An iterator that counts iterations up to the limit. Nested loops share one count."""
     turns = _turns.get(count(1))
     token = _turns.set(turns)
     try:
@@ -39,7 +39,7 @@ def _allowed(turn: int) -> int:
 
 
 def _scoped(context: Context, blobs: MutableMapping[str, Blob]) -> Environment:
-    """Where a sub-net runs if it sees the blobs around it, but writes only to `blobs`."""
+    """An environment for a sub-net, which sees the outer blobs but writes only to `blobs`."""
     return replace(context.environment, blobs=ChainMap(blobs, context.environment.blobs))
 
 
@@ -51,7 +51,7 @@ def If(
     then_net: Program,
     else_net: Program | None = None,
 ) -> list[Blob]:
-    """Run one of two nets on the blobs around it."""
+    """Run one of two nets on the enclosing net's blobs."""
     environment = _shared(context, [condition, *used])
     if branch := then_net if holds(condition) else else_net:
         branch.run(environment)
@@ -66,7 +66,7 @@ def While(
     loop_net: Program,
     cond_net: Program | None = None,
 ) -> list[Blob]:
-    """Run a net on the blobs around it for as long as the first input is true."""
+    """Run a net on the enclosing net's blobs for as long as the first input is true."""
     environment, name = _shared(context, [condition, *used]), context.step.inputs[0]
     ops = [*loop_net.net.op, *(cond_net.net.op if cond_net else ())]
     with counted_turns() as turns:
@@ -82,7 +82,7 @@ def While(
 
 
 def is_unchanging(name: str, ops: Sequence[OperatorDef]) -> bool:
-    """Whether every turn of a loop leaves the same value in a blob."""
+    """Whether every iteration of a loop leaves the same value in a blob."""
     causes = operators_for(ops, [name])
     if any(operators()[op.type].effect for op in causes):
         return False
@@ -100,7 +100,7 @@ def ONNXWhile(
     has_cond: bool = False,
     num_loop_carried_deps: int = -1,
 ) -> list[Blob]:
-    """ONNX's Loop: the last of the values that are carried, then all of those that are scanned."""
+    """ONNX's Loop: the final loop-carried values, then the scan outputs."""
     carried = list(initial if num_loop_carried_deps < 0 else initial[:num_loop_carried_deps])
     takes, gives = body.net.external_input[: 2 + len(carried)], body.net.external_output
     if len(takes) < 2 + len(carried) or len(gives) < 1 + len(carried):
@@ -129,7 +129,7 @@ def ONNXWhile(
 
 
 def _joined(scan: Sequence[Tensor]) -> Tensor:
-    """A row for each turn. As in Caffe2, a value that is one row gets no further axis."""
+    """Stack the values of all iterations. As in Caffe2, single rows get no extra axis."""
     if not scan:
         return np.empty(0, np.int32)
     return np.concatenate(scan) if scan[0].shape[:1] == (1,) else np.stack(scan)
@@ -163,7 +163,7 @@ def Do(
     outer_blobs_idx: Ints = (),
     reuse_workspace: bool = False,
 ) -> list[Blob]:
-    """Run a net on blobs of its own, some of which stand for the inputs and the outputs."""
+    """Run a net in a private scope, in which some blobs are bound to the inputs and the outputs."""
     scope = _as_scope(inputs_then_scope[-1] if inputs_then_scope else None)
     inputs, outputs = context.step.inputs[:-1], context.step.outputs[:-1]
     outer = dict(enumerate([*inputs, *outputs]))
@@ -193,7 +193,7 @@ def holds(condition: Blob) -> bool:
 
 
 def _shared(context: Context, inputs: Sequence[Blob]) -> Environment:
-    """The operator's own environment, which a caller need not have given its inputs."""
+    """The operator's environment, with its inputs stored there in case the caller has not."""
     context.environment.blobs.update(zip(context.step.inputs, inputs, strict=True))
     return context.environment
 

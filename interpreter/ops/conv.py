@@ -18,12 +18,12 @@ from netdef.proto import OperatorDef
 from netdef.tensors import Tensor
 
 _PATCH_BYTES = 1 << 21  # patches are gathered in blocks that stay in the cache
-_LEAST_COLUMNS = 1024  # but wide enough to repay BLAS for packing the filters again
-_BATCHED_FLOATS = 1 << 15  # the size of a block that has rows of many images
+_LEAST_COLUMNS = 1024  # but wide enough to amortise BLAS's repacking of the filters
+_BATCHED_FLOATS = 1 << 15  # the size of a block that spans the whole batch
 
 
 def conv_geometry(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group: int) -> Geometry:
-    """Check that channels-first operands fit together, and place the window."""
+    """Check that channels-first operands fit together, and return the window's geometry."""
     _check_channels(x, group, channels=w.shape[1] * group)
     if len(w) % group:
         raise ValueError(f"its {len(w)} filters do not divide into {group} groups")
@@ -106,7 +106,7 @@ def ConvRelu(
 
 
 def correlate(x: Tensor, w: Tensor, geometry: Geometry, group: int) -> Tensor:
-    """[N, C, ...] and filters [M, C / group, ...] to [N, M, ...]."""
+    """Cross-correlate [N, C, ...] with filters [M, C / group, ...], giving [N, M, ...]."""
     depth, row = math.prod(w.shape[1:]), math.prod(geometry.output[1:])
     filters = w.reshape(group, len(w) // group, depth)
     if len(x) > geometry.output[-1]:
@@ -134,7 +134,7 @@ def _filter_gradient(x: Tensor, dy: Tensor, geometry: Geometry, group: int) -> T
 
 
 def _batch_last(x: Tensor) -> Tensor:
-    """[C, ..., N]. However narrow the images of a batch are, numpy then has long runs to copy.
+    """A copy as [C, ..., N], which gives numpy long contiguous runs even if images are narrow.
 
     Results keep that layout in memory, so the layers after this one gain from it too.
     """
@@ -142,7 +142,7 @@ def _batch_last(x: Tensor) -> Tensor:
 
 
 def _batched_columns(x: Tensor, geometry: Geometry, group: int) -> Iterator[tuple[slice, Tensor]]:
-    """Patches as [group, depth, places], some rows of all images at a time, and those places."""
+    """Yield blocks of output rows: a slice of positions, and patches [group, depth, positions]."""
     view = np.moveaxis(patches(np.moveaxis(_batch_last(x), -1, 0), geometry), 0, -1)
     depth = x.shape[1] // group * math.prod(geometry.kernel)
     height, width = geometry.output[0], math.prod(geometry.output[1:]) * len(x)
@@ -154,7 +154,7 @@ def _batched_columns(x: Tensor, geometry: Geometry, group: int) -> Iterator[tupl
 
 
 def patches(x: Tensor, geometry: Geometry) -> Tensor:
-    """A view [N, C, *kernel, *output] of what each element of the kernel meets at each output."""
+    """A view [N, C, *kernel, *output] of the input under each kernel element at each output."""
     x = geometry.pad(x, first_axis=2)
     steps = x.strides[2:]
     within = (step * d for step, d in zip(steps, geometry.dilation, strict=True))
@@ -213,7 +213,7 @@ def ConvTranspose(
     group: int = 1,
     order: Order = "NCHW",
 ) -> Tensor:
-    """Stamp filters, scaled by each input, onto a larger image, and add a bias."""
+    """Transposed convolution: add up filters scaled by each input pixel, and add a bias."""
     x, w = _as_channels_first(x, w, order)
     y = stamp(x, w, transposed_geometry(x, w, b, window, adj, group), group)
     return in_order(y if b is None else y + per_channel(b, y, "NCHW"), order)

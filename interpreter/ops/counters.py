@@ -15,7 +15,7 @@ _ATOMIC = threading.Lock()
 
 
 def _exchange(context: Context, at: int, given: Tensor, change: Callable[[Tensor], Blob]) -> Tensor:
-    """Change an input blob, and return what it held. Another thread may have replaced `given`."""
+    """Atomically update an input blob, and return its old value. `given` may be out of date."""
     blobs, name = context.environment.blobs, context.step.inputs[at]
     with _ATOMIC:
         before: Tensor = blobs.get(name, given)
@@ -26,7 +26,7 @@ def _exchange(context: Context, at: int, given: Tensor, change: Callable[[Tensor
 def _updated(
     context: Context, given: Tensor, change: Callable[[Tensor], Blob]
 ) -> tuple[Blob, Tensor]:
-    """The new and the old value of the input after a mutex. In place, that is atomic."""
+    """The new and the old value of the input that follows the mutex. Atomic if it is in place."""
     if context.step.outputs[0] != context.step.inputs[1]:
         return change(given), given
     return UNWRITTEN, _exchange(context, 1, given, change)
@@ -54,7 +54,7 @@ def AtomicIter(mutex: Blob, count: IntTensor, *, context: Context) -> Blob:
 def AtomicFetchAdd(
     mutex: Blob, total: IntTensor, increment: IntTensor, *, context: Context
 ) -> tuple[Blob, Tensor]:
-    """Add to a number that threads may share. It gives the number after that, and before."""
+    """Add to a number that threads may share, and give its new and its old value."""
     step = total.dtype.type(increment.item())
     after, before = _updated(context, total, lambda total: total.reshape(()) + step)
     return after, before.reshape(())
@@ -74,13 +74,13 @@ def CreateCounter(*, init_count: int = 0) -> Tensor:
 
 @operator(effect="state")
 def ResetCounter(counter: IntTensor, *, context: Context, init_count: int = 0) -> Tensor:
-    """Set a counter, and give its count before that."""
+    """Set a counter, and give its previous count."""
     return _exchange(context, 0, counter, lambda _: init_count)
 
 
 @operator(effect="state")
 def CountUp(counter: IntTensor, *, context: Context) -> Tensor:
-    """Add one to a counter, and give its count before that."""
+    """Add one to a counter, and give its previous count."""
     return _exchange(context, 0, counter, lambda count: count + 1)
 
 
@@ -116,6 +116,6 @@ def ConditionalSetAtomicBool(flag: BoolTensor, condition: BoolTensor, *, context
 
 @operator(shape=like_input, effect="state")
 def Accumulate(x: FloatTensor, *, context: Context, gamma: float = 1.0) -> Tensor:
-    """x plus gamma times this operator's output as it stands, which starts as zeros."""
+    """x plus gamma times this operator's previous output, which starts as zeros."""
     total = context.environment.blobs.get(context.step.outputs[0])
     return x + gamma * total if isinstance(total, np.ndarray) and total.shape == x.shape else x

@@ -11,7 +11,7 @@ from netdef.tensors import Tensor
 
 @operator(shape=lambda scores, transitions: phantom(scores.shape[:1], np.int32))
 def ViterbiPath(scores: FloatTensor, transitions: FloatTensor) -> Tensor:
-    """The tags with the highest total, of scores [steps, tags] and transitions [from, to]."""
+    """The highest-scoring tag sequence, given scores [steps, tags] and transitions [from, to]."""
     check_rank(scores, 2, "its scores")
     if transitions.shape != scores.shape[1:] * 2:
         raise ValueError(f"the transitions should have the shape {list(scores.shape[1:] * 2)}")

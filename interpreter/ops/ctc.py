@@ -55,9 +55,9 @@ def CTCBeamSearchDecoder(
 
 
 def _search(steps: Tensor, width: int, threshold: float) -> dict[Prefix, float]:
-    """Prefix beam search (Hannun et al., 2014): the chance of each labelling that it reached."""
-    blank: Chances = defaultdict(float, {(): 1.0})  # by paths that end in a blank
-    label: Chances = defaultdict(float)  # by paths that end in a label
+    """Prefix beam search (Hannun et al., 2014): the probability of each labelling reached."""
+    blank: Chances = defaultdict(float, {(): 1.0})  # probability over paths that end in a blank
+    label: Chances = defaultdict(float)  # probability over paths that end in a label
     total: dict[Prefix, float] = {}
     beam: set[Prefix] = {()}
     for step in steps:
@@ -85,7 +85,7 @@ def _extend(
                 new_label[prefix] += chance * label[prefix]
             else:
                 new_label[longer] += chance * either
-            if longer not in beam:  # recover what it had when it fell out of the beam
+            if longer not in beam:  # add back its probability from when it left the beam
                 new_blank[longer] += step[BLANK] * (blank[longer] + label[longer])
                 new_label[longer] += chance * label[longer]
     return new_blank, new_label

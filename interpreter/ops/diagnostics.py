@@ -53,7 +53,7 @@ set_rule(Wiring("NanCheck"), NanCheck)
 
 
 def _add_to_file(line: str, suffix: str, context: Context) -> None:
-    """The file is in the workspace's folder, and is named after the input blob."""
+    """Append a line to a file in the workspace's folder that is named after the input blob."""
     environment = context.environment
     if environment.confined or environment.folder is None:
         raise ValueError("a model may not write files; run the net in a workspace")
@@ -64,7 +64,7 @@ def _add_to_file(line: str, suffix: str, context: Context) -> None:
 
 @operator(shape=lambda x: phantom((4,), x.dtype), effect="state")
 def Summarize(x: FloatTensor, *, context: Context, to_file: bool = False) -> Tensor:
-    """The least and greatest element, the mean and the deviation; also for a file NAME.summary."""
+    """The min, max, mean and standard deviation, optionally appended to a file NAME.summary."""
     summary = np.array([x.min(), x.max(), x.mean(), x.std(ddof=min(x.size - 1, 1))], x.dtype)
     if to_file:
         _add_to_file(" ".join(map(str, summary)), ".summary", context)
@@ -90,5 +90,5 @@ def Print(
 
 @operator
 def Free(*xs: Blob) -> list[Tensor]:
-    """Put an empty tensor in place of each input, which releases its memory."""
+    """Replace each input with an empty tensor, which releases its memory."""
     return [np.empty(0, getattr(x, "dtype", np.float32)) for x in xs]

@@ -78,7 +78,7 @@ for _table, _accepts in ((_OF_FLOATS, FloatTensor), (_OF_NUMBERS, Tensor)):
     for _name, _row in _table.items():
         _register(_name, *_row, _accepts)
 
-# What each gradient operator reads, and the slope as a function of that x or y.
+# What each gradient operator reads, and the derivative as a function of that x or y.
 _SLOPES: dict[str, tuple[str, Callable[[Tensor], Any]]] = {
     "Abs": ("x dy", np.sign),
     "Acos": ("x dy", lambda x: -1 / np.sqrt(1 - x * x)),
@@ -154,7 +154,7 @@ def LogitGradient(x: Tensor, dy: Tensor, *, eps: float = 1e-6) -> Tensor:
 
 @operator(shape=like_input)
 def ReplaceNaN(x: FloatTensor, *, value: float = 0.0) -> Tensor:
-    """Put a value in place of each NaN."""
+    """Replace each NaN with a value."""
     return np.where(np.isnan(x), x.dtype.type(value), x)
 
 
@@ -179,7 +179,7 @@ def target_type(to: int | bytes) -> np.dtype[Any]:
 
 @operator(shape=lambda x, *, to: phantom(x.shape, target_type(to)), caffe2_types=ANY_TYPE)
 def Cast(x: Tensor, *, to: Any = TensorProto.FLOAT) -> Tensor:
-    """Convert to another element type. Fractions are cut towards zero."""
+    """Convert to another element type. Fractions are truncated towards zero."""
     dtype = target_type(to)
     if x.dtype == dtype:
         return x
@@ -187,7 +187,7 @@ def Cast(x: Tensor, *, to: Any = TensorProto.FLOAT) -> Tensor:
         raise ValueError("strings cannot be cast to numbers")
     if dtype.kind == "O":
         return np.char.mod(b"%f" if x.dtype.kind == "f" else b"%d", x).astype(object)
-    if {x.dtype.name, dtype.name} == {"uint8", "int8"}:  # as int8 weights are stored
+    if {x.dtype.name, dtype.name} == {"uint8", "int8"}:  # int8 weights are stored as uint8
         return x.view(dtype)
     return x.astype(dtype)
 

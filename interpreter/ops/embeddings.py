@@ -1,4 +1,4 @@
-"""Embedding bags: look rows up in a table, and reduce each run of them to one."""
+"""Embedding bags: look rows up in a table, and reduce each bag of them to one row."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,7 @@ from interpreter.shapes import phantom
 from netdef.limits import check_size
 from netdef.tensors import Tensor
 
-_MANY_VALUES = 20_000  # past this many looked up, a sparse product is worth what it costs to set up
+_MANY_VALUES = 20_000  # above this many gathered values, a sparse product is worth its setup cost
 
 
 def _pool(reducer: Reducer, rows: Tensor, lengths: Tensor, weights: Tensor | None) -> Tensor:
@@ -48,7 +48,7 @@ def _bag(
 def _sum_by_product(
     table: Tensor, indices: Tensor, lengths: Tensor, weights: Tensor | None
 ) -> Tensor:
-    """Bags are the rows of a sparse matrix. Multiplying by it copies no row of the table."""
+    """Sum the bags as a sparse matrix times the table, which copies none of its rows."""
     from scipy.sparse import csr_array
 
     check_indices(indices, len(table))
@@ -131,13 +131,13 @@ set_rule(switched("grad_on_weights", combined(_ROWS, _WEIGHTS), _ROWS), SparseLe
 def SparseLengthsPositionalWeightedSum(
     table: Tensor, weights: FloatTensor, indices: IntTensor, lengths: IntTensor
 ) -> Tensor:
-    """The sum of each bag of a table's rows, with a weight for each place in a bag."""
+    """The sum of each bag of a table's rows, with a weight for each position in a bag."""
     check_lengths(lengths, len(indices))
     return _bag("Sum", table, indices, lengths, take_rows(weights, positions(lengths)))
 
 
 def _define_fused(layout: Fused, reducer: Reducer) -> None:
-    """Bags from a table of fused rows. A pruned table maps each index to a row, or to -1."""
+    """Register the operators on fused rows. A pruned table maps each index to a row, or to -1."""
 
     def look_up(table: Tensor, indices: Tensor, mapping: Tensor | None = None) -> Tensor:
         check_rank(table, 2, "the table")
@@ -190,7 +190,7 @@ def _define_fused(layout: Fused, reducer: Reducer) -> None:
 
 
 def _define_8_bits(reducer: Reducer) -> None:
-    """Bags from a table of bytes whose scales and biases are a second table."""
+    """Register the operators on 8-bit tables whose scales and biases are in a second table."""
 
     def plain(
         table: ByteTensor, indices: IntTensor, lengths: IntTensor, scale_bias: FloatTensor

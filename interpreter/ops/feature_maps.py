@@ -59,7 +59,7 @@ def _define(content: str, parts: int) -> None:
 
 
 def _unmerge(sizes: Sequence[Tensor], dy: Tensor) -> list[Tensor]:
-    """Deal merged values back out, given how many each input had for each example."""
+    """Split merged values among the inputs, given how many each had for each example."""
     examples = [segment_ids(counts.astype(np.int64)) for counts in sizes]
     check_lengths(np.concatenate(sizes), len(dy))
     places = np.concatenate(examples).argsort(kind="stable").argsort()
@@ -67,7 +67,7 @@ def _unmerge(sizes: Sequence[Tensor], dy: Tensor) -> list[Tensor]:
 
 
 def _rule(size: int, reads: Sequence[int], values: int) -> Rule:
-    """Of each group of `size` inputs it reads some, and gives the gradient of the values."""
+    """A gradient rule for inputs in groups of `size`. `reads` and `values` index into a group."""
 
     def rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
         starts = range(0, len(op.input), size)

@@ -111,7 +111,7 @@ def _register_given(name: str, code: int) -> None:
 
 
 def given_shape(*inputs: Tensor, run: Any) -> Any:
-    """The shape rule of a fill that only views its arguments, and so is free to run."""
+    """The shape rule of a fill that returns a view of its arguments, and so is cheap to run."""
     return run(*inputs)
 
 
@@ -133,7 +133,7 @@ def GivenTensorDoubleFill(
     """The given values, as double. Those that netbrew wrote keep their full precision."""
     if EXACT_VALUES in others:
         exact = np.frombuffer(others[EXACT_VALUES], "<f8")
-        if np.array_equal(exact.astype(np.float32), values, equal_nan=True):  # else edited since
+        if np.array_equal(exact.astype(np.float32), values, equal_nan=True):  # or it was edited
             values = exact
     return given_tensor(values, extent.of(like, np.float64), np.float64)
 
@@ -163,7 +163,7 @@ def _fan(shape: Shape, axis: int) -> int:
 
 
 def _range(bounds: tuple[Tensor, ...], low: float, high: float) -> tuple[Any, Any]:
-    """The ends of a range, from two inputs if there are any."""
+    """The range's min and max, from the two inputs if they are given."""
     if bounds and [bound.size for bound in bounds] != [1, 1]:
         raise ValueError("min and max should be two inputs of one value each")
     low, high = (bounds[0].item(), bounds[1].item()) if bounds else (low, high)

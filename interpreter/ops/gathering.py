@@ -1,4 +1,4 @@
-"""Reading and writing the parts of a tensor that indices or masks name."""
+"""Reading and writing the parts of a tensor that indices or masks select."""
 
 import math
 
@@ -16,7 +16,7 @@ from netdef.tensors import Tensor
 
 @operator(shape=like_input)
 def Scatter(data: Tensor, indices: IntTensor, updates: Tensor, *, axis: int = 1) -> Tensor:
-    """Put each update at its own place, but for `axis`, where its index gives the place."""
+    """Write each update at its own coordinates, except along `axis`, where its index is used."""
     axis = axis_index(axis, data.ndim)
     check_rank(indices, data.ndim, "the indices")
     check_rank(updates, data.ndim, "the updates")
@@ -30,7 +30,7 @@ def Scatter(data: Tensor, indices: IntTensor, updates: Tensor, *, axis: int = 1)
 
 
 def as_slices(values: Tensor, indices: Tensor, data: Tensor) -> Tensor:
-    """`values` as one of data's slices for each index, whatever shape they come in."""
+    """Check `values`, and reshape them to one slice of `data` for each index."""
     check_indices(indices, len(data))
     shape = (indices.size, *data.shape[1:])
     if values.size != math.prod(shape) or values.dtype != data.dtype:
@@ -65,7 +65,7 @@ def ScatterWeightedSum(
 
 @operator(shape=like_input, in_place=True)
 def CopyRowsToTensor(data: Tensor, indices: IntTensor, row: Tensor) -> Tensor:
-    """Put one row in each of the places that the indices name."""
+    """Copy one row to each of the rows that the indices select."""
     check_rank(data, 2)
     return ScatterAssign(data, indices, np.broadcast_to(row, (indices.size, row.size)))
 
@@ -107,7 +107,7 @@ def BooleanMaskGradient(mask: Tensor, dy: Tensor) -> Tensor:
 
 @operator(shape=lambda mask, values, *others: phantom(mask.shape, values.dtype))
 def BooleanUnmask(mask: BoolTensor, values: Tensor, *others: Tensor) -> Tensor:
-    """Fill each place with the next value of the first mask that is true there."""
+    """Fill each position with the next value of the first mask that is true there."""
     masks, sources = (mask, *others[::2]), (values, *others[1::2])
     check_alike(masks)
     check_rank(mask, 1, "each mask")
@@ -124,7 +124,7 @@ def BooleanUnmask(mask: BoolTensor, values: Tensor, *others: Tensor) -> Tensor:
 
 
 def find(keys: Tensor, queries: Tensor) -> Tensor:
-    """The last place of each query among the keys, or -1."""
+    """The index of each query's last occurrence among the keys, or -1."""
     if not keys.size:
         return np.full(queries.shape, -1)
     order = keys.argsort(axis=None, kind="stable")
@@ -135,7 +135,7 @@ def find(keys: Tensor, queries: Tensor) -> Tensor:
 
 @operator(shape=lambda keys, queries: like_input(queries))
 def Find(keys: IntTensor, queries: IntTensor, *, missing_value: int = -1) -> Tensor:
-    """The last place of each query among the keys."""
+    """The index of each query's last occurrence among the keys."""
     places = find(keys, queries)
     return np.where(places < 0, missing_value, places).astype(queries.dtype)
 
@@ -148,7 +148,7 @@ def IsMemberOf(x: Tensor, *, value: Tensor | None = None) -> Tensor:
 
 @operator(shape=lambda x, *, count: (phantom((count(),), x.dtype), phantom(x.shape, np.int32)))
 def Unique(x: IntTensor) -> tuple[Tensor, Tensor]:
-    """The distinct elements in rising order, and the place of each element among them."""
+    """The distinct elements in ascending order, and each element's index among them."""
     check_rank(x, 1)
     distinct, places = np.unique(x, return_inverse=True)
     return distinct, places.astype(np.int32)

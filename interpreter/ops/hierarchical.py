@@ -1,4 +1,4 @@
-"""Softmax over a tree of words. A node picks among its branches with a run of the weights' rows."""
+"""Softmax over a tree of words. Each node scores its branches with a range of weight rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ class Node:
 
 
 def _branches(x: Tensor, w: Tensor, b: Tensor, first: int, count: int) -> tuple[Tensor, Tensor]:
-    """For one sample at one node: each branch's score, and its chance."""
+    """For one sample at one node: each branch's score and probability."""
     if first + count > len(w):
         raise ValueError(f"a node needs {first + count} rows of weights, but there are {len(w)}")
     scores = FC(x[None], w[first : first + count], b[first : first + count])
@@ -84,7 +84,7 @@ def _cost(chances: Tensor) -> Tensor:
 def HSoftmax(
     x: FloatTensor, w: FloatTensor, b: FloatTensor, labels: IntTensor, *, hierarchy: Hierarchy
 ) -> tuple[Tensor, Tensor]:
-    """The negative log chance of each label; then the scores and chances at each node passed."""
+    """Each label's negative log probability; then the scores and probabilities along its path."""
     samples = as_matrix(x, min(x.ndim - 1, 1))
     if labels.size != len(samples):
         raise ValueError(f"it needs {len(samples)} labels, one for each row")
@@ -119,7 +119,7 @@ def HSoftmaxGradient(
 def HSoftmaxSearch(
     x: FloatTensor, w: FloatTensor, b: FloatTensor, *, tree: Node, beam: float = 0.01, topN: int = 5
 ) -> tuple[Tensor, Tensor]:
-    """The likeliest nodes and words, by steps that cost less than `beam`: names and costs."""
+    """The names and costs of the likeliest nodes and words, by steps that cost below `beam`."""
 
     def search(sample: Tensor, node: Node, spent: float) -> Iterator[tuple[bytes, float]]:
         names = [child.name for child in node.children] + [b"%d" % word for word in node.words]

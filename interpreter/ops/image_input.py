@@ -102,7 +102,7 @@ def _from_datum(value: bytes) -> _Example:
 def _from_protos(value: bytes) -> _Example:
     protos = TensorProtos.FromString(value).protos
     for proto in protos:
-        if not proto.dims:  # the usual writers leave them out
+        if not proto.dims:  # writers usually omit the dims
             values = proto.string_data or proto.int32_data or proto.int64_data or proto.float_data
             proto.dims.append(len(values))
     picture, *rest = map(from_tensor_proto, protos)
@@ -118,7 +118,7 @@ def _in_colour(pixels: Tensor, color: bool) -> Tensor:
 
 
 def _within(pixels: Tensor, box: Ints) -> Tensor:
-    """As in Caffe2, a box that does not fit is passed over."""
+    """Crop to a box. As in Caffe2, a box that does not fit is ignored."""
     top, left, height, width = box
     fits = min(box) >= 0 and top + height <= pixels.shape[0] and left + width <= pixels.shape[1]
     return pixels[top : top + height, left : left + width] if fits else pixels

@@ -1,4 +1,4 @@
-"""Moving an image's pixels and channels about."""
+"""Rearranging an image's pixels and channels."""
 
 from functools import partial
 from typing import Literal
@@ -100,7 +100,7 @@ def _resized_shape(
 
 
 def nearest_sources(size: int, new_size: int, scale: float) -> Tensor:
-    """For each new pixel along an axis, the old one that it repeats."""
+    """The source index of each output pixel along an axis."""
     sources = np.arange(new_size, dtype=np.float32) / np.float32(scale)
     return np.minimum(sources.astype(np.intp), size - 1)
 

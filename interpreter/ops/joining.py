@@ -22,12 +22,12 @@ def joined_axis(axis: int | None, order: Order, rank: int) -> int:
 
 
 def _check_new_axis(axis: int | None, add_axis: bool) -> None:
-    if add_axis and axis is None:  # Caffe2 would pass over it
+    if add_axis and axis is None:  # Caffe2 would ignore it
         raise ValueError("add_axis needs the argument 'axis'")
 
 
 def _without_last_ones(x: Tensor, rank: int) -> Tensor:
-    """Caffe2 looks only at the axes that the first input has, so a column joins a vector."""
+    """Drop trailing axes of size one past `rank`, since Caffe2 lets a column join a vector."""
     extra = x.shape[rank:]
     return x.reshape(x.shape[:rank]) if extra and all(size == 1 for size in extra) else x
 
@@ -107,7 +107,7 @@ set_rule(Wiring("Concat", "dys"), Split)
 
 
 def slice_ranges(shape: tuple[int, ...], starts: Ints, ends: Ints) -> tuple[slice, ...]:
-    """Slice's bounds as Python's. Negative ones count from one past the end: -1 is the end."""
+    """Slice's bounds as Python slices. Negative ones count from one past the end: -1 is the end."""
     if len(starts) != len(ends) or len(starts) > len(shape):
         raise ValueError(f"it needs as many starts as ends, and at most {len(shape)}")
     ranges = []

@@ -103,7 +103,7 @@ def _cosine(
     t_mult: float = 1.0,
     lr_shrink: float = 0.99,
 ) -> float:
-    """Half a cosine, again and again; each cycle is `t_mult` times as long as the last."""
+    """Cosine annealing with restarts; each cycle is `t_mult` times as long as the last."""
     if t_mult == 1:
         cycle, share = divmod(i / period, 1)
     else:

@@ -1,4 +1,4 @@
-"""Ragged data: lengths in their other forms, and picking from segments."""
+"""Ragged data: converting lengths to other forms, and selecting from segments."""
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def LengthsToSegmentIds(lengths: IntTensor) -> Tensor:
 
 @operator
 def LengthsRangeFill(lengths: IntTensor) -> Tensor:
-    """The place of each row within its segment."""
+    """The position of each row within its segment."""
     return positions(lengths).astype(np.int32)
 
 
@@ -64,7 +64,7 @@ def LengthsToWeights(lengths: IntTensor, *, power: float = 0.5) -> Tensor:
 
 @operator(shape=lambda lengths: phantom((2,), np.int32))
 def LengthsToShape(lengths: IntTensor) -> Tensor:
-    """The shape of the matrix that segments of one length make."""
+    """The shape [segments, length], for segments that all have one length."""
     check_rank(lengths, 1)
     if len(np.unique(lengths)) != 1:
         raise ValueError("it needs one length or more, all the same")
@@ -209,7 +209,7 @@ def _top_shape(x: Tensor, lengths: Tensor, *, k: int) -> tuple[Tensor, Tensor]:
 
 @operator(shape=_top_shape)
 def LengthsTopK(x: FloatTensor, lengths: IntTensor, *, k: int) -> tuple[Tensor, Tensor]:
-    """The k greatest values of each segment and their places in it, padded with 0 and -1."""
+    """The k greatest values of each segment and their indices in it, padded with 0 and -1."""
     x = x.ravel()
     check_lengths(lengths, len(x))
     order = np.lexsort((-x, segment_ids(lengths)))
@@ -226,7 +226,7 @@ def LengthsTopKGradient(lengths: Tensor, places: Tensor, dy: Tensor) -> Tensor:
 
 @operator
 def FlexibleTopK(x: FloatTensor, k: IntTensor) -> tuple[Tensor, Tensor]:
-    """The greatest values along the last axis and their places, with a k for each vector."""
+    """The greatest values along the last axis and their indices, with a k for each vector."""
     rows, counts = as_matrix(x, -1), k.ravel()
     if len(counts) != len(rows) or ((counts < 1) | (counts > rows.shape[1])).any():
         raise ValueError(f"it needs {len(rows)} values of k, each from 1 to {rows.shape[1]}")

@@ -128,7 +128,7 @@ def MatMulGradient(
 
 
 def _stacks(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool) -> tuple[Tensor, Tensor, Shape]:
-    """Both operands as stacks of matrices, and the result's shape, which has no vector's axis."""
+    """Both operands as stacks of matrices, and the result's shape without axes added to vectors."""
     if not a.ndim or not b.ndim:
         raise ValueError("its inputs should have at least one axis")
     left = a[None] if a.ndim == 1 else a.swapaxes(-1, -2) if trans_a else a

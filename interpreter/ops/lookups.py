@@ -1,4 +1,4 @@
-"""Indexes, which number their keys, and maps."""
+"""Indexes, which give each key an integer id, and maps."""
 
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ Kind = TypeVar("Kind")
 def _register_index(name: str, dtype: type) -> None:
     @operator(name, effect="state")
     def create(*, max_elements: int = 2**31 - 1) -> Index:
-        """An empty index of such keys, which may give out numbers below `max_elements`."""
+        """An empty index for keys of this type, whose ids stay below `max_elements`."""
         return Index(dtype, max_elements)
 
 
@@ -27,7 +27,7 @@ for _name, _dtype in {"Int": np.int32, "Long": np.int64, "String": object}.items
 
 @operator(effect="state")
 def IndexGet(index: Blob, keys: Tensor) -> Tensor:
-    """Each key's number. A new key gets the next one, or 0 if the index is frozen."""
+    """Each key's id. A new key gets the next one, or 0 if the index is frozen."""
     return _as(Index, index).look_up(keys)
 
 
@@ -40,7 +40,7 @@ def IndexLoad(index: Blob, keys: Tensor, *, skip_first_entry: bool = False) -> B
 
 @operator(effect="state")
 def IndexStore(index: Blob) -> Tensor:
-    """An index's keys, in the order of their numbers."""
+    """An index's keys, in the order of their ids."""
     return _as(Index, index).keys()
 
 

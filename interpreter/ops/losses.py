@@ -77,7 +77,7 @@ def CrossEntropyGradient(p: Tensor, targets: Tensor, dy: Tensor) -> Tensor:
 def _weighted_targets(
     rows: Tensor, labels: Tensor, weights: Tensor | None, soft: bool, by_batch_size: bool
 ) -> Tensor:
-    """Each row's wanted probabilities, times the row's share of the loss."""
+    """Each row's target probabilities, times the row's weight in the loss."""
     if soft:
         if labels.size != rows.size:
             raise ValueError("with label_prob, it needs one probability for each score")

@@ -1,4 +1,4 @@
-"""Dealing rows out to shards by the remainder of their keys, and collecting them again."""
+"""Partitioning rows among shards by key modulo the number of shards, and gathering them again."""
 
 import numpy as np
 

@@ -18,7 +18,7 @@ _PLANES = slice(None), slice(None)  # every image and channel
 
 
 class PatchWindow(Window):
-    """Im2Col's window, in which a size for one axis, such as `stride_h`, overrides the general."""
+    """Im2Col's window, in which a per-axis size such as `stride_h` overrides `stride`."""
 
     @staticmethod
     def from_arguments(**arguments: Any) -> Window:
@@ -120,7 +120,7 @@ def LC(
     group: int = 1,
     order: Order = "NCHW",
 ) -> Tensor:
-    """A locally connected layer: a convolution with filters and a bias for each place."""
+    """A locally connected layer: a convolution with its own filters and bias at each position."""
     result = _local_shape(x, w, b, window=window, group=group, order=order)
     batch, outputs, *places = channels_first(result, order).shape
     columns = _by_place(x, window, group, order)
@@ -151,7 +151,7 @@ def LCGradient(
 
 
 def _by_place(x: Tensor, window: Window, group: int, order: Order) -> Tensor:
-    """The patches as [places, group, elements of a filter, batch]."""
+    """The patches as [positions, group, elements of a filter, batch]."""
     geometry, depth = _geometry(x, window, order), channels_first(x, order).shape[1] // group
     count, taps = math.prod(geometry.output), math.prod(geometry.kernel)
     columns = _columns(x, window, order)

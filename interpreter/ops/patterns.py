@@ -37,7 +37,7 @@ def _range_shape(*bounds: Tensor, count: Count) -> Tensor:
     try:
         return _progression(*bounds)[2]
     except DependsOnData:
-        if bounds[0].dtype.kind != "f":  # integers may yet become symbols
+        if bounds[0].dtype.kind != "f":  # integer bounds can be traced as symbols instead
             raise
     return phantom((count(),), bounds[0].dtype)
 
@@ -81,7 +81,7 @@ def SinusoidPositionEncoding(
     alpha: float = 10_000.0,
     amplitude: float = 1.0,
 ) -> Tensor:
-    """Sines and cosines of positions [steps, batch]. The batch shares its first column's."""
+    """Sines and cosines of positions [steps, batch]. The first column serves the whole batch."""
     check_rank(positions, 2)
     shape = check_size((*positions.shape, embedding_size))
     index = np.arange(embedding_size)

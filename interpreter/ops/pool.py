@@ -1,4 +1,4 @@
-"""Pooling. A maximum or a sum over a box is the same one taken along each axis in turn."""
+"""Pooling. A maximum or a sum over a window is separable, so it is taken one axis at a time."""
 
 import math
 from itertools import chain
@@ -134,7 +134,7 @@ def pool(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Te
 
 
 def _pool_by_pixels(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: float) -> Tensor:
-    """For a window that is mostly padding: give each pixel to the windows that cover it."""
+    """Pool by looping over pixels, not kernel elements, for a window that is mostly padding."""
     axes = zip(geometry.kernel, geometry.stride, geometry.before, geometry.output, strict=True)
     for axis, (kernel, stride, before, count) in enumerate(axes, 2):
         pixels = np.moveaxis(x, axis, 0)
@@ -148,7 +148,7 @@ def _pool_by_pixels(x: Tensor, geometry: Geometry, combine: np.ufunc, padding: f
 
 
 def window_counts(image: Shape, geometry: Geometry, include_pad: bool) -> Tensor:
-    """What an average divides by, at each output."""
+    """The divisor of the average at each output."""
     if include_pad or not any(geometry.before + geometry.after):
         return np.array(math.prod(geometry.kernel))
     return pool(np.ones((1, 1, *image), np.int32), geometry, np.add, 0)

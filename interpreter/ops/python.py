@@ -23,7 +23,7 @@ from netdef.tensors import Blob, Shape, Tensor, as_tensor, dtype_of
 
 
 class TensorHandle:
-    """A blob in a callback, which reads `data`, and writes by `feed`, or `reshape` and `data`."""
+    """A blob in a callback: read `data`, and write with `feed`, or with `reshape` and `data`."""
 
     def __init__(self, blob: Blob = None) -> None:
         self.data: Tensor = np.zeros(0, np.float32) if blob is None else np.array(blob)
@@ -47,7 +47,7 @@ class TensorHandle:
 
 @dataclass(frozen=True)
 class Callbacks:
-    """Each is a function, or `(factory, args, kwargs)`, which makes one for each operator."""
+    """Each callback is a function, or `(factory, args, kwargs)` to build one per operator."""
 
     forward: Any
     backward: Any
@@ -79,9 +79,9 @@ _CALLBACKS: dict[bytes, Callbacks] = {}
 def register_callbacks(
     forward: Any, backward: Any = None, pass_workspace: bool = False, wrapper: Any = None
 ) -> bytes:
-    """The token for these functions.
+    """Register the callbacks, and return their token.
 
-    A `wrapper` makes of the first an object whose methods `forward` and `backward` are the two.
+    With a `wrapper`, they are the methods `forward` and `backward` of `wrapper(forward)`.
     """
     if wrapper:
         wrapped = wrapper(forward)

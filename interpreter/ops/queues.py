@@ -19,7 +19,7 @@ from netdef.tensors import Blob, Tensor, describe, detached
 
 
 class BlobsQueue:
-    """Rows of `width` blobs. Once it is closed nobody waits, but its rows can still be read."""
+    """A queue of rows of `width` blobs. Once closed it never blocks, but can still be drained."""
 
     def __init__(self, capacity: int, width: int) -> None:
         self.capacity, self.width, self.closed = capacity, width, False
@@ -60,7 +60,7 @@ class BlobsQueue:
 
 @dataclass(frozen=True)
 class QueueReader:
-    """Stands for a database's reader, and takes its records from a queue."""
+    """Acts as a database reader, but takes its records from a queue."""
 
     queue: BlobsQueue
     column: int
@@ -84,7 +84,7 @@ def CreateBlobsQueue(*, capacity: int = 1, num_blobs: int = 1, context: Context)
 
 @operator("CloseBlobsQueue", "CloseRebatchingQueue", effect="state")
 def CloseBlobsQueue(queue: Blob) -> None:
-    """End every wait on a queue, now and later."""
+    """Close a queue, so that nothing blocks on it any more."""
     _as_queue(queue).close()
 
 
@@ -122,7 +122,7 @@ def SafeDequeueBlobs(queue: Blob, *, num_records: int = 1, context: Context) -> 
 def WeightedSampleDequeueBlobs(
     *queues: Blob, weights: Floats = (), table_idx_blob: int = -1, context: Context
 ) -> list[Blob]:
-    """SafeDequeueBlobs on a queue drawn by weight, whose number may replace one of the blobs."""
+    """SafeDequeueBlobs on a queue drawn by weight, whose index may replace one of the blobs."""
     odds = np.array(weights or [1.0] * len(queues))
     if len(odds) != len(queues) or odds.sum() <= 0 or odds.min() < 0:
         raise ValueError("it needs a weight for each queue, none negative and not all zero")
@@ -137,7 +137,7 @@ def WeightedSampleDequeueBlobs(
 
 @operator(effect="state")
 def EnqueueRebatchingQueue(queue: Blob, *tensors: Tensor, enqueue_batch: bool = False) -> None:
-    """Add the tensors as one row, or with `enqueue_batch` a row for each place of axis 0."""
+    """Add the tensors as one row, or with `enqueue_batch` a row for each index of axis 0."""
     if enqueue_batch and len({tensor.shape[:1] for tensor in tensors}) > 1:
         raise ValueError("its tensors should all have the same first dimension")
     places: Sequence[Any] = range(len(tensors[0])) if enqueue_batch else [...]

@@ -159,7 +159,7 @@ def Perplexity(probabilities: FloatTensor) -> Tensor:
 
 @operator(shape=lambda x, labels: (phantom(x.shape[1:]), phantom(x.shape[1:], np.int32)))
 def MultiClassAccuracy(scores: FloatTensor, labels: IntTensor) -> tuple[Tensor, Tensor]:
-    """For each class, the share of its rows that are predicted rightly, and how many it has."""
+    """For each class, the fraction of its rows that are predicted correctly, and their count."""
     check_rank(scores, 2, "its scores")
     labels, classes = labels.reshape(len(scores)), scores.shape[1]
     check_indices(labels, classes, "label")

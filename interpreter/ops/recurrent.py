@@ -22,16 +22,16 @@ class Recurrence:
 
     program: Program
     states: dict[str, int]
-    """The name of each state's history, and which input starts it."""
+    """The name of each state's history, and the position of the input with its initial value."""
     reads: tuple[Link, ...]
     writes: tuple[Link, ...]
     results: dict[str, tuple[str, int]]
-    """For each output, a history and the row of it from which to start."""
+    """For each output, the history that it is a slice of, and the slice's first row."""
     timestep: str
     outside: frozenset[str]
-    """The blobs that it may take from the net around it, whether or not they are inputs."""
+    """The blobs that the step net may read from the enclosing net, declared as inputs or not."""
     carried: tuple[str, ...]
-    """Those of them that the step net changes, such as a counter."""
+    """The blobs in `outside` that the step net changes, such as a counter."""
 
     @staticmethod
     def from_arguments(
@@ -58,7 +58,7 @@ class Recurrence:
             raise ValueError("its lists of states, links or aliases differ in length") from None
         program = Program(with_shared_rows(step_net_of(step_net), links))
         free, written = free_blobs(program.net.op), written_blobs(program.net.op)
-        # A change to a step of a sequence is kept only if something else could see it.
+        # A write to a row of a sequence is kept only if something else could read it.
         seen = [*link_external, *alias_src, *states]
         writes = tuple(x for x in links if x.inner in written and seen.count(x.outer) > 1)
         outside = frozenset([*free, *link_external, *alias_src])
@@ -67,7 +67,7 @@ class Recurrence:
 
     @property
     def is_usual(self) -> bool:
-        """Whether a step reads each state's last row, writes its next one, and changes no more."""
+        """Whether a step only reads each state's previous row and writes its next one."""
         reads = [x for x in self.reads if x.outer in self.states and x not in self.writes]
         written = {link.outer: link.inner for link in self.writes}
         return (
@@ -80,7 +80,7 @@ class Recurrence:
         )
 
     def overwrites(self, link: Link) -> bool:
-        """Whether rows that a step reads through a link are changed by it or by a later step."""
+        """Whether the rows that a step reads through a link are overwritten, then or later."""
         return any(x.outer == link.outer and x.offset < link.rows(0).stop for x in self.writes)
 
     def blank_histories(self, inputs: Sequence[Blob]) -> dict[str, Tensor]:
@@ -101,7 +101,7 @@ class Recurrence:
         return histories
 
     def outputs(self, histories: Mapping[str, Tensor], names: Sequence[str]) -> list[Blob]:
-        """The outputs of those names. The last, where Caffe2 keeps each step's blobs, is empty."""
+        """The named outputs. The last, where Caffe2 keeps each step's blobs, is an empty scope."""
         found = {name: histories[name] for name in self.states}
         found |= {name: histories[source][row:] for name, (source, row) in self.results.items()}
         return [found.get(name, Scope()) for name in names]
@@ -134,7 +134,7 @@ def RecurrentNetwork(
 def run_steps(
     recurrence: Recurrence, inputs: Sequence[Blob], blobs: dict[str, Blob], around: Environment
 ) -> Iterator[None]:
-    """Run the step net on `blobs`, which start as the inputs, and pause after each step."""
+    """Run the step net on `blobs`, which start as the inputs, and yield after each step."""
     blanks = recurrence.blank_histories(inputs)
     steps = len(inputs[0])
     check_limit("iterations", steps, "the steps of a recurrent net")

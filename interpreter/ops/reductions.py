@@ -29,7 +29,7 @@ _RESULTS: dict[Kind, str] = {
 
 
 def reduce(kind: Kind, x: Tensor, axes: Ints, keepdims: bool = False) -> Tensor:
-    """Reduce exactly these axes, and keep the type. The mean of nothing is 0."""
+    """Reduce exactly these axes, and keep the type. The mean of no elements is 0."""
     shape = reduced(x, axes, keepdims).shape
     if kind in ("Min", "Max"):
         if not x.size:
@@ -62,7 +62,7 @@ def reduced(x: Tensor, axes: Ints, keepdims: bool = False) -> Tensor:
 
 
 def chosen_axes(x: Tensor, axes: Ints) -> Ints:
-    """The argument `axes`, in which none stands for all."""
+    """The sorted, non-negative axes. An empty `axes` means all of them."""
     return tuple(sorted({axis_index(axis, x.ndim) for axis in axes}) or range(x.ndim))
 
 
@@ -92,7 +92,7 @@ def _define_along_axes(kind: Kind) -> None:
 def _define_at_end(kind: Kind, end: End) -> None:
     def at_end(x: Tensor, lengths: IntTensor | None = None, *, num_reduce_dim: int = 1) -> Tensor:
         axes = end_axes(x, end, num_reduce_dim)
-        if not x.size:  # unlike ReduceMax, even the greatest of nothing is 0
+        if not x.size:  # unlike in ReduceMax, even the maximum of no elements is 0
             return np.zeros(reduced(x, axes).shape, x.dtype)
         if lengths is None:
             return reduce(kind, x, axes)
@@ -133,7 +133,7 @@ def _reduce_prefixes(kind: Kind, x: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _masked(kind: Kind, x: Tensor, counted: Tensor) -> Tensor:
-    """x with values that change nothing in the places that are not counted."""
+    """x with neutral values wherever `counted` is false."""
     return np.where(counted, x, x[..., :1] if kind == "Max" else x.dtype.type(0))
 
 
@@ -238,7 +238,7 @@ def ReduceTailSum(x: Tensor) -> Tensor:
 def ReduceFrontWeightedSum(
     x: FloatTensor, weights: FloatTensor, *, num_reduce_dim: int = 1
 ) -> Tensor:
-    """The sum along the first axes, with a weight for each place in them."""
+    """The sum along the first axes, with a weight for each position in them."""
     return np.tensordot(weights.reshape(x.shape[:num_reduce_dim]), x, num_reduce_dim)
 
 
@@ -263,7 +263,7 @@ def SumReduceLike(
         axis = order.index(axis_str)
     elif axis == -1:
         axis = x.ndim - like.ndim
-    axis = min(max(axis, -1), x.ndim + 1)  # any further out fits as badly
+    axis = min(max(axis, -1), x.ndim + 1)  # bounds the tuples below; further out is invalid too
     aligned = (1,) * axis + like.shape + (1,) * (x.ndim - axis - like.ndim)
     if like.size == 1:
         aligned = (1,) * x.ndim

@@ -16,7 +16,7 @@ from netdef.tensors import Tensor
 
 
 def _on_rows(table: Tensor, indices: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-    """Change each row once for each time that it is named."""
+    """Apply `change` to each row once for each time that it occurs in `indices`."""
     table = writable(table)
     rows = as_matrix(table, 1)
     named, times = np.unique(indices, return_counts=True)
@@ -34,7 +34,7 @@ def EnsureClipped(
     min: float = -np.inf,
     max: float = np.inf,
 ) -> Tensor:
-    """Keep all elements, or those of the named rows, between min and max."""
+    """Clip all elements, or those of the indexed rows, between min and max."""
     if indices is None:
         return table.clip(min, max)
     return _on_rows(table, np.unique(indices), lambda rows: rows.clip(min, max))
@@ -49,7 +49,7 @@ def SparseNormalize(
     use_max_norm: bool = True,
     norm: float = 1.0,
 ) -> Tensor:
-    """Scale the named rows to a Euclidean norm; with use_max_norm, only those that are above it."""
+    """Scale the indexed rows to a Euclidean norm; with use_max_norm, only those above it."""
 
     def normalize(rows: Tensor) -> Tensor:
         norms = np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
@@ -67,7 +67,7 @@ def SparseLpRegularizer(
     p: Literal[1, 2] = 2,
     reg_lambda: float = 1e-5,
 ) -> Tensor:
-    """Shrink the named rows towards zero: by an amount if p is 1, and by a share if p is 2."""
+    """Shrink the indexed rows towards zero: by an amount if p is 1, and by a fraction if p is 2."""
     if p == 1:
         return _on_rows(table, indices, lambda rows: rows - rows.clip(-reg_lambda, reg_lambda))
     return _on_rows(table, indices, lambda rows: rows * (1 - reg_lambda))
@@ -96,7 +96,7 @@ def RowWiseCounter(
     *,
     counter_halflife: int = -1,
 ) -> tuple[Tensor, Tensor]:
-    """When each row was last named, and a count of those times that decays by a half-life."""
+    """The last iteration that indexed each row, and its use count, decayed by a half-life."""
     if counter_halflife <= 0:
         return last_seen, counts
     named, times = np.unique(indices, return_counts=True)

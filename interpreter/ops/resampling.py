@@ -1,4 +1,4 @@
-"""Changing an image's resolution, and trading its rows and columns for items of the batch."""
+"""Changing an image's resolution, and moving blocks between its spatial and batch axes."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from netdef.tensors import Shape, Tensor
 
 
 def _scaled_shape(x: Tensor, *scales: float) -> Tensor:
-    """A channels-first image, with each spatial axis scaled and rounded down."""
+    """A phantom of a channels-first image, with each spatial size scaled and rounded down."""
     check_rank(x, 2 + len(scales))
     if not all(0 < scale < np.inf for scale in scales):
         raise ValueError(f"its scales should be positive, but are {list(scales)}")
@@ -125,7 +125,7 @@ def UpsampleBilinearGradient(dy: Tensor, x: Tensor, scales: Tensor | None = None
 
 
 def _neighbours(x: Tensor, new_size: int, axis: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The two pixels between which each new one lies along an axis, and the second one's share."""
+    """The two source pixels of each output pixel along an axis, and the second one's weight."""
     last = x.shape[axis] - 1
     positions = np.arange(new_size, dtype=np.float32) * (last / max(new_size - 1, 1))
     below = positions.astype(np.intp)

@@ -63,7 +63,7 @@ def Shape(x: Tensor, *, axes: Ints = ()) -> Tensor:
 def Reshape(
     x: Tensor, sizes: IntTensor | None = None, *, shape: Ints | None = None
 ) -> tuple[Tensor, Tensor]:
-    """A new shape, in which 0 keeps a size and -1 takes what is left. Also gives the old shape."""
+    """A new shape, in which 0 keeps a size and -1 is inferred. Also gives the old shape."""
     if (sizes is None) == (shape is None):
         raise ValueError("it needs either the argument 'shape' or a second input")
     asked = list(shape or ()) if sizes is None else sizes.reshape(-1).tolist()
@@ -71,7 +71,7 @@ def Reshape(
         raise ValueError(f"the shape {asked} may have one -1, and nothing lower")
     new = list(asked)
     for axis, (size, old) in enumerate(zip(asked, x.shape, strict=False)):
-        # For an empty tensor, 0 is a size like any other.
+        # For an empty tensor, 0 is an ordinary size.
         if not surely(size == old) and size == 0 and x.size:
             new[axis] = old
     if -1 in new:

@@ -14,7 +14,7 @@ from netdef.tensors import Tensor
 
 @dataclass(frozen=True)
 class Fused:
-    """A row of bytes: codes of `bits` each, lowest bits first, and then the scale and the bias."""
+    """A row's layout: codes of `bits` each, lowest bits first, then the scale and the bias."""
 
     bits: int
     parameter: np.dtype[np.floating]
@@ -157,7 +157,7 @@ def _stated_shape(codes: Tensor, *, shape: Ints) -> Tensor:
 def ByteWeightDequant(
     codes: Tensor, *, shape: Ints = (), min: float = -3.0, max: float = 3.0
 ) -> Tensor:
-    """Spread bytes, or the bytes of one string, evenly from min to max."""
+    """Dequantise bytes, or the bytes of one string, linearly to the range from min to max."""
     if codes.dtype == object:
         codes = np.frombuffer(codes.flat[0], np.uint8)
     elif codes.dtype != np.uint8:

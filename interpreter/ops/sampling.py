@@ -19,7 +19,7 @@ from netdef.tensors import Tensor, dtype_of
 def WeightedSample(
     weights: FloatTensor, values: FloatTensor | None = None, *, context: Context
 ) -> tuple[Tensor, Tensor]:
-    """A column drawn for each row in proportion to its weights, and any values that are there."""
+    """For each row, a column drawn in proportion to its weights, and the value at that column."""
     values = weights if values is None else values
     if weights.ndim != 2 or values.shape != weights.shape:
         raise ValueError("the weights should be a matrix, and any values should have its shape")
@@ -56,7 +56,7 @@ def UniqueUniformFill(
     dtype: int = TensorProto.INT32,
     context: Context,
 ) -> Tensor:
-    """Distinct random integers from min to max, both included, that the second input lacks."""
+    """Distinct random integers from min to max, both included, except those in the second input."""
     shape = extent.of(like, dtype_of(dtype))
     count, taken = math.prod(shape), np.unique([] if avoided is None else avoided)
     taken = taken[(min <= taken) & (taken <= max)]
@@ -81,7 +81,7 @@ def SparseDropoutWithReplacement(
     replacement_value: int = 0,
     context: Context,
 ) -> tuple[Tensor, Tensor]:
-    """Put one id in place of a share `ratio` of the lists. It gives the new ids and lengths."""
+    """Replace a fraction `ratio` of the lists with a single id. Gives the new ids and lengths."""
     check_lengths(lengths, len(ids))
     dropped = _dropped(len(lengths), ratio, context)
     sizes = np.where(dropped, 1, lengths).astype(lengths.dtype)
@@ -99,7 +99,7 @@ def SparseItemwiseDropoutWithReplacement(
     replacement_value: int = 0,
     context: Context,
 ) -> tuple[Tensor, Tensor]:
-    """Put one id in place of a share `ratio` of the ids. It gives those, and the lengths."""
+    """Replace a fraction `ratio` of the ids with one id. Gives the new ids, and the lengths."""
     check_lengths(lengths, len(ids))
     dropped = _dropped(len(ids), ratio, context)
     return np.where(dropped, ids.dtype.type(replacement_value), ids), lengths

@@ -21,7 +21,7 @@ def _per_column(rows: Tensor, *vectors: Tensor) -> list[Tensor]:
 def ElementwiseLinear(
     x: FloatTensor, scale: FloatTensor, bias: FloatTensor, *, axis: int = 1
 ) -> Tensor:
-    """x * scale + bias, with one scale and bias for each place in the axes from `axis` on."""
+    """x * scale + bias, with one scale and bias for each element of the axes from `axis` on."""
     rows = as_matrix(x, axis_index(axis, x.ndim))
     scale, bias = _per_column(rows, scale, bias)
     return np.asarray((rows * scale + bias).reshape(x.shape))
@@ -107,7 +107,7 @@ def PiecewiseLinearTransform(
     intercepts: Tensor | None = None,
     binary: bool = False,
 ) -> Tensor:
-    """A piecewise linear function of each column. If binary, a first of two is 1 - the second."""
+    """A piecewise linear function of each column. If binary, column 0 of two is 1 - column 1."""
     given = [values for values in (bounds, slopes, intercepts, *pieces) if values is not None]
     if len(given) != 3:
         raise ValueError("it needs bounds, slopes and intercepts, as arguments or as inputs")

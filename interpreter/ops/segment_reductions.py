@@ -102,7 +102,7 @@ def _define(grouping: Grouping, reducer: Reducer, *variants: str) -> None:
         operator(variant.format(grouping, reducer), shape=shape)(function)
 
 
-# SparseLengths* are in embeddings.py, with their quantised kin.
+# SparseLengths* are in embeddings.py, with their quantised variants.
 _define("Lengths", "Sum", "{}{}", "{}Weighted{}")
 _define("Lengths", "Mean", "{}{}")
 _define("Lengths", "Max", "{}{}")

@@ -23,7 +23,7 @@ def _position_shape(x: Tensor, *, axis: int, keepdims: bool) -> Tensor:
 
 
 def _position(find: Callable[..., Any], x: Tensor, axis: int, keepdims: bool) -> Tensor:
-    """Along an empty axis it is 0."""
+    """Apply argmax or argmin. Along an empty axis the result is 0."""
     shape = _position_shape(x, axis=axis, keepdims=keepdims).shape
     return np.asarray(find(x, axis, keepdims=keepdims) if x.size else np.zeros(shape), np.int64)
 
@@ -80,7 +80,7 @@ def TopKGradient(dy: Tensor, indices: Tensor, x: Tensor, *, axis: int = -1) -> T
 
 
 def ignores_indices(size: int, picked: Shape) -> bool:
-    """Gather leaves an empty axis as it is. With an empty vector of indices, that does not show."""
+    """Whether Gather returns x as it is: for an empty axis, unless the indices have shape [0]."""
     return bool(maximum(size - 1, -picked[0] if len(picked) == 1 else -1) < 0)
 
 
@@ -141,7 +141,7 @@ def BatchGatherGradient(
 
 
 def _gather_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
-    """Gathering rows gives a sparse gradient, unless dense_gradient asks for all of it."""
+    """Gathering rows gives a sparse gradient, unless dense_gradient is set."""
     arguments = arguments_of(op)
     axis = arguments.get("axis", 0)
     if axis == 0 and not arguments.get("dense_gradient"):
@@ -179,7 +179,7 @@ def WhereGradient(condition: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
 
 @operator(shape=lambda scores, labels: phantom(()))
 def Accuracy(scores: FloatTensor, labels: IntTensor, *, top_k: int = 1) -> Tensor:
-    """The share of rows whose label is among the top_k scores. Ties go to the earlier class."""
+    """The fraction of rows whose label is among the top_k scores. Ties go to the earlier class."""
     check_rank(scores, 2, "its scores")
     if labels.size != len(scores):
         raise ValueError(f"it needs {len(scores)} labels, one for each row")

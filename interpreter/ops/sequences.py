@@ -121,7 +121,7 @@ def PadEmptySamples(lengths: IntTensor, *features: Tensor) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class Padding:
-    """How many rows stand before each segment, and how many after."""
+    """How many rows of padding go before each segment, and how many after."""
 
     start: int
     end: int
@@ -206,7 +206,7 @@ def _padding_sums_shape(data: Tensor, *lengths: Tensor, padding: Padding) -> lis
 def GatherPadding(
     data: Tensor, lengths: IntTensor | None = None, *, padding: Padding, context: Context
 ) -> list[Tensor]:
-    """The sum of the padding before the segments and of that after; with one output, of both."""
+    """The sums of the start padding and of the end padding; with one output, their total."""
     if not padding.width:
         return list(map(np.array, _padding_sums_shape(data, padding=padding)))
     before, after = padding.places(_given_or_whole(lengths, data))
@@ -251,7 +251,7 @@ def SequenceMask(
     fill_val: float = -math.inf,
     grad: bool = False,
 ) -> Tensor:
-    """Fill what lies past each row's length, outside its window, or in a triangle."""
+    """Fill the elements past each row's length, outside its window, or in a triangle."""
     first_row = 0 if batch is None else axis_index(batch, x.ndim) + 1
     first_column = axis_index(axis, x.ndim)
     repeated = x.ndim if repeat_from_axis is None else axis_index(repeat_from_axis, x.ndim)

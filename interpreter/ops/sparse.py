@@ -1,4 +1,4 @@
-"""Between ids and dense tensors: one-hot encodings, and sparse rows spread out or collected."""
+"""Between ids and dense tensors: one-hot encodings, and scattering or gathering sparse rows."""
 
 from functools import partial
 
@@ -42,7 +42,7 @@ def SegmentOneHot(lengths: IntTensor, indices: IntTensor, width: IntTensor) -> T
 
 @operator(shape=lambda indices, width: phantom((indices.size, known(width).item())))
 def OneHot(indices: IntTensor, width: IntTensor) -> Tensor:
-    """A row for each index, with a one at that place."""
+    """A row for each index, with a one at that index."""
     return SegmentOneHot(np.ones(indices.size, np.int64), indices, width)
 
 

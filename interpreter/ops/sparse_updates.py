@@ -23,15 +23,16 @@ def _update_rows(
     grad: Tensor,
     *more: Tensor,
 ) -> Tensors:
-    """The tables after `step(*their rows, gradient, *more)`; then each index's last further result.
+    """Apply `step(*rows, grad, *more)` to the indexed rows of the tables.
 
-    `more` have one value for each index. A row that is named twice takes two steps in turn.
+    Returns the tables, then the last of `step`'s extra results for each index. Each of `more` has
+    one value per index. A row that is indexed twice is updated twice, in order.
     """
     grad, indices = as_slices(grad, indices, tables[0]), indices.ravel()
     if any(table.shape[:1] != tables[0].shape[:1] for table in tables):
         raise ValueError("the optimiser's state should have as many rows as the parameter")
     tables = tuple(map(writable, tables))
-    # A vector beside a table holds one value for each row.
+    # A one-dimensional state holds one value for each row of the parameter.
     views = [per_row(table, tables[0]) if table.ndim == 1 else table for table in tables]
     turns, last = np.empty_like(indices), np.zeros_like(grad)
     turns[indices.argsort(kind="stable")] = positions(np.unique(indices, return_counts=True)[1])
@@ -128,7 +129,7 @@ def SparseAdam(
 
 
 def _rectification(beta2: float, t: int) -> float:
-    """RAdam's factor on Adam's step, or zero while too few steps lie behind the second moment."""
+    """RAdam's rectification factor, or zero while the second moment has too few samples."""
     most = 2 / (1 - beta2) - 1
     now = most - 2 * t * beta2**t / (1 - beta2**t)
     if now < 5:
@@ -151,7 +152,7 @@ def SmartDecaySparseAdam(
     beta2: float = 0.999,
     epsilon: float = 1e-5,
 ) -> Tensors:
-    """Adam on some rows, which first take the steps that they missed, with a gradient of zero."""
+    """Adam on some rows, which first catch up on the steps that they missed, with zero gradient."""
     now = count.item() + 1
 
     def step(

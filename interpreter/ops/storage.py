@@ -136,7 +136,7 @@ def CreateDB(
 ) -> Reader:
     """Open a reader of every num_shards-th record of a database, from the shard_id-th on."""
     path = _open(context.environment, db, db_type, absolute_path=True).path
-    next(read_records(path, db_type), None)  # a wrong file should fail here, not in the middle
+    next(read_records(path, db_type), None)  # a bad file should fail here, not mid-run
     return Reader(path, db_type, num_shards, shard_id)
 
 
@@ -212,7 +212,7 @@ def _open(environment: Environment, name: str, db_type: str, absolute_path: bool
 
 
 def _checked(reader: Blob, environment: Environment) -> Reader:
-    """A reader may itself come from a checkpoint, and so name any path."""
+    """Check a reader's path, since a reader loaded from a checkpoint could name any file."""
     if not isinstance(reader, Reader):
         raise ValueError(f"its input should be a reader from CreateDB, but is {describe(reader)}")
     _open(environment, str(reader.path), reader.db_type, absolute_path=True)

@@ -26,7 +26,7 @@ def PackedInt8BGRANHWCToNCHWCStylizerPreprocess(
     noise_std: float = 10.0,
     noise_size: int = 491,
 ) -> Tensor:
-    """Turn BGRA pixels into BGR planes, less the mean and plus noise, which is drawn only once."""
+    """Turn BGRA pixels into BGR planes, minus the mean, plus noise that is drawn only once."""
     batch, _, height, width = _planes_shape(pixels, mean).shape
     blobs = context.environment.blobs
     if blobs.get(STYLIZER_NOISE) is None:

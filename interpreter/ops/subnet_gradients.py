@@ -1,6 +1,6 @@
 """Gradients of the operators that run other nets.
 
-Each runs its net again, keeps what that computes, and goes back through it.
+Each runs its net again, keeps the intermediate blobs, and backpropagates through them.
 """
 
 from collections import defaultdict
@@ -27,16 +27,16 @@ from netdef.tensors import Blob, Tensor
 
 
 class ThroughTime(NamedTuple):
-    """A recurrent net's step, forwards and backwards."""
+    """The forward and the backward pass of one step of a recurrent net."""
 
     recurrence: Recurrence
-    """Its step net saves what the backward step reads."""
+    """The recurrence, whose step net also saves what the backward step reads."""
     backward: Program
-    """It starts from the `seed_of` each link that is written."""
+    """The backward step. Its input gradients are the `seed_of` each written link."""
     shared: dict[str, Gradient]
-    """What it leaves for the blobs that all steps read."""
+    """The gradients of the blobs that all steps read, such as weights."""
     linked: dict[Link, Gradient]
-    """And for the rows that the links hold when a step starts."""
+    """The gradients of the rows that the links hold when a step starts."""
 
     @staticmethod
     def of(recurrence: Recurrence) -> "ThroughTime":
@@ -81,7 +81,7 @@ def StepNetGradient(
         for link in reversed(recurrence.writes):
             rows, seed = totals[link.outer][link.rows(step)], seed_of(link.inner)
             kept[seed] = kept.get(seed, 0) + rows.reshape(kept[link.inner].shape)
-            rows[...] = 0  # what was there before the step is gone
+            rows[...] = 0  # the step overwrote these rows, so their old values get no gradient
         backward.run(replace(context.environment, blobs=kept))
         for link, found in linked.items():
             rows = totals[link.outer][link.rows(step)]
@@ -117,7 +117,7 @@ def _recurrent_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> 
 def BranchGradient(
     *inputs_then_dys: Blob, context: Context, net: Program, input_names: Strings, wanted: Ints
 ) -> list[Tensor]:
-    """The gradient of the If or While in `net`: that of the operators which it ran."""
+    """The gradient of the If or While in `net`, through the operators that it actually ran."""
     inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
     given = dict(zip(input_names, inputs, strict=True))
     tape, latest = NetDef(), {name: name for name in given}
@@ -142,7 +142,7 @@ def BranchGradient(
 
 
 def _taken(ops: Iterable[OperatorDef], environment: Environment) -> Iterator[OperatorDef]:
-    """Run operators, and give each in turn, with an If or a While replaced by what it runs."""
+    """Run operators and yield each in turn, with an If or a While unrolled to what it runs."""
     for op in ops:
         nets = defaultdict(NetDef, arguments_of(op))
         if op.type == "If":

@@ -12,7 +12,7 @@ from netdef.tensors import Shape, Tensor
 
 
 def tile_repeats(x: Tensor, settings: tuple[Tensor, ...], tiles: int, axis: int) -> Shape:
-    """Tile's count for each axis. Inputs, if there are any, take the place of its arguments."""
+    """Tile's count for each axis. Its optional inputs override its arguments."""
     given = [known(setting).item() for setting in settings]
     tiles, axis = given + [tiles, axis][len(given) :]
     axis = axis_index(axis, x.ndim)

@@ -15,7 +15,7 @@ Tensors = tuple[Tensor, ...]
 
 
 def _like(*positions: int) -> Callable[..., Any]:
-    """The shape rule of an operator whose outputs have the shapes of these of its inputs."""
+    """A shape rule that gives the outputs the shapes of the inputs at these positions."""
     return lambda *inputs: [phantom(inputs[i].shape, inputs[0].dtype) for i in positions]
 
 
@@ -48,7 +48,7 @@ def MomentumSGDUpdate(
     momentum: float = 0.0,
     nesterov: bool = False,
 ) -> Tensors:
-    """MomentumSGD's outputs, and the parameter less that step."""
+    """MomentumSGD's outputs, and the parameter minus that step."""
     check_alike((grad, param))
     step, velocity = MomentumSGD(grad, velocity, lr, momentum=momentum, nesterov=nesterov)
     return step, velocity, param - step
@@ -73,7 +73,7 @@ def RmsProp(
 
 
 def floating(history: Tensor, param: Tensor) -> Tensor:
-    """Scripts start Adagrad's history with `ConstantFill(value=0)`, which makes integers."""
+    """Adagrad's history as floats. Scripts fill it with `ConstantFill(value=0)`, which is int64."""
     return history if history.dtype.kind == "f" else history.astype(param.dtype)
 
 
@@ -144,7 +144,7 @@ def DecayAdagrad(
     weight_decay: float = 0.0,
     bias_correction_first: bool = True,
 ) -> Tensors:
-    """Adagrad on the gradient's running mean, with weight decay apart from the gradient."""
+    """Adagrad on the gradient's running mean, with decoupled weight decay."""
     check_alike((param, mean, history, grad))
     mean, history = beta1 * mean + (1 - beta1) * grad, history + grad * grad
     correction = 1 - beta1 ** (count.item() + 1) if bias_correction_first else 1
@@ -174,7 +174,7 @@ def Adadelta(
 def Wngrad(
     param: FloatTensor, norm: FloatTensor, grad: FloatTensor, lr: Tensor, *, epsilon: float = 1e-5
 ) -> Tensors:
-    """The new parameter and the one number that divides its rate; then the rate and the step."""
+    """The new parameter and the scalar that divides its rate; then the rate and the step."""
     check_alike((param, grad))
     rate = lr.item() / (norm + epsilon)
     step = grad * rate.item()
@@ -271,7 +271,7 @@ def YellowFin(
     nesterov: bool = False,
     curv_win_width: int = 20,
 ) -> Tensors:
-    """Momentum SGD that tunes its rate and momentum. It gives its first eight inputs anew."""
+    """Momentum SGD that tunes its rate and momentum. It gives its first eight inputs, updated."""
     check_alike((param, velocity, mean, mean_square, grad))
     t = count.item()
     bias = 1 - beta**t if zero_debias else 1.0
@@ -322,6 +322,6 @@ def Lars(
 def ClipTensorByScaling(
     x: FloatTensor, size: Tensor, factor: Tensor | None = None, *, threshold: float
 ) -> Tensor:
-    """Scale x by threshold / size if its size is past the threshold, times any third input."""
+    """Scale x by limit / size if size exceeds the limit: threshold, times any third input."""
     threshold *= 1 if factor is None else factor.item()
     return x * (threshold / size.item()) if size.item() > threshold else x

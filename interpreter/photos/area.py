@@ -16,7 +16,7 @@ def area_taps(new: Tensor, scale: float) -> tuple[Tensor, Tensor]:
 
 
 def enlarged_area_taps(new: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """What it does along both axes if either one grows."""
+    """The taps that OpenCV uses on both axes if either one is enlarged."""
     left = np.floor(new * scale)
     fraction = (new + 1 - (left + 1) / scale).astype(np.float32).clip(0) % 1
     return np.stack([left, left + 1]), np.stack([1 - fraction, fraction])

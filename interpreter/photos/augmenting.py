@@ -34,7 +34,7 @@ def resized(pixels: Tensor, height: int, width: int) -> Tensor:
 class Cropping:
     crop: int
     shorter_sides: Ints
-    """The least and the most that the shorter side is scaled to."""
+    """The range of sizes that the shorter side is scaled to."""
     only_grows: bool
     warp: bool
     inception_style: bool
@@ -76,7 +76,7 @@ class Cropping:
         return resized(pixels, *size)
 
     def _random_patch(self, pixels: Tensor, random: np.random.Generator) -> Tensor | None:
-        """From 8% of the picture to all of it, and not far from square."""
+        """An Inception-style crop: 8% to 100% of the area, with an aspect from 3/4 to 4/3."""
         for _ in range(_CROP_ATTEMPTS):
             area = math.ceil(random.uniform(0.08, 1) * pixels[..., 0].size)
             aspect = random.uniform(3 / 4, 4 / 3)
@@ -91,7 +91,7 @@ class Cropping:
 @dataclass(frozen=True)
 class Colouring:
     jitters: Floats
-    """How far saturation, brightness and contrast may stray, if they are to."""
+    """The jitter ranges of saturation, brightness and contrast; empty if jitter is off."""
     lighting: float
     mean: Floats
     std: Floats

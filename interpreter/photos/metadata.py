@@ -1,4 +1,4 @@
-"""JPEG and PNG files less their metadata, a fault in which makes Pillow refuse the pixels too."""
+"""Stripping metadata from JPEG and PNG files, since Pillow refuses a file if that is damaged."""
 
 import re
 import struct
@@ -10,7 +10,7 @@ _COLOUR_SPACE = re.compile(rb"(JFIF\0.{9}|Adobe.{7})", re.DOTALL)
 
 
 def without_metadata(file: bytes) -> tuple[bytes, bytes]:
-    """What the pixels need of a file, and its EXIF block. Other formats stay as they are."""
+    """The file without its metadata, and its EXIF block. Other formats are unchanged."""
     if file.startswith(b"\xff\xd8"):
         return _bare_jpeg(file)
     return _bare_png(file) if file.startswith(_PNG) else (file, b"")

@@ -1,4 +1,4 @@
-"""TIFF's directory of tags, in which EXIF is kept too. A faulty tag spoils no other."""
+"""TIFF's directory of tags, which EXIF uses too. A damaged tag does not affect the others."""
 
 import struct
 from collections.abc import Collection, Sequence
@@ -32,7 +32,7 @@ class Directory:
         offset, number = (struct.Struct(order + code) for code in ("QQ" if is_big else "IH"))
         entry = struct.Struct(order + ("HHQ8s" if is_big else "HHI4s"))
         directory = cls(order, {})
-        with suppress(struct.error, OverflowError):  # the file ends
+        with suppress(struct.error, OverflowError):  # the file is truncated
             [start] = offset.unpack_from(file, offset.size)
             for index in range(min(number.unpack_from(file, start)[0], _MOST_TAGS)):
                 key, kind, count, data = entry.unpack_from(
@@ -54,7 +54,7 @@ class Directory:
         return next(iter(self.integers(key)), default)
 
     def with_integers(self, changes: dict[int, Sequence[int]]) -> "Directory":
-        """A copy with these tags changed, or without those that are given no values."""
+        """A copy with these tags changed. A tag with an empty list of values is removed."""
         tags = {key: tag for key, tag in self.tags.items() if key not in changes}
         for key, values in changes.items():
             if values:
@@ -85,7 +85,7 @@ def is_tiff(file: bytes) -> bool:
 
 
 def orientation_in(exif: bytes) -> int:
-    """EXIF's number for how the image is turned, or 0."""
+    """The EXIF orientation, or 0."""
     while exif.startswith(b"Exif\0\0"):
         exif = exif[6:]
     return Directory.read(exif, [ORIENTATION]).integer(ORIENTATION, 0) if is_tiff(exif) else 0

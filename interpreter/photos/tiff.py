@@ -1,7 +1,7 @@
 """TIFF files at every depth and polarity.
 
-Pillow knows only some layouts of samples past 8 bits, and misreads several of those. So it is
-shown such a file's rows as plain grey, which it only has to decompress.
+Pillow knows only some layouts of samples past 8 bits, and misreads several of those. So such a file
+is relabelled as plain grey, Pillow only decompresses it, and the samples are unpacked here.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _WIDTH, _HEIGHT, _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR = 256, 257, 258, 262, 277, 284
 _PREDICTOR, _TILE_WIDTH, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 317, 322, 338, 339
-_PIECES = (273, 279, 324, 325)  # the places and the sizes of strips, and of tiles
+_PIECES = (273, 279, 324, 325)  # the offsets and byte counts of strips and of tiles
 _PIXEL_TAGS = {
     *(_WIDTH, _HEIGHT, _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _PREDICTOR, _TILE_WIDTH),
     *(_EXTRA_SAMPLES, _SAMPLE_FORMAT, *_PIECES),
@@ -32,7 +32,7 @@ _IN_PLANES = _DIFFERENCES = 2
 
 
 def decode_tiff(file: bytes, load: Callable[[bytes], "Image"]) -> "Image":
-    """The image as it is stored, not yet turned. `load` decodes a file with Pillow."""
+    """The image as stored, ignoring its orientation. `load` decodes a file with Pillow."""
     from PIL import Image
 
     tags = Directory.read(file, _PIXEL_TAGS)
@@ -50,7 +50,7 @@ def decode_tiff(file: bytes, load: Callable[[bytes], "Image"]) -> "Image":
     channels = _samples(file, tags, len(mode), load)
     if tags.integer(_SAMPLE_FORMAT, 1) == _SIGNED:
         channels = np.where(channels >> bits - 1, 0, channels)
-    if bits == 32:  # these are written for any whole numbers, so few use the range
+    if bits == 32:  # 32-bit samples rarely use their full range, so guess the depth
         bits = next(depth for depth in (8, 16, 32) if int(channels.max()) < 1 << depth)
     pixels = (channels >> bits - 8).astype(np.uint8)
     pixels = ~pixels if photometric == _WHITE_IS_ZERO else pixels
@@ -58,7 +58,7 @@ def decode_tiff(file: bytes, load: Callable[[bytes], "Image"]) -> "Image":
 
 
 def _samples(file: bytes, tags: Directory, count: int, load: Callable[[bytes], "Image"]) -> Tensor:
-    """The first `count` of each pixel, unsigned, as [height, width, count]."""
+    """The first `count` samples of each pixel, unsigned, as [height, width, count]."""
     samples = tags.integer(_SAMPLES, 1)
     if tags.integer(_PLANAR, 1) != _IN_PLANES:
         return _interleaved(file, tags, samples, load)[..., :count]

@@ -1,1 +1,1 @@
-"""Sizes that are not numbers yet, so that a shape rule can speak of all inputs at once."""
+"""Symbolic sizes, with which one run of a shape rule covers inputs of many sizes."""

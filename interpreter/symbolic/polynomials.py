@@ -1,13 +1,13 @@
-"""Polynomials with whole coefficients, in a form that is the same whenever they are equal."""
+"""Polynomials with integer coefficients, in a canonical form."""
 
 import math
 from collections.abc import Iterable
 from typing import TypeAlias
 
 Monomial: TypeAlias = tuple[int, ...]
-"""The numbers of the variables that are multiplied, from the highest down. Empty for a constant."""
+"""The indices of the variables that are multiplied, in descending order. Empty for a constant."""
 Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
-"""Monomials with their coefficients, from the highest down."""
+"""Monomials with their coefficients, in descending order."""
 
 
 def constant(number: int) -> Terms:
@@ -30,7 +30,7 @@ def product(a: Terms, b: Terms) -> Terms:
 
 
 def exact_quotient(a: Terms, b: Terms) -> Terms | None:
-    """By long division. None if it leaves a remainder."""
+    """a / b by long division, or None if that leaves a remainder."""
     quotient: Terms = ()
     while a:
         (monomial, m), (divisor, n) = a[0], b[0]
@@ -45,7 +45,7 @@ def exact_quotient(a: Terms, b: Terms) -> Terms | None:
 
 
 def split(terms: Terms) -> tuple[int, Terms, int]:
-    """`factor * part + offset`, where multiples of one polynomial all have the same part."""
+    """Write as `factor * part + offset`, where all multiples of a polynomial have the same part."""
     offset = 0 if terms[-1][0] else terms[-1][1]
     variable = terms[:-1] if offset else terms
     factor = math.gcd(*[n for _, n in variable]) * (1 if terms[0][1] > 0 else -1)

@@ -12,7 +12,7 @@ from interpreter.symbolic.polynomials import Terms, collected, constant, scaled
 from interpreter.symbolic.sizes import Size, Undecided, hint, key_of, scaled_down, simplified
 
 LARGEST = 2**47
-"""No symbol is further from zero, so sums of them fit in 64 bits."""
+"""The bound on a symbol's magnitude, so that sums of symbols fit in 64 bits."""
 
 Range: TypeAlias = tuple[float, float]
 _ANY: Range = (-math.inf, math.inf)
@@ -34,7 +34,7 @@ class Atom(NamedTuple):
     hint: int
     symbols: frozenset[int]
     origin: Hashable = None
-    """Where a symbol comes from."""
+    """For a symbol that depends on the data, where it comes from."""
 
 
 class Scope:
@@ -46,9 +46,9 @@ class Scope:
         self._sizes: dict[Terms, Size] = {}
         self._operations: dict[Hashable, int] = {}
         self._results: dict[Hashable, Any] = {}
-        self._ranges: dict[int, Range] = {}  # of atoms, from their operands
-        self._facts: dict[Terms, Range] = {}  # from guards
-        self._equal: dict[int, int] = {}  # what a symbol has turned out to be
+        self._ranges: dict[int, Range] = {}  # each atom's range, derived from its operands
+        self._facts: dict[Terms, Range] = {}  # ranges implied by guards
+        self._equal: dict[int, int] = {}  # the expression that guards prove a symbol equal to
 
     def symbol(self, hint: int, origin: Hashable = None, low: int = 0, high: int = LARGEST) -> Size:
         number = len(self.atoms)
@@ -61,10 +61,10 @@ class Scope:
 
     @contextmanager
     def region(self, guards: list[Size]) -> Iterator[None]:
-        """For a part of a net that may not run: its guards, and what they show, are its own."""
+        """Enter a part of a net that may not run. Its guards, and what they imply, stay local."""
         outer = self.guards, self._facts, self._equal
         self.guards, self._facts, self._equal = guards, self._facts.copy(), self._equal.copy()
-        for guard in guards:  # when it is entered again
+        for guard in guards:  # those from an earlier visit
             self._learn(guard)
         try:
             yield
@@ -76,7 +76,7 @@ class Scope:
     # Guards
 
     def checkpoint(self) -> Callable[[], None]:
-        """Something to call that takes back the guards from here on, if nothing relies on them."""
+        """A function that drops the guards added from here on, for when nothing relies on them."""
         count, facts, equal = len(self.guards), self._facts.copy(), self._equal.copy()
 
         def take_back() -> None:
@@ -88,7 +88,7 @@ class Scope:
         return take_back
 
     def guard(self, size: int) -> None:
-        """Rely on a size not being negative."""
+        """Assume that a size is not negative, and record a guard unless that is known."""
         if not isinstance(size, Size) or self.range_of(size)[0] >= 0:
             return
         self.guards.append(size)
@@ -101,7 +101,7 @@ class Scope:
         self._facts[part] = (max(low, -bound), high) if factor > 0 else (low, min(high, bound))
 
     def guard_zero(self, size: Size) -> None:
-        """Rely on a size being zero. If that can be solved for its last symbol, that goes."""
+        """Assume that a size is zero, and eliminate its newest symbol if that can be solved for."""
         self.guard(size)
         self.guard(-size)
         coefficient = dict(size.terms).get((size.newest,), 0)
@@ -139,7 +139,7 @@ class Scope:
         result = self._results.get(key)
         if result is None:
             result = self._computed(operation, simplified(a), simplified(b))
-            if not isinstance(result, Undecided):  # a guard may yet decide it
+            if not isinstance(result, Undecided):  # a later guard may decide it
                 self._results[key] = result
         return result
 
@@ -245,7 +245,7 @@ class Scope:
     # Reading sizes
 
     def evaluate(self, size: int, values: dict[int, int]) -> int:
-        """The size, given the value of each symbol by its number."""
+        """The size's value, given the value of each symbol by its index."""
         if not isinstance(size, Size):
             return size
         total = 0
@@ -292,7 +292,7 @@ def _range_after(operation: str, a: Range = _ANY, b: Range = _ANY) -> Range:
     if operation in ("min", "max"):
         pick = min if operation == "min" else max
         return pick(a[0], b[0]), pick(a[1], b[1])
-    if operation and b[0] == b[1] > 0:  # both other operations then rise with a
+    if operation and b[0] == b[1] > 0:  # "//" and "scale" are then monotonic in a
         rising = OPERATIONS[operation]
         low, high = (rising(int(end), int(b[0])) if math.isfinite(end) else end for end in a)
         return low, high

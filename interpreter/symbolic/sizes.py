@@ -16,7 +16,7 @@ from interpreter.symbolic.polynomials import Terms
 if TYPE_CHECKING:
     from interpreter.symbolic.scope import Scope
 
-    _Whole = int  # so that code which is written for ints checks as it is
+    _Whole = int  # so that code written for ints type-checks
 else:
     _Whole = object
 
@@ -34,14 +34,14 @@ def _arithmetic(operation: str, swap: bool = False) -> Callable[["Size", Any], A
 
 
 class Size(_Whole):
-    """It has no `__index__` and no hash, so code that needs a real number fails loudly."""
+    """A symbolic int. It has no `__index__` or hash, so code that needs a real int fails loudly."""
 
     def __init__(self, scope: "Scope", terms: Terms, hint: int, symbols: frozenset[int]) -> None:
         self.scope, self.terms, self.hint = scope, terms, hint
         self.symbols, self.newest = symbols, max(symbols)
-        """The numbers of those on which it depends, and of the last."""
+        """The indices of the symbols that it depends on, and the highest of them."""
         self.key = object()
-        """For dictionaries."""
+        """A hashable stand-in, for use as a dictionary key."""
 
     __add__ = __radd__ = _arithmetic("+")
     __mul__ = __rmul__ = _arithmetic("*")
@@ -66,7 +66,7 @@ class Size(_Whole):
 
 
 class Undecided:
-    """A comparison of a size with zero that depends on the symbols. Its truth is guarded."""
+    """A comparison of a size with zero that depends on the symbols. `bool` of it adds a guard."""
 
     def __init__(self, difference: Size, relation: Literal[">=", "==", "!="]) -> None:
         self.difference, self.relation = difference, relation
@@ -98,7 +98,7 @@ def is_symbolic(sizes: Iterable[object]) -> bool:
 
 
 def is_read(size: int) -> bool:
-    """Whether it depends on the data."""
+    """Whether a size depends on the data, and not only on input shapes."""
     return isinstance(size, Size) and size.scope.atoms[size.newest].origin is not None
 
 
@@ -116,14 +116,14 @@ def simplified(size: int) -> int:
 
 
 def fixed(size: int) -> int:
-    """The size as a number, behind a guard that it has no other value."""
+    """The size as a plain int, with a guard that it keeps this value."""
     if isinstance(size, Size):
         bool(size == size.hint)
     return hint(size)
 
 
 def maximum(*sizes: int) -> int:
-    """Python's `max` would guard on which is the largest."""
+    """The symbolic maximum. Python's `max` would add a guard on which is the largest."""
     return _extreme("max", sizes)
 
 
@@ -154,12 +154,12 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def scaled_down(size: int, scale: float) -> int:
-    """The product in float32, rounded down, which is how resizing gets its sizes."""
+    """size * scale in float32, rounded down, as the resize operators compute their sizes."""
     single = np.float32(scale)
     if not isinstance(size, Size):
         return int(np.float32(size) * single)
     numerator, denominator = float(single).as_integer_ratio()
-    if numerator < 256 and size * numerator < 2**24:  # then nothing is rounded
+    if numerator < 256 and size * numerator < 2**24:  # then float32 is exact
         whole: int = size
         return whole * numerator // denominator
     result: int = size.scope.apply("scale", size, int(single.view(np.int32)))

@@ -16,7 +16,7 @@ class SymbolicTensor:
     shape: Shape
     dtype: np.dtype[Any]
     elements: Tensor | None = None
-    """If it holds sizes: those, as objects."""
+    """Its elements as an object array, if it holds sizes."""
 
     @property
     def ndim(self) -> int:
@@ -27,7 +27,7 @@ class SymbolicTensor:
         return math.prod(self.shape)
 
     def __len__(self) -> int:
-        """Only of a size that is a number, as a weight's are."""
+        """Works only if the first size is a plain int, as a weight's is."""
         return self.shape[0]
 
     def __bool__(self) -> bool:
@@ -63,7 +63,7 @@ class SymbolicTensor:
         return self.reshape([size for i, size in enumerate(self.shape) if i not in gone])
 
     def __getitem__(self, index: Any) -> "SymbolicTensor":
-        """For new axes, and for slices with no step that lie inside their axis."""
+        """Supports only new axes, and in-bounds slices with no step."""
         shape, rest = [], list(self.shape)
         for part in index if isinstance(index, tuple) else (index,):
             if part is None:
@@ -93,7 +93,7 @@ class SymbolicTensor:
 
 
 def symbolic(shape: Shape, dtype: DTypeLike, elements: Tensor | None = None) -> Tensor:
-    """Shape rules are written for arrays, and this stands in for one."""
+    """A SymbolicTensor typed as a Tensor, since shape rules are written for arrays."""
     return cast(Tensor, SymbolicTensor(tuple(shape), np.dtype(dtype), elements))
 
 

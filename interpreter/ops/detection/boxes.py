@@ -38,7 +38,7 @@ class BoxRules:
         return BoxRules(int(legacy_plus_one), bounds, clip_angle_thresh)
 
     def moved(self, boxes: Tensor, deltas: Tensor) -> Tensor:
-        """Shift, stretch and turn boxes by [dx, dy, log dw, log dh] and any angle in radians."""
+        """Shift, scale and rotate boxes by [dx, dy, log dw, log dh] and any angle in radians."""
         centres, sizes = centres_and_sizes(boxes, self.extra)
         centres = deltas[..., :2] * sizes + centres
         sizes = np.exp(np.minimum(deltas[..., 2:4], _LARGEST_GROWTH)) * sizes
@@ -48,7 +48,7 @@ class BoxRules:
         return np.concatenate([centres, sizes, angles], -1)
 
     def clipped(self, boxes: Tensor, image: Tensor) -> Tensor:
-        """Keep boxes inside images, whose last axis is [width, height]."""
+        """Clip boxes to their images. The last axis of `image` is [width, height]."""
         last = image - self.extra
         if boxes.shape[-1] == UPRIGHT:
             return _within(boxes, np.concatenate([last, last], -1))
@@ -86,7 +86,7 @@ def areas(boxes: Tensor, extra: int) -> Tensor:
 
 
 def split_rois(rois: Tensor, box_size: int, images: int) -> tuple[Tensor, Tensor]:
-    """Each region's image and its box. Rows that hold only a box belong to the first image."""
+    """Each region's image index and box. Rows without an index belong to the first image."""
     if rois.ndim != 2 or rois.shape[1] - box_size not in (0, 1):
         raise ValueError(f"its regions should have rows of {box_size} or {box_size + 1} numbers")
     owners = rois[:, 0] if rois.shape[1] > box_size else np.zeros(len(rois))
@@ -106,7 +106,8 @@ def overlaps(first: Tensor, second: Tensor, extra: int) -> Tensor:
         shared = np.maximum(width, 0) * np.maximum(height, 0)
     else:
         shared = _rotated_intersections(first, second).astype(first.dtype)
-        shared = np.minimum(shared, np.minimum(down, across))  # or rounding gives lines an area
+        # or rounding would give empty boxes an area
+        shared = np.minimum(shared, np.minimum(down, across))
     ratios: Tensor = shared / (down + across - shared)
     return ratios
 
@@ -120,7 +121,10 @@ def outlines(boxes: Tensor) -> Tensor:
 
 
 def _rotated_intersections(first: Tensor, second: Tensor) -> Tensor:
-    """Where the first box is upright, the area is ∮ y dx round the second, with both clamped."""
+    """The intersection area of each pair of rotated boxes.
+
+    In the first box's frame, it is ∮ y dx round the second, with x and y clamped to the first.
+    """
     x, y, width, height, degrees = first.astype(np.float64).T[:, :, None, None]
     starts = (outlines(second) - (x + 1j * y)) * np.exp(1j * np.radians(degrees))
     edges = np.roll(starts, -1, axis=-1) - starts

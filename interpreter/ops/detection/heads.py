@@ -1,4 +1,4 @@
-"""What Detectron's heads do to their maps, besides pooling regions and measuring losses."""
+"""The operators of Detectron's heads, other than region pooling and losses."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ from netdef.tensors import Tensor
 
 
 def by_anchor(x: Tensor, classes: int) -> Tensor:
-    """A map as [image, anchor, class, y, x]."""
+    """Reshape a feature map to [image, anchor, class, y, x]."""
     check_rank(x, 4)
     if classes < 1 or x.shape[1] % classes:
         raise ValueError(
@@ -50,7 +50,7 @@ def _corner(x: Tensor, like: Tensor) -> tuple[slice, ...]:
 
 @operator(shape=lambda x, like: x[_corner(x, like)], moves=True)
 def SpatialNarrowAs(x: Tensor, like: Tensor) -> Tensor:
-    """The top left of each image, as high and as wide as the second input."""
+    """Crop each image from its top left to the height and width of the second input."""
     return x[_corner(x, like)]
 
 
@@ -78,7 +78,7 @@ def SampleAsGradient(x: Tensor, labels: Tensor, dy: Tensor) -> Tensor:
 
 @operator(shape=like_input)
 def ZeroEven(x: Tensor) -> Tensor:
-    """Detectron's example of a custom operator: a vector with zeros at its even places."""
+    """Detectron's example of a custom operator: a vector with zeros at its even indices."""
     check_rank(x, 1)
     y = x.copy()
     y[::2] = 0

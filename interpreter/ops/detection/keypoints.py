@@ -22,7 +22,7 @@ def _keypoints_shape(heatmaps: Tensor, boxes: Tensor) -> Tensor:
 def HeatmapMaxKeypoint(
     heatmaps: FloatTensor, boxes: FloatTensor, *, should_output_softmax: bool = False
 ) -> Tensor:
-    """Each heat map's peak, found between pixels: its x, y, score and probability."""
+    """Each heat map's peak, with sub-pixel precision: its x, y, score and probability."""
     _keypoints_shape(heatmaps, boxes)
     regions, points, height, width = heatmaps.shape
     flat = heatmaps.reshape(regions, points, height * width)
@@ -52,7 +52,7 @@ def _summit(f: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     fxx, fyy = f[1, 0] - 2 * f[1, 1] + f[1, 2], f[0, 1] - 2 * f[1, 1] + f[2, 1]
     fxy = (f[2, 2] - f[2, 0] - f[0, 2] + f[0, 0]) / 4
     determinant = fxx * fyy - fxy * fxy
-    determinant[np.abs(determinant) < 1e-4] = np.inf  # too flat to say: stay put
+    determinant[np.abs(determinant) < 1e-4] = np.inf  # too flat to refine: take no step
     step = np.stack([fxy * fy - fyy * fx, fxy * fx - fxx * fy]) / determinant
     dx, dy = step / np.maximum(np.abs(step).max(axis=0) / _FURTHEST, 1)
     curvature = fxx * dx * dx + 2 * fxy * dx * dy + fyy * dy * dy

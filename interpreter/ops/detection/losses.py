@@ -1,4 +1,4 @@
-"""The losses of Detectron's heads. Each is one number, times the argument `scale`."""
+"""The losses of Detectron's heads. Each is a scalar, multiplied by the argument `scale`."""
 
 from dataclasses import dataclass
 
@@ -56,7 +56,7 @@ class SmoothL1:
 def SmoothL1Loss(
     x: FloatTensor, target: FloatTensor, inner: FloatTensor, outer: FloatTensor, *, huber: SmoothL1
 ) -> Tensor:
-    """The sum of outer * SmoothL1(inner * (x - target)), over the size of the batch."""
+    """The sum of outer * SmoothL1(inner * (x - target)), divided by the batch size."""
     target, inner, outer = _like(x, target, inner, outer)
     return np.asarray((outer * huber.value(inner * (x - target))).sum() / max(len(x), 1), x.dtype)
 
@@ -70,7 +70,7 @@ def SmoothL1LossGradient(
 
 
 def _selected(x: Tensor, target: Tensor, places: Tensor) -> Tensor:
-    """Where in x the four numbers of each box are. A place is [image, first channel, y, x]."""
+    """The flat indices in x of each box's four numbers. A place is [image, first channel, y, x]."""
     check_rank(x, 4)
     if places.size != target.size or target.size % 4:
         raise ValueError("the targets and their places should both be rows of four")
@@ -82,7 +82,7 @@ def _selected(x: Tensor, target: Tensor, places: Tensor) -> Tensor:
 def SelectSmoothL1Loss(
     x: FloatTensor, target: FloatTensor, places: FloatTensor, count: FloatTensor, *, huber: SmoothL1
 ) -> Tensor:
-    """RetinaNet's box loss: SmoothL1 at the given places of a map, over `count`."""
+    """RetinaNet's box loss: SmoothL1 at the given locations of a map, divided by `count`."""
     where, target = _last_of_each(_selected(x, target, places), target)
     return np.asarray(huber.value(x.ravel()[where] - target).sum() / _at_least_one(count), x.dtype)
 
@@ -98,7 +98,7 @@ def SelectSmoothL1LossGradient(
 
 
 def _last_of_each(where: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """A place that is given twice counts once, as in Detectron."""
+    """Keep only the last target of an index that is given twice, as Detectron does."""
     distinct, last = np.unique(where[::-1], return_index=True)
     return distinct, target.ravel()[::-1][last]
 
@@ -148,7 +148,7 @@ class Focal:
         return np.asarray(-((-np.expm1(log_p)) ** self.gamma) * log_p)
 
     def slope(self, log_p: Tensor) -> Tensor:
-        """With respect to log p."""
+        """The derivative with respect to log p."""
         rest = -np.expm1(log_p)
         ratio = np.where(rest > 0, log_p / rest, -1)
         return np.asarray(rest**self.gamma * (self.gamma * np.exp(log_p) * ratio - 1))
@@ -172,7 +172,7 @@ def _sigmoid_terms(x: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Ten
 def SigmoidFocalLoss(
     x: FloatTensor, labels: IntTensor, count: FloatTensor, *, focal: Focal, num_classes: int = 80
 ) -> Tensor:
-    """RetinaNet's class loss, over `count`. A label is -1 to ignore, 0 or a class from 1."""
+    """RetinaNet's class loss, divided by `count`. Label -1 is ignored, and 0 is the background."""
     labels, hit, log_p = _sigmoid_terms(x, labels, num_classes)
     return np.asarray((focal.value(log_p) * focal.weights(labels, hit, count)).sum())
 
@@ -198,7 +198,7 @@ def _softmax_terms(p: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def SoftmaxFocalLoss(
     x: FloatTensor, labels: IntTensor, count: FloatTensor, *, focal: Focal, num_classes: int = 81
 ) -> tuple[Tensor, Tensor]:
-    """The focal loss of each anchor's softmax, over `count`; then the probabilities, flat."""
+    """The focal loss of each anchor's softmax, divided by `count`; then the flat probabilities."""
     p = by_anchor(GroupSpatialSoftmax(x, num_classes=num_classes), num_classes)
     labels, log_p = _softmax_terms(p, labels)
     return (focal.value(log_p) * focal.weights(labels, labels > 0, count)).sum(), p.ravel()

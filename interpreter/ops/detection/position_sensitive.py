@@ -1,4 +1,4 @@
-"""Pooling in which the place decides what is read: R-FCN's bins, and DensePose's points."""
+"""Position-sensitive pooling: R-FCN's bins, and DensePose's points."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def _pooled_shape(
 
 
 def _shares(first: Tensor, last: Tensor, scale: float, bins: int, size: int) -> Tensor:
-    """Along one axis: each pixel's share in the mean of each bin, as [region, bin, pixel]."""
+    """Along one axis: each pixel's weight in the mean of each bin, as [region, bin, pixel]."""
     check_size((len(first), bins, size), first.dtype)
     start, end = round_away(first) * scale, (round_away(last) + 1) * scale
     step = np.maximum(end - start, 0.1) / bins
@@ -43,7 +43,7 @@ def _shares(first: Tensor, last: Tensor, scale: float, bins: int, size: int) -> 
 def _regions(
     x: Tensor, rois: Tensor, scale: float, bins: int
 ) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Each region's image, and its shares of rows and of columns."""
+    """Each region's image index, row weights and column weights."""
     owners, boxes = regions_of(x, rois)
     left, top, right, bottom = boxes.T
     down = _shares(top, bottom, scale, bins, x.shape[2])
@@ -59,7 +59,7 @@ def PSRoIPool(
     group_size: int = 1,
     output_dim: int = 1,
 ) -> tuple[Tensor, Tensor]:
-    """The mean in each bin of each region, of that bin's own channels; then which those are."""
+    """Position-sensitive average pooling of each region; then the channel that each output read."""
     shape = _pooled_shape(x, rois, group_size=group_size, output_dim=output_dim)[0].shape
     maps, pooled = x.reshape(len(x), *shape[1:], *x.shape[2:]), np.empty(shape, x.dtype)
     for i, (image, down, across) in enumerate(_regions(x, rois, spatial_scale, group_size)):
@@ -78,7 +78,7 @@ def PSRoIPoolGradient(
 
 
 def _points(x: Tensor, points: Tensor, scale: float) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """For each image, which points are its own, and their y and x. DensePose goes by order."""
+    """For each image, its slice of the points, and their y and x. Points come in image order."""
     check_rank(x, 4)
     if points.size and (points.shape[1:] != (3,) or len(points) > len(x) * _POINTS_PER_IMAGE):
         raise ValueError(f"it takes up to {_POINTS_PER_IMAGE} rows of three for each image")

@@ -43,7 +43,7 @@ def GenerateProposals(
     nms_thresh: float = 0.7,
     min_size: float = 16.0,
 ) -> tuple[Tensor, Tensor]:
-    """Move the best anchors by their deltas, and thin them out: regions and their scores."""
+    """Move the best anchors by their deltas and apply NMS: the regions, and their scores."""
     _check_anchors(scores, deltas, anchors)
     _check_im_info(im_info, len(scores))
     box_size = anchors.shape[1]
@@ -188,7 +188,7 @@ def CollectRpnProposals(*regions_then_scores: FloatTensor, collection: Collectio
 
 @operator(shape=_distributed_shape)
 def DistributeFpnProposals(rois: FloatTensor, *, pyramid: Pyramid) -> tuple[Tensor, ...]:
-    """Share regions among the levels by size; the last output restores their order."""
+    """Assign regions to pyramid levels by size; the last output restores their order."""
     if rois.ndim != 2 or rois.shape[1] != 5:
         raise ValueError("its regions should have rows of 5 numbers")
     sides = np.sqrt(np.fmax(areas(rois[:, 1:], pyramid.extra), 0))

@@ -16,7 +16,7 @@ from interpreter.window import channels_first, in_order
 from netdef.limits import check_size
 from netdef.tensors import Tensor
 
-_BYTES_PER_SAMPLE = 256  # what placing one sample takes, with room to spare
+_BYTES_PER_SAMPLE = 256  # an upper bound on the memory used to locate one sample
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Bins:
     columns: int
     scale: float
     samples: int
-    """Along each side of a bin. If it is not positive, about one for each pixel."""
+    """Samples along each side of a bin. If it is not positive, about one per pixel."""
     aligned: bool
 
     @staticmethod
@@ -44,7 +44,7 @@ class Bins:
         return Bins(pooled_h, pooled_w, spatial_scale, sampling_ratio, aligned)
 
     def place(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """On the feature map: each box's [x, y], of its corner or centre, and [width, height]."""
+        """Each box's corner or centre [x, y], and its [width, height], on the feature map."""
         scaled, shift = boxes[:, :4] * self.scale, 0.5 * self.aligned
         origins = scaled[:, :2] - shift
         sizes = scaled[:, 2:] - shift - origins if boxes.shape[1] == UPRIGHT else scaled[:, 2:]
@@ -89,14 +89,14 @@ def pooled_shape(x: Tensor, rois: Tensor, *, bins: Bins, order: Order = "NCHW") 
 
 
 def regions_of(x: Tensor, rois: Tensor, box_size: int = UPRIGHT) -> tuple[Tensor, Tensor]:
-    """Each region's image in x, and its box."""
+    """Each region's image index in x, and its box."""
     if not np.isfinite(rois).all():
         raise ValueError("a region is infinite or NaN")
     return split_rois(rois, box_size, len(x))
 
 
 def neighbours(positions: Tensor, size: int) -> list[tuple[Tensor, Tensor]]:
-    """The pixel on each side of a position, with its share. Far outside the image, it has none."""
+    """The two pixels around each position, with their weights: zero far outside the image."""
     inside = (positions >= -1) & (positions <= size)
     positions = np.clip(positions, 0, size - 1)
     below = np.floor(positions)
@@ -129,7 +129,7 @@ def RoIAlign(x: FloatTensor, rois: FloatTensor, *, bins: Bins, order: Order = "N
 
 
 def pixel_shares(positions: Tensor, counts: Tensor, size: int) -> Tensor:
-    """Each pixel's share in the mean of each bin's samples, as [region, bin, pixel]."""
+    """Each pixel's weight in the mean of each bin's samples, as [region, bin, pixel]."""
     regions, bins, most = positions.shape
     shape = check_size((regions, bins, size), np.float64)
     in_mean = ((np.arange(most) < counts[:, None]) / counts[:, None])[:, None]
@@ -142,7 +142,7 @@ def pixel_shares(positions: Tensor, counts: Tensor, size: int) -> Tensor:
 
 
 def reach(weights: Tensor) -> list[slice]:
-    """For each region, the pixels that have a share in it."""
+    """For each region, the range of pixels whose weights are not zero."""
     used = np.asarray(weights.any(axis=1))
     starts, ends = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
     return list(map(slice, starts.tolist(), ends.tolist()))
@@ -170,7 +170,7 @@ def _maxima_shape(x: Tensor, rois: Tensor, *, bins: Bins, order: Order) -> tuple
 def RoIPool(
     x: FloatTensor, rois: FloatTensor, *, bins: Bins, order: Order = "NCHW"
 ) -> tuple[Tensor, Tensor]:
-    """The maximum in each bin of each region, and its place in the image (-1 in an empty bin)."""
+    """The maximum in each bin of each region, and its index in the image (-1 for an empty bin)."""
     images, maxima = _channels_last(x, rois, bins, order)
     places = np.empty(maxima.shape, np.int32)
     _, height, width, channels = images.shape
@@ -188,7 +188,7 @@ def RoIPool(
 
 
 def _bin_pixels(first: float, last: float, bins: int, size: int) -> tuple[Tensor, Tensor]:
-    """Along one axis: each bin's pixels, with the last repeated to fill, and whether it has any."""
+    """Along one axis: each bin's pixels, padded by repeating the last, and whether it has any."""
     step = np.float32(max(last - first + 1, 1)) / np.float32(bins)
     edges = np.arange(bins + 1, dtype=np.float32) * step
     starts = np.clip(np.floor(edges[:-1]) + first, 0, size).astype(np.intp)

@@ -1,6 +1,6 @@
-"""The two ends of a single-shot detector, from Caffe's SSD fork. Caffe2 never had them.
+"""PriorBox and DetectionOutput, from Caffe's SSD fork. Caffe2 never had them.
 
-A box is [left, top, right, bottom], as shares of the image's width and height.
+A box is [left, top, right, bottom], as fractions of the image's width and height.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _BLOCK = 256  # boxes compared at once, so that the work stops soon after enough
 
 @dataclass(frozen=True)
 class Priors:
-    """The arguments that say which boxes lie around each place of a feature map, in pixels."""
+    """The arguments that describe the prior boxes at each cell of a feature map, in pixels."""
 
     widths: Floats
     heights: Floats
@@ -30,7 +30,7 @@ class Priors:
     offset: float
     clip: bool
     steps: Floats
-    """Down and across. By default the places cover the image."""
+    """The vertical and horizontal spacing of the cells. By default they cover the image."""
     image_size: Ints
 
     @staticmethod
@@ -52,7 +52,7 @@ class Priors:
 
     @property
     def corners(self) -> Tensor:
-        """A row for each box around the origin."""
+        """Each box's [left, top, right, bottom], centred on the origin."""
         reach = np.array([self.widths, self.heights], np.float32).T / 2
         return np.concatenate([-reach, reach], axis=1)
 
@@ -65,7 +65,7 @@ def _priors_shape(features: Tensor, image: Tensor, *, priors: Priors) -> Tensor:
 
 @operator(shape=_priors_shape, caffe2_types=NO_TYPE)
 def PriorBox(features: Tensor, image: Tensor, *, priors: Priors) -> Tensor:
-    """The boxes around each place of a feature map, and their variances, as [1, 2, 4 × boxes]."""
+    """The prior boxes at each cell of a feature map, and their variances, as [1, 2, 4 × boxes]."""
     both = np.empty(_priors_shape(features, image, priors=priors).shape, np.float32)
     grid, size = features.shape[2:], np.array(priors.image_size or image.shape[2:], np.float32)
     steps = np.array(priors.steps or size / grid, np.float32)
@@ -82,7 +82,7 @@ class Decoding:
 
     classes: int
     box_sets: int
-    """One that all classes share, or one for each."""
+    """1 if all classes share their boxes, or else the number of classes."""
     code: str
     uses_variances: bool
     clip: bool
@@ -119,7 +119,7 @@ class Selection:
     background: int
     least_score: float
     most_of_a_class: int
-    """That go into suppression."""
+    """How many boxes of each class go into suppression."""
     overlap: float
     most: int
 
@@ -139,12 +139,12 @@ class Selection:
         )
 
     def candidates(self, scores: Tensor) -> Tensor:
-        """The places in a table [prior, class] that are worth a look, best first."""
+        """The flat indices of the [prior, class] scores that go into suppression, best first."""
         classes, likely = scores.shape[1], scores > self.least_score
         if 0 <= self.background < classes:
             likely[:, self.background] = False
         most = self.most_of_a_class
-        if 0 < most < min(len(scores), np.count_nonzero(likely) // classes):  # spares the sort
+        if 0 < most < min(len(scores), np.count_nonzero(likely) // classes):  # leaves less to sort
             likely &= scores >= np.partition(scores.T, -most)[:, -most]
         places = np.flatnonzero(likely)
         places = places[best_first(scores.ravel()[places])]
@@ -156,14 +156,14 @@ class Selection:
         return np.asarray(places[np.sort(by_class[ranks < most])])
 
     def survivors(self, boxes: Tensor, labels: Tensor) -> Tensor:
-        """Of boxes that come best first, those that no earlier survivor of their class overlaps."""
+        """Per-class NMS of boxes that are sorted best first: the indices of those that are kept."""
         most, kept = len(boxes) if self.most < 0 else self.most, np.empty(0, np.intp)
         for start in range(0, len(boxes), _BLOCK):
             new = np.arange(start, min(start + _BLOCK, len(boxes)))
             if kept.size:
                 new = np.delete(new, self._clashes(boxes, labels, kept, new)[1])
             earlier, later = self._clashes(boxes, labels, new, new)
-            # Each round settles one more box of every chain in which each overlaps the next.
+            # Iterate to a fixed point: each pass decides one more box in every chain of overlaps.
             alive, before = np.ones(len(new), bool), None
             while not np.array_equal(alive, before):  # type: ignore[arg-type]
                 alive, before = np.bincount(later[alive[earlier]], minlength=len(new)) == 0, alive
@@ -175,7 +175,7 @@ class Selection:
     def _clashes(
         self, boxes: Tensor, labels: Tensor, first: Tensor, second: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The places in `first` and `second` of each pair in which one may suppress the other."""
+        """The indices into `first` and `second` of each pair where one may suppress the other."""
         a, b = boxes[first].T[:, :, None], np.ascontiguousarray(boxes[second].T)
         may = (first[:, None] < second) & (labels[first, None] == labels[second])
         may &= (a[0] < b[2]) & (a[1] < b[3]) & (a[2] > b[0]) & (a[3] > b[1])

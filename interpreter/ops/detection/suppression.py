@@ -15,7 +15,7 @@ _BLOCK = 128  # boxes compared at once, so that the work stops soon after enough
 
 
 def best_first(scores: Tensor, most: int = 0) -> Tensor:
-    """The places of the highest scores, or of all unless `most` is positive. Ties keep order."""
+    """The indices by descending score, only the top `most` if that is positive. Ties keep order."""
     costs = -scores
     if not 0 < most < len(scores):
         return np.argsort(costs, kind="stable")
@@ -24,7 +24,7 @@ def best_first(scores: Tensor, most: int = 0) -> Tensor:
 
 
 def suppress(boxes: Tensor, threshold: float, extra: int, most: int) -> Tensor:
-    """Of boxes that come best first, the places of those that no earlier survivor overlaps."""
+    """NMS of boxes that are sorted best first: the indices of those that are kept."""
     most = most if most > 0 else len(boxes)
     kept: list[int] = []
     for start in range(0, len(boxes), _BLOCK):
@@ -95,7 +95,7 @@ class Suppression:
         return kept, scores[kept]
 
     def _soft(self, scores: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """Lower the scores of a survivor's neighbours, in place of dropping them."""
+        """Soft-NMS: lower the scores of overlapping boxes instead of dropping them."""
         scores, pending, kept = scores.copy(), np.arange(len(scores)), []
         while pending.size:
             best = scores[pending].argmax()

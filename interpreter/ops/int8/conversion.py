@@ -14,13 +14,13 @@ from netdef.tensors import Int8Tensor, Tensor
 
 @operator(shape=lambda x, *, grid: grid.phantom(x.shape))
 def Int8Quantize(x: FloatTensor, *, grid: Grid) -> Int8Tensor:
-    """Round each number to the nearest on the grid."""
+    """Quantise with the given scale and zero point, rounding to the nearest level."""
     return grid.holding(np.rint(x.astype(np.float32, copy=False) / np.float32(grid.scale)))
 
 
 @operator(shape=lambda x: phantom(x.data.shape))
 def Int8Dequantize(x: Int8Tensor) -> Tensor:
-    """The numbers that a quantised tensor stands for."""
+    """The real values that a quantised tensor represents."""
     real = x.data.astype(np.float32)
     real -= x.zero_point
     real *= np.float32(x.scale)
@@ -39,7 +39,7 @@ def Int8GivenTensorFill(
 def Int8GivenIntTensorFill(
     *, values: Tensor, shape: Ints = (), Y_scale: float = 1.0, Y_zero_point: int = 0
 ) -> Int8Tensor:
-    """A quantised tensor of the given 32-bit integers, which is what a bias is."""
+    """A quantised tensor of the given 32-bit integers, as used for biases."""
     return Int8Tensor(_shaped(values.astype(np.int32), shape), Y_scale, Y_zero_point)
 
 

@@ -37,7 +37,7 @@ def Int8SumRelu(x: Int8Tensor, *others: Int8Tensor, grid: Grid) -> Int8Tensor:
 
 @operator(shape=lambda x: with_levels(x, like_input(levels_of(x))))
 def Int8Relu(x: Int8Tensor) -> Int8Tensor:
-    """Raise everything below the zero point to it."""
+    """Clamp values below the zero point to the zero point."""
     return with_levels(x, np.asarray(np.maximum(levels_of(x), np.uint8(x.zero_point))))
 
 
@@ -60,7 +60,7 @@ def Int8Sigmoid(x: Int8Tensor) -> Int8Tensor:
 
 
 def _look_up(x: Int8Tensor, steps: Tensor, grid: Grid) -> Int8Tensor:
-    """Apply a function, given its value in steps of the grid at each of x's levels."""
+    """Apply a function by table lookup. `steps` is its value / output scale for each uint8."""
     table = grid.holding(np.rint(steps)).data
     return Int8Tensor(np.asarray(table.take(levels_of(x))), grid.scale, grid.zero_point)
 
@@ -74,8 +74,8 @@ def Int8Softmax(x: Int8Tensor, *, axis: int = 1) -> Int8Tensor:
 
 
 def softmax_powers(scale: float, length: int) -> Tensor:
-    """For each step below the largest of a row."""
-    largest = min((2**32 - 1) / max(length, 1), 2**23 - 1)  # so that a row's sum fits
+    """A fixed-point table of exp(-d * scale), for each distance d below a row's maximum."""
+    largest = min((2**32 - 1) / max(length, 1), 2**23 - 1)  # so that a row's sum fits 32 bits
     powers: Tensor = np.rint(np.exp(-LEVELS * scale) * largest).astype(np.int32)
     return powers
 

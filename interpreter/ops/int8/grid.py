@@ -1,4 +1,4 @@
-"""The grid of values that a quantised tensor can hold, and how numbers are moved onto one."""
+"""The scale and zero point of a quantised tensor (its grid), and requantisation."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from netdef.tensors import Int8Tensor, Shape, Tensor, describe
 ChannelsLast: TypeAlias = Literal["NHWC"]
 
 LEVELS = np.arange(256)
-"""Every value of a uint8: an operator on single elements is a table with a row for each."""
+"""Every uint8 value, from which elementwise operators build their lookup tables."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Grid:
         return Int8Tensor(phantom(shape, np.uint8), self.scale, self.zero_point)
 
     def holding(self, steps: Tensor) -> Int8Tensor:
-        """Whole steps from the zero point as a tensor. It saturates at each end."""
+        """A quantised tensor from integer offsets from the zero point, saturated to uint8."""
         data = np.clip(steps, -self.zero_point, 255 - self.zero_point)
         data += self.zero_point
         return Int8Tensor(np.asarray(data, np.uint8), self.scale, self.zero_point)
 
     def ratio(self, *scales: float, divisor: int = 1) -> float:
-        """The product of some scales in steps of this grid, worked out in float32."""
+        """The product of `scales`, divided by this scale and by `divisor`, computed in float32."""
         product = np.prod(np.array(scales, np.float32))
         ratio = float(product / (np.float32(self.scale) * np.float32(divisor)))
         if not 0 < ratio < 2**20:
@@ -52,26 +52,26 @@ class Grid:
 
 
 def shape_rule(name: str) -> Callable[..., Any]:
-    """The shape rule of a float operator, which its quantised twin shares."""
+    """The shape rule of a float operator, which its quantised counterpart shares."""
     rule = operators()[name].shape
     assert rule, name
     return rule
 
 
 def levels_of(x: Int8Tensor) -> Tensor:
-    """The integers of a tensor that should be 8-bit."""
+    """The integers of a quantised tensor, which must be uint8."""
     if x.data.dtype != np.uint8:
         raise ValueError(f"it takes quantised uint8, but was given {describe(x)}")
     return x.data
 
 
 def with_levels(x: Int8Tensor, levels: Tensor) -> Int8Tensor:
-    """Other integers on x's grid."""
+    """A quantised tensor of `levels`, with x's scale and zero point."""
     return Int8Tensor(levels, x.scale, x.zero_point)
 
 
 def centred(x: Int8Tensor, dtype: DTypeLike) -> Tensor:
-    """The steps from x's zero point to each of its values."""
+    """x's integers minus its zero point."""
     steps = levels_of(x).astype(dtype)
     steps -= x.zero_point
     return steps

@@ -18,7 +18,7 @@ from netdef.tensors import Int8Tensor, Tensor, describe
 def _shaped_as(
     name: str, grid: Grid, operands: tuple[Tensor, ...], **keywords: object
 ) -> Int8Tensor:
-    """A phantom on the grid, with the shape that the float operator of that name gives."""
+    """A quantised phantom with the shape that the float operator of that name gives."""
     return grid.phantom(shape_rule(name)(*operands, **keywords).shape)
 
 
@@ -68,7 +68,7 @@ def Int8Conv(
     group: int = 1,
     order: ChannelsLast = "NHWC",
 ) -> Int8Tensor:
-    """Conv. The bias counts in steps of the product of the other two scales."""
+    """Conv. The bias's scale is the product of the input's and the weights' scales."""
     _conv_shape(x, w, b, grid=grid, window=window, group=group)
     product = partial(conv.Conv, window=window, group=group, order=order)
     return _layer(product, x, w, b, grid, terms=math.prod(w.data.shape[1:]))
@@ -115,7 +115,7 @@ def Int8ConvTranspose(
     group: int = 1,
     order: ChannelsLast = "NHWC",
 ) -> Int8Tensor:
-    """ConvTranspose. The bias counts in steps of the product of the other two scales."""
+    """ConvTranspose. The bias's scale is the product of the input's and the weights' scales."""
     _conv_transpose_shape(x, w, b, grid=grid, window=window, adj=adj, group=group)
     product = partial(conv.ConvTranspose, window=window, adj=adj, group=group, order=order)
     return _layer(product, x, w, b, grid, terms=math.prod(w.data.shape[:-1]))
@@ -127,7 +127,7 @@ def _fc_shape(x: Int8Tensor, w: Int8Tensor, b: Int8Tensor, *, grid: Grid) -> Int
 
 @operator(shape=_fc_shape, layer="dense")
 def Int8FC(x: Int8Tensor, w: Int8Tensor, b: Int8Tensor, *, grid: Grid) -> Int8Tensor:
-    """FC on each item of the batch. The bias counts in steps of the product of the two scales."""
+    """FC on each item of the batch. The bias's scale is the product of the other two scales."""
     _fc_shape(x, w, b, grid=grid)
     terms = math.prod(w.data.shape[1:])
     return _layer(lambda x, w: as_matrix(x, 1) @ as_matrix(w, 1).T, x, w, b, grid, terms=terms)

@@ -1,4 +1,4 @@
-"""Operators that move quantised elements about. Their outputs stay on their inputs' grid."""
+"""Operators that only rearrange quantised elements, and keep the scale and the zero point."""
 
 from collections.abc import Callable
 from typing import Any
@@ -85,14 +85,14 @@ def Int8Concat(
     add_axis: bool = False,
     order: Order | None = None,
 ) -> tuple[Int8Tensor, Tensor]:
-    """Join tensors that share a grid, and give each one's size along the axis."""
+    """Join tensors of one scale and zero point, and give each one's size along the axis."""
     levels = _on_one_grid((x, *others))
     joined, sizes = joining.Concat(*levels, axis=concat_axis(axis, order), add_axis=add_axis)
     return with_levels(x, joined), sizes
 
 
 def concat_axis(axis: int | None, order: Order | None) -> int:
-    """By default the channels, or with no order the batch."""
+    """The given axis; or else the channel axis of `order`, or 0 if there is no order."""
     if axis is not None:
         return axis
     return order.index("C") if order else 0

@@ -83,6 +83,6 @@ def Int8RoIAlign(
             whole = np.rint(weights / _WEIGHT_STEP).astype(np.int32)
             steps[i] += np.einsum("hwijc,hwij->hwc", pixels, whole)
         samples = ys.shape[2] * xs.shape[3]
-        sums = steps[i] - 255 * samples * x.zero_point  # as if each sample's weights made 255
+        sums = steps[i] - 255 * samples * x.zero_point  # as if the weights summed to 255
         steps[i] = requantise(sums, grid.ratio(x.scale, _WEIGHT_STEP, divisor=samples))
     return grid.holding(steps)

@@ -1,1 +1,1 @@
-"""Operators that Caffe2 never had, which mean what their namesakes in ONNX do."""
+"""Operators that Caffe2 never had, with the semantics of their ONNX counterparts."""

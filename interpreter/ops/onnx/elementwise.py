@@ -1,4 +1,4 @@
-"""Functions of elements. Their inputs broadcast as in numpy."""
+"""Elementwise operators. Their inputs broadcast as in numpy."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -62,7 +62,7 @@ def Minimum(a: Tensor, b: Tensor) -> Any:
 
 @operator(shape=_broadcast, keeps_type="all", caffe2_types=NO_TYPE)
 def Remainder(a: Tensor, b: Tensor, *, fmod: bool = False) -> Any:
-    """What is left of a after dividing it by b. It has the sign of b, or with fmod that of a."""
+    """The remainder of a / b. It has the sign of b, or with fmod that of a."""
     _broadcast(a, b)
     if a.dtype.kind != "f" and not b.all():
         raise ValueError("an integer is divided by zero")
@@ -71,7 +71,7 @@ def Remainder(a: Tensor, b: Tensor, *, fmod: bool = False) -> Any:
 
 @operator(shape=_broadcast, caffe2_types=NO_TYPE)
 def BitShift(a: IntTensor, b: IntTensor, *, direction: Literal["LEFT", "RIGHT"]) -> Any:
-    """a with its bits moved by b places."""
+    """a shifted left or right by b bits."""
     _broadcast(a, b)
     return a << b if direction == "LEFT" else a >> b
 

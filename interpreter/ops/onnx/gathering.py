@@ -30,7 +30,7 @@ def _taken_shape(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 @operator(shape=_taken_shape, moves=True, caffe2_types=NO_TYPE)
 def Take(x: Tensor, indices: IntTensor, *, axis: int = 0) -> Tensor:
-    """Gather, but an empty axis is like any other."""
+    """Gather, without its special case for an empty axis."""
     _taken_shape(x, indices, axis=axis)
     return np.asarray(x.take(_checked(indices, x.shape[axis]), axis), x.dtype)
 
@@ -53,7 +53,7 @@ def _along(x: Tensor, indices: Tensor, axis: int) -> Places:
 
 @operator(shape=_elements_shape, moves=True, caffe2_types=NO_TYPE)
 def GatherElements(x: Tensor, indices: IntTensor, *, axis: int = 0) -> Tensor:
-    """For each index, the element at its own place but for `axis`, where it gives the place."""
+    """Read x at each index's own coordinates, except along `axis`, where the index is used."""
     return x[_along(x, indices, axis)]
 
 
@@ -98,7 +98,7 @@ def _scattered(x: Tensor, places: Places, updates: Tensor, reduction: Reduction)
 def ScatterElements(
     x: Tensor, indices: IntTensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor:
-    """Write, or combine, updates at the places that GatherElements would read."""
+    """Write, or combine, updates at the positions that GatherElements would read."""
     if updates.shape != indices.shape:
         raise ValueError("its updates should have the shape of its indices")
     return _scattered(x, _along(x, indices, axis), updates, reduction)
@@ -108,7 +108,7 @@ def ScatterElements(
 def ScatterND(
     x: Tensor, indices: IntTensor, updates: Tensor, *, reduction: Reduction = "none"
 ) -> Tensor:
-    """Write, or combine, updates at the places that GatherND would read."""
+    """Write, or combine, updates at the positions that GatherND would read."""
     if updates.shape != (needed := _slices_shape(x, indices).shape):
         raise ValueError(f"its updates should have the shape {list(needed)}")
     return _scattered(x, _named(x, indices), updates, reduction)
@@ -130,7 +130,7 @@ def _unique_shape(x: Tensor, *, axis: int | None, count: Count) -> tuple[Tensor,
 
 @operator(shape=_unique_shape, caffe2_types=NO_TYPE)
 def UniqueSlices(x: Tensor, *, axis: int | None = None, sorted: bool = True) -> tuple[Tensor, ...]:
-    """The distinct slices, where each first is, which of them each slice is, and their counts."""
+    """The distinct slices, their first indices, the inverse indices, and their counts."""
     distinct, firsts, which, counts = np.unique(x, True, True, True, axis)
     order = np.arange(len(firsts)) if sorted else firsts.argsort()
     vectors = firsts[order], order.argsort()[which.ravel()], counts[order]

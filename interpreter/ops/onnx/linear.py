@@ -39,9 +39,9 @@ def Attention(
     scale: float | None = None,
     is_causal: bool = False,
 ) -> Tensor:
-    """Scaled dot-product attention. A mask is added to the scores, or says which of them count.
+    """Scaled dot-product attention. A float mask is added to the scores; a bool one selects them.
 
-    Several heads of queries may share one of keys. A query that may see no key gets zeros.
+    Several query heads may share one key head. A query whose keys are all masked gets zeros.
     """
     _attention_shape(q, k, v)
     check_size((*q.shape[:3], k.shape[2]), q.dtype)
@@ -59,7 +59,7 @@ def Attention(
 
 
 def subscripts(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
-    """A letter for each axis of each input, and of the result. An ellipsis is spelled in Greek."""
+    """The subscripts of each input and of the result. An ellipsis expands to Greek letters."""
     given, arrow, result = equation.replace(" ", "").partition("->")
     terms = given.split(",")
     spare = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=False)]

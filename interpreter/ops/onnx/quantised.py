@@ -16,7 +16,7 @@ from netdef.tensors import Shape, Tensor, describe
 
 
 def spread_shape(x: Shape, grid: Shape, axis: int) -> Shape:
-    """That in which a scale or a zero point broadcasts: it is for all of x, or along an axis."""
+    """The shape in which a per-tensor or per-axis scale or zero point broadcasts against x."""
     if math.prod(grid) == 1:
         return ()
     axis = axis_index(axis, len(x))
@@ -32,7 +32,7 @@ def _spread(grid: Tensor, x: Tensor, axis: int) -> Tensor:
 
 
 def _check_types(x: Tensor, zero_point: Tensor) -> None:
-    """Not by their annotations, for which a Predictor would widen a model's inputs to indices."""
+    """Checked here, since an IntTensor annotation would make a Predictor widen inputs to int64."""
     if x.dtype.kind not in "iu":
         raise ValueError(f"it takes integers, but was given {describe(x)}")
     if x.dtype != zero_point.dtype:
@@ -40,7 +40,7 @@ def _check_types(x: Tensor, zero_point: Tensor) -> None:
 
 
 def levels(x: Tensor, scale: Any, zero_point: Any, dtype: np.dtype[Any]) -> Tensor:
-    """Halves go to the even step, and NaN to the lowest level."""
+    """Quantise, rounding halves to even and mapping NaN to the lowest level."""
     steps = np.rint(x.astype(np.float32, copy=False) / scale) + zero_point
     return np.asarray(np.fmin(np.fmax(steps, np.iinfo(dtype).min), np.iinfo(dtype).max), dtype)
 
@@ -87,7 +87,7 @@ def DequantizeLinear(x: Tensor, scale: FloatTensor, zero_point: Tensor, *, axis:
     caffe2_types=NO_TYPE,
 )
 def DynamicQuantizeLinear(x: FloatTensor) -> tuple[Tensor, Tensor, Tensor]:
-    """x as uint8, on the grid that spans its values and zero; then the scale and the zero point."""
+    """x quantised to uint8, over a range that spans its values and 0; then scale and zero point."""
     low, high, byte = np.float32(x.min(initial=0)), np.float32(x.max(initial=0)), np.dtype(np.uint8)
     scale = np.asarray(1 if high == low else (high - low) / np.float32(255), np.float32)
     zero_point = levels(np.asarray(-low), scale, 0, byte)
@@ -95,7 +95,7 @@ def DynamicQuantizeLinear(x: FloatTensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _centred(x: Tensor, zero_point: Tensor, terms: int) -> Tensor:
-    """In a type that holds any sum of that many products exactly, and that BLAS multiplies."""
+    """x minus its zero point, as floats (for BLAS) that sum `terms` products exactly."""
     exact = np.float32 if terms * 255**2 <= 2**24 else np.float64
     centred: Tensor = x.astype(exact) - zero_point.astype(exact)
     return centred
@@ -120,7 +120,7 @@ def _product_shape(a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor) -> Tens
 
 @operator(shape=_product_shape, terms=lambda a, *_: a.shape[-1], caffe2_types=NO_TYPE)
 def MatMulInteger(a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor) -> Tensor:
-    """The product, in int32, of bytes less their zero points: a's by row, and b's by column."""
+    """The int32 product of 8-bit matrices minus their zero points: a's by row, b's by column."""
     _product_shape(a, b, a_zero, b_zero)
     left = _centred(a, _spread(a_zero, a, -2), a.shape[-1])
     sums: Tensor = left @ _centred(b, _spread(b_zero, b, -1), a.shape[-1])
@@ -147,7 +147,7 @@ def ConvInteger(
     window: Window,
     group: int = 1,
 ) -> Tensor:
-    """Conv, in int32, of bytes less their zero points. Each filter may have its own."""
+    """Conv in int32, of 8-bit inputs minus their zero points. Each filter may have its own."""
     _convolved_shape(x, w, x_zero, w_zero, window=window, group=group)
     terms = math.prod(w.shape[1:])
     left, right = _centred(x, x_zero.reshape(()), terms), _centred(w, _spread(w_zero, w, 0), terms)

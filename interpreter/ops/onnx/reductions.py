@@ -21,7 +21,7 @@ def _bounds(x: Tensor) -> tuple[Any, Any]:
 
 
 def _peak_and_rest(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
-    """Two parts of the logarithm of a sum of exponentials."""
+    """The maximum and the remainder, which add up to log(sum(exp(x)))."""
     peak = x.max(axes, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, x.dtype.type(0))
     # The largest term is 1. Summed apart from it, the others are not lost to rounding.

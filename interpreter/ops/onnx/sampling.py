@@ -1,4 +1,4 @@
-"""Reading images between their pixels, and choosing among boxes."""
+"""Sampling images between their pixels, and non-maximum suppression."""
 
 from functools import reduce
 from itertools import product
@@ -48,7 +48,7 @@ def GridSample(
     align_corners: bool = False,
     in_pixels: bool = False,
 ) -> Tensor:
-    """Sample images at points, the last axis first, whose coordinates are pixels or -1 to 1."""
+    """Sample images at points (x, y, ...), whose coordinates are in pixels or from -1 to 1."""
     shape: Any = _sampled_shape(x, grid).shape
     axes = []
     for size, points in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
@@ -88,7 +88,7 @@ def RoIAlignMax(x: FloatTensor, rois: FloatTensor, *, bins: Bins) -> Tensor:
 
 
 def _survivors(boxes: Tensor, overlap: float, most: int) -> Tensor:
-    """A box without an area overlaps nothing."""
+    """The indices that NMS keeps. A box with no area overlaps nothing."""
     survives = areas(boxes, 0) <= 0
     others = np.flatnonzero(~survives)
     survives[others[suppress(boxes[others], overlap, 0, most)]] = True

@@ -10,7 +10,7 @@ from interpreter.schema import IntTensor
 from netdef.limits import check_limit, check_size
 from netdef.tensors import Blob, Tensor, describe
 
-# A bare list would be taken for several outputs.
+# Wrapped in a tuple, since a bare list would be taken for several outputs.
 Sequence = tuple[list[Tensor]]
 
 

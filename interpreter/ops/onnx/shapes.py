@@ -20,7 +20,7 @@ def items(setting: Tensor) -> list[int]:
 @operator(shape=by_views, moves=True, caffe2_types=NO_TYPE)
 def CheckShape(x: Tensor, *, shape: Ints = ()) -> Tensor:
     """The input, if it has this shape, in which -1 is any size."""
-    if not shape and x.size == 1:  # one number is often given as a vector
+    if not shape and x.size == 1:  # a scalar is often given as a vector
         return x.reshape(())
     if x.ndim != len(shape) or any(n not in (-1, m) for n, m in zip(shape, x.shape, strict=True)):
         wanted = ", ".join("?" if size == -1 else str(size) for size in shape)
@@ -42,7 +42,7 @@ def _broadcast_shape(x: Tensor, shape: Tensor) -> Tensor:
 
 @operator(shape=_broadcast_shape, moves=True, caffe2_types=NO_TYPE)
 def BroadcastTo(x: Tensor, shape: IntTensor) -> Tensor:
-    """Expand, but 0 is a size like any other."""
+    """Expand, but 0 is an ordinary size."""
     return np.broadcast_to(x, _broadcast_shape(x, shape).shape).copy()
 
 

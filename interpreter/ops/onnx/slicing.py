@@ -20,7 +20,7 @@ class Span(NamedTuple):
 
 
 def spans(shape: Shape, *settings: list[int]) -> list[Span]:
-    """What each axis keeps, given the starts, the ends, the axes and the steps."""
+    """The span kept along each axis, given the starts, ends, axes and steps."""
     kept = [Span(0, size, 1) for size in shape]
     for start, end, axis, step in zip(*settings, strict=True):
         if step == 0:
@@ -36,7 +36,7 @@ def spans(shape: Shape, *settings: list[int]) -> list[Span]:
 
 
 def _from_start(bound: int, size: int) -> int:
-    if is_read(bound):  # arithmetic, since a comparison would tie a graph to one sign
+    if is_read(bound):  # branch-free, since a comparison would add a guard on the sign
         return bound + size * minimum(maximum(-bound, 0), 1)
     return bound + size if bound < 0 else bound
 
@@ -56,7 +56,7 @@ def StridedSlice(
 
 
 def borders(rank: int, pads: list[int], axes: list[int] | None) -> list[tuple[int, int]]:
-    """The amounts before and after each axis."""
+    """The padding before and after each axis."""
     places = range(rank) if axes is None else [axis_index(axis, rank) for axis in axes]
     if len(pads) != 2 * len(places):
         raise ValueError(f"it needs {2 * len(places)} pads, but has {len(pads)}")
@@ -78,7 +78,7 @@ def Pad(
     *,
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
 ) -> Tensor:
-    """Pad axes by all the amounts before them, then all those after. A negative one crops."""
+    """Pad by `pads`: the amounts before each axis, then those after. A negative one crops."""
     shape = _padded_shape(x, pads, value, axes).shape
     amounts = borders(x.ndim, items(pads), None if axes is None else items(axes))
     added = [(max(before, 0), max(after, 0)) for before, after in amounts]
@@ -87,4 +87,4 @@ def Pad(
         return x
     if mode != "constant":
         return np.pad(x[crops], added, mode).reshape(shape)
-    return np.pad(x, added, constant_values=value.item())[crops]  # a crop may reach the border
+    return np.pad(x, added, constant_values=value.item())[crops]  # a crop may cut into the padding

@@ -17,7 +17,7 @@ from netdef.tensors import Shape, Tensor
 
 
 class Sweep(NamedTuple):
-    """The window's way along one axis."""
+    """How the window slides along one axis."""
 
     kernel: int
     stride: int
@@ -67,7 +67,7 @@ class Sliding:
 
 
 def _taps(sweeps: list[Sweep]) -> Iterator[tuple[slice, ...]]:
-    """For each element of the kernel, the padded images' pixels that it meets."""
+    """For each element of the kernel, the slice of the padded images that it reads."""
     check_limit("iterations", math.prod(s.kernel for s in sweeps), "the elements of a window")
     for offsets in np.ndindex(*(s.kernel for s in sweeps)):
         firsts = [(offset * s.dilation, s) for offset, s in zip(offsets, sweeps, strict=True)]
@@ -79,7 +79,7 @@ def _taps(sweeps: list[Sweep]) -> Iterator[tuple[slice, ...]]:
 
 
 def _padded(x: Tensor, sweeps: list[Sweep], fill: float, beyond: float) -> Tensor:
-    """`beyond` is for where a last, partial step reaches past the padding."""
+    """Pad with `fill`, then with `beyond` where a last, partial window overhangs the padding."""
     pairs = zip(x.shape[2:], sweeps, strict=True)
     check_size([*x.shape[:2], *(n + s.before + s.after + s.stride for n, s in pairs)], x.dtype)
     x = np.pad(x, [(0, 0), (0, 0), *((s.before, s.after) for s in sweeps)], constant_values=fill)
@@ -95,11 +95,11 @@ def _pooled_shape(x: Tensor, *, kernel_shape: Ints, sliding: Sliding) -> tuple[T
 def MaxPoolWithIndices(
     x: Tensor, *, kernel_shape: Ints, sliding: Sliding, storage_order: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The largest element under each window, and its place in all of x."""
+    """The largest element under each window, and its flat index in x."""
     shape = _pooled_shape(x, kernel_shape=kernel_shape, sliding=sliding)[0].shape
     sweeps = sliding.over(x.shape[2:], kernel_shape)
     places = np.arange(x.size).reshape(x.shape)
-    if storage_order:  # by columns
+    if storage_order:  # column-major
         places = places.reshape(*x.shape[:2], *x.shape[:1:-1]).transpose(
             0, 1, *range(x.ndim - 1, 1, -1)
         )
@@ -123,7 +123,7 @@ def SumPool(
     """The sum, or the mean, of the elements under each window."""
     sweeps = sliding.over(x.shape[2:], kernel_shape)
     pixels = _padded(x, sweeps, 0, 0)
-    # What a last step overhangs does not count, except in ONNX's own tests of dilation.
+    # A last window's overhang is not counted, except with dilation, as ONNX's own tests expect.
     overhang = count_include_pad and any(sweep.dilation > 1 for sweep in sweeps)
     counted = _padded(np.ones_like(x[:1, :1]), sweeps, count_include_pad, overhang)
     sums, counts = (sum(each[tap] for tap in _taps(sweeps)) for each in (pixels, counted))
@@ -136,7 +136,7 @@ def _folded_shape(x: Tensor, image: Tensor, block: Tensor) -> Tensor:
 
 @operator(shape=_folded_shape, caffe2_types=NO_TYPE)
 def Fold(x: Tensor, image: IntTensor, block: IntTensor, *, sliding: Sliding) -> Tensor:
-    """Add the blocks in [batch, channels × block, places] up into images."""
+    """Sum the blocks in [batch, channels × block, positions] into images."""
     shape = _folded_shape(x, image, block).shape
     sweeps = sliding.over(shape[2:], tuple(items(block)))
     columns = x.reshape(*shape[:2], math.prod(items(block)), *(s.steps for s in sweeps))

@@ -1,1 +1,1 @@
-"""Single operators on the C kernels, for a workspace in which every blob stays."""
+"""Runs single operators on the C kernels, for a workspace that keeps every blob."""

@@ -1,4 +1,4 @@
-"""Which operators have a quicker form. Each module is imported when a net first needs it."""
+"""Which operators have a fast path. Each module is imported when a net first needs it."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -25,7 +25,7 @@ def accelerate(step: Step, inputs: Sequence[Blob], environment: Environment) -> 
 
 @cache
 def _quicker_form(function: object) -> Accelerator | None:
-    """It has the name of the operator's function, unless a user has registered their own."""
+    """The fast path named after the operator's function. A user's own operator has none."""
     name = getattr(function, "__name__", "")
     if name not in _MODULES or not function.__module__.startswith("interpreter.ops."):
         return None

@@ -28,11 +28,11 @@ from predictor.plan.views import View, require
 from predictor.plan.windows import Sweep
 
 FEW_CHANNELS = 8
-"""Fewer would leave most of a vector's lanes empty."""
+"""Fewer channels than this would leave most of a vector's lanes empty."""
 WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 16, 160
-"""Smaller layers round as plain sums do, and would not repay the transform of their filters."""
+"""Smaller layers skip Winograd: they round as plain sums, and would not repay its transform."""
 MOST_TAPS = 128
-"""Where each takes a call, more would take longer to plan than to run."""
+"""Where each filter tap needs a kernel call, more taps would take longer to plan than to run."""
 
 
 @routine
@@ -102,7 +102,7 @@ def ConvTransposeGradient(
 
 
 def _stand_ins(x: View, w: View, bias: View | None) -> tuple[Tensor, Tensor, Tensor | None]:
-    """For the operators' own checks."""
+    """Channels-first phantoms of the operands, on which to run the operators' own checks."""
     need(len(x.shape) == len(w.shape) > 2, "its filters do not suit its input")
     need(len(w.shape) < 5 or w.shape[1] <= MOST_TAPS, "its filters are too large")
     image, filters = (phantom(in_order(view, "NCHW").shape, FLOAT32) for view in (x, w))
@@ -110,7 +110,7 @@ def _stand_ins(x: View, w: View, bias: View | None) -> tuple[Tensor, Tensor, Ten
 
 
 def _allow_winograd(b: Draft, y: View, x: View) -> None:
-    """Its tiles cannot skip the padding, so most outputs should have a pixel of their own."""
+    """Allow Winograd for large layers with little padding, which its tiles cannot skip."""
     made, given = (math.prod(image.shape[:-1]) for image in (y, x))
     is_wide = min(y.shape[-1], x.shape[-1]) >= WINOGRAD_CHANNELS
     b.options = b.options._replace(winograd=is_wide and WINOGRAD_PIXELS <= made < 1.5 * given)
@@ -125,7 +125,7 @@ def _correlate(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group
 
 
 def _stamp(b: Draft, x: View, w: View, bias: View | None, g: Geometry, group: int) -> View:
-    """The transpose of `_correlate`. Each frame of the filter stamps the frames of x."""
+    """The transpose of `_correlate`, as a 2-D transposed convolution per frame of the filter."""
     check_window(g)
     shape = x.shape[0], *g.output, w.shape[-1] * group
     x, w, (time, plane) = _as_video(x), _as_video(w), _time_and_plane(g)
@@ -155,7 +155,7 @@ def _frame(w: View, tap: int) -> View:
 
 
 def _time_and_plane(g: Geometry) -> tuple[Geometry, Geometry]:
-    """A window as if it were on a video."""
+    """Extend a window to three axes, and split it into its temporal and its spatial part."""
     usual = 1, 1, 1, 0, 0, 1
     fields = [(size, size, *own)[-3:] for size, own in zip(usual, astuple(g), strict=True)]
     return Geometry(*(own[:1] for own in fields)), Geometry(*(own[1:] for own in fields))
@@ -175,7 +175,7 @@ def _stamp_images(b: Draft, x: View, w: View, bias: View | None, g: Geometry, gr
 
 
 def _sums_of_stamps(b: Draft, x: View, w: View, g: Geometry) -> View:
-    """One product for all taps, whose results are then added up where they land."""
+    """Transposed convolution as one matrix product for all taps, followed by col2im."""
     need(math.prod(g.kernel) <= MOST_TAPS, "its filters are too large")
     (batch, *image, inputs), channels = x.shape, w.shape[-1]
     rows, filters = (
@@ -183,7 +183,7 @@ def _sums_of_stamps(b: Draft, x: View, w: View, g: Geometry) -> View:
         b.compact(w).reshaped(inputs, w.size // inputs),
     )
     canvas_shape = [batch, *map(sum, zip(g.before, g.output, g.after, strict=True)), channels]
-    if channels < FEW_CHANNELS:  # as planes, so that a row of pixels fills the vectors
+    if channels < FEW_CHANNELS:  # channels first, so that a row of pixels fills the vectors
         stamps = b.temporary((filters.shape[1], rows.shape[0]))
         matmul(b, stamps, filters.transposed(1, 0), rows.transposed(1, 0))
         stamps, axes = stamps.transposed(1, 0), (3, 0, 1, 2)
@@ -205,7 +205,7 @@ def _sums_of_stamps(b: Draft, x: View, w: View, g: Geometry) -> View:
 def _filter_gradient(
     b: Draft, x: View, w: View, dy: View, g: Geometry, group: int, order: Order
 ) -> View:
-    """That of `_correlate`, in C order as the optimisers like it."""
+    """The filter gradient of `_correlate`, in C order, which suits the optimisers."""
     check_window(g)
     need(dy.shape[1:-1] == g.output, "its gradient has another shape")
     if any(g.before + g.after):

@@ -76,7 +76,7 @@ def SpatialBNGradient(
     dbias, gain, dx = channel_sums(b, dy), f("mul", scale, inverse_std), b.output(*x.shape)
     if is_test:
         f("mul", dy, gain, out=dx)
-    else:  # less what only moves the batch's mean and variance
+    else:  # minus the parts along the batch's mean and variance
         share = f("div", gain, -(x.size // mean.size))
         slope = f("mul", f("mul", dscale, inverse_std), share)
         f("mul_add", x, slope, f("sub", f("mul", dbias, share), f("mul", mean, slope)), out=dx)
@@ -91,7 +91,7 @@ def channel_sums(
     other: View | None = None,
     other_centre: View | None = None,
 ) -> View:
-    """Of x less its centre, times the other less its own. It may be returned as an output."""
+    """The per-channel sum of (x - centre) * (other - other_centre), in an output buffer."""
     channels, operands = x.shape[-1], [x, centre, other, other_centre]
     for view, size in zip(operands, [x.size, channels] * 2, strict=True):
         require(not view or (view.is_dense and view.size == size), "a sum's operands")

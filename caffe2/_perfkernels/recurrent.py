@@ -1,4 +1,4 @@
-"""A recurrent net, and its backward pass, each as one plan of the engine's with a loop in it."""
+"""Compiles a recurrent net, and its backward pass, each to one engine plan with a loop."""
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ from predictor.runtime.native import NativeCompiler
 from predictor.runtime.optimised import Optimised
 
 FEWEST_STEPS = 6
-"""A shorter sequence would take too many runs to repay the compiling."""
+"""A shorter sequence would need too many runs to amortise the compilation."""
 NETS_KEPT = 64
 
 
@@ -89,14 +89,14 @@ def _is_long(sequence: Blob) -> bool:
 
 
 def _free(recurrence: Recurrence) -> frozenset[str]:
-    """What the step net takes from the workspace, though the operator may not name it."""
+    """The blobs that the step net reads from the workspace, declared as inputs or not."""
     inner = {link.inner for link in recurrence.reads} | {recurrence.timestep, *recurrence.states}
     return recurrence.outside - inner
 
 
 class _Compiled:
     def __init__(self, net: NetDef, body: Program, inputs: Iterable[str]) -> None:
-        """Raises NoKernel if too much of the loop's body would come back to Python."""
+        """Raises NoKernel if too much of the loop's body would fall back to Python."""
         need(not any(step.operator.effect for step in body.steps), "its step has an effect")
         need(all(step.operator.shape for step in body.steps), "its shapes are not known")
         need(4 * sum(map(has_translation, body.steps)) >= 3 * len(body.steps), "it lacks kernels")
@@ -108,7 +108,7 @@ class _Compiled:
         self._engine = Optimised(Program(net), weights, None, _compiler())
 
     def run(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> dict[str, Blob] | None:
-        """None if it is refused: the operator itself then says why."""
+        """The outputs, or None on an error, which the reference operator then reports."""
         try:
             feeds = {name: feeds[name] for name in self._inputs}
             return dict(zip(wanted, self._engine.run(feeds, wanted), strict=True))
@@ -130,7 +130,7 @@ def _compiled_for(step: Step) -> _Compiled | None:
 
 @lru_cache(NETS_KEPT)
 def _compiled(serialised: bytes) -> _Compiled | None:
-    """By the operator's bytes, since a net that is run once has new steps each time."""
+    """Cached by the operator's bytes, since a net that is run once gets new steps each time."""
     step = Step(OperatorDef.FromString(serialised))
     recurrence: Recurrence = step.arguments["recurrence"]
     try:

@@ -1,7 +1,7 @@
 """A routine is one operator's kernel calls, for inputs of given shapes and strides.
 
 A function that writes one has its operator's signature, with a `Draft` first and views for blobs.
-It may raise whatever it likes: the operator itself then runs, and says what is wrong, if anything.
+If it refuses by raising, the reference operator runs instead, and reports any real error.
 """
 
 import ctypes
@@ -45,7 +45,7 @@ _scratch = threading.local()
 
 @cache
 def threads() -> int:
-    """As many as Caffe2 and BLAS would take."""
+    """The number of threads that Caffe2 and BLAS would use."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     return max(min(int(wanted), usable_cores()), 1) if wanted.isdecimal() else usable_cores()
 
@@ -58,7 +58,7 @@ class Draft(Builder):
         self.node = None  # type: ignore[assignment]
 
     def output(self, *shape: int) -> View:
-        """Room for a result, which may be returned with its axes in any order."""
+        """A buffer for a result, which may be returned with its axes in any order."""
         return Buffer("output", math.prod(check_size(shape, FLOAT32)), FLOAT32).view(shape)
 
     def compact(self, x: View) -> View:
@@ -72,7 +72,7 @@ class Draft(Builder):
         return out
 
     def pack(self, kernel: str, parameters: Parameters, size: int, *sources: View | None) -> View:
-        """The operator's weight is packed apart from the other calls, since that may be kept."""
+        """Pack an input weight separately from the other calls, so the result can be cached."""
         if any(source and source.buffer.role != "input" for source in sources):
             return super().pack(kernel, parameters, size, *sources)
         packed = Buffer("packed", size, FLOAT32).view(check_size([size]))
@@ -84,7 +84,7 @@ class Draft(Builder):
 
 
 class _Calls:
-    """Calls that are ready to run on some blocks of memory, from any number of threads."""
+    """Kernel calls that are ready to run on given blocks of memory, from any number of threads."""
 
     def __init__(self, calls: Sequence[Call], places: dict[Buffer, tuple[int, int]]) -> None:
         program, variant = MachineCode.of_calls(calls, places), variants()[0]
@@ -115,7 +115,7 @@ def _aligned(nbytes: int) -> _Memory:
 
 
 class Routine:
-    """Its blocks are the scratch memory, the packed weight, the inputs, outputs and constants."""
+    """A compiled routine. Its memory blocks: scratch, packed weight, inputs, outputs, constants."""
 
     def __init__(self, draft: Draft, inputs: Sequence[View], outputs: Sequence[View]) -> None:
         calls, packing = draft.finish().calls, list(draft.packing.values())
@@ -139,13 +139,13 @@ class Routine:
         ]
 
     def packed(self, inputs: Sequence[Tensor]) -> _Memory:
-        """The weight among these inputs, as `run` takes it."""
+        """Pack the weight among these inputs, for `run`."""
         packed = _aligned(self.packed_bytes)
         self._packing.run(self._blocks(0, packed.address, *(x.ctypes.data for x in inputs)))
         return packed
 
     def run(self, inputs: Sequence[Tensor], packed: _Memory | None) -> list[Blob] | None:
-        """None if a kernel fails, as Winograd's do on a NaN."""
+        """The outputs, or None if a kernel fails, as Winograd's do on a NaN."""
         scratch = _scratch_of(self._scratch_bytes + (0 if packed else self.packed_bytes))
         addresses = [scratch, packed.address if packed else scratch + self._scratch_bytes]
         addresses += [x.ctypes.data for x in inputs]
@@ -176,7 +176,7 @@ class _LastRun(NamedTuple):
 
 
 def routine(write: Callable[..., Sequence[View]]) -> Accelerator:
-    """Make an operator's quicker form of a function that writes its calls."""
+    """Turn a function that emits an operator's kernel calls into an `Accelerator`."""
 
     def run(step: Step, inputs: Sequence[Blob], environment: Environment) -> list[Blob] | None:
         layouts = [(x.shape, x.strides, x.dtype) for x in inputs if x.flags.aligned]
@@ -196,7 +196,7 @@ def routine(write: Callable[..., Sequence[View]]) -> Accelerator:
 def _with_weight(
     last: _LastRun, step: Step, inputs: Sequence[Blob], environment: Environment
 ) -> _LastRun:
-    """A weight that comes twice is frozen, and stays packed for as long as it goes on coming."""
+    """Freeze and pack a weight that is seen twice in a row, and reuse that until it is replaced."""
     if not last.weight or last.weight() is not inputs[_WEIGHT]:
         return _LastRun(last.key, last.routine, weakref.ref(inputs[_WEIGHT]))
     blobs, name = environment.blobs, step.inputs[_WEIGHT]
@@ -230,6 +230,6 @@ def channels_last(x: View, order: str) -> View:
 
 
 def in_order(x: View, order: str) -> View:
-    """The inverse of `channels_last`. In memory they stay last, which suits the next kernel."""
+    """The inverse of `channels_last`. Channels stay last in memory, which suits the next kernel."""
     rank = len(x.shape)
     return x if order == "NHWC" else x.transposed(0, rank - 1, *range(1, rank - 1))

@@ -1,7 +1,8 @@
 """The backward pass of a recurrent net, as a net with a loop from the last step to the first.
 
-It reads `by_step` of the timestep, of each sequence and history, and of each history's `total_of`.
-It gives `total_of` what all steps share, `by_step` of that of each sequence, and `first_gradient`.
+Its inputs are `by_step` of the timestep, of each sequence and history, and of each history's
+gradient. Its outputs are `total_of` each blob that all steps share, `by_step` of each sequence's
+gradient, and each history's `first_gradient`.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,17 +21,17 @@ _TURN, _GOES_ON = "_turn", "_goes_on"
 
 
 def by_step(name: str) -> str:
-    """A row for each step, with the last step's first."""
+    """The name of the blob that has a row of `name` for each step, last step first."""
     return f"_{name}_by_step"
 
 
 def total_of(name: str) -> str:
-    """All of a blob's gradient."""
+    """The name of a blob's total gradient."""
     return f"_{name}_total"
 
 
 def first_gradient(history: str) -> str:
-    """What the steps add to the gradient of a history's first row."""
+    """The name of the steps' contribution to the gradient of a history's first row."""
     return f"_{history}_first_gradient"
 
 
@@ -40,17 +41,17 @@ def _add(net: NetDef, kind: str, inputs: Sequence[str], output: str, **arguments
 
 
 class BackwardLoop:
-    """Each turn computes its step again, which is cheaper than to have kept every blob."""
+    """Each iteration recomputes its forward step, which is cheaper than keeping every blob."""
 
     def __init__(self, recurrence: Recurrence, wanted: Collection[str]) -> None:
-        """Raises NoKernel."""
+        """Raises NoKernel if the recurrence is not supported."""
         known = {name for name, row in recurrence.results.values() if row in (0, 1)}
         need(known == set(recurrence.states), "a history is not among its outputs")
         sequences = [link for link in recurrence.reads if link.outer not in recurrence.states]
         need(all((x.offset, x.window) == (0, 1) for x in sequences), "its links are unusual")
         self.net, self.body, self._after = NetDef(), NetDef(), NetDef()
         self._carried: dict[str, tuple[str, str]] = {}
-        """For each blob that a turn hands on: the next one's value, and the name of the last."""
+        """For each loop-carried blob, the names of its next value and of its final value."""
         self._stacked: list[str] = []
         self._passes = ThroughTime.of(recurrence)
         self._shared = {name: self._dense(self._passes.shared.get(name)) for name in wanted}
@@ -68,13 +69,13 @@ class BackwardLoop:
         return _add(self.body, "Gather", [by_step(name), _TURN], output)
 
     def _stack(self, name: str) -> str:
-        """The name, after the loop, of a blob's value in each turn."""
+        """Collect a blob's value from each iteration, and return the name of the stack."""
         row = _add(self.body, "ExpandDims", [name], f"_row_{len(self._stacked)}", dims=[0])
         self._stacked.append(row)
         return by_step(row)
 
     def _add_forward_step(self) -> None:
-        """And the seeds: a new state's gradient from the later steps, and from the outputs."""
+        """Add the forward step, and each new state's gradient from later steps and the outputs."""
         r = self._passes.recurrence
         self._row(r.timestep, r.timestep)
         for link in r.reads:
@@ -100,7 +101,7 @@ class BackwardLoop:
             self.body.op.append(step.op)
 
     def _add_dense_layer(self, step: Step, weight: str, bias: str) -> None:
-        """Its weights' gradient is one large product after the loop, not a thin one each turn."""
+        """Compute an FC's weight gradient in one large product after the loop, not per step."""
         (x, w, dy), body, after = step.inputs, self.body, self._after
         rows = _add(body, "Flatten", [x], f"_{x}_rows", axis=step.arguments["axis"])
         given = _add(body, "Flatten", [dy], f"_{dy}_rows", axis=-1)
@@ -136,7 +137,7 @@ class BackwardLoop:
         return _add(self.net, "ConstantFill", [], "_zero", shape=[], dtype=TensorProto.INT64)
 
     def _carry(self, name: str, like: str, terms: Sequence[str], last: str) -> None:
-        """A blob that starts as zeros, and in each further turn is the sum of some terms."""
+        """Add a loop-carried blob that starts as zeros, and is then the sum of `terms`."""
         _add(self.net, "ConstantFill", [like], name)
         following = _add(
             self.body, "Sum" if terms else "ConstantFill", terms or [name], f"_{name}_next"

@@ -86,7 +86,7 @@ class Field:
         return self.with_blobs([net.NextScopedBlob(name) for name in names])
 
     def slice(self) -> slice:
-        """Where its scalars are among those of the whole record."""
+        """The slice that this field's scalars occupy among those of the whole record."""
         start = 0 if self._parent is None else self._parent.slice().start
         for sibling in () if self._parent is None else self._parent._children.values():
             if sibling is self:
@@ -175,7 +175,7 @@ class Scalar(Field):
 
 
 class _Branch(Field):
-    """A field whose children are its attributes, and its items by paths such as "a:b"."""
+    """A field whose children are reached as attributes, or as items by paths such as "a:b"."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name not in self._children:
@@ -246,7 +246,7 @@ class Struct(_Branch):
         return iter(self.fields.values())
 
     def __getitem__(self, key: Any) -> Any:
-        """A field by its path or its position; or for several of those, a struct of them."""
+        """A field by its path or position, or a struct of fields for a list of those."""
         if not isinstance(key, list | tuple):
             return super().__getitem__(self._path(key))
         return Struct(*((self._path(each), self[each]) for each in key))

@@ -34,7 +34,7 @@ class GradientRegistry:
     def GetGradientForOp(
         op: OperatorDef, g_output: Sequence[object]
     ) -> tuple[list[OperatorDef], list[Gradient | None]]:
-        """The operators that go back through `op`, and the gradient of each of its inputs."""
+        """The gradient operators of `op`, and the gradient of each of its inputs."""
         if op.type not in rules():
             raise OperatorError(f"{op.type} has no gradient")
         [forward] = NetDef(op=[op]).op
@@ -70,7 +70,7 @@ class GradientRegistry:
 
 
 class _ScriptRule:
-    """A script's function chooses its gradients' names, where a rule is given them."""
+    """Adapts a script's gradient function, which picks its own blob names, to a `Rule`."""
 
     def __init__(self, maker: Callable[[OperatorDef, list[Any]], Any]) -> None:
         self.maker = maker

@@ -32,7 +32,7 @@ class _Current:
 
 
 class Workspace(WorkspaceHandle):
-    """Unlike a `netbrew.Workspace`, it gives the heavy operators to the kernels."""
+    """Unlike a `netbrew.Workspace`, it runs the heavy operators on the C kernels."""
 
     current = _Current()
 
@@ -65,7 +65,7 @@ class BackgroundPlan:
 
 
 def global_init(args: Sequence[str]) -> None:
-    """Accept Caffe2's flags. They tuned its logging and memory, and mean nothing here."""
+    """Accept and ignore Caffe2's flags, which tuned its logging and memory."""
 
 
 def num_cuda_devices() -> int:

@@ -10,7 +10,7 @@ from interpreter.schema import REQUIRED, schema_of
 
 _ANY = 2**31 - 1
 
-# The least and the most outputs, where a function's return type does not tell them.
+# The minimum and maximum number of outputs, where a function's return type does not give them.
 _OUTPUTS = {
     (0, 1): "ResetCounter Summarize",
     (1, 2): "AddPadding GatherPadding PackSegments RemovePadding RoIPool SparseToDenseMask Unique "

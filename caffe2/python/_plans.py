@@ -68,7 +68,7 @@ class ExecutionStep:
         self._step.create_workspace = create_workspace
 
     def RunEveryMillis(self, interval: int) -> None:
-        """As a substep, run beside its siblings at this interval, and once more after them."""
+        """As a substep, run alongside its siblings at this interval, and once at the end."""
         self._step.run_every_ms = interval
 
     def SetReportNet(self, report_net: Net, report_interval: int) -> None:

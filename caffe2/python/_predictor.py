@@ -12,7 +12,7 @@ from predictor.signature import Inputs
 
 
 class WorkspacePredictor(Predictor):
-    """It runs the net as a script's workspace does, so their answers are the same bit for bit."""
+    """Runs the net as a script's workspace does, so their results match bit for bit."""
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         super().__setstate__(state)
@@ -20,6 +20,6 @@ class WorkspacePredictor(Predictor):
         self._backend.accelerator = accelerate
 
     def _bind(self, inputs: Inputs) -> dict[str, Blob]:
-        """As new views, so that no packed copy is kept of a weight that its caller may change."""
+        """Bind new views, so that a weight which the caller may change is never kept packed."""
         feeds = super()._bind(inputs)
         return {name: x.view() if isinstance(x, np.ndarray) else x for name, x in feeds.items()}

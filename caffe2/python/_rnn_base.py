@@ -1,4 +1,4 @@
-"""What a recurrent cell is, and the cells that are made of other cells."""
+"""The base class of recurrent cells, and the cells that wrap other cells."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +14,7 @@ States = Sequence[BlobReference]
 
 
 class RNNCell:
-    """One step. A subclass defines `apply_override` and `get_state_names_override`."""
+    """One time step. A subclass defines `apply_override` and `get_state_names_override`."""
 
     def __init__(
         self, name: str | None = None, forward_only: bool = False, initializer: Any = None
@@ -35,7 +35,7 @@ class RNNCell:
         return 0
 
     def prepare_input(self, model: ModelHelper, input_blob: Any) -> Any:
-        """The work that needs no state, and so is done for all steps at once."""
+        """Add the work that needs no state, and so can be done for all steps at once."""
         return input_blob
 
     def apply_override(
@@ -47,7 +47,7 @@ class RNNCell:
     def apply(
         self, model: ModelHelper, input_t: Any, seq_lengths: Any, states: Any, timestep: Any
     ) -> tuple[Any, States]:
-        """Add one step to a model. It gives the output and the new states."""
+        """Add one step to a model, and return the output and the new states."""
         prepared = self.prepare_input(model, input_t)
         states = self._apply(model, prepared, seq_lengths, states, timestep, None)
         return self._prepare_output(model, states), states
@@ -60,9 +60,9 @@ class RNNCell:
         initial_states: Sequence[BlobName] | None = None,
         outputs_with_grads: Sequence[int] | None = None,
     ) -> tuple[Any, States]:
-        """It gives every step's output; and for each state, all of its values and the last.
+        """Return every step's output; and for each state, its whole history and its last value.
 
-        All of those have a gradient, so `outputs_with_grads` changes nothing.
+        All of those have a gradient, so `outputs_with_grads` is ignored.
         """
         firsts = self._initial_states(model) if initial_states is None else initial_states
         count = len(self.get_state_names())

@@ -26,7 +26,7 @@ def phantoms(shapes: Mapping[Any, Sequence[int]], types: Mapping[Any, int]) -> d
 def shapes_and_types(
     nets: Iterable[Any], given: Mapping[str, Blob]
 ) -> tuple[dict[str, list[int]], dict[str, int]]:
-    """The shape and type code of each blob that follows from `given`, without running the nets."""
+    """The shape and type code of each blob that can be inferred from `given`."""
     blobs = _infer_with_gradients((op for net in nets for op in as_net(net).op), given)
     held = {name: array_of(b) for name, b in blobs.items()}
     tensors = {name: blob for name, blob in held.items() if isinstance(blob, np.ndarray)}
@@ -37,7 +37,7 @@ def shapes_and_types(
 
 
 def _infer_with_gradients(ops: Iterable[OperatorDef], given: Mapping[str, Blob]) -> dict[str, Blob]:
-    """Most gradient operators have no shape rule. But x_grad is like x, unless x was resized."""
+    """Infer shapes. Lacking a rule, x_grad gets the shape of x, unless x changed its shape."""
     blobs, resized = dict(given), set[str]()
     for op in ops:
         found = infer([op], {name: blobs[name] for name in op.input if name in blobs})

@@ -1,4 +1,4 @@
-"""Telling apart the values that one blob holds in turn, by how often it has been written."""
+"""Static single assignment (SSA): a blob's version is how often it has been written."""
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ Versions: TypeAlias = list[tuple[str, int]]
 def get_ssa(
     net: Any, blob_versions: dict[str, int] | None = None
 ) -> tuple[list[tuple[Versions, Versions]], dict[str, int]]:
-    """Each operator's inputs and outputs, with how often each was written; and the last counts."""
+    """Each operator's inputs and outputs as (name, version); and each blob's final version."""
     proto, versions, ssa = as_net(net), {} if blob_versions is None else blob_versions, []
     versions.update({name: 0 for name in proto.external_input if name not in versions})
     for op in proto.op:

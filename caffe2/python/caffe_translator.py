@@ -41,13 +41,13 @@ Translator = TypeVar("Translator", bound=Callable[..., Any])
 
 
 class TranslatorRegistry:
-    """Translators of your own, which come before netbrew's. Messages may be any fork's."""
+    """Custom layer translators, which override netbrew's. Messages may be of any Caffe fork."""
 
     registry_: ClassVar[dict[str, Callable[..., Any]]] = {}
 
     @classmethod
     def Register(cls, op_name: str) -> Callable[[Translator], Translator]:
-        """For a function from `layer, pretrained_blobs, is_test` to operators and TensorProtos."""
+        """Register `f(layer, pretrained_blobs, is_test)`, which returns operators and weights."""
 
         def register(func: Translator) -> Translator:
             cls.registry_[op_name] = func
@@ -59,7 +59,7 @@ class TranslatorRegistry:
     def TranslateLayer(
         cls, layer: Any, pretrained_blobs: Sequence[Tensor], is_test: bool, **kwargs: Any
     ) -> tuple[list[OperatorDef], list[Any]]:
-        """One layer's operators and weights. Its bottoms are taken to be images."""
+        """One layer's operators and weights. Its bottoms are assumed to be images."""
         if layer.type in cls.registry_:
             ops, params = cls.registry_[layer.type](layer, pretrained_blobs, is_test, **kwargs)
             return [ops] if isinstance(ops, OperatorDef) else list(ops or ()), params
@@ -142,7 +142,7 @@ def _by_registry(layers: dict[str, Any], is_test: bool, b: Builder, *bottoms: Bl
     for tensor in params:
         array = from_tensor_proto(tensor)
         blobs[tensor.name] = Blob(array.ndim, array, tensor.name, is_stored=True)
-    for op in ops:  # their shapes are not worked out: they may take other types than floats
+    for op in ops:  # no shape inference, since they may take other types than floats
         inputs = [blobs[name] for name in op.input]
         outputs = [
             Blob(inputs[0].rank if inputs else 4, None, n, made_by=op.type) for n in op.output
@@ -165,7 +165,7 @@ def _as_caffe2_gives(init: InitNet, net: NetDef, is_test: bool) -> tuple[NetDef,
 
 
 def _remove_legacy_pad(init: InitNet, net: NetDef, input_dims: Sequence[int] | None) -> None:
-    """Pooling gets the pads that Caffe's rounding comes to, for inputs of one size."""
+    """Replace legacy_pad with explicit pads that match Caffe's rounding, for one input size."""
     shapes = extras.input_shapes(net)
     shapes |= {net.external_input[0]: tuple(input_dims)} if input_dims else {}
     inputs = {name: phantom(shape) for name, shape in shapes.items()}

@@ -112,7 +112,7 @@ def clone_and_bind_net(
     inputs: Any = None,
     keep_schema: bool = True,
 ) -> tuple[Net, dict[str, str]]:
-    """A copy that reads the record `inputs` and writes under `prefix`; and each blob's new name."""
+    """A copy that reads the record `inputs` and writes under `prefix`, and its blob renaming."""
     names = {} if blob_remap is None else blob_remap
     if inputs is not None:
         given, own = (

@@ -1,4 +1,4 @@
-"""A copy of a model for each device, with their gradients summed. Here the copies take turns."""
+"""One replica of a model per device, with gradients summed. The replicas run one after another."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -52,7 +52,7 @@ def Parallelize(
     combine_spatial_bn: bool = False,
     **scheduling_hints: Any,
 ) -> None:
-    """Build each copy under `gpu_0/`, `gpu_1/`, ... or `cpu_0/`, ... Without updates, only that."""
+    """Build each replica under `gpu_0/` or `cpu_0/` and so on. Without updates, it only infers."""
     require(not rendezvous, "netbrew trains on one machine: leave out the rendezvous")
     if unknown := scheduling_hints.keys() - _SCHEDULING_HINTS:
         raise TypeError(f"Parallelize has no argument {min(unknown)!r}")
@@ -86,7 +86,7 @@ def Parallelize(
     model._optimizer = optimizer_builder_fun and optimizer_builder_fun(model)
     _copy_from_first(model, model.param_init_net, model.GetAllParams(""))
     _in_each_copy(model, post_sync_builder_fun)
-    if shared_model:  # each run starts from the first copy's weights, whoever wrote them
+    if shared_model:  # each run starts by copying the first replica's weights
         rest = list(copy_of(model.Proto()).op)
         del model.Proto().op[:]
         _copy_from_first(model, model.net, model.params)
@@ -111,7 +111,7 @@ def _in_each_copy(model: Any, build: Builder | None) -> list[Any]:
 
 
 def _copies(model: Any, blobs: Iterable[Any]) -> Iterator[list[BlobReference]]:
-    """For each of the blobs that belongs to the first copy, its name in every copy."""
+    """For each of the blobs that belongs to the first replica, its name in every replica."""
     prefixes = [scoped(scope) + SEPARATOR for scope in _scopes(model)]
     for name in map(str, blobs):
         if name.startswith(prefixes[0]):
@@ -140,7 +140,7 @@ def _sum_gradients(model: Any) -> None:
 
 
 def _combine_batch_norms(model: Any, start: int) -> None:
-    """Run the copies in step, and make each batch norm one over all of their batches."""
+    """Interleave the replicas' operators, and merge their batch norms into one over all batches."""
     ops, count = list(copy_of(model.Proto()).op[start:]), len(model._devices)
     del model.Proto().op[start:]
     length = len(ops) // count
@@ -157,7 +157,8 @@ def _one_batch_norm(same: Sequence[OperatorDef]) -> Iterator[OperatorDef]:
     ys = [op.output[0] for op in same]
     x, scale, bias, y, sizes = (f"{ys[0]}_all_{end}" for end in ("x", "s", "b", "y", "sizes"))
     yield make_operator("Concat", [op.input[0] for op in same], [x, sizes], axis=0)
-    for position, name in (1, scale), (2, bias):  # so each copy gets a share of their gradients
+    # so that each replica gets part of their gradients
+    for position, name in (1, scale), (2, bias):
         yield make_operator("Mean", [op.input[position] for op in same], [name])
     first.input[:3], first.output[0] = [x, scale, bias], y
     yield first
@@ -181,7 +182,7 @@ def RunNet(model: Any, num_iterations: int) -> None:
 
 
 def GetCheckpointParams(model: Any) -> set[BlobReference]:
-    """What a checkpoint needs: the blobs that training rewrites, of the first copy or of none."""
+    """The blobs that training updates, except the copies in replicas after the first."""
     others = tuple(scope + SEPARATOR for scope in _scopes(model)[1:])
     filled = {name for op in model.InitProto().op for name in op.output}
     changed = [name for op in model.Proto().op for name in op.output if name in filled]
@@ -192,14 +193,14 @@ def GetCheckpointParams(model: Any) -> set[BlobReference]:
 def FinalizeAfterCheckpoint(
     model: Any, blobs: Iterable[object] | None = None, cpu_mode: bool = False
 ) -> None:
-    """Give the other copies what was loaded into the first."""
+    """Copy what was loaded into the first replica to the others."""
     net = core.Net("checkpoint_sync")
     _copy_from_first(model, net, blobs or GetCheckpointParams(model))
     workspace.RunNetOnce(net)
 
 
 def AddBlobSync(model: Any, blobs: Iterable[str], net: Net | None = None) -> None:
-    """Have the net give the other copies these blobs of the first. The names have no prefix."""
+    """Make the net copy these blobs from the first replica to the others. Names have no prefix."""
     _copy_from_first(model, net or model.net, [_scopes(model)[0] + SEPARATOR + b for b in blobs])
 
 
@@ -210,7 +211,7 @@ def GetLearningRateBlobNames(model: Any) -> list[str]:
 def ExtractPredictorNet(
     model: Any, inputs: Sequence[Any], outputs: Sequence[Any], device: DeviceOption | None
 ) -> tuple[Net, list[str]]:
-    """The first copy for inference, whose inputs and outputs lose their prefix."""
+    """The first replica as an inference net, whose inputs and outputs lose their prefix."""
     prefix = _scopes(model)[0] + SEPARATOR
     ins, outs = ({prefix + str(blob): blob for blob in blobs} for blobs in (inputs, outputs))
     return extract_predictor_net(model.Proto(), ins, outs, device, ins | outs)

@@ -74,7 +74,7 @@ class BatchFeeder:
 
 class GlobalCoordinator(GlobalWorkerCoordinator):
     def get_queue(self, queue_name: str, max_buffered_batches: int, width: int) -> BlobsQueue:
-        """The copies of a model that name the same source share its chunks."""
+        """A source's queue of chunks, shared by all the replicas that name the same source."""
         for each in self._coordinators:
             if each._worker_name == queue_name and each._state._chunks.width == width:
                 shared: BlobsQueue = each._state._chunks
@@ -110,7 +110,7 @@ def init_data_input_workers(
     batch_columns: Sequence[int] | None = None,
     timeout: float = 600,
 ) -> GlobalCoordinator:
-    """Have the net begin by reading a batch. `fetch_fun(worker_id, batch_size)` gives arrays."""
+    """Make the net dequeue a batch. Threads call `fetch_fun(worker_id, batch_size)` for arrays."""
     name, width = input_source_name, len(input_blob_names)
     chunks = global_coordinator.get_queue(name, max_buffered_batches, width)
     axes = None if dont_rebatch else batch_columns or [0] * width

@@ -13,7 +13,7 @@ _imported: set[str] = set()
 
 
 def InitOpsLibrary(name: str, trigger_lazy: bool = True) -> None:
-    """A name that starts with `@/` is a target of a build, which Caffe2 passes over too."""
+    """Warn unless the library is built in, or is a build target (`@/`), as Caffe2 ignores those."""
     if _BUILT_IN.search(name):
         _imported.add(name)
     elif not name.startswith("@/"):

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class ExternalLogger:
-    """The base of further places to log to."""
+    """The base class of additional log destinations."""
 
     def set_runtime_args(self, runtime_args: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -42,7 +42,7 @@ class ModelTrainerLog:
         logging.getLogger("experiment_logger").info(line)
 
     def log(self, input_count: int, batch_count: int, additional_values: Mapping[str, Any]) -> None:
-        """Add a row. The counts are those since the start."""
+        """Add a row. The counts are totals since the start."""
         now = time.time()
         seconds, inputs = now - self.last_time, input_count - self.last_input_count
         self.last_time, self.last_input_count = now, input_count

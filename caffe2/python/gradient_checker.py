@@ -40,10 +40,10 @@ class GradientChecker:
         input_device_options: object = None,
         ensure_outputs_are_inferred: bool = False,
     ) -> tuple[bool, Tensor, Tensor]:
-        """Whether the gradient of half the outputs' squares agrees with its estimate; and both.
+        """Check the gradient of half the outputs' sum of squares: (passed, computed, estimated).
 
-        As in Caffe2, only the first and last three elements are moved, unless the environment has
-        CAFFE2_FULL_GRAD_CHECK=1.
+        As in Caffe2, only the first and last three elements are perturbed, unless the environment
+        has CAFFE2_FULL_GRAD_CHECK=1.
         """
         varied, x = op.input[input_to_check], np.asarray(inputs[input_to_check])
         outputs = [op.output[position] for position in outputs_with_grads]
@@ -96,7 +96,7 @@ class NetGradientChecker:
         threshold: float = 0.05,
         print_net: bool = True,
     ) -> tuple[float, float]:
-        """The mean and the largest difference from the estimate, if that is small enough."""
+        """Assert that the gradient matches its estimate; return the mean and maximum error."""
         [computed] = _run_both_ways(net, outputs_with_grad, input_values, [input_to_check])
         ws, forward = workspace.current(), Program(as_net(net))
 
@@ -135,7 +135,7 @@ class NetGradientChecker:
 def _run_both_ways(
     net: Any, outputs: Sequence[Any], values: Mapping[Any, Blob], inputs: Sequence[Any]
 ) -> list[Tensor]:
-    """The gradients of `inputs`."""
+    """Run the net forwards and backwards, and return the gradients of `inputs`."""
     both, ws = core.Net(as_net(net)), workspace.current()
     gradients = both.AddGradientOperators(outputs)
     for name in inputs:
@@ -148,7 +148,7 @@ def _run_both_ways(
 def _slopes(
     loss: Callable[[Tensor], float], x: Tensor, places: Iterable[int], step: float
 ) -> list[float]:
-    """Central differences, at these places of the flattened x."""
+    """Central differences, at these flat indices of x."""
     slopes = []
     for place in places:
         move = np.zeros_like(x)

@@ -51,7 +51,7 @@ def release_blobs_when_used(
 def _last_uses(
     net: NetDef, keep: Iterable[object], chosen: Callable[[str], bool]
 ) -> dict[str, int]:
-    """For each blob that only the net itself needs, the last operator that mentions it."""
+    """For each intermediate blob, the position of the last operator that mentions it."""
     needed = {*map(str, keep), *free_blobs(net.op), *final_blobs(net.op), *net.external_output}
     needed.update(n for op in net.op if any(sub_nets(op)) for n in (*reads(op), *writes(op)))
     last = {

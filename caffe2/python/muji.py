@@ -1,4 +1,4 @@
-"""Device options in short, and sums across devices."""
+"""Shorthands for device options, and all-reduce."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ def Allreduce(
     reduced_affix: str = "_reduced",
     gpu_indices: Sequence[int] | None = None,
 ) -> list[core.BlobReference]:
-    """Give each device the sum of the blobs, under its own blob's name and the affix."""
+    """Give each device the sum of the blobs, named as its own blob plus `reduced_affix`."""
     devices = list(map(OnGPU, range(len(blobs)) if gpu_indices is None else gpu_indices))
     if len(devices) != len(blobs):
         raise RuntimeError(f"there are {len(blobs)} blobs, but {len(devices)} gpu_indices")

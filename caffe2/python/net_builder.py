@@ -25,9 +25,9 @@ from netbrew.builder.scopes import require, setting
 class _Block:
     net: Net
     outer: set[str] = field(default_factory=set)
-    """The blobs of the blocks around it."""
+    """The blobs of the enclosing blocks."""
     test: Net | None = None
-    """What computes a loop's condition."""
+    """The net that computes a loop's condition."""
     last_if: tuple[BlobReference, Net, int] | None = None
     """The condition and first branch of the latest If, and the net's length after it."""
 
@@ -53,7 +53,7 @@ def _inner(name: str) -> Iterator[_Block]:
 
 
 class NetBuilder(ExitStack):
-    """While it is entered, `ops` adds to its net. `initial_scope` names the blobs that exist."""
+    """Inside its `with`, `ops` adds to its net. `initial_scope` names the blobs that exist."""
 
     def __init__(
         self, name: str | None = None, initial_scope: Any = (), _use_control_ops: bool = True
@@ -73,7 +73,7 @@ class NetBuilder(ExitStack):
 
 
 class Operations:
-    """Has each method of the net that is being built."""
+    """Forwards each method call to the net that is being built."""
 
     def net(self) -> Net:
         return _current().net

@@ -1,4 +1,4 @@
-"""Drawing nets. Graphs answer to pydot's names, but need neither pydot nor Graphviz."""
+"""Drawing nets. Graphs have pydot's interface, but need neither pydot nor Graphviz."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -109,7 +109,7 @@ def GetPydotGraphMinimal(
     minimal_dependency: bool = False,
     op_node_producer: nets.OperatorNode | None = None,
 ) -> Graph:
-    """Operators alone. `minimal_dependency` leaves out the arrows that others imply."""
+    """Operators alone. `minimal_dependency` leaves out the edges that others imply."""
     net = _as_net(operators_or_net)
     graph = Graph(name or net.name or "unnamed", rankdir)
     operator_node = _adopting(op_node_producer or GetOpNodeProducer(False, **OP_STYLE))
@@ -131,7 +131,7 @@ def _node(name: str, style: dict[str, Any]) -> Node:
 
 
 def _adopting(producer: Callable[..., Any]) -> Callable[..., Node]:
-    """A script's own producer may return pydot's nodes."""
+    """Wrap a node producer to convert its results, since a script's may return pydot's nodes."""
 
     def produce(*details: object) -> Node:
         node = producer(*details)

@@ -85,7 +85,7 @@ class WngradOptimizer(Optimizer):
 
 
 class StormOptimizer(Optimizer):
-    """Momentum that lessens the gradient's variance."""
+    """STORM: momentum that reduces the gradient's variance."""
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class DecayAdagradOptimizer(Optimizer):
         if isinstance(grad, GradientSlice):
             state = [param_info.blob, zeros("squared_sum")]
             add_update(net, "Adagrad", state, grad, rate, arguments=self.epsilon)
-        else:  # checkpoints hold the first name as Caffe2 misspelt it
+        else:  # "mo1ment" is Caffe2's misspelling, which checkpoints hold
             state = [param_info.blob, zeros("first_mo1ment"), zeros("second_moment")]
             inputs = state, grad, rate, self._shared(count)
             add_update(net, "DecayAdagrad", *inputs, arguments=self.settings)

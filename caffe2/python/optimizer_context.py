@@ -11,7 +11,7 @@ DEFAULT_OPTIM = "DEFAULT"
 
 
 def UseOptimizer(modifier_or_dict: Any) -> AbstractContextManager[None]:
-    """Takes one optimiser, or a mapping to them from tags such as "WEIGHT" and "BIAS"."""
+    """Takes one optimiser, or a mapping from tags such as "WEIGHT" and "BIAS" to optimisers."""
     given = modifier_or_dict
     by_tag = given if isinstance(given, Mapping) else {DEFAULT_OPTIM: given}
     return setting(scoped_optimizers, {**(scoped_optimizers.get() or {}), **by_tag})

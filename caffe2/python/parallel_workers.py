@@ -15,7 +15,7 @@ _JOIN_SECONDS = 5  # a worker may be stuck in its user's code
 
 
 class WorkerCoordinator:
-    """The threads of one name. If one of them fails, they all stop."""
+    """A named group of worker threads. If one of them fails, they all stop."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class GlobalWorkerCoordinator:
             coordinator._start()
 
     def stop(self) -> bool:
-        """Whether every thread ended."""
+        """Stop all workers, and return whether every thread ended."""
         return self._retire(self._coordinators)
 
     def stop_coordinator(self, worker_name: str) -> None:
@@ -125,7 +125,7 @@ def init_workers(
     external_loggers: Sequence[Any] | None = None,
     shutdown_fun: Callable[[], object] | None = None,
 ) -> GlobalWorkerCoordinator:
-    """Threads that each repeat `worker_fun(worker_id)`, from the result's `start()` on."""
+    """Create threads that each repeat `worker_fun(worker_id)` once the result is started."""
     ids = [global_coordinator.get_new_worker_id() for _ in range(num_worker_threads)]
     coordinator = WorkerCoordinator(worker_name, ids, init_fun, shutdown_fun=shutdown_fun)
     for worker_id in ids:

@@ -19,10 +19,10 @@ def recurrent_net(
     scope: str | None = None,
     **training_hints: Any,
 ) -> tuple[BlobReference, ...]:
-    """Run `cell_net` along sequences. For each state, it gives all of its values and the last.
+    """Run `cell_net` along sequences, and return each state's whole history and its last value.
 
-    `inputs` and `initial_cell_inputs` pair a blob of the cell with the sequence or the first value
-    that feeds it. `links` maps each state to the blob in which the cell leaves the next one.
+    `inputs` and `initial_cell_inputs` pair a blob of the cell with the sequence or the initial
+    value that feeds it. `links` maps each state to the blob that holds its next value.
     """
     prefix = f"{scope or net.Name()}/"
     following = {str(state): str(new) for state, new in links.items()}

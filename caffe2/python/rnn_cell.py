@@ -114,7 +114,7 @@ class LSTMCell(_GatedCell):
 
 
 class MILSTMCell(LSTMCell):
-    """Its gates also get the product of what the input and the state bring."""
+    """Multiplicative integration: the gates also get the product of the input and state terms."""
 
     def _gates(self, model: ModelHelper, x: Any, hidden: Any) -> Any:
         recalled = fc(model, hidden, "prev_t", self.hidden_size, self.gates_size, axis=2)
@@ -179,9 +179,9 @@ def _LSTM(
     static_rnn_unroll_size: int | None = None,
     **cell_kwargs: Any,
 ) -> tuple[Any, ...]:
-    """A layer for each size in `dim_out`. For each state, it gives all of its values and the last.
+    """Add a layer per size in `dim_out`, and return each state's whole history and last value.
 
-    Without `initial_states`, those are learned. The hints on how to train change nothing.
+    Without `initial_states`, those are learned. The training hints are ignored.
     """
     sizes = listed(dim_out)
     name, settings = scope if len(sizes) == 1 else None, (forget_bias, memory_optimization)

@@ -135,7 +135,7 @@ def ConstRecord(net: core.Net, array_record: Field) -> Field:
 
 
 def InitEmptyRecord(net: core.Net, schema_or_record: Field, enforce_types: bool = False) -> Field:
-    """Fill each blob with no rows. One without a known type is float, unless that is refused."""
+    """Fill each blob with no rows. An unknown type is float, or an error with `enforce_types`."""
     record = schema_or_record if schema_or_record.has_blobs() else NewRecord(net, schema_or_record)
     for dtype, blob in zip(record.field_types(), record.field_blobs(), strict=True):
         typed = enforce_types or any(dtype.base == kind for kind in _TYPES)
@@ -158,7 +158,7 @@ def FeedRecord(blob_record: Field, arrays: Field | Sequence[Any], ws: Any = None
         feed(blob, array)
 
 
-# Asking
+# Queries
 
 
 def is_schema_subset(schema: Field, original_schema: Field) -> bool:

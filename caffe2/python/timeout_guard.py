@@ -38,5 +38,5 @@ def CompleteInTimeOrDie(timeout_secs: float) -> Iterator[None]:
 
 
 def EuthanizeIfNecessary(timeout_secs: float = 120) -> None:
-    """End the process if it is still there after that time."""
+    """End the process if it is still running after that time."""
     _watch(timeout_secs)

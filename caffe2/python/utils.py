@@ -46,7 +46,7 @@ def NCHW2NHWC(tensor: Tensor) -> Tensor:
 
 
 def CaffeBlobToNumpyArray(blob: Any) -> Tensor:
-    """A BlobProto of the first Caffe, such as a mean image."""
+    """The array in a Caffe BlobProto, such as a mean image."""
     shape = (blob.num, blob.channels, blob.height, blob.width) if blob.num else blob.shape.dim
     return np.array(blob.data, np.float32).reshape(shape)
 
@@ -60,11 +60,11 @@ def TryReadProtoWithClass(cls: type[Proto], s: str | bytes) -> Proto:
 
 
 def GetGPUMemoryUsageStats() -> dict[str, Any]:
-    """No GPU's memory is used. Scripts take the maximum of each array, so it is not empty."""
+    """All zeros. The arrays are not empty, because scripts take their maximum."""
     none = np.zeros(1, np.int64)
     return {"total_by_gpu": none, "max_by_gpu": none.copy(), "total": 0, "max_total": 0}
 
 
 def debug(f: Function) -> Function:
-    """Caffe2 opened a debugger if `f` failed. Python's own `-m pdb` does that."""
+    """Return `f` as it is. Caffe2 opened a debugger if it failed; use `python -m pdb` for that."""
     return f

@@ -50,7 +50,7 @@ _choices = threading.local()
 _main_choice = "default"
 
 
-# Which workspace
+# Switching workspaces
 
 
 def CurrentWorkspace() -> str:
@@ -270,7 +270,7 @@ def Predictor(init_net: Any, predict_net: Any) -> Any:
     return C.Predictor(init_net, predict_net)
 
 
-# Asking
+# Queries
 
 
 def BenchmarkNet(

@@ -12,7 +12,7 @@ from netdef.proto import NetDef
 def add_control(
     net: Net, kind: str, condition: BlobReference, shared: Container[str], parts: Mapping[str, Net]
 ) -> None:
-    """`parts` are the operator's nets. What they write is their own, unless it is `shared`."""
+    """Add an If or While that runs `parts`. The blobs they write are local, unless `shared`."""
     nets = {role: NetDef(name=part.Name(), op=part.Proto().op) for role, part in parts.items()}
     for inner in nets.values():
         outer = {str(condition), *free_blobs(inner.op)}
@@ -23,7 +23,7 @@ def add_control(
     reads = [name for inner in nets.values() for name in free_blobs(inner.op)]
     writes = [name for inner in nets.values() for name in written_blobs(inner.op)]
     outputs = [name for name in writes if name in shared or name in (condition, *reads)]
-    kept = filter(net.BlobIsDefined, outputs)  # a branch may leave these as they were
+    kept = filter(net.BlobIsDefined, outputs)  # also inputs, as a branch may not write them
     getattr(net, kind)(_distinct([condition, *reads, *kept]), _distinct(outputs), **nets)
 
 

@@ -18,7 +18,7 @@ def copy_of(net: NetDef, positions: Iterable[int] | None = None) -> NetDef:
 
 
 def part_of(net: NetDef, name: str, inputs: Mapping[str, str], outputs: Sequence[str]) -> NetDef:
-    """What leads from `inputs`, which map to new names, to `outputs`. It writes under `name/`."""
+    """The sub-net from `inputs`, which map to new names, to `outputs`. It writes under `name/`."""
     ops = forward_operators(net.op, inputs, outputs)
     part = NetDef(name=name, op=ops, external_input=free_blobs(ops), external_output=outputs)
     inner = {blob: f"{name}/{blob}" for op in ops for blob in op.output if name}

@@ -66,7 +66,7 @@ class ModelHelper:
         return self.name
 
     def GetDevices(self) -> list[int]:
-        """Those that `data_parallel_model` built it for."""
+        """The devices that `data_parallel_model` built it for."""
         return self._devices
 
     def Proto(self) -> NetDef:
@@ -76,7 +76,7 @@ class ModelHelper:
         return self.param_init_net.Proto()
 
     def GetCompleteNet(self) -> Net:
-        """The initialisation and then the net, as one."""
+        """One net that has the init net's operators, followed by the main net's."""
         whole = self.param_init_net.Clone(f"{self.name}_complete_net")
         for op in whole.Proto().op:
             op.debug_info += _INIT_MARK
@@ -85,7 +85,7 @@ class ModelHelper:
         return whole.AppendNet(self.net)
 
     def ConstructInitTrainNetfromNet(self, net: Net) -> None:
-        """Take as its two nets the halves of what `GetCompleteNet` gave."""
+        """Split a net from `GetCompleteNet` back into `param_init_net` and `net`."""
         marked = [op.debug_info.endswith(_INIT_MARK) for op in net.Proto().op]
 
         def half(name: str, initialises: bool) -> Net:
@@ -169,7 +169,7 @@ class ModelHelper:
 
     def GetOptimizationParamInfo(self, params: Iterable[Any] | None = None) -> list[ParameterInfo]:
         """Each parameter that has a gradient, with that gradient."""
-        gradients = self.get_param_to_grad(params or ())  # refuses a model that has none
+        gradients = self.get_param_to_grad(params or ())  # raises if there are no gradients yet
         return [
             replace(self.get_param_info(param) or ParameterInfo(None, BlobReference(param)), grad=g)
             for param, g in (gradients if params else self.param_to_grad).items()

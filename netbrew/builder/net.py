@@ -130,7 +130,7 @@ class Net(NetRecords):
         }
 
     def DeduplicateGradientSlices(self, g: GradientSlice, aggregator: str = "sum") -> GradientSlice:
-        """The same sparse gradient with each index once, by the "sum" or the "mean"."""
+        """The same sparse gradient, with repeated indices merged by "sum" or "mean"."""
         if aggregator.lower() not in ("sum", "mean"):
             raise ValueError(f"the aggregator should be 'sum' or 'mean', not {aggregator!r}")
         indices, places = self.Unique(g.indices, 2)
@@ -215,13 +215,13 @@ class Net(NetRecords):
     def set_rand_seed(
         self, seed: int = 100, sequence_seed: bool = True, seed_on_op_def: bool = False
     ) -> None:
-        """Seed the operators added so far: each differently, unless not `sequence_seed`."""
+        """Seed the operators added so far, each differently if `sequence_seed` is set."""
         for position, op in enumerate(self._proto.op):
             op.device_option.random_seed = seed + position * (sequence_seed or seed_on_op_def)
 
 
 def _calling_line() -> str:
-    """The nearest caller outside netbrew."""
+    """The `file:line:function` of the nearest caller outside netbrew."""
     frame: Any = inspect.currentframe()
     while frame.f_back and frame.f_globals.get("__package__") in _BUILDERS:
         frame = frame.f_back

@@ -12,7 +12,7 @@ _net_names = UniqueNames()
 
 
 class NetBlobs:
-    """The half of `Net` that holds the message and keeps track of names."""
+    """The base class of `Net` that holds the NetDef and keeps track of names."""
 
     def __init__(self, name_or_proto: str | NetDef, inplace: bool = False) -> None:
         self._proto = NetDef()
@@ -29,14 +29,14 @@ class NetBlobs:
         self._origins: dict[int, str] = {}
 
     def Proto(self) -> NetDef:
-        """The message itself. Edits to it count."""
+        """The NetDef itself, not a copy: editing it changes the net."""
         self._known = None
         return self._proto
 
     def _replace(self, proto: NetDef) -> None:
         self._proto, self._known = proto, None
 
-    _net = property(Proto, _replace)  # where many scripts, Detectron among them, reach for it
+    _net = property(Proto, _replace)  # many scripts, such as Detectron, use this name
 
     def Name(self) -> str:
         return self._proto.name

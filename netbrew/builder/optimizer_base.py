@@ -37,7 +37,7 @@ def iteration_counter(
     iter_mutex: str | None = None,
     iter_val: int = 0,
 ) -> BlobReference:
-    """A blob that counts the runs of `net`, however often this is called."""
+    """A blob that counts the runs of `net`. Repeated calls return the same counter."""
     count, mutex = reference(iter or ITERATION, init_net), reference(iter_mutex or ITERATION_MUTEX)
     # The real Caffe2 counts only on a CPU, even in a net that is then moved to a GPU.
     with device_scope(DeviceOption(device_type=PROTO_CPU, extra_info=["device_type_override:cpu"])):
@@ -65,7 +65,7 @@ def is_vector(init_net: Net, param: ParameterInfo) -> bool:
 
 
 class Optimizer:
-    """The base class. Keywords that no optimiser names belong to the LearningRate `policy`."""
+    """The base class. Unrecognised keywords are arguments of the LearningRate `policy`."""
 
     takes_sparse_gradients: ClassVar[bool] = True
 
@@ -107,7 +107,7 @@ class Optimizer:
 
     @staticmethod
     def dedup(net: Net, sparse_dedup_aggregator: str | None, grad: GradientSlice) -> GradientSlice:
-        """The gradient with each row once, if there is an aggregator."""
+        """The gradient with repeated rows merged, if there is an aggregator."""
         if not sparse_dedup_aggregator:
             return grad
         return net.DeduplicateGradientSlices(grad, sparse_dedup_aggregator)
@@ -138,7 +138,7 @@ class Optimizer:
     def build_lr(
         self, net: Net, param_init_net: Net, base_learning_rate: float, **policy: Any
     ) -> tuple[BlobReference, BlobReference]:
-        """The blobs of the rate, which is negated, and of the iteration."""
+        """The blobs that hold the negated learning rate and the iteration count."""
         count = iteration_counter(param_init_net, net, iter_val=policy.pop("iter_val", 0))
         rate = reference(policy.pop("learning_rate_blob", None) or self.make_unique_blob_name("lr"))
         if not net.BlobIsDefined(rate):

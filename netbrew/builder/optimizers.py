@@ -29,13 +29,13 @@ def add_update(
 
 
 def step_outputs(param: ParameterInfo, rate: bool, rate_and_step: bool) -> list[str]:
-    """The blobs in which a dense update shows the rate that it came to, and its step."""
+    """The names of a dense update's optional outputs: its effective rate, and its step."""
     count = 0 if isinstance(param.grad, GradientSlice) else 2 if rate_and_step else int(rate)
     return [f"{param}_effective_lr", f"{param}_update"][:count]
 
 
 def refuse(**options: Any) -> None:
-    """These options add operators that no published Caffe2 has."""
+    """Refuse options that need operators which no published Caffe2 has."""
     for name, given in options.items():
         if given:
             raise NotImplementedError(f"netbrew has no operators for the optimiser's {name}")
@@ -76,8 +76,8 @@ class AdamOptimizer(Optimizer):
     """Steps by the gradient's running mean over the root of its running mean square.
 
     For sparse gradients, `enableRAdam` rectifies the first steps, and `use_smart_decay` lets a row
-    make up for the steps that it missed. `use_lr_adaption` hands each parameter's successor a rate
-    that is corrected by how well the step agreed with the gradient.
+    catch up on the steps that it missed. With `use_lr_adaption`, each update corrects the rate that
+    the next parameter uses, by how well its step agreed with the gradient.
     """
 
     def __init__(
@@ -124,10 +124,11 @@ class AdamOptimizer(Optimizer):
 
 
 class AdagradOptimizer(Optimizer):
-    """Divides each step by the root of all the squared gradients so far. Vectors do not decay.
+    """Divides each step by the root of the sum of all the squared gradients so far.
 
-    With `counter_halflife`, rare rows decay more. A `weight_scale` has WeightScale's arguments as
-    its attributes, and `to_aux`, which scales the squared gradients too.
+    Weight decay skips vectors, such as biases. With `counter_halflife`, rare rows decay more. The
+    attributes of `weight_scale` are WeightScale's arguments, and `to_aux`, which scales the squared
+    gradients too.
     """
 
     def __init__(

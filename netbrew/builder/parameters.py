@@ -11,7 +11,7 @@ from netbrew.builder.scopes import SEPARATOR, current_prefix, scoped, setting
 
 _shared: ContextVar[Mapping[str, str] | None] = ContextVar("shared", default=None)
 scoped_optimizers: ContextVar[Mapping[str, Any] | None] = ContextVar("optimizers", default=None)
-"""For the parameters that are made now: an optimiser by tag, or else under "DEFAULT"."""
+"""The optimisers for parameters created in this scope, keyed by tag or by "DEFAULT"."""
 
 
 class ParameterTags:
@@ -30,7 +30,7 @@ class ParameterInfo:
     length: int | None = None
     grad: Any = None
     optimizer: Any = None
-    """The parameter's own optimiser, which goes before the model's."""
+    """The parameter's own optimiser, which overrides the model's."""
     blob_copy: Mapping[int, BlobReference] | None = None
     """The same values in other types, by the type's code."""
 

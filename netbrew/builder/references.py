@@ -71,7 +71,7 @@ Blobs: TypeAlias = BlobName | Sequence[BlobName]
 
 
 def reference(name: BlobName, net: "NetBlobs | None" = None) -> BlobReference:
-    """A reference as it is, or one to a string inside the current name scope."""
+    """A reference to a name in the current name scope. A BlobReference is returned as it is."""
     if isinstance(name, BlobReference):
         return name
     if not isinstance(name, str | bytes):
@@ -90,7 +90,7 @@ def listed(blobs: Any) -> list[Any]:
 
 
 watchers: set[Callable[[OperatorDef], None]] = set()
-"""Each is called with every operator that `create_operator` makes."""
+"""Callbacks that receive every operator that `create_operator` makes."""
 
 
 def create_operator(

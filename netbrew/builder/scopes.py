@@ -55,7 +55,7 @@ def name_scope(prefix: str, reset: bool = False) -> AbstractContextManager[None]
 def device_scope(
     scope: DeviceOption | None, node_name: str | None = None
 ) -> AbstractContextManager[None]:
-    """Record a device on new operators. The node and `extra_info` of outer scopes carry on."""
+    """Record a device on new operators. The node and `extra_info` come from outer scopes too."""
     require(
         isinstance(scope, DeviceOption) or (scope is None and node_name),
         f"a device scope takes a DeviceOption or a node's name, not {type(scope).__name__}",

@@ -1,1 +1,1 @@
-"""Parameters and their first values."""
+"""Parameters and their initial values."""

@@ -1,4 +1,4 @@
-"""How parameters get their first values."""
+"""How parameters get their initial values."""
 
 from collections.abc import Sequence
 

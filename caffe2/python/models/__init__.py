@@ -1,1 +1,1 @@
-"""Nets that come ready to build, and the models that `download --install` put here."""
+"""Predefined architectures, and the models that `download --install` put here."""

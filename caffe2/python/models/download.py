@@ -35,7 +35,7 @@ def downloadFromURLToFile(url: str, filename: str, show_progress: bool = True) -
 
 
 def downloadModel(model: str, args: argparse.Namespace) -> None:
-    """`model` is a name in the zoo or, to install a copy that is at hand, a folder."""
+    """`model` is a name in the zoo, or a local folder to install."""
     source, home = Path(model).resolve(), Path(models.__path__[0])
     name, at_hand = source.name, args.install and (source / _FILES[0]).is_file()
     if not name.isidentifier() or name.startswith("_") or (home / f"{name}.py").exists():
@@ -46,7 +46,7 @@ def downloadModel(model: str, args: argparse.Namespace) -> None:
     urls = [(source / file).as_uri() if at_hand else getURLFromName(name, file) for file in _FILES]
     contents = {folder / file: [_read(url)] for file, url in zip(_FILES, urls, strict=True)}
     for [data] in contents.values():
-        read_net(data)  # so that a page of errors never replaces a model
+        read_net(data)  # so that an error page never replaces a model
     if args.install:
         contents[folder / "__init__.py"] = [
             Path(__file__).with_name("__sym_init__.py").read_bytes()

@@ -24,7 +24,7 @@ from netdef.tensors import Tensor, as_tensor
 
 
 class Caffe2Rep(BackendRep):
-    """A model that is ready to run: on the fastest back end, until its workspace is asked for."""
+    """A prepared model. It runs on the fastest back end, unless `workspace` has been accessed."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._runner, self._initialisers = Runner(model), model.graph.initializer
@@ -41,7 +41,7 @@ class Caffe2Rep(BackendRep):
 
     @property
     def predict_net(self) -> NetDef:
-        """In Caffe2's own operators. Once it has been asked for, the workspace runs this."""
+        """The net in Caffe2's own operators. Once accessed, it is what the workspace runs."""
         model = self._translated()
         if model not in self._for_caffe2:
             self._for_caffe2 = {model: net_for_caffe2(model)}
@@ -49,7 +49,7 @@ class Caffe2Rep(BackendRep):
 
     @property
     def workspace(self) -> Workspace:
-        """The weights, and the blobs of the latest run. Before any, the inputs are all ones."""
+        """The weights, and the latest run's blobs. Before the first run, the inputs are ones."""
         model = self._translated()
         self._workspace = self._workspace or Workspace()
         if self._in_workspace is not model:

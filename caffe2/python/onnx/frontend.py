@@ -22,7 +22,8 @@ def caffe2_net_to_onnx_model(
     """`value_info` gives inputs an ONNX element type and a shape. The batch stays dynamic."""
     model = Model(NetDef() if init_net is None else init_net, predict_net)
     net = model.predict_net
-    # Scripts describe weights and outputs too. If the init net fills everything, it fills inputs.
+    # `value_info` may describe weights and outputs too, so keep only the inputs. If the init net
+    # fills every blob, any that the net reads may be an input.
     inputs = signature_of(model).inputs or free_blobs(net.op)
     described = {str(name): info for name, info in (value_info or {}).items()}
     described = {name: described[name] for name in inputs if name in described}

@@ -1,4 +1,4 @@
-"""Saving, loading and running the nets that an ONNX model became."""
+"""Saving, loading and running the nets that were converted from an ONNX model."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,6 +34,6 @@ def load_caffe2_net(file: PathLike) -> NetDef:
 
 
 def save_caffe2_net(net: NetDef, file: PathLike, output_txt: bool = False) -> None:
-    """The text form goes in a file whose name is longer by "txt"."""
+    """Save a net. With `output_txt`, also save its text form, with "txt" added to the name."""
     text = {Path(f"{file}txt"): [text_format.MessageToBytes(net)]} if output_txt else {}
     write_files({Path(file): [net.SerializeToString()], **text})

@@ -1,4 +1,4 @@
-"""A workspace of one's own, with the functions of `caffe2.python.workspace` as its methods."""
+"""A private workspace, with the functions of `caffe2.python.workspace` as its methods."""
 
 import uuid
 import weakref
@@ -16,7 +16,7 @@ class Workspace:
 
     @property
     def _ctx(self) -> AbstractContextManager[None]:
-        """Makes this the current workspace. Exporters reach for it by this name."""
+        """A context that makes this the current workspace. Exporters use it by this name."""
         return workspace.WorkspaceGuard(self._name)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""A model in one database, to and from the current workspace."""
+"""Saving a model from the current workspace to one database, and loading it again."""
 
 import os
 from collections.abc import Mapping, Sequence

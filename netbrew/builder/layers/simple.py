@@ -54,7 +54,7 @@ def prelu(
 
 @layer
 def dropout(model: ModelHelper, blob_in: BlobName, blob_out: Output, **kwargs: Any) -> Any:
-    """Zero a share `ratio` of the values, unless `is_test`."""
+    """Zero a fraction `ratio` of the values, unless `is_test`."""
     require("is_test" in kwargs, "dropout needs is_test=True or is_test=False")
     return add(model, "Dropout", blob_in, [blob_out, "_" + blob_out + "_mask"], **kwargs)
 

@@ -23,7 +23,7 @@ class _Demand(NamedTuple):
 
 
 def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype[Any]]:
-    """For each blob that may be fed: its weight's type, or the first that an operator demands."""
+    """The dtype of each feedable blob: its weight's, or the first that an operator demands."""
     demands: dict[str, _Demand] = {}
     for position, op in reversed(list(enumerate(net.op))):
         traits = traits_of(op.type)
@@ -51,7 +51,7 @@ def needed_types(net: NetDef, weights: Mapping[str, Blob]) -> dict[str, np.dtype
 
 
 def _demanded(operator: Operator, place: int, beside: list[np.dtype[Any]]) -> np.dtype[Any] | None:
-    """The type that an operator needs of one input. `beside` are the types of its weights."""
+    """The dtype that an operator needs of one input. `beside` has the dtypes of its weights."""
     if operator.keeps_type == "all" and beside:
         return beside[0]
     parameter = operator.schema.input_at(place)
@@ -63,7 +63,7 @@ def _demanded(operator: Operator, place: int, beside: list[np.dtype[Any]]) -> np
 
 
 def convert(name: str, value: Any, dtype: np.dtype[Any] | None) -> Blob:
-    """`value` as a tensor of `dtype`. Without one, only float64 changes, to float32."""
+    """`value` as a tensor of `dtype`. With no dtype, only float64 is converted, to float32."""
     if type(value) is np.ndarray and value.dtype is dtype:
         return value
     if isinstance(value, Int8Tensor):

@@ -53,7 +53,7 @@ def summary(signature: Signature) -> str:
 
 
 def explain(signature: Signature, feeds: Mapping[str, Blob], error: NetbrewError) -> NetbrewError:
-    """An operator's failure as the fault of an input, where an input's shape accounts for it."""
+    """An InputError if an input's shape explains the operator's error, and otherwise that error."""
     shapes = {name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)}
     if _inferred(signature, signature.net.op, shapes) is not None:
         return error  # the values are at fault, such as an index
@@ -133,7 +133,7 @@ def _fitting_images(signature: Signature, name: str, channels: int, rank: int) -
 
 
 def _filling_dense(signature: Signature, name: str, layout: Callable[[int], Shape]) -> list[Shape]:
-    """The least image that gives the net's first FC enough values, rounded up and as it is."""
+    """The smallest image that gives the first FC enough values: rounded up to 8, and exact."""
     ops = signature.net.op
     dense = (at for at, op in enumerate(ops) if traits_of(op.type).layer == "dense")
     at = next((at for at in dense if len(ops[at].input) > 1), None)

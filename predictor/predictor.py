@@ -129,7 +129,7 @@ class Predictor:
             raise InputError(f"{error}{hint}") from None
 
     def _results_for_no_rows(self, feeds: dict[str, Blob], wanted: tuple[str, ...]) -> list[Blob]:
-        """Some nets cannot reshape an empty batch. One row shows what its results look like."""
+        """Some nets cannot reshape an empty batch, so run a row of zeros and keep no rows."""
         with suppress(NetbrewError, ValueError):
             rows = {n: _row_of_zeros(x) for n, x in feeds.items() if np.shape(x)[:1] == (0,)}
             results = self._backend.run(feeds | rows, wanted) if rows else []

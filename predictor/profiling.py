@@ -22,13 +22,13 @@ class LayerProfile(NamedTuple):
     """One line of a profile."""
 
     name: str
-    """The blob that it writes."""
+    """The name of the blob that the layer writes."""
     operators: tuple[str, ...]
-    """More than one where they were fused."""
+    """The operators' types: more than one where they were fused."""
     kernel: str
     seconds: float
     flops: int
-    """Those of a convolution, a matrix product or attention, done the plain way. Otherwise zero."""
+    """For a convolution, matrix product or attention, the direct method's count. Otherwise zero."""
 
 
 class Timing(NamedTuple):
@@ -38,7 +38,7 @@ class Timing(NamedTuple):
     kernel: str
     seconds: float
     flops: int
-    """Those of the whole node."""
+    """The count for the whole node."""
 
 
 def layer_of(steps: Sequence[Step], kernel: str, seconds: float, flops: int = 0) -> LayerProfile:
@@ -47,7 +47,7 @@ def layer_of(steps: Sequence[Step], kernel: str, seconds: float, flops: int = 0)
 
 
 def layers_of(timings: Iterable[Timing]) -> list[LayerProfile]:
-    """One for each node, however many kernels that takes."""
+    """One profile line for each node, however many kernels it takes."""
     layers: dict[Node, LayerProfile] = {}
     for node, kernel, seconds, work in timings:
         if earlier := layers.get(node):

@@ -23,7 +23,7 @@ _TAKE_IMAGE_INFO = ("GenerateProposals", "GenerateProposalsCPP", "BBoxTransform"
 
 
 class Signature:
-    """What a predict net takes and gives, beside the blobs that its init net has `filled`."""
+    """A predict net's inputs and outputs, given the blobs that its init net has `filled`."""
 
     def __init__(self, net: NetDef, filled: Mapping[str, Blob]) -> None:
         self.net = net
@@ -34,7 +34,7 @@ class Signature:
         placeholders = _placeholders(net, filled)
         self.weights = {name: blob for name, blob in filled.items() if name not in placeholders}
         self.inputs = [n for n in declared | read if n in read and n not in self.weights]
-        """Those that a caller must give."""
+        """The inputs that a caller must give."""
         self.image_info = image_info_of(net)
         """A detector's `im_info`. It goes with the image, even where the init net fills it."""
         first = self.inputs or list(declared)[:1]
@@ -107,12 +107,12 @@ def blobs_taken_as(parameter: str, net: NetDef) -> list[str]:
 
 
 def final_results(ops: Iterable[OperatorDef]) -> list[str]:
-    """What is written and not read again, less by-products such as Dropout's mask."""
+    """The blobs that are written and not read again, except by-products such as Dropout's mask."""
     return [name for name, source in final_blobs(ops).items() if not is_auxiliary(*source)]
 
 
 def main_outputs(net: NetDef) -> list[str]:
-    """The outputs less by-products, which `mobile_exporter` declares before the rest."""
+    """The outputs except by-products, which `mobile_exporter` declares before the rest."""
     names = list(net.external_output) or final_results(net.op)
     writers = {name: (op, i) for op in net.op for i, name in enumerate(op.output)}
     spare = {name for name in names if name in writers and is_auxiliary(*writers[name])}

@@ -37,8 +37,9 @@ def export_c(
     records, and then to those of its bundled inputs. `max_size` bounds a size that depends on the
     data and has no limit of its own. `prefix` starts every name that the linker sees. `threads` is
     the most that the app may use for one call, each of which may need scratch memory in the arena.
-    `winograd` is as for a Predictor. With `memory="low"` there is none, and the weights are used
-    where they lie. `dtypes` names the inputs' types, where the model leaves them open.
+    `winograd` is as for a Predictor. With `memory="low"` Winograd is off, and the weights are read
+    in place, with no packed copy. `dtypes` names the inputs' types, where the model leaves them
+    open.
     """
     from exporter.c.contents import contents_of
     from exporter.c.layout import lay_out
@@ -66,7 +67,7 @@ def export_c(
 
 
 def memory_report(folder: PathLike) -> str:
-    """What an app needs for an export, beside its inputs and outputs."""
+    """The memory that an app needs for an export, besides its inputs and outputs."""
     manifest = json.loads(Path(folder, MANIFEST).read_bytes())
     sizes = {name: manifest[f"{name}_bytes"] for name in ("weights", "packed", "arena")}
     parts = " + ".join(f"{name} {_amount(size)}" for name, size in sizes.items())

@@ -1,7 +1,7 @@
 """The most bytes that each buffer of a plan can need.
 
-A bound follows from the plan's guards, and so holds in every run that gets as far as the buffer.
-Where those say too little, guards are added.
+A bound follows from the plan's guards, so it holds in every run that reaches the buffer. Where the
+guards are too weak, more are added.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from predictor.plan.steps import Block, Branch, KernelPlan, Repeat, views_of
 from predictor.plan.views import Buffer
 
 LARGEST_BLOCK = 2**32 - 1
-"""Bytes. No block of memory is larger, so that 32 bits can address it."""
+"""The most bytes in one block of memory, so that 32 bits can address it."""
 _MOST_TRIED = 1 << 16
 
 
@@ -65,7 +65,7 @@ def _needs(scope: Scope, block: Block) -> Iterator[tuple[Buffer, float]]:
 
 
 def _tighten(plan: KernelPlan) -> None:
-    """Try every size of an input's axis in what follows from it alone.
+    """Find the exact range of each size that depends on one input axis, by trying every value.
 
     Adding up the bounds of the terms gives far too much after a few strides.
     """
@@ -96,7 +96,7 @@ def _atoms_in(size: int) -> set[int]:
 
 
 def _sources(node: Node) -> list[Size]:
-    """The symbols that get their values from the data here, and not from other symbols."""
+    """The symbols that this node reads from the data, rather than from other symbols."""
     match kind := node.kind:
         case kinds.ReadSizes(symbols):
             return list(symbols)
@@ -113,7 +113,7 @@ def _is_older(size: int, symbol: Size) -> bool:
 
 
 def _limit(graph: Graph, limits: dict[int, int]) -> None:
-    """Guard the symbols that have these limits, and hand the bounds in each region on from it."""
+    """Guard the symbols that have these limits, and pass each region's bounds to its outputs."""
     scope = graph.scope
 
     def top(size: int) -> float:

@@ -1,8 +1,8 @@
 """The files of an exported folder.
 
-Those in template/ are written for the prefix `model`, and have gaps like `@name@`. The lines after
-one like `@if varies@` are kept only if that holds, as far as the next such line or `@end@`.
-A file of which nothing is kept is not written.
+The files in template/ are written for the prefix `model`, and have gaps like `@name@`. A line like
+`@if varies@` starts a section that is kept only if the condition holds, and that ends at the next
+`@if` or `@end@`. A file that comes out empty is not written.
 """
 
 import json
@@ -108,7 +108,7 @@ def _renamed(text: str, prefix: str) -> str:
 
 
 def _filled(template: str, prefix: str, gaps: Mapping[str, object]) -> str:
-    """In one pass, so that nothing in a name is taken for a gap."""
+    """Fill the gaps in one pass, so that an `@` in a user's name is never taken for a gap."""
     section = r"@if (\w+)@\n(.*?)(?:@end@\n|(?=@if ))"
     kept = re.sub(section, lambda part: part[2] if gaps[part[1]] else "", template, flags=re.DOTALL)
     return re.sub(r"@(\w+)@", lambda gap: str(gaps[gap[1]]), _renamed(kept, prefix))

@@ -1,4 +1,4 @@
-"""The sizes that a plan's guards turn away, for which a model may need another plan."""
+"""Finds the sizes that fail a plan's guards, for which a model may need another plan."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ _ODD_COUNTS = (7, 0, 1, 2)
 
 
 def sweeps(ports: Sequence[Port], plan: KernelPlan) -> Iterator[list[Point]]:
-    """Axes through their ranges, downwards: those that have to be equal together, then each."""
+    """Sweep the axes from largest to smallest: first those that must be equal, then each alone."""
     tied: dict[object, list[tuple[int, int]]] = {}
     for symbol, position, axis in plan.measures:
         tied.setdefault(key_of(simplified(symbol)), []).append((position, axis))
@@ -38,13 +38,13 @@ def halfway(a: Point, b: Point) -> Point:
 
 
 def is_usual(point: Point, ports: Sequence[Port]) -> bool:
-    """Whether a model that refuses most sizes may well take these."""
+    """Whether each size is a power of two or an end of its range, as strict models often need."""
     axes = (pair for port in ports for pair in zip(point[port.name], port.axes, strict=True))
     return all(size in (axis[0], axis[-1]) or size.bit_count() == 1 for size, axis in axes)
 
 
 def _some_of(sizes: range) -> Sequence[int]:
-    """A guard is a threshold or has a short period, so it shows near an end."""
+    """A sample that is dense at both ends, where thresholds and periodic guards show up."""
     between = sizes[:: max(len(sizes) // _TRIED_BETWEEN, 1)]
     return list(
         dict.fromkeys([*sizes[:_TRIED_AT_EACH_END], *between, *sizes[-_TRIED_AT_EACH_END:]])
@@ -66,7 +66,7 @@ class Guards:
         return all(self._plan.scope.evaluate(guard, values) >= 0 for guard in self._early)
 
     def odd_counts(self) -> list[tuple[object, int]]:
-        """The origin of each size that depends on the data, with a small value that it refuses."""
+        """Small values of data-dependent sizes that fail a guard, as (origin, value) pairs."""
         scope, found = self._plan.scope, dict[tuple[object, int], None]()
         for guard in self._late:
             origin = scope.atoms[guard.newest].origin

@@ -25,7 +25,7 @@ def write_folder(folder: Path, contents: Contents) -> None:
             "choose another folder"
         )
     stale = [inside(folder, name) for name in earlier.difference(contents)]
-    # The manifest goes first, so that wherever we are killed, it lists all that we wrote.
+    # The manifest goes first, so that it lists every file written even if we are killed.
     write_files({folder / name: contents[name] for name in (MANIFEST, *contents)}, stale)
 
 

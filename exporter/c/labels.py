@@ -8,7 +8,7 @@ from exporter.c.printing import quoted
 
 
 def label_gaps(labels: Sequence[str] | None) -> dict[str, object]:
-    """For src/labels.h."""
+    """The values that fill in the template src/labels.h."""
     texts = [label.encode(errors="replace") + b"\0" for label in labels or ()]
     *starts, total = accumulate(map(len, texts), initial=0)
     return {

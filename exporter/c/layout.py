@@ -1,4 +1,4 @@
-"""Gives the plans' buffers their places in the blocks of memory that an app hands over.
+"""Places the plans' buffers in the blocks of memory that an app provides.
 
 Packed memory holds a stamp, then the packed weights, then the constants that are used as they are.
 It is filled in that order, so each packing step can unpack its sources just past its own result.
@@ -25,7 +25,7 @@ from predictor.plan.steps import Call, KernelPlan
 from predictor.plan.views import ALIGNMENT, Buffer, View
 
 WEIGHTS, PACKED, ARENA, INPUT = range(4)
-"""As runtime.c numbers the blocks. The outputs follow the inputs."""
+"""The blocks, numbered as in runtime.c. The outputs follow the inputs."""
 
 _STAMP_BYTES = 64
 _BYTES_PER_PART = 1 << 18
@@ -39,7 +39,7 @@ class Layout:
     register_bytes: int
     packed_bytes: int
     arena_bytes: int
-    """Both have room to be aligned."""
+    """This and `packed_bytes` include padding for alignment."""
 
 
 class _Packed:

@@ -1,7 +1,7 @@
 """Plans that keep no copy of their weights.
 
-Each run packs or widens a piece of a layer into the arena, uses it while it is in the cache, and
-goes on to the next. The file holds the pieces in the order in which that is quickest.
+Each run packs or widens one piece of a layer's weights into the arena, uses it while it is in the
+cache, and moves on to the next. The file stores the pieces in the order that is fastest to unpack.
 """
 
 import math
@@ -29,19 +29,19 @@ T = TypeVar("T")
 
 _PANEL, _VECTOR = catalog.constant("widest_panel"), catalog.constant("widest_vector")
 _FEWEST_BYTES, _MOST_BYTES, _PIECES = 1 << 16, 1 << 20, 32
-"""A piece has about this share of the weights' bytes, within those limits."""
+"""A piece holds about 1 / _PIECES of the weights' bytes, within those two limits."""
 
 _BY_OUTPUT = {
     "conv": (0, 3, 4, 5),
     "int8_conv": (0, 3, 4, 5, 7, 8),
     "dot_products": (0, 3, 4, 5, 6),
 }
-"""The operands whose last axis is the layer's outputs."""
+"""For each kernel, the operands whose last axis is the layer's output channels."""
 _WEIGHTS = 2
 
 
 def gather_before_widening(precision: Precision) -> Rules:
-    """A pass that takes the rows of a table as they are stored, and widens only those."""
+    """A pass that gathers a table's rows in their stored precision, and widens only those rows."""
     rules = Rules("gather_before_widening")
     forms: dict[int, tuple[Tensor, Small | None]] = {}  # so that a table is stored once
     looked_up = patterns.constant("table"), patterns.value("indices")
@@ -115,7 +115,7 @@ class _Pieces:
             yield from self._whole(call, packing)
 
     def _whole(self, call: Call, packing: dict[Buffer, Call]) -> Iterator[Call]:
-        """The call, after those that pack or widen its operands."""
+        """The call, preceded by the calls that pack or widen its operands."""
         operands = list(call.operands)
         for index, view in enumerate(operands):
             if view and view.buffer in packing:
@@ -155,7 +155,7 @@ class _Pieces:
                 yield call._replace(parameters=parameters, operands=tuple(operands))
 
     def _unpacking(self, pack: Call, packed: View, groups: range, outputs: range) -> Call:
-        """What packs some of the outputs of some groups."""
+        """The call that packs the weights of a range of outputs in a range of groups."""
         sources = [view and (id(view.buffer.constant), view.offset) for view in pack.operands[1:]]
         key = *pack.parameters.items(), *sources, groups, outputs
         panels, scales, rows = self._once(key, partial(self._panels, pack, groups, outputs))
@@ -167,7 +167,7 @@ class _Pieces:
     def _panels(
         self, pack: Call, groups: range, outputs: range
     ) -> tuple[Tensor, Tensor | None, int]:
-        """As panels.c takes them, with their scales and their number of rows."""
+        """The panels in the layout that panels.c reads, with their scales and their row count."""
         filters, scales = _array(_filters(pack)), None
         piece = np.s_[groups.start : groups.stop, outputs.start : outputs.stop]
         matrix = filters[piece].reshape(len(groups) * len(outputs), -1)
@@ -189,14 +189,14 @@ class _Pieces:
         return np.concatenate(panels), scales, matrix.shape[1]
 
     def _narrow(self, matrix: Tensor) -> Int8Weight | Tensor | None:
-        """Of a matrix whose rows are outputs."""
+        """The matrix in the stored precision, if that loses nothing. Its rows are outputs."""
         if self._precision != "int8":
             return compacted(matrix, self._precision)
         form = Int8Weight.nearest(matrix, 0)
         return form if np.array_equal(form.expanded(), matrix) else None
 
     def _dot_products(self, call: Call, weights: View) -> Iterator[Call]:
-        """A dense layer reads floats where they lie, and anything else a few rows at a time."""
+        """A dense layer reads float32 weights in place, and widens others a few rows at a time."""
         key = id(weights.buffer.constant), weights.offset, weights.shape, weights.strides
         is_dense_layer = len(weights.shape) == 2 and isinstance(call.node.kind, kinds.Dense)
         pieces = self._once(key, partial(self._row_pieces, weights)) if is_dense_layer else []
@@ -226,7 +226,7 @@ class _Pieces:
         return min(max(cycles // GRAIN, 1), self._threads)
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """So that what several calls or plans use is stored once."""
+        """Cache by key, so that data shared by several calls or plans is stored once."""
         if key not in self._made:
             self._made[key] = make()
         made: T = self._made[key]
@@ -234,7 +234,7 @@ class _Pieces:
 
 
 def _int8_words(weights: Tensor, zero_points: Tensor, centres: Tensor) -> Tensor:
-    """For each output, its column of a panel as int8_conv.c describes that."""
+    """Each output's column of a packed panel, in the layout that int8_conv.c describes."""
     centred, shifts = (weights - centres).astype(np.int8), centres - zero_points
     totals = centred.sum(1, keepdims=True) + shifts * weights.shape[1]
     quads = np.pad(np.ascontiguousarray(centred), ((0, 0), (0, -weights.shape[1] % 4))).view("<i4")

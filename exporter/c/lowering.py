@@ -1,4 +1,4 @@
-"""From a model to the plans that are all of it. Most need one; some need another for some sizes."""
+"""Lowers a whole model to plans. Most models need one; some need more for certain sizes."""
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
@@ -34,7 +34,7 @@ from predictor.runtime.running import Refused
 from predictor.signature import Signature, signature_of
 
 _MOST_REFUSALS = 6
-"""In one sweep. After so many sizes that the model itself refuses, only usual ones are tried."""
+"""Once the model itself has refused this many sizes in a sweep, only usual sizes are tried."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Lowered:
     inputs: list[Port]
     outputs: list[Port]
     plans: list[KernelPlan]
-    """A run takes the first whose guards it passes."""
+    """A run uses the first plan whose guards it passes."""
     options: Options
 
     @property
@@ -90,7 +90,7 @@ class _Planner:
         self._with_narrow_tables = gather_before_widening(precision_of(self.model.predict_net))
 
     def for_shapes(self, point: Point) -> _Planned:
-        """From the shapes alone if that will do, and else from what a run shows."""
+        """Plan from the shapes alone if possible, and otherwise from what a trial run shows."""
         phantoms = {port.name: phantom(point[port.name], port.dtype) for port in self.inputs}
         try:
             return self.for_feeds(phantoms, Observations())
@@ -142,7 +142,7 @@ class _NeedsPython(OperatorError):
 
 
 class _RefusesInput(OperatorError):
-    """A kernel declines what its operator would refuse, so the shapes may be at fault."""
+    """The trial run failed too, so the shapes may be at fault rather than a missing kernel."""
 
     def __init__(self, causes: list[refusals.Cause], complaint: str) -> None:
         super().__init__(refusals.message(causes) + complaint)
@@ -152,7 +152,7 @@ def _cover_ranges(planner: _Planner, inputs: list[Port], found: list[_Planned]) 
     guards, refused = [Guards(found[0].plan)], 0
 
     def plan_at(point: Point) -> Guards | None:
-        """Those of the plan that takes these sizes. It is made if need be, and if there is hope."""
+        """The guards of a plan for these sizes, which is made if need be. None if they fail."""
         nonlocal refused
         taken = next((each for each in guards if each.admit(point)), None)
         if taken or (refused >= _MOST_REFUSALS and not is_usual(point, inputs)):
@@ -183,7 +183,7 @@ def _cover_ranges(planner: _Planner, inputs: list[Port], found: list[_Planned]) 
 
 
 def _cover_counts(planner: _Planner, found: list[_Planned]) -> None:
-    """A plan for nothing, for one thing or for several, where the first does not take that."""
+    """Add plans for the data-dependent counts (none, one, several) that the first plan rejects."""
     first, covered = found[0], set[tuple[Hashable, int]]()
     odd = Guards(first.plan).odd_counts()
     usual = {atom.origin: atom.hint for atom in first.graph.scope.atoms if atom.origin is not None}

@@ -1,4 +1,4 @@
-"""The call that takes a camera's buffer to the first input: the tables of src/photo/."""
+"""Fills in src/photo/, whose code turns a camera's buffer into the model's first input."""
 
 import textwrap
 import warnings
@@ -19,7 +19,7 @@ _LONGEST_SIDE = 1 << 24  # as in src/photo/prepare.h
 
 
 class Crop(NamedTuple):
-    """Keeps the middle. An odd margin is halved to the even number, or else rounded down."""
+    """A centre crop. Half of an odd margin is rounded either to even or down."""
 
     size: tuple[int, int] = (0, 0)
     rounds_to_even: bool = False
@@ -27,7 +27,7 @@ class Crop(NamedTuple):
 
 @dataclass
 class Recipe:
-    """Preprocessing in the one order that C runs. A step that is left out has sizes of 0."""
+    """Preprocessing steps, in the fixed order that C runs them. A skipped step has sizes of 0."""
 
     grey_first: bool = False
     first_crop: Crop = field(default_factory=Crop)
@@ -40,7 +40,7 @@ class Recipe:
     reverses_channels: bool = False
     channels_first: bool = False
     levels: Tensor = field(default_factory=lambda: np.empty((0, 256)))
-    """For each of the input's channels, what each byte becomes."""
+    """For each input channel, a lookup table from a pixel's byte to its input value."""
 
     @property
     def resizes(self) -> bool:
@@ -49,7 +49,7 @@ class Recipe:
 
 @runtime_checkable
 class _HasTransforms(Protocol):
-    """The public Model. What transforms mean is known only above this package."""
+    """The public Model, which knows about transforms. This package does not."""
 
     def _recipe(self) -> Recipe | None: ...
 
@@ -100,7 +100,7 @@ def _tables(recipe: Recipe, port: Port) -> dict[str, object]:
 
 
 def _sides(recipe: Recipe, port: Port) -> tuple[range, ...]:
-    """The heights and widths that the input may have, if the recipe can give it one of them."""
+    """The heights and widths that the input may have. Raises if the recipe's result cannot fit."""
     resized = recipe.size if recipe.resizes else recipe.first_crop.size
     size = recipe.last_crop.size if recipe.last_crop.size[0] else resized
     made = (len(recipe.levels), *size) if recipe.channels_first else (*size, len(recipe.levels))

@@ -41,7 +41,7 @@ class Port(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The most elements."""
+        """The number of elements in the largest shape."""
         return math.prod(self.largest)
 
     @property
@@ -58,7 +58,7 @@ class Port(NamedTuple):
 
 
 def _spelled(axes: Sequence[range]) -> str:
-    """A shape as the command line has it."""
+    """A shape as it is written on the command line."""
     ends = ((axis.start, axis[-1] if axis else axis.stop - 1) for axis in axes)
     return f"[{', '.join(str(low) if low == high else f'{low}..{high}' for low, high in ends)}]"
 

@@ -42,7 +42,7 @@ def initialiser(value: Any) -> str:
 
 
 def ports(prefix: str, role: str, tensors: Sequence[Port], varies: bool) -> Iterator[str]:
-    """What the header says of the inputs, or of the outputs."""
+    """The header's macros and typedefs for the inputs, or for the outputs."""
     yield f"#define {prefix.upper()}_{role.upper()}_COUNT {len(tensors)}"
     for index, port in enumerate(tensors):
         own = f"{prefix}_{role}_{index}"
@@ -67,5 +67,5 @@ def demo_tensors(tensors: Sequence[Port]) -> str:
 
 
 def shape(sizes: Shape) -> str:
-    """A model_shape."""
+    """The initialiser of a model_shape."""
     return initialiser((len(sizes), sizes or (0,)))

@@ -23,7 +23,7 @@ _MOST_LINES = 12
 
 
 def causes_among(nodes: list[Node]) -> list[Cause]:
-    """Of nodes that Python would run, less those that only follow from another."""
+    """Why these nodes would need Python, omitting those that only follow from another such node."""
     found = [(n.kind.step.op, n.kind.reason) for n in nodes if isinstance(n.kind, kinds.Reference)]
     spilled = [
         (node.steps[0].op, f"the type or the rank of {node.kind.blob!r} changes with the data")
@@ -34,7 +34,7 @@ def causes_among(nodes: list[Node]) -> list[Cause]:
 
 
 def causes_by_type(signature: Signature) -> list[Cause]:
-    """As far as the operators' types tell, for when there is no plan to ask."""
+    """The causes that the operators' types alone reveal, for when no plan can be made."""
     unknown = [op for op in all_operators(signature.net) if op.type not in operators()]
     needed = operators_for(signature.net.op, signature.outputs)
     known = [op for op in needed if not unknown_operators(NetDef(op=[op]))]
@@ -51,7 +51,7 @@ def causes_by_type(signature: Signature) -> list[Cause]:
 
 
 def layer_of(op: OperatorDef) -> str:
-    """How the user's own file knows an operator. One that was imported says what it came from."""
+    """An operator's name in the user's own file. An imported one is named after its source."""
     if op.debug_info.startswith(("ONNX ", "Caffe ")):
         return f"{op.debug_info:.200}"
     return f"{op.type} {op.name!r}" if op.name else f"{op.type} writing {listing(op.output, 1)}"

@@ -21,10 +21,10 @@ from predictor.signature import Signature
 class Samples(NamedTuple):
     kind: str
     tensors: list[list[Tensor]]
-    """Of each sample: its inputs, and then its outputs."""
+    """For each sample: its inputs, and then its outputs."""
 
     def file(self, with_sizes: bool) -> list[bytes]:
-        """Each tensor's elements, perhaps after its sizes as int64."""
+        """Each tensor's elements, preceded by its shape as int64 if `with_sizes`."""
         tensors = [np.asarray(x) for sample in self.tensors for x in sample]
         sizes = [np.array(x.shape if with_sizes else (), "<i8") for x in tensors]
         return [part.tobytes() for pair in zip(sizes, tensors, strict=True) for part in pair]
@@ -58,7 +58,7 @@ def samples_for(
         return Samples("bundled", fitting)
 
     if any(op.type.startswith("Int8") for op in all_operators(signature.net)):
-        predictor = Predictor(model)  # on noise, one byte that rounds the other way changes much
+        predictor = Predictor(model)  # on noise, one different rounding has a large effect
     made_up, reason = list[list[Tensor]](), "its outputs are past --max-size"
     for shapes in dict.fromkeys(zip(*((p.smallest, p.largest) for p in inputs), strict=True)):
         point = {port.name: shape for port, shape in zip(inputs, shapes, strict=True)}
@@ -75,7 +75,7 @@ def samples_for(
 def example_inputs(
     model: Model, signature: Signature, inputs: Sequence[Port], shapes: Mapping[str, Shape]
 ) -> dict[str, Tensor]:
-    """Of these shapes: a bundled sample's, as far as they fit, and else made up."""
+    """Inputs of these shapes: the first bundled sample's where they fit, and otherwise made up."""
     feeds = _made_up(signature, inputs, shapes)
     for sample in bundled_samples(model)[:1]:
         bundled = _feeds_in(signature, inputs, sample.inputs) or {}
@@ -100,7 +100,7 @@ def _made_up(
 
 
 def _as_recorded(output: Tensor, answer: Answer | None) -> Tensor:
-    """The reference's output, with whichever of its values were kept when the input was bundled."""
+    """The reference's output, overwritten with the values recorded when the input was bundled."""
     if answer is None or (answer.shape, answer.values.dtype) != (output.shape, output.dtype):
         return output
     output = np.array(output)

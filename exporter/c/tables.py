@@ -12,7 +12,7 @@ from predictor.plan.program import ABSENT, Invocation, MachineCode
 from predictor.plan.views import ALIGNMENT
 from predictor.runtime import library
 
-# With no second try, a result that Winograd's tiles have spread a NaN over stands as it is.
+# Exported C does not retry without Winograd, so a NaN that its tiles have spread is left as it is.
 _FAILURES = {"refused": "NB_REFUSED", "not_finite": "NB_DONE"}
 _PER_LINE = 6
 _SHORT = 2**15 - 1
@@ -26,7 +26,7 @@ def kernels_of(layout: Layout) -> list[str]:
 def variant(layout: Layout, files: Sequence[str]) -> dict[str, str]:
     names = enumerate(kernels_of(layout))
     structures = [each.call.parameters for p in layout.running for each in p.invocations]
-    for outer in structures:  # which grows, until it has those at every depth
+    for outer in structures:  # the list grows until it has every nested structure
         structures += [inner for inner in outer.values() if isinstance(inner, Mapping)]
     functions = {each["activation"]["name"] for each in structures if "activation" in each}
     operations = {each["operation"] for each in structures if "operation" in each}
@@ -43,7 +43,7 @@ def _bits(constants: set[str]) -> str:
 
 
 def plan(layout: Layout) -> dict[str, str]:
-    """The programs lie end to end in each table. The first packs the weights, and is only calls."""
+    """The programs are concatenated in each table. The first packs the weights, with calls only."""
     tables = _Tables()
     for program in layout.packing, *layout.running:
         tables.add(program)
@@ -74,7 +74,7 @@ class _Tables:
         self.last_block = 0
         self.counts = dict.fromkeys(self.lines, 0)
         self.fields: dict[tuple[str, str], str] = {}
-        """Calls with the same parameters share them."""
+        """The field for each distinct set of parameters, so that equal ones are stored once."""
 
     def add(self, program: MachineCode) -> None:
         starts = [
@@ -93,7 +93,7 @@ class _Tables:
             self._invoke(invocation)
 
     def last_place(self) -> int:
-        """A bound on what operands and invocations hold. Structures are largest with 64 bits."""
+        """An upper bound on the indices in operands and invocations, for a 64-bit target."""
         parameter_bytes = 8 + sum(sizeof(library.structure(name)) for name, _ in self.fields)
         return max(*self.counts.values(), self.last_block, parameter_bytes)
 
@@ -124,7 +124,7 @@ class _Tables:
 
 
 def _sizes(value: Any, path: str = "") -> Iterator[tuple[str, Size]]:
-    """Each symbolic size among some parameters, with its place as C spells that."""
+    """Each symbolic size among some parameters, with the C member path that leads to it."""
     if isinstance(value, Size):
         yield path, value
     elif isinstance(value, Mapping):

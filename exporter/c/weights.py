@@ -1,4 +1,4 @@
-"""The weights file: a header, and then bare arrays whose places only the exported code knows.
+"""The weights file: a header, and then raw arrays whose offsets only the exported code knows.
 
 The header is 64 bytes, little-endian: `MAGIC`, the version in 4 bytes, the file's size and a
 checksum in 8 each, and a SHA-256. The last two cover all that follows the header.
@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """How to get an array back: a kernel of unpack.c, and what it reads from the file."""
+    """How to restore an array: a kernel of unpack.c, and the arrays that it reads from the file."""
 
     kernel: str
     parameters: Parameters

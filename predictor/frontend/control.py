@@ -99,7 +99,7 @@ def _leaves_a_blob(node: Node) -> bool:
 
 
 def _run_privately(inner: Tracer, program: Program, results: Sequence[str]) -> list[Value]:
-    """For a net whose blobs are its own, and so must stay out of the run's environment."""
+    """Trace a net with its own blobs. Raises NoKernel if one would leak into the environment."""
     inner.run(program.steps, results)
     for node in filter(_leaves_a_blob, Graph(inner.trace.scope, nodes=inner.nodes).all_nodes()):
         if isinstance(kind := node.kind, kinds.Reference):
@@ -143,7 +143,7 @@ def _onnx_while(tracer: Tracer, step: Step) -> None:
 
 
 def _joined(w: Writer, stack: Value) -> Value:
-    """As Caffe2 gives a loop's rows, which is with another type and rank if there are none."""
+    """A loop's stacked rows as Caffe2 returns them: with no iterations, an empty int32 vector."""
     turns, *row = stack.shape
     if not turns:
         return constant(np.empty(0, np.int32))

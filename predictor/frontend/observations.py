@@ -1,4 +1,4 @@
-"""What runs have shown of a net that its operators' shape rules cannot tell."""
+"""What earlier runs have revealed about a net, beyond what its shape rules can tell."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,13 +12,13 @@ from netdef.tensors import Blob, Int8Tensor
 from predictor.ir.graph import NUMBERS, Quantisation
 
 MOST_SIZES = 32
-"""A longer tensor is not a shape."""
+"""A tensor with more elements than this is never treated as a shape."""
 
 _NUMBERS = frozenset(NUMBERS)
 
 
 class Type(NamedTuple):
-    """All of a tensor that a graph takes as given."""
+    """The properties of a tensor that a graph assumes never change."""
 
     dtype: np.dtype[Any]
     rank: int
@@ -26,7 +26,7 @@ class Type(NamedTuple):
 
 
 def type_of(blob: Blob) -> Type | None:
-    """None for a blob that cannot be a value."""
+    """A blob's type, or None if the blob cannot be a value of a graph."""
     if isinstance(blob, np.ndarray):
         return Type(blob.dtype, blob.ndim) if blob.dtype in _NUMBERS else None
     if isinstance(blob, Int8Tensor):
@@ -42,13 +42,13 @@ def holds_sizes(array: Any) -> bool:
 @dataclass
 class Observations:
     types: dict[Step, dict[str, Type]] = field(default_factory=dict)
-    """Of the blobs that an operator wrote."""
+    """For each step, the types of the blobs that it wrote."""
     hints: dict[Hashable, int] = field(default_factory=dict)
     """The last value of each symbol that depends on the data, by its origin."""
     loops_misbehave: bool = False
-    """Whether a loop has needed another graph from one turn to the next."""
+    """Whether a loop has needed a different graph from one iteration to the next."""
     version: int = 0
-    """Graphs from an earlier one are out of date."""
+    """Rises with each observed step. Graphs traced at an earlier version are out of date."""
 
     def note_step(self, step: Step, inputs: Sequence[Blob], written: Mapping[str, Blob]) -> None:
         """Remember what an operator was given, and what it wrote."""
@@ -63,7 +63,7 @@ class Observations:
         self.version += 1
 
     def note_symbols(self, scope: Scope, values: Mapping[int, int]) -> None:
-        """Remember the values that symbols had in a run, given by their numbers."""
+        """Remember the values that symbols had in a run. The keys are the symbols' numbers."""
         for number, value in values.items():
             if (origin := scope.atoms[number].origin) is not None:
                 self.hints[origin] = value

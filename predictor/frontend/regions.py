@@ -16,8 +16,8 @@ from predictor.ir.writer import Writer
 
 Blobs: TypeAlias = dict[str, Value | None]
 Turn: TypeAlias = Callable[[Tracer, Size, Blobs], tuple[Value, Blobs, list[Value]]]
-"""Traces a loop's body. From the number of the turn and the carried blobs, it gives the next
-condition, the next of those blobs, and rows."""
+"""Traces a loop's body. It takes the iteration number and the carried blobs, and returns the next
+condition, the new carried blobs, and the rows to stack."""
 
 _DEEPEST_LOOP = 4  # a body is traced more than once, and so are the loops in it
 
@@ -25,7 +25,7 @@ _DEEPEST_LOOP = 4  # a body is traced more than once, and so are the loops in it
 def branch(
     tracer: Tracer, step: Step, condition: Value, *sides: Callable[[Tracer], Blobs]
 ) -> Blobs:
-    """Add an `If`. Both sides give blobs of the same names, and the result is those of either."""
+    """Add an `If`, and return its results. Both sides must give blobs of the same names."""
     trace, inners = tracer.trace, [Tracer(tracer.trace, tracer) for _ in sides]
     graphs, given = [Graph(trace.scope) for _ in sides], []
     for side, inner, graph in zip(sides, inners, graphs, strict=True):
@@ -69,7 +69,8 @@ def _even_ranks(
 ) -> dict[str, str]:
     """Add leading axes where the sides' ranks differ, as a detector's do when it finds nothing.
 
-    Each such blob gets another, whose name is returned: an empty one, as long as the true rank.
+    Each such blob gets a companion, whose name is returned: an empty tensor whose length is the
+    true rank.
     """
     uneven = {}
     for name in names:
@@ -85,10 +86,10 @@ def _even_ranks(
 def loop(
     tracer: Tracer, step: Step, condition: Value, trips: int | None, first: Blobs, turn: Turn
 ) -> tuple[Blobs, list[Value]]:
-    """Add a `Loop`, and return the last of the carried blobs and the stacked rows.
+    """Add a `Loop`, and return the final carried blobs and the stacked rows.
 
-    The body is traced until its carried blobs come out as they went in: each time that one does
-    not, a size of it becomes a symbol, or it moves into the environment.
+    The body is traced until its carried blobs keep their types and shapes. Each time one does not,
+    the size that changed becomes a symbol, or the blob moves into the environment.
     """
     trace, scope = tracer.trace, tracer.trace.scope
     need(tracer.loops < _DEEPEST_LOOP, "it lies inside too many loops")

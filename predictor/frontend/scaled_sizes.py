@@ -1,4 +1,4 @@
-"""Sizes that go through floats and back, as those of an image that is resized by a factor do."""
+"""Sizes that are converted to float and back, as when an image is resized by a factor."""
 
 import math
 from collections.abc import Sequence
@@ -25,14 +25,14 @@ class Scaled(NamedTuple):
         return np.array([scaled_down(*pair) for pair in pairs], object).reshape(self.sizes.shape)
 
     def rounded_up(self) -> Tensor:
-        """Only where the products are exact."""
+        """Valid only if the products are exact in float32."""
         ratios = (float(factor).as_integer_ratio() for factor in self.factors.flat)
         ups = [ceil_div(size * n, d) for size, (n, d) in zip(self.sizes.flat, ratios, strict=True)]
         return np.array(ups, object).reshape(self.sizes.shape)
 
 
 def scaled_by(step: Step, inputs: Sequence[Scaled | Tensor | None], y: Value) -> Scaled | None:
-    """A step's output in that form, from what is known of its inputs."""
+    """A step's output as a `Scaled`, if that follows from what is known of its inputs."""
     match step.op.type, *inputs:
         case "Cast", np.ndarray() as sizes if sizes.dtype == object and y.dtype == FLOAT32:
             are_sizes = all(surely(size >= 0) for size in sizes.flat)
@@ -59,7 +59,7 @@ def _is_exact(size: int, factor: float) -> bool:
 
 
 def _times(x: Scaled, factors: Tensor, y: Value) -> Scaled | None:
-    """Only once, since a second product is rounded again."""
+    """Only one multiplication is tracked, since a second would round again."""
     fits = x.sizes.shape == y.shape and (factors.size == 1 or factors.shape == y.shape)
     if fits and np.all(x.factors == 1) and np.all((factors > 0) & (factors < _LARGEST_FACTOR)):
         return Scaled(x.sizes, np.resize(factors, y.shape))

@@ -1,6 +1,6 @@
-"""The arithmetic on shapes that converted models are full of, done on the symbols themselves.
+"""Symbolic evaluation of the shape arithmetic that converted models are full of.
 
-A tensor of sizes is an array of objects here, so most operators run on it as they are.
+A tensor of sizes is an array of objects here, so most operators run on it unchanged.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from predictor.frontend.observations import holds_sizes
 
 
 def _quotient(a: int, b: int) -> int:
-    """Towards zero, as Div's is."""
+    """Integer division that rounds towards zero, as Div does."""
     if not b:
         raise ValueError("an integer is divided by zero")
     return abs(a) // abs(b) * (1 if (a >= 0) == (b >= 0) else -1)
@@ -76,7 +76,7 @@ def worked_out(step: Step, inputs: Sequence[Any], first_late: int) -> list[Blob]
         return None  # the operator's own rule says what is wrong
     sizes = (x for result in results for x in np.array(result, object).flat)
     if not all(np.iinfo(dtype).min <= size <= np.iinfo(dtype).max for size in sizes):
-        return None  # the run wraps it round
+        return None  # it overflows, which is left to the run
     return [_typed(result, dtype) for result in results]
 
 
@@ -92,7 +92,7 @@ def _compared_surely(step: Step, arrays: Sequence[Tensor]) -> list[Blob]:
 
 
 def _data_of(step: Step, inputs: Sequence[Any]) -> list[int]:
-    """The positions of the inputs that are computed with, and are not settings."""
+    """The positions of the inputs that hold data, as opposed to settings such as axes."""
     if step.op.type in _CHOICES:
         return [1, 2]
     has_settings = step.operator.moves and step.operator.keeps_type != "all"

@@ -44,12 +44,12 @@ class Trace:
     first_late: int = 0
     """The symbols before this one are sizes of the inputs."""
     elements: dict[Value, Tensor] = field(default_factory=dict)
-    """Of the tensors that hold symbolic sizes."""
+    """The elements of the tensors that hold symbolic sizes."""
     scaled: dict[Value, Scaled] = field(default_factory=dict)
     examples: dict[Value, Tensor] = field(default_factory=dict)
-    """What short tensors hold in the run at hand, as hints for when they turn out to be sizes."""
+    """The contents of short tensors in the current run, as hints in case they are used as sizes."""
     ranks: dict[Value, int] = field(default_factory=dict)
-    """Of the results whose rank depends on a branch."""
+    """The symbolic rank of each result whose rank depends on a branch."""
 
     def symbol(self, origin: Hashable, usual: int = USUAL_COUNT, most: int = LARGEST) -> Size:
         """A size that depends on the data, and is never above `most`."""
@@ -76,11 +76,11 @@ class Tracer:
         self.blobs: dict[str, Value | None] = {}
         """None stands for a blob that stays in the environment, or does not exist."""
         self.captured: dict[Value, Value] = {}
-        """For each value that it reads from the net around it, its own input."""
+        """Maps each value read from the enclosing net to this region's input for it."""
         self.loops: int = outer.loops if outer else 0
-        """How many it lies in."""
+        """The loop nesting depth."""
         self._places: list[_Place] = []
-        """One for each net that it is in the middle of."""
+        """The current position in each net that is being traced."""
 
     def __getitem__(self, name: str) -> Value | None:
         if name in self.blobs or not self.outer:
@@ -97,13 +97,13 @@ class Tracer:
         return self.captured.get(value, value)
 
     def is_needed(self, name: str) -> bool:
-        """Whether anything may read a blob after the step in hand."""
+        """Whether anything may read a blob after the current step."""
         *around, (_, last_use, position) = self._places
         is_needed_around = any(last.get(name, -1) >= at for _, last, at in around)
         return is_needed_around or last_use.get(name, -1) > position
 
     def is_final(self, name: str) -> bool:
-        """Whether the step in hand is the last of the whole net to read or write a blob."""
+        """Whether the current step is the last in the whole net to read or write a blob."""
         (steps, _, position), *inner = self._places
         if self.outer or inner:
             return False
@@ -127,7 +127,7 @@ class Tracer:
             self._places.pop()
 
     def _step(self, step: Step, read: list[str]) -> None:
-        """Raises NoKernel if not even the types of its outputs follow from its inputs."""
+        """Trace one step. Raises NoKernel if even its output types cannot be inferred."""
         inputs = [value for name in step.inputs if (value := self[name])]
         if len(inputs) < len(step.inputs):
             raise NoKernel(UNTYPED)
@@ -200,7 +200,7 @@ class Tracer:
         return value
 
     def holding(self, step: Step, size: int, dtype: DTypeLike, shape: Shape) -> Value:
-        """A tensor of one size."""
+        """A tensor filled with one size, which may be symbolic."""
         return self._known(step, size_tensor(np.full(shape, size, object), dtype))
 
     def sizes_in(self, step: Step, position: int, value: Value) -> list[int]:
@@ -225,7 +225,7 @@ class Tracer:
             try:
                 examples.update(zip(outputs, step.compute(arrays, Environment()), strict=False))
             except NetbrewError:
-                return  # the run will say so
+                return  # the run will report the error
 
     def _follow_scaling(self, step: Step, inputs: list[Value], outputs: list[Value]) -> None:
         known = [self.trace.scaled.get(value) or self._is_known(value) for value in inputs]
@@ -238,7 +238,7 @@ class Tracer:
     # Shapes
 
     def _inferred(self, step: Step, inputs: list[Value]) -> tuple[list[Blob], list[Size]]:
-        """What the shape rule gives, and the new symbols in that."""
+        """The outputs that the shape rule gives, and the new data-dependent symbols in them."""
         counts: list[Size] = []
 
         def count() -> int:
@@ -280,10 +280,10 @@ class Tracer:
         trace.elements[value] = np.array(symbols, object).reshape(value.shape)
         return True
 
-    # Operators that stay as they are
+    # Operators that are left to the reference
 
     def _refer_blindly(self, step: Step, read: list[str], reason: str) -> None:
-        """Each size of each output is a new symbol, so the rule need not work on symbols."""
+        """Add a `Reference` node with a new symbol for each output size: no rule sees symbols."""
         seen, outputs = self.trace.observations.types.get(step), {}
         try:
             examples = self._example_outputs(step)
@@ -302,7 +302,7 @@ class Tracer:
         self._refer(step, read, outputs, symbols, reason, is_watched=is_watched)
 
     def _example_outputs(self, step: Step) -> dict[str, Blob]:
-        """What the shape rule gives for the sizes of the run at hand, if anything."""
+        """What the shape rule gives for the current run's sizes, if anything."""
         inputs = [value for name in step.inputs if (value := self[name])]
         if len(inputs) < len(step.inputs):
             return {}
@@ -315,7 +315,7 @@ class Tracer:
         return dict(zip(step.outputs, blobs, strict=True))
 
     def _refusal(self, error: NetbrewError, inputs: list[Value]) -> NoKernel:
-        """Raises the error if every run must meet it. Otherwise it is left to the run."""
+        """Raise the error if every run would hit it. Otherwise leave the operator to the run."""
         sizes = [size for value in inputs for size in value.shape if isinstance(size, Size)]
         sizes += [x for v in inputs for x in self.trace.elements.get(v, np.empty(0)).flat]
         if not self.outer and all(getattr(x, "newest", -1) < self.trace.first_late for x in sizes):
@@ -360,7 +360,7 @@ def _value_like(blob: Blob, name: str) -> Value:
 
 
 def _hinted(blob: Blob) -> Blob:
-    """A stand-in with the hints for its symbols."""
+    """A stand-in blob with each symbol replaced by its hint."""
     if isinstance(blob, Int8Tensor):
         return replace(blob, data=_hinted(blob.data))
     if (elements := getattr(blob, "elements", None)) is not None:
@@ -370,7 +370,7 @@ def _hinted(blob: Blob) -> Blob:
 
 
 def measures(symbols: Sequence[int], values: Sequence[Value]) -> tuple[Measure, ...]:
-    """Where each symbol first stands among the values' sizes."""
+    """The first value and axis at which each symbol appears as a size."""
     waiting, found = set(map(key_of, symbols)), []
     for position, value in enumerate(values):
         for axis, size in enumerate(value.shape):

@@ -19,7 +19,7 @@ class Traced(NamedTuple):
     graph: Graph
     inputs: list[str]
     outputs: list[str]
-    """The names of the graph's. Any other blob is in the run's environment."""
+    """The names of the graph's inputs and outputs. Any other blob is in the run's environment."""
 
 
 def trace(
@@ -32,10 +32,10 @@ def trace(
     open_sizes: bool = True,
     ranges: Mapping[str, Sequence[range]] | None = None,
 ) -> Traced:
-    """Raises an operator's own error if it would refuse these inputs, which may be phantoms.
+    """Trace a net. Raises an operator's own error if it refuses the inputs, which may be phantoms.
 
-    With `open_sizes`, their sizes are only hints, apart from those of zero and those of weights.
-    With `ranges`, the graph is for just those sizes of each axis.
+    With `open_sizes`, the inputs' sizes are only hints, except for zeros and the sizes of weights.
+    With `ranges`, the graph is valid only for those sizes of each axis.
     """
     state = Trace(observations or Observations())
     tracer, symbols = Tracer(state), list[int]()

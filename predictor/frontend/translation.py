@@ -49,10 +49,10 @@ class Emitter(Writer):
     """What the step's shape rule says of its outputs."""
     elements_of: Callable[[Value], Tensor | None]
     examples: Mapping[Value, Tensor]
-    """What short tensors hold in the run at hand."""
+    """The contents of short tensors in the current run."""
     blob: Callable[[str], Value | None]
     symbol: Callable[[Hashable, int, int], Size]
-    """A new size from its origin, its usual value and its limit."""
+    """Makes a new symbolic size from its origin, its usual value and its upper limit."""
 
     @property
     def operator(self) -> str:
@@ -78,10 +78,10 @@ class Emitter(Writer):
     def counted(
         self, count: Value, most: int, usual: int = USUAL_COUNT, *, output: int = 0, axis: int = 0
     ) -> int:
-        """The size of an output's axis, from a tensor that holds it. It is never above `most`."""
+        """A symbol for the size of an output's axis, read from `count` and at most `most`."""
         [step] = self.steps
         name = step.outputs[output] if output < len(step.outputs) else output
-        symbol = self.symbol((step, name, axis), usual, most)  # as a watched run notes it
+        symbol = self.symbol((step, name, axis), usual, most)  # the same key that Observations uses
         self.nodes.append(Node(ReadSizes((symbol,)), [count], [], self.steps))
         return symbol
 
@@ -118,7 +118,10 @@ def translates(
     takes_empty: bool = False,
     quantised: bool = False,
 ) -> Callable[[Function], Function]:
-    """`types` and `quantised` are about the first input, and `takes_empty` is about any."""
+    """Register a translation.
+
+    `types` and `quantised` apply to the first input, and `takes_empty` to all of them.
+    """
 
     def register(function: Function) -> Function:
         _TABLE.update(dict.fromkeys(names, _Entry(function, types, takes_empty, quantised)))
@@ -128,7 +131,7 @@ def translates(
 
 
 def is_built_in(step: Step) -> bool:
-    """A user may register an operator under a name that we know."""
+    """Whether the operator is netbrew's own, and not a user's that has the same name."""
     return step.operator.function.__module__.startswith("interpreter.ops.")
 
 
@@ -139,7 +142,7 @@ def translated_operators() -> Collection[str]:
 
 
 def has_translation(step: Step) -> bool:
-    for family in _FAMILIES:  # the usual ones first, and no more than it takes
+    for family in _FAMILIES:  # common families first, importing no more than needed
         if step.op.type not in _TABLE:
             import_module(f"predictor.frontend.ops.{family}")
     return step.op.type in _TABLE and is_built_in(step)
@@ -158,12 +161,12 @@ def translate(emitter: Emitter, inputs: list[Value]) -> list[Value]:
     need(all(x.rank <= MOST_AXES for x in inputs + outputs), f"it has over {MOST_AXES} axes")
     sizes = [] if takes_empty else [size for x in inputs for size in x.shape]
     if any(surely(size == 0) for size in sizes) and _is_empty(outputs[0]):
-        function(emitter, *inputs)  # for what it needs of its inputs
+        function(emitter, *inputs)  # only for its checks of the inputs
         emitter.nodes.clear()
         empty = takewhile(_is_empty, outputs)
         return [emitter.expanded(emitter.number(0, y.dtype), y.shape) for y in empty]
     for size in sizes:
-        # A kernel does nothing if its output is empty, so it is enough that both are so together.
+        # A kernel skips an empty output, so an empty input is fine if the output is empty too.
         if not hint(size) and (type(size) is int or hint(outputs[0].size)):
             need(size, "an input is empty")
     result = function(emitter, *inputs)

@@ -17,11 +17,11 @@ from predictor.ir.kinds import OfBoxes
 ROW = 7
 """The numbers in a row of detections."""
 MOST_BYTE_SAMPLES = 181
-"""Along a side of a bin. The sum of so many squared, in steps of 1 / 255, fits 32 bits."""
+"""The most samples along a bin's side, so that their sum in steps of 1 / 255 fits 32 bits."""
 
 
 def at_most(size: int, limit: int) -> int:
-    """A limit that is not positive is none."""
+    """The size capped at the limit. A limit of zero or less means no limit."""
     return minimum(size, limit) if limit > 0 else size
 
 
@@ -48,10 +48,10 @@ class BBoxTransform(OfBoxes):
 
 @dataclass(eq=False, repr=False)
 class BoxWithNMSLimit(OfBoxes):
-    """Tables of scores and of boxes, and how many rows each image has or None.
+    """Score and box matrices, and the number of rows for each image or None.
 
-    It gives a count; rows of a score, a box, a class and a region; and the detections of each
-    image, and of each of its classes.
+    It gives a count; rows of (score, box, class, region); and the number of detections for each
+    image, and for each class of each image.
     """
 
     suppression: Suppression
@@ -73,14 +73,14 @@ class DetectionOutput(OfBoxes):
 
 @dataclass(eq=False, repr=False)
 class NonMaxSuppression(OfBoxes):
-    """Boxes, scores, the int64 most of a class, the overlap, and the least score or None.
+    """Boxes, scores, the int64 limit per class, the IoU threshold, and a score threshold or None.
 
     It gives a count and rows.
     """
 
     center_point_box: bool
     most: int
-    """The third operand is no larger, or there are no more boxes."""
+    """An upper bound on the boxes kept per class: the lesser of the limit and the box count."""
 
 
 @dataclass(eq=False, repr=False)

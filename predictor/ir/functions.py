@@ -86,10 +86,10 @@ BINARY: dict[str, Callable[[Tensor, Tensor], Any]] = {
     **COMPARISONS,
     "mod": lambda a, b: np.mod(a, _divisor(b)),
     "fmod": lambda a, b: np.fmod(a, _divisor(b)),
-    # Of floats alone
+    # Floats only
     "pow": np.power,
     "prelu": _leaky,
-    # Of integers alone
+    # Integers only
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,

@@ -30,21 +30,21 @@ class Quantisation(NamedTuple):
     scale: Any
     zero_point: Any
     axis: int | None = None
-    """Of a constant that has a tuple of each, with one for each place along this axis."""
+    """The channel axis, if scale and zero point are tuples with one entry for each channel."""
 
     def unsigned(self, dtype: np.dtype[Any]) -> "Quantisation":
-        """The same grid, once bytes of that type have become uint8."""
+        """The equivalent quantisation once values of `dtype` have been shifted to uint8."""
         return self if dtype == UINT8 else self._replace(zero_point=self.zero_point + 128)
 
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """One array. That of a quantised blob is its integers alone."""
+    """One tensor of the graph. For a quantised blob, the tensor is just its integers."""
 
     shape: Shape
     dtype: np.dtype[Any] = FLOAT32
     constant: Tensor | None = None
-    """It never changes, and may have any strides."""
+    """The array, if the value is a constant. It never changes, and may have any strides."""
     quantisation: Quantisation | None = None
     name: str = ""
 
@@ -66,7 +66,7 @@ def constant(array: Tensor) -> Value:
 
 
 class Measure(NamedTuple):
-    """A symbol that takes its value from an axis of one of several values."""
+    """Says that a symbol's value is the size of `axis` in the value at `position` of a list."""
 
     symbol: Size
     position: int
@@ -77,12 +77,12 @@ class Measure(NamedTuple):
 class Node:
     kind: "Kind"
     operands: list[Value | None]
-    """None stands for an optional one that is absent."""
+    """None stands for an optional operand that is absent."""
     outputs: list[Value]
     steps: list[Step] = field(default_factory=list)
     """The operators of the net whose work it does."""
     measures: tuple[Measure, ...] = ()
-    """Those sizes of its outputs that are known only once it has run."""
+    """The output sizes that are known only after the node has run."""
 
     @property
     def inputs(self) -> list[Value]:
@@ -107,16 +107,16 @@ class Graph:
     measures: tuple[Measure, ...] = ()
     """The symbols among its inputs' sizes."""
     guards: list[Size] = field(default_factory=list)
-    """The graph is right as long as none of these is negative."""
+    """The graph is valid as long as none of these is negative."""
     ranks: list[int] = field(default_factory=list)
-    """Of a whole net's outputs. Where the run's is lower than the value's, the first axes go."""
+    """The ranks of a net's outputs in a run. If below the value's, leading axes are dropped."""
 
     def uses(self) -> Counter[Value]:
         """How often each value is read, by a node or as an output."""
         return Counter([*(value for node in self.nodes for value in node.inputs), *self.outputs])
 
     def all_nodes(self) -> Iterator[Node]:
-        """Those of its regions too."""
+        """Every node, including those inside regions."""
         for node in self.nodes:
             yield node
             for region in node.kind.regions:

@@ -4,8 +4,8 @@ Values are float32 unless it says otherwise. An image has its channels last: [ba
 A node whose output turns out to be empty does nothing.
 
 A quantised value is uint8, unless it is a constant. A node that moves elements keeps their type.
-`Linear`, `Pool`, and the `Binary`s add and mul may work on the numbers that such values stand for.
-Then a clamp is the only activation that a quantised result can have.
+`Linear`, `Pool`, and `Binary`'s add and mul also take quantised values, and compute with the real
+numbers that they represent. A quantised result can have no activation except a clamp.
 """
 
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ IDENTITY = Function("identity")
 
 @dataclass(eq=False, repr=False)
 class Kind:
-    """It never changes. Those without symbolic sizes can be keys."""
+    """A node's operation and settings. It is immutable, and hashable if no size is symbolic."""
 
     def __hash__(self) -> int:
         return hash(tuple(vars(self).values()))
@@ -41,7 +41,7 @@ class Kind:
 
     @property
     def name(self) -> str:
-        """By which patterns know it."""
+        """The name that patterns match."""
         return type(self).__name__
 
     @property
@@ -66,22 +66,22 @@ class LinearOperands(NamedTuple):
     weight: Value
     scale: Value | None = None
     bias: Value | None = None
-    """Both have one number for each output channel."""
+    """This and `scale` have one number for each output channel."""
     residual: Value | None = None
     gate: Value | None = None
     """One number for each input channel of each image."""
     slopes: Value | None = None
     """In place of the activation: a PRelu, with one slope for each output channel."""
     zero_point: Value | None = None
-    """One uint8, for a quantised x whose own is known only in the run."""
+    """One uint8: the zero point of a quantised x, if it is known only at run time."""
 
 
 @dataclass(eq=False, repr=False)
 class Linear(Activated):
     """`LinearOperands`. x and a constant weight may be quantised.
 
-    The output may then be int32, which is the bare sums. Or it may be quantised too: the only other
-    operand is then a constant int32 bias, in steps of the sums.
+    The output may then be int32, holding the raw sums. Or it may be quantised too: the only other
+    operand is then a constant int32 bias, in the same units as the sums.
     """
 
     residual_last: bool = field(default=False, kw_only=True)
@@ -171,7 +171,7 @@ class Cast(Kind):
 
 @dataclass(eq=False, repr=False)
 class Quantize(Kind):
-    """x; then, if the output's type does not say them, one scale and one uint8 zero point."""
+    """x; then one scale and one uint8 zero point, unless the output's type already has them."""
 
 
 @dataclass(eq=False, repr=False)
@@ -181,7 +181,7 @@ class Dequantize(Kind):
 
 @dataclass(eq=False, repr=False)
 class Table(Kind):
-    """Bytes of any type. Each becomes the one of these 256 that its bits number."""
+    """Bytes of any type. Each is used as an unsigned index into this table of 256."""
 
     levels: bytes
 
@@ -198,7 +198,7 @@ class Pool(Kind):
     count_padding: bool = False
     """Whether a mean divides by the kernel's size, and not by the number of pixels under it."""
     as_qnnpack: bool = False
-    """Whether the halves of a quantised mean go away from zero."""
+    """Whether a quantised mean rounds ties away from zero."""
 
 
 @dataclass(eq=False, repr=False)
@@ -215,7 +215,7 @@ class Reduce(Kind):
 
 @dataclass(eq=False, repr=False)
 class ArgReduce(Kind):
-    """x, which may be integers: the first place of the extreme. The axis is kept."""
+    """x, which may be integers: the index of the first extreme. The axis is kept."""
 
     function: Literal["max", "min"]
     axis: int
@@ -223,7 +223,7 @@ class ArgReduce(Kind):
 
 @dataclass(eq=False, repr=False)
 class TopK(Kind):
-    """x, which may be integers: its largest elements along the axis, and their places."""
+    """x, which may be integers: its largest elements along the axis, and their indices."""
 
     axis: int
 
@@ -244,9 +244,9 @@ class Softmax(Kind):
 
 @dataclass(eq=False, repr=False)
 class ByteSoftmax(Kind):
-    """A quantised matrix, and the int32 power for each step below the largest of a row.
+    """A quantised matrix, and an int32 table of exponentials, by distance below a row's maximum.
 
-    A result is the power's share in its row's sum, in steps of 1 / 256.
+    Each result is its exponential divided by the row's sum, in steps of 1 / 256.
     """
 
 
@@ -256,7 +256,7 @@ class LayerNorm(Activated):
 
     epsilon: float
     centred: bool = True
-    """If not, the mean stays, and x is divided by its root mean square."""
+    """If not, the mean is not subtracted, and x is divided by its root mean square."""
 
 
 @dataclass(eq=False, repr=False)
@@ -296,7 +296,7 @@ class Bags(Kind):
 
 @dataclass(eq=False, repr=False)
 class OfBoxes(Kind):
-    """One of those in `detection.py`, which only a detector needs to import."""
+    """The base of the kinds in `detection.py`, a module that is imported only for detectors."""
 
 
 # ---- Moving elements of any type ----
@@ -313,15 +313,15 @@ class Gather(Kind):
 
 @dataclass(eq=False, repr=False)
 class Scatter(Kind):
-    """A matrix, a vector of int64 indices, and for each a row that replaces one of the matrix's."""
+    """A matrix, a vector of int64 row indices, and a replacement row for each index."""
 
     function: Literal["add", "mul", "max", "min"] | None = None
-    """With which rows of float32 or int64 are combined instead."""
+    """If given, combines the old row with the new one instead. For float32 or int64 only."""
 
 
 @dataclass(eq=False, repr=False)
 class NonZero(Kind):
-    """A vector of bools. It gives how many are true, and a vector that starts with their places."""
+    """A vector of bools. It gives how many are true, and a vector with their indices first."""
 
 
 @dataclass(eq=False, repr=False)
@@ -380,7 +380,7 @@ class Sizes(Kind):
 
 @dataclass(eq=False, repr=False)
 class ReadSizes(Kind):
-    """A short tensor of integers, whose elements become the values of these. It has no output."""
+    """A short tensor of integers, which become the values of these symbols. It has no output."""
 
     symbols: tuple[Size, ...]
 
@@ -405,15 +405,16 @@ class Loop(Kind):
     """A condition as for `If`, then the body's inputs, of which the first few are carried.
 
     The body gives the next condition, the next of each carried value, and then any rows. The loop
-    gives the last of each carried value, and then each row of every turn, along a new first axis.
+    gives the final carried values, and then each row stacked over all iterations on a new first
+    axis.
     """
 
     body: Graph
     carried: int
     turn: Size
-    """In the body, how many turns have gone before."""
+    """The iteration number, from zero, as the body sees it."""
     trips: int | None
-    """The most turns."""
+    """The maximum number of iterations."""
 
     @property
     def regions(self) -> tuple[Graph, ...]:
@@ -427,7 +428,7 @@ class Loop(Kind):
 class Reference(Kind):
     """An operator as the net has it, run by the interpreter in the run's environment.
 
-    Blobs that are not tensors of a known type are no values: they stay in that environment.
+    Blobs that are not tensors of a known type are not graph values, and stay in that environment.
     """
 
     step: Step

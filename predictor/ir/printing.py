@@ -76,7 +76,7 @@ class _Printer:
         return f"[{', '.join(self._long_sizes.get(text, text) for text in texts)}]"
 
     def _settings(self, kind: kinds.Kind) -> Iterator[str]:
-        """Those that are not as usual."""
+        """The settings that differ from their defaults."""
         for field in fields(kind):
             value = getattr(kind, field.name)
             if isinstance(value, Geometry):

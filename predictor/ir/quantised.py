@@ -15,7 +15,7 @@ LEVELS = np.arange(256, dtype=np.uint8)
 LARGEST_SUM, LARGEST_EXACT_FLOAT = 2**31 - 1, 2**24
 _FEWEST_CHANNELS = 16  # the widest vector
 LARGEST_WINDOW = 1 << 18
-"""Pixels. The mean of no more than these is rounded exactly."""
+"""The most pixels in a pooling window for which the mean is rounded exactly."""
 
 
 def grid_of(value: Value) -> Quantisation:
@@ -29,7 +29,7 @@ def _spread(numbers: Any, grid: Quantisation, rank: int, dtype: Any) -> Tensor:
 
 
 def centred(array: Tensor, grid: Quantisation, dtype: Any = np.float32) -> Tensor:
-    """The steps from the zero point to each element."""
+    """The array minus its zero point."""
     steps = array.astype(dtype)
     steps -= _spread(grid.zero_point, grid, array.ndim, dtype)
     return steps
@@ -54,18 +54,18 @@ def level_range(kind: kinds.Kind, grid: Quantisation) -> tuple[int, int]:
 
 
 def multipliers(x: Quantisation, weight: Quantisation, y_scale: float, outputs: int) -> Tensor:
-    """For each output of a layer, the steps of its result in one step of its sum."""
+    """For each output channel, the factor from the integer sum to the result's scale."""
     scales = np.float32(x.scale) * np.array(weight.scale, np.float32) / np.float32(y_scale)
     return np.broadcast_to(scales, outputs).copy()
 
 
 def largest_sum(weight: Value, outputs: int) -> int:
-    """Of a layer's products for one output."""
+    """An upper bound on the magnitude of one output's integer sum."""
     return hint(weight.size) // outputs * 255**2
 
 
 def fixed_point_terms(scales: list[float], y: Quantisation) -> tuple[list[int], int]:
-    """For a sum: each input's multiplier, of which the largest has 22 bits, and their shift."""
+    """For an Add: each input's fixed-point multiplier, the largest of 22 bits, and their shift."""
     ratios = [float(np.float32(scale) / np.float32(y.scale)) for scale in scales]
     if not all(0 < ratio < math.inf for ratio in ratios):
         return [], -1
@@ -82,7 +82,7 @@ def is_depthwise(kind: kinds.Kind, weight: Value) -> bool:
 
 
 def slides(kind: kinds.Kind, largest: float) -> bool:
-    """Whether a depthwise layer suits its own kernel, given the largest of its sums."""
+    """Whether a depthwise layer can use the sliding-window kernel, given its largest sum."""
     assert isinstance(kind, kinds.Conv)
     g = kind.geometry
     is_square = len(g.kernel) == 2 and all(len(set(pair)) == 1 for pair in (g.kernel, g.stride))

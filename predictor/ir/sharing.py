@@ -1,4 +1,4 @@
-"""What is made from weights is made once, however many plans use it."""
+"""A weak cache, so that arrays derived from weights are made once, however many plans use them."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ def shared(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 class _Same:
-    """An array as a key. It is held, so that no other array can come to have its id."""
+    """An array as a key, by identity. Holding it stops another array from reusing its id."""
 
     def __init__(self, array: Tensor) -> None:
         self.array = array

@@ -1,4 +1,4 @@
-"""What translations and passes write their nodes with."""
+"""The helper with which translations and passes add nodes."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Writer:
     steps: list[Step]
     """The operators whose work the nodes do."""
     name: str
-    """For the values."""
+    """The name given to the new values."""
     nodes: list[Node] = field(default_factory=list)
 
     def node(
@@ -43,7 +43,7 @@ class Writer:
         dtype: DTypeLike | None = None,
         grid: Quantisation | None = None,
     ) -> Value:
-        """A new node's output: by default like its first operand, and if possible a constant."""
+        """Add a node, or fold it to a constant. By default the output is like the first operand."""
         like = operands[0] if operands else None
         if shape is None or dtype is None:
             assert like
@@ -80,7 +80,7 @@ class Writer:
         return self.node(kinds.Range(0, 1), shape=(count,), dtype=INT64)
 
     def places_along(self, shape: Shape, axis: int) -> Value:
-        """Each element's coordinate, shaped to broadcast."""
+        """The indices along one axis of a shape, shaped to broadcast against it."""
         return self.reshaped(self.arange(shape[axis]), (shape[axis], *[1] * len(shape[axis + 1 :])))
 
     # Element by element
@@ -115,7 +115,7 @@ class Writer:
         return self.node(kinds.Table(levels), x, dtype=dtype, grid=grid)
 
     def retyped(self, x: Value, dtype: DTypeLike, grid: Quantisation | None = None) -> Value:
-        """The same bytes with another type. From signed to unsigned, they rise by 128."""
+        """Bytes with another type. Between signed and unsigned, the values shift by 128."""
         return self.looked_up(
             x, _SAME_BYTES if x.dtype == dtype else _SAME_BYTES ^ 128, dtype, grid
         )
@@ -147,7 +147,7 @@ class Writer:
         return x if same(shape, x.shape) else self.node(kinds.Slice(tuple(starts)), x, shape=shape)
 
     def gathered(self, x: Value, axis: int, places: Value, wraps: bool = False) -> Value:
-        """The places may have any shape, and make one axis."""
+        """Gather along an axis. The indices may have any shape, and are flattened."""
         vector = self.flat(places if places.dtype in (INT32, INT64) else self.cast(places, INT64))
         shape = (*x.shape[:axis], vector.size, *x.shape[axis + 1 :])
         return self.node(kinds.Gather(axis, wraps), x, vector, shape=shape)

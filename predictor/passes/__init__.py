@@ -1,1 +1,1 @@
-"""From a graph to a quicker one."""
+"""The optimiser's passes, each from a graph to a faster one."""

@@ -1,4 +1,4 @@
-"""Activations that exporters spell out."""
+"""Recognises the activations that exporters write as several operators."""
 
 import math
 

@@ -7,7 +7,7 @@ from predictor.ir.graph import Graph, Node
 
 
 def must_run(node: Node) -> bool:
-    """Whether it does more than give its outputs their elements."""
+    """Whether the node has an effect besides computing its outputs' elements."""
     if isinstance(node.kind, kinds.Reference):
         return node.kind.is_needed
     inner = (each for region in node.kind.regions for each in region.nodes)

@@ -1,4 +1,4 @@
-"""Rules that give a node's work to the kernel before it, or after it."""
+"""Rules that fuse a node into the kernel before it or after it."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ def _operands(layer: Node) -> LinearOperands:
 
 
 def _is_plain(node: Node) -> bool:
-    """Whether its result is still a linear function of its product."""
+    """Whether the node gives floats and has no activation yet, so more can be fused into it."""
     has_slopes = isinstance(node.kind, Linear) and _operands(node).slopes
     is_float = node.output.dtype == FLOAT32
     return getattr(node.kind, "activation", None) == IDENTITY and is_float and not has_slopes
@@ -46,7 +46,7 @@ _layer, _number = op(f"{_LINEAR} Affine LayerNorm GroupNorm", name="layer"), con
 
 @fuse.on(_layer * _number | _layer / _number | _layer + _number | _layer - _number)
 def _arithmetic(w: Rewriter, layer: Node, number: Value) -> Value | None:
-    """Elsewhere arithmetic stays, and rounds as the reference does: a `Floor` may be next."""
+    """Fold a constant into a layer. Other arithmetic keeps its rounding, as `Floor` may follow."""
     if not _is_plain(w.root):
         return None
     match w.root.kind.name:
@@ -78,7 +78,7 @@ def _affine(w: Rewriter, layer: Node, scale: Value | None, bias: Value | None) -
     if bias:
         own_bias = w.binary("add", own_bias, bias) if own_bias else bias
     for vector in filter(None, (scale and own_scale, own_bias)):
-        # A sum of infinite products is NaN, where the product of the sum is not.
+        # Folding an infinite scale into the weights could give NaN where scaling the sum would not.
         if vector.constant is None or not np.isfinite(vector.constant).all():
             return None
     operands[at : at + 2] = own_scale, own_bias

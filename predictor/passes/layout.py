@@ -31,7 +31,7 @@ def _inverse(axes: Sequence[int]) -> Shape:
 
 
 def settle_layout(graph: Graph) -> Graph:
-    """A value that is needed as it was is still made, by a transposition that may be dead."""
+    """Sink the transpositions. A value that is needed in its original layout is transposed back."""
     nodes: list[Node] = []
     sources: dict[Value, _Transposed] = {}
     ages: dict[Value, int] = {}
@@ -60,7 +60,7 @@ def settle_layout(graph: Graph) -> Graph:
             continue
         data = _data_of(node)
         whole = [x for x in data if x.constant is None and _is_whole(x, node)]
-        # The latest of the large inputs is on the net's main path, and decides.
+        # The most recent full-size input is on the net's main path, so its layout is used.
         leader = max(whole, key=lambda x: ages.get(x, -1), default=None)
         if leader and list(axes := source(leader).axes) != sorted(axes):
             if isinstance(kind, kinds.Reshape):
@@ -98,7 +98,7 @@ def _data_of(node: Node) -> list[Value]:
 
 
 def _is_whole(x: Value, node: Node) -> bool:
-    """Whether an input is not just broadcast."""
+    """Whether an input has the output's full shape, rather than being broadcast."""
     if not isinstance(node.kind, _ELEMENTWISE):
         return True
     return all(
@@ -107,7 +107,7 @@ def _is_whole(x: Value, node: Node) -> bool:
 
 
 def _for_base(kind: kinds.Kind, axes: Shape) -> kinds.Kind | None:
-    """The kind that does the same to a value before its transposition."""
+    """The equivalent kind for the value before its transposition, if there is one."""
     match kind:
         case (
             kinds.Concat(axis) | kinds.Gather(axis) | kinds.Softmax(axis) | kinds.ArgReduce(_, axis)
@@ -125,10 +125,10 @@ def _for_base(kind: kinds.Kind, axes: Shape) -> kinds.Kind | None:
 
 
 def _reshaped(w: Writer, x: _Transposed, shape: Shape) -> _Transposed | None:
-    """A reshape before the transposition, if it joins only axes that are neighbours there too."""
+    """Move a reshape before the transposition, if it merges only axes that are adjacent there."""
     old = [(axis, x.base.shape[axis]) for axis in x.axes if not surely(x.base.shape[axis] == 1)]
     new = [(axis, size) for axis, size in enumerate(shape) if not surely(size == 1)]
-    # An axis of size one stays behind the axis before it, or else first.
+    # An axis of size one stays just after the axis before it, or first if there is none.
     places: dict[int, tuple[int, int]] = {}
     while old and new:
         counts = ((m, n) for m in range(1, len(old) + 1) for n in range(1, len(new) + 1))

@@ -1,4 +1,4 @@
-"""Chains of transpositions and reshapes, such as cut an image into patches, as one of each."""
+"""Merges chains of transpositions and reshapes, such as those that cut an image into patches."""
 
 from interpreter.symbolic.sizes import surely
 from predictor.frontend.translation import MOST_AXES
@@ -20,10 +20,10 @@ def _reshapes(w: Rewriter, x: Value) -> Value:
 
 @rules.on(op("Transpose", _reshaped, name="second"))
 def _both(w: Rewriter, x: Value, first: Node, second: Node) -> Value | None:
-    """x's axes are cut into pieces, so that each axis after the reshape is made of whole ones."""
+    """Merge two transpositions across a reshape, by splitting x's axes into common factors."""
     assert isinstance(first.kind, kinds.Transpose) and isinstance(second.kind, kinds.Transpose)
     waiting = [(axis, x.shape[axis]) for axis in first.kind.axes if not surely(x.shape[axis] == 1)]
-    pieces: list[tuple[int, int]] = []  # the axis of x that each is from, and its size
+    pieces: list[tuple[int, int]] = []  # for each piece, its axis of x and its size
     groups: list[range] = []
     for size in second.inputs[0].shape:
         start = len(pieces)

@@ -1,4 +1,4 @@
-"""Layer norm and its kin, as exporters spell them out."""
+"""Recognises layer norm, RMS norm and softmax where exporters write them as several operators."""
 
 from predictor.ir import kinds
 from predictor.ir.graph import Node, Value
@@ -16,7 +16,7 @@ def _over_root_mean_square(numerator: Pattern, squared: Pattern) -> Pattern:
     return numerator / root | numerator * inverse
 
 
-# The two may be one node, or two.
+# The numerator and the variance may share one mean, or each compute their own.
 _centred = [x - op("reduce_mean", x, name=name) for name in ("mean", "mean_again")]
 
 

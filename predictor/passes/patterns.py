@@ -13,7 +13,7 @@ from predictor.ir.functions import COMMUTATIVE
 from predictor.ir.graph import Node, Value
 
 Bindings: TypeAlias = dict[Any, Any]
-"""What each name in a pattern met: a value, or a node. Every node that matched is also a key."""
+"""The value or node that each name in a pattern matched. Every matched node is also a key."""
 
 _NEARLY = 2e-6  # exporters write constants with six or seven digits
 
@@ -24,7 +24,7 @@ class Pattern:
     kinds: tuple[str, ...] = ()
     """The names of the kinds of node that may make the value. With none, any value matches."""
     operands: tuple["Pattern", ...] = ()
-    """For the node's first operands."""
+    """The patterns for the node's first operands."""
     is_constant: bool = False
     number: float | None = None
     alternatives: tuple["Pattern", ...] = ()
@@ -46,7 +46,7 @@ class Pattern:
 
     @property
     def roots(self) -> set[str]:
-        """The kinds at which a match can end."""
+        """The kinds that the last node of a match can have."""
         return {*self.kinds}.union(*(each.roots for each in self.alternatives))
 
     def matches(
@@ -79,7 +79,7 @@ Operand: TypeAlias = Pattern | float
 
 
 def value(name: str) -> Pattern:
-    """Any value. Where the name comes again, it has to be the same one."""
+    """Matches any value. Every use of one name must match the same value."""
     return Pattern(name)
 
 
@@ -88,7 +88,7 @@ def constant(name: str) -> Pattern:
 
 
 def op(kinds: str, *operands: Operand, name: str = "") -> Pattern:
-    """The output of a node of one of these kinds, which spaces separate."""
+    """Matches the output of a node of one of these space-separated kinds."""
     patterns = (x if isinstance(x, Pattern) else Pattern(number=x) for x in operands)
     return Pattern(name, tuple(kinds.split()), tuple(patterns))
 

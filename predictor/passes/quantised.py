@@ -1,7 +1,7 @@
-"""From float layers between conversions to layers that work in integers.
+"""Turns float layers between a Dequantize and a Quantize into integer layers.
 
-`gather_conversions` moves each `Dequantize` down to the layer that reads it, and each `Quantize`
-up to the layer that feeds it. `use_integers` then gives them to those layers.
+`gather_conversions` moves each `Dequantize` down to the layer that reads it, and each `Quantize` up
+to the layer that feeds it. `use_integers` then fuses them into those layers.
 """
 
 import math
@@ -178,7 +178,7 @@ def _integer_inputs(w: Rewriter, x: Value, weight: Value) -> Value | None:
 
 @use_integers.on(_quantize(_layer))
 def _integer_output(w: Rewriter, layer: Node) -> Value | None:
-    """The scale joins the weight's, and the bias becomes whole steps of the sum."""
+    """Fold the layer's scale into the weight's, and round its bias to the units of the sum."""
     kind, given, grid = layer.kind, _operands(layer), w.root.output.quantisation
     assert isinstance(kind, kinds.Linear)
     if not (grid and given.x.quantisation and _only_clamps(kind)):
@@ -242,7 +242,7 @@ def _mean(w: Rewriter, x: Value, pool: Node) -> Value | None:
     return w.like(replace(pool, kind=kind), x) if is_small else None
 
 
-# ---- What has found no integer kernel ----
+# ---- Fallbacks for what has no integer kernel ----
 
 
 @widen_the_rest.on(_real_weight)
@@ -252,7 +252,7 @@ def _float_weight(w: Rewriter, weight: Value) -> Value:
 
 @widen_the_rest.on(op("Transpose", op("Quantize", x, name="conversion")))
 def _transpose_first(w: Rewriter, x: Value, conversion: Node) -> Value:
-    """Floats are turned over a vector at a time, and bytes one by one."""
+    """Transpose before quantising: floats are transposed in vectors, and bytes one by one."""
     turned = w.node(w.root.kind, x, shape=w.root.output.shape)
     return w.like(conversion, turned, *conversion.operands[1:])
 
@@ -264,7 +264,7 @@ def _transpose_last(w: Rewriter, x: Value, move: Node) -> Value:
 
 @widen_the_rest.on(op("Conv", name="layer"))
 def _float_depthwise(w: Rewriter, layer: Node) -> Value | None:
-    """With so few products to each input, it is quicker to widen the input."""
+    """A depthwise layer has so few products per input that it is faster in floats."""
     given = _operands(layer)
     if not (given.x.quantisation and is_depthwise(layer.kind, given.weight)):
         return None

@@ -1,4 +1,4 @@
-"""Resizing, from the weighted sums of rows that a net without the operator spells it as."""
+"""Recognises resizing that a net writes as weighted sums of gathered rows."""
 
 from interpreter.symbolic.sizes import same
 from predictor.ir import kinds

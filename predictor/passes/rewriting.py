@@ -14,7 +14,7 @@ from predictor.passes.patterns import Bindings, Pattern
 Rule: TypeAlias = Callable[..., Value | None]
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
-_MOST_STEPS = 32  # in one node; each fold holds on to the one before, so chains are kept short
+_MOST_STEPS = 32  # merged into one node; each folded constant keeps the last one alive
 
 
 @dataclass(kw_only=True)
@@ -23,7 +23,7 @@ class Rewriter(Writer):
     """The last of the nodes that matched."""
 
     def like(self, node: Node, *operands: Value | None, **changes: Any) -> Value:
-        """A node in the root's place, of another node's kind, with some of its fields changed."""
+        """A copy of `node` to replace the root, with any new operands and changed fields."""
         kind, y = replace(node.kind, **changes), self.root.output
         given = operands or node.operands
         return self.node(kind, *given, shape=y.shape, dtype=y.dtype, grid=y.quantisation)
@@ -32,8 +32,9 @@ class Rewriter(Writer):
 class Rules:
     """A pass. Use it as a decorator: `@rules.on(pattern)`.
 
-    A rule takes a `Rewriter`, and by keyword all that the pattern names. It returns the value that
-    replaces the match, or None. Nodes that anything else reads match only if the rule `shares`.
+    A rule takes a `Rewriter`, and each name in its pattern as a keyword. It returns the value that
+    replaces the match, or None. If a node inside the match has other readers, the rule applies only
+    if it `shares`.
     """
 
     def __init__(self, name: str) -> None:
@@ -96,7 +97,7 @@ def _named(bound: Bindings) -> dict[str, Any]:
 
 
 def _are_private(nodes: list[Node], root: Node, uses: Counter[Value]) -> bool:
-    """Whether nothing but these nodes reads what they make on the way to the root."""
+    """Whether the intermediate results of a match are read only inside the match."""
     reads = Counter([value for node in nodes for value in node.inputs])
     return all(node is root or reads[node.output] == uses[node.output] for node in nodes)
 

@@ -1,4 +1,4 @@
-"""Rules that give the same work one spelling, so that later patterns need know only that."""
+"""Rules that put equivalent nodes in one canonical form, so that later patterns stay simple."""
 
 from interpreter.symbolic.sizes import same
 from predictor.ir import kinds
@@ -38,7 +38,7 @@ _binary = " ".join(BINARY)
     shares=True,
 )  # fmt: skip
 def _broadcast_twice(w: Rewriter, x: Value, expansion: Node, **_: Value) -> Value:
-    """These broadcast by themselves."""
+    """Drop an Expand before an operation that broadcasts anyway."""
     return w.like(w.root, *(x if each is expansion.output else each for each in w.root.operands))
 
 

@@ -1,7 +1,7 @@
-"""Places buffers in one block of memory, where those that are never needed together overlap.
+"""Places buffers in one block of memory, overlapping those that are never live together.
 
-The order in which they lie is the one that is tight for the sizes at hand. Each then starts where
-those below it end, which is right for any sizes.
+Their order is chosen to pack tightly at the current sizes. Each then starts where the buffers below
+it end, which is correct for any sizes.
 """
 
 from bisect import bisect_left, bisect_right
@@ -22,7 +22,7 @@ def plan_arena(body: Block) -> dict[Buffer, int]:
     phases = {s.newest: phase for phase, step in enumerate(admitted) for s in step.symbols}
 
     def phase(buffer: Buffer) -> int:
-        """One whose size is known only later must not move those that are in use by then."""
+        """When the size becomes known. A late buffer must not move those already in use."""
         size = buffer.room
         return phases[size.newest] if isinstance(size, Size) else 0
 
@@ -30,7 +30,7 @@ def plan_arena(body: Block) -> dict[Buffer, int]:
     starts = _first_fit([hint(b.room) for b in buffers], [spans[b] for b in buffers])
     order = sorted(range(len(buffers)), key=lambda i: (phase(buffers[i]), starts[i]))
 
-    # From each of these times until the next, the buffers so far reach this height.
+    # From each of these times until the next, the placed buffers reach up to this offset.
     times, heights, offsets = [0], [0], {}
     for buffer in map(buffers.__getitem__, order):
         first, last = spans[buffer]
@@ -44,14 +44,14 @@ def plan_arena(body: Block) -> dict[Buffer, int]:
 
 
 def fixed_arena(body: Block, rooms: Mapping[Buffer, int]) -> dict[Buffer, int]:
-    """The offsets of buffers that each get a number of bytes, whatever their sizes in a run."""
+    """The offsets of buffers that each get a fixed number of bytes, whatever a run's sizes."""
     spans, buffers = lifetimes(body), sorted(rooms, key=lambda buffer: -rooms[buffer])
     starts = _first_fit([rooms[b] for b in buffers], [spans[b] for b in buffers])
     return dict(zip(buffers, starts, strict=True))
 
 
 def _first_fit(sizes: list[int], spans: list[list[int]]) -> list[int]:
-    """Each in turn goes as low as it fits."""
+    """Place each buffer in turn at the lowest offset where it fits."""
     first, last = np.array(spans, np.int32).reshape(-1, 2).T.copy()
     starts, ends = np.zeros((2, len(sizes)), np.int64)
     for index, size in enumerate(sizes):
@@ -65,7 +65,7 @@ def _first_fit(sizes: list[int], spans: list[list[int]]) -> list[int]:
 
 
 def lifetimes(body: Block) -> dict[Buffer, list[int]]:
-    """The first and the last step that need each buffer, counted as `walk` meets them."""
+    """The first and the last step that use each buffer, numbered in the order of `walk`."""
     spans: dict[Buffer, list[int]] = {}
     clock, now = count(), 0
 
@@ -81,7 +81,7 @@ def lifetimes(body: Block) -> dict[Buffer, list[int]]:
                 touched += visit(step.then) + visit(step.otherwise)
             elif isinstance(step, Repeat):
                 touched += (inside := visit(step.body))
-                for buffer in inside:  # the next turn reads again what came before the loop
+                for buffer in inside:  # the next iteration rereads what came before the loop
                     if spans[buffer][0] < start or buffer.role == "variable":
                         spans[buffer] = [min(spans[buffer][0], start), now]
         return touched

@@ -16,7 +16,7 @@ _FEW_CHANNELS = 8
 
 
 def _around(b: Builder, x: View, axes: Sequence[int]) -> View:
-    """x as [outer, length, inner], with some axes as the middle one and adjacent elements."""
+    """x as [outer, length, inner], with `axes` merged into the middle and a unit last stride."""
     outer = [axis for axis in range(axes[-1]) if axis not in axes]
     inner = range(axes[-1] + 1, len(x.shape))
     shape = [math.prod(x.shape[axis] for axis in group) for group in (outer, axes, inner)]
@@ -143,7 +143,8 @@ def resize(b: Builder, x: View, axes: Sequence[int], *tables: View | None) -> No
     if not (rows and surely(inner < _FEW_CHANNELS) and y.is_dense):
         _resize(b, y, x, rows, columns)
         return
-    # With few channels, the columns go first, and then whole rows fill the vectors.
+    # With few channels, resize the width first, so that the vertical pass has long rows for
+    # vectors.
     wider = b.temporary((*x.shape[:2], *y.shape[2:]))
     _resize(b, wider, x, (), columns)
     y, wider = (as_image(v.reshaped(*v.shape[:2], v.shape[2] * inner)) for v in (y, wider))

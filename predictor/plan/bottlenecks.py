@@ -1,4 +1,4 @@
-"""Joins a depthwise convolution's call to those of its neighbours, where the images are large."""
+"""Fuses a depthwise convolution with the convolutions around it, where the images are large."""
 
 from collections import Counter
 from typing import NamedTuple, TypeGuard
@@ -12,11 +12,11 @@ from predictor.plan.views import View
 from predictor.plan.windows import Sweep
 
 CACHED = 1 << 18
-"""Floats. An image of no more than these stays in the cache anyway."""
+"""An image of at most this many floats stays in the cache anyway."""
 
 
 class _Operands(NamedTuple):
-    """Of the kernels that take an nb_conv."""
+    """The operands of the kernels that take an nb_conv."""
 
     y: View
     x: View
@@ -33,12 +33,12 @@ def _operands(call: Call) -> _Operands:
 
 
 def follows_depthwise(b: Builder) -> bool:
-    """If so, the next call must not write over an input, which the joined call may still read."""
+    """Whether the last step is depthwise. A call fused with it must not overwrite an input."""
     return any(map(_is_depthwise, b.block.steps[-1:]))
 
 
 def join_bottlenecks(b: Builder) -> None:
-    """In the plan's outermost block, once it has all its steps."""
+    """Fuse the calls in the plan's outermost block, once it has all its steps."""
     uses = Counter(view.buffer for step in b.block.walk() for view in views_of(step))
 
     def feeds(first: Call, second: Call) -> bool:
@@ -119,7 +119,7 @@ def _join(b: Builder, expand: Call | None, depthwise: Call, project: Call | None
 
 
 def _in_rows(image: View) -> Parameters:
-    """An nb_image for some of its rows, in which each pixel starts a cache line."""
+    """An nb_image for a buffer of a few rows, in which each pixel starts a cache line."""
     batch, height, width, channels = image.shape
     pitch = round_up(channels, WIDEST_VECTOR)
     if pitch % 256 == 0:  # or all pixels would share a few sets of the cache

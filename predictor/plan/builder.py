@@ -31,12 +31,12 @@ from predictor.plan.views import Buffer, View, require_unless_empty
 GRAIN = 8000
 """The fewest cycles that are worth handing to another thread."""
 CROWDING = 256
-"""Pixels whose channels are a multiple of this would all fall into a few sets of the cache."""
+"""If the channel count is a multiple of this, all pixels map to a few cache sets."""
 
 
 class Options(NamedTuple):
     threads: int = 1
-    """The most among which a step is divided."""
+    """The most threads that a step is divided among."""
     winograd: bool = True
     keeps_packed: bool = True
     """Whether packed weights last from one run to the next."""
@@ -59,9 +59,9 @@ class Builder:
         self.block = Block(guards=graph.guards)
         self._outermost = self.block
         self.loops = 0
-        """How many the node lies in."""
+        """The loop nesting depth of the node."""
         self.packing: dict[Buffer, Call] = {}
-        self._newest = -1  # of the symbols that have their values
+        self._newest = -1  # the newest symbol that has a value so far
         self._uses: Counter[Value] = Counter()
         self._unread: Counter[Buffer] = Counter()
         self._constants: dict[int, Buffer] = {}
@@ -69,7 +69,7 @@ class Builder:
         self._checked: set[tuple[object, ...]] = set()
         self._views = {value: whole_buffer("input", value) for value in graph.inputs}
         self.outputs = [whole_buffer("output", value) for value in graph.outputs]
-        # Where results are to be written. A node that only makes a view has no use for its home.
+        # Where each result is to be written. A node that only makes a view ignores this.
         self._homes = dict(zip(graph.outputs[::-1], self.outputs[::-1], strict=True))
         self.admit([measure.symbol for measure in graph.measures])
 
@@ -105,9 +105,9 @@ class Builder:
         return view
 
     def result(self, over: View | None = None) -> View:
-        """Where to write the node's output: rows that are evenly spaced.
+        """The view for the node's output, whose rows are evenly spaced.
 
-        `over` is an input that the kernel may overwrite. It is taken if nothing else will read it.
+        `over` is an input that the kernel may overwrite. It is reused if nothing else will read it.
         """
         value, nested = self.node.output, []
         while value not in self._homes and (slot := self._slot_of(value)):
@@ -136,7 +136,7 @@ class Builder:
         return Buffer("arena", math.prod(check_size(shape, dtype)), np.dtype(dtype)).view(shape)
 
     def constant(self, array: Tensor) -> View:
-        """Its elements stay in the order in which they lie, so a transposed one is not copied."""
+        """A view of a constant. It keeps its memory order, so a transposed array is not copied."""
         stored = shared(_as_it_lies, array)
         if id(stored) not in self._constants:
             self._constants[id(stored)] = Buffer("constant", stored.size, stored.dtype, stored)
@@ -185,7 +185,7 @@ class Builder:
         self.block, self.node, self._checked = outer, node, checked
 
     def choose(self, margin: int, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        """One of two ways to do the same, by whether a size is above zero in the run."""
+        """Lower `then` if `margin` is positive, else `otherwise`. The run decides if need be."""
         if surely(margin > 0) or surely(margin <= 0):
             return then() if margin > 0 else otherwise()
         outer, blocks = self.block, (Block(), Block())
@@ -226,7 +226,7 @@ class Builder:
             self.add(Call(self.node, kernel, parameters, tuple(operands), parts, failure))
 
     def is_invariant(self, view: View) -> bool:
-        """Whether a loop reads the same part of an input in each turn, so it can be packed once."""
+        """Whether a loop reads this same input in every iteration, so it can be packed once."""
         sizes = view.buffer.size, view.offset, *view.shape, *view.strides
         is_input = view.buffer.role == "input" and not is_symbolic(sizes)
         return is_input and self.loops > 0 and self.options.keeps_packed
@@ -265,7 +265,7 @@ def _as_it_lies(array: Tensor) -> Tensor:
 
 
 def _spaced(value: Value) -> Shape:
-    """A value's shape, with a cache line after each pixel if they would crowd."""
+    """A value's shape, with a cache line of padding per pixel if cache sets would conflict."""
     is_image = value.rank == 4 and value.dtype == FLOAT32 and isinstance(value.shape[3], int)
     crowds = is_image and value.shape[3] > 0 == value.shape[3] % CROWDING
     return (*value.shape[:3], value.shape[3] + 16) if crowds else value.shape

@@ -1,4 +1,4 @@
-"""What C says of its kernels, read from it so that there is no second copy to go astray."""
+"""Parses the kernels' declarations from the C headers, so that Python keeps no second copy."""
 
 import re
 from functools import cache

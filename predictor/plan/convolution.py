@@ -36,7 +36,7 @@ class Convolution(NamedTuple):
     activation: Function = IDENTITY
     residual_last: bool = False
     kernel: "Callable[[Builder, View, View, Convolution, Sweep], None] | None" = None
-    """What adds its steps, if its operands are not floats."""
+    """The function that emits the layer's steps, if its operands are not floats."""
 
     def filter(self) -> Parameters:
         sizes = "groups outputs height width inputs"
@@ -63,7 +63,7 @@ def is_depthwise(weight: View) -> bool:
 
 
 def convolve_any(b: Builder, y: View, x: View, layer: Convolution, geometry: Geometry) -> None:
-    """On images of one to three axes. The layer's weight has as many."""
+    """Convolve images of one to three spatial axes. The layer's weight has the same number."""
     if len(x.shape) == 5:
         _convolve_video(b, y, x, layer, geometry)
         return
@@ -75,7 +75,7 @@ def convolve_any(b: Builder, y: View, x: View, layer: Convolution, geometry: Geo
 
 
 def _convolve_video(b: Builder, y: View, x: View, layer: Convolution, g: Geometry) -> None:
-    """Each frame of the filter convolves the frames that it meets, and adds to the sum so far."""
+    """A 3-D convolution as a running sum of 2-D ones, one for each frame of the filter."""
     (batch, frames, *frame), (_, kept, *pixels) = x.shape, y.shape
     if not (surely(g.before[0] == 0) and surely(g.after[0] == 0)):
         longer = b.temporary((batch, g.before[0] + frames + g.after[0], *frame))
@@ -189,7 +189,7 @@ def _tiles(y: View, side: int) -> int:
 
 
 def _cycles(rows: int, inputs: int, outputs: int, overhead: int = 0) -> int:
-    """Of a matrix product, times MACS_PER_CYCLE. Under a dozen rows, it waits for the weights."""
+    """The cost of a matrix product, times MACS_PER_CYCLE. Under 12 rows, memory is the limit."""
     return (maximum(rows, 12) + 2) * ((inputs + 4) * round_up(outputs, 8)) + rows * overhead
 
 

@@ -16,7 +16,7 @@ from predictor.plan.steps import Parameters, named
 from predictor.plan.views import View, require
 from predictor.plan.windows import image_parameters
 
-_MOST_PLACES = 2**31 - 1  # a place shares a key of 64 bits with its score
+_MOST_PLACES = 2**31 - 1  # an index shares a 64-bit sort key with its score
 _MOST_SAMPLES = 1024  # along a side of a bin
 
 
@@ -43,7 +43,7 @@ def _results(b: Builder) -> list[View]:
 
 
 def _emit(b: Builder, kernel: str, parameters: Parameters, *operands: View | None) -> None:
-    """On one thread, and even if there are no boxes: it still has to count them."""
+    """Emit a call on one thread. It runs even with no boxes, since it has to write their count."""
     b.emit(kernel, parameters, operands, 1, may_be_empty=operands)
 
 
@@ -61,7 +61,7 @@ def _keys(b: Builder, count: int) -> View:
 
 
 def _survivors(b: Builder, count: int) -> View:
-    """Each is a box and its area."""
+    """Scratch for the boxes that survive suppression: four coordinates and an area each."""
     return b.temporary([round_up(count, WIDEST_VECTOR), 5])
 
 

@@ -19,7 +19,7 @@ from predictor.plan.views import View, merge_axes, require
 
 SHORT_RUN = 8
 RUN = 64
-"""How many pixels of few channels are taken as one row."""
+"""The number of pixels that are merged into one row when they have few channels."""
 
 
 def loop_over(
@@ -29,14 +29,14 @@ def loop_over(
     views = [y, *(view.broadcast(y.shape) for view in inputs)]
     axes = merge_axes(y.shape, [view.strides for view in views])[::-1] or [(1, (1,) * len(views))]
     require(len(axes) <= constant("max_rank"), "a loop has too many axes")
-    # A copy turns blocks over, if the axis along which it reads is next to the one it writes.
+    # A copy transposes in blocks if its unit-stride input axis is next to the innermost axis.
     adjacent = [i for i, (_, steps) in enumerate(axes) if surely(steps[-1] == 1)]
     if order == "as they are":
         pass
     elif order == "turned" and adjacent and adjacent[0]:
         axes.insert(1, axes.pop(adjacent[0]))
     elif len(axes) > 1 and surely(axes[0][0] < SHORT_RUN) and hint(axes[0][0]) < hint(axes[1][0]):
-        axes[:2] = axes[1], axes[0]  # each run has a price, so a long strided one is cheaper
+        axes[:2] = axes[1], axes[0]  # each inner loop has overhead, so prefer a long strided one
     shape, steps = zip(*axes, strict=True)
     return {
         "rank": len(axes),
@@ -76,7 +76,7 @@ def binary(b: Builder, name: str, y: View, *xs: View, activation: Function = IDE
 
 
 def _in_long_rows(b: Builder, y: View, xs: Sequence[View]) -> list[list[View]]:
-    """Short rows leave vectors part empty, so constants are repeated and pixels run together."""
+    """Merge pixels into long rows that fill the vectors, repeating the constants to match."""
     operands, channels = [y, *xs], y.shape[-1] if y.shape else 1
     if not isinstance(channels, int) or channels < 2 or channels % 16 == 0 or channels > 64:
         return [operands]
@@ -142,14 +142,14 @@ def with_adjacent_channels(b: Builder, x: View) -> View:
 
 
 def along_rows(b: Builder, x: View, y: View) -> View:
-    """x, with its elements adjacent or all the same along y's last axis of more than one."""
+    """x, copied if need be to have a stride of 0 or 1 along y's last axis longer than one."""
     steps = zip(y.shape, x.broadcast(y.shape).strides, strict=True)
     *_, step = 0, *(step for size, step in steps if not surely(size == 1))
     return x if surely(step == 0) or surely(step == 1) else compact(b, x)
 
 
 def as_rows(b: Builder, x: View) -> View:
-    """A matrix whose rows are those of the last axis."""
+    """x as a matrix, with all axes but the last merged into the rows."""
     return with_adjacent_channels(b, reshape(b, x, (math.prod(x.shape[:-1]), x.shape[-1])))
 
 

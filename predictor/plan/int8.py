@@ -38,7 +38,7 @@ def _levels(b: Builder, shift: int = 0, multiplier: int = 0) -> Parameters:
 
 @dataclass(frozen=True)
 class _Centring:
-    """For each output: its weights' zero point, and what they lose to fit a signed byte."""
+    """For each output: its weights' zero point, and what is subtracted to fit them in int8."""
 
     zero_points: Tensor
     centres: Tensor

@@ -179,7 +179,7 @@ def _linear(b: Builder, kind: kinds.Linear, given: kinds.LinearOperands) -> None
 
 
 def _vector(b: Builder, value: Value | None) -> View | None:
-    """A constant stays one, or the weights that it scales would be packed in each run."""
+    """A contiguous vector. A constant stays constant, or each run would repack the weights."""
     if value and value.constant is not None:
         return b.constant(shared(np.ascontiguousarray, value.constant))
     return elementwise.with_adjacent_channels(b, b.view(value)) if value else None

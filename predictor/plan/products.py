@@ -16,9 +16,9 @@ from predictor.plan.windows import Sweep
 
 STACK_RANK, PANEL = constant("stack_rank"), constant("widest_panel")
 HUGE_WEIGHT = 4 << 20
-"""A packed copy of one would double a model's memory, so it takes more rows to be worth that."""
+"""Packing a larger weight would double a model's memory, so it needs more rows to pay off."""
 CACHED_WEIGHT = 1 << 18
-"""From the cache, as in a recurrent step, a packed weight is twice as fast even for one row."""
+"""A weight this small stays in the cache, where packed is twice as fast even for one row."""
 
 
 def dense(b: Builder, y: View, x: View, layer: Convolution) -> None:
@@ -130,7 +130,7 @@ def attention(
 
 
 def _result_like(b: Builder, queries: View) -> View:
-    """Heads are usually slices of a wider row, and are joined again next: so they lie like that."""
+    """The output, with its heads interleaved like the queries', so that merging them is free."""
     shape = b.node.output.shape
     if b.has_home() or len(shape) < 3 or hint(queries.strides[-3]) > hint(queries.strides[-2]):
         return b.result()

@@ -44,7 +44,7 @@ Addresses: TypeAlias = Mapping[Buffer, tuple[int, int]]
 
 
 class Array(NamedTuple):
-    """A view, by the registers of its sizes."""
+    """A view whose sizes and strides are given as registers."""
 
     place: Place
     shape: list[int]
@@ -56,27 +56,27 @@ class Invocation(NamedTuple):
     parts: int
     operands: list[Place | None]
     registers: dict[object, int]
-    """For each symbolic size among its parameters, by its key."""
+    """The register of each symbolic size among its parameters, by the size's key."""
 
 
 class Detour(NamedTuple):
-    """What the host needs for one of its steps."""
+    """What Python needs to run a step that has no kernel."""
 
     step: Host
     inputs: list[Array]
     outputs: list[Array]
-    """The host makes each of these blocks, and writes the registers of its shape."""
+    """Python allocates each of these blocks, and writes its shape to the registers."""
     released: list[int]
     """The blocks of earlier detours that nothing reads any more."""
 
 
 class MachineCode:
     def __init__(self, plan: KernelPlan, addresses: Addresses | None = None) -> None:
-        """With `addresses`, each buffer has its room from the start, and none is asked for."""
+        """With `addresses`, every buffer is already placed, and the code never asks for memory."""
         self.plan, self._addresses = plan, addresses
         self.instructions: list[Instruction] = []
         self.registers: list[int] = []
-        """What each holds at first."""
+        """The initial value of each register."""
         self.blocks: list[Buffer | None] = [None]
         self.invocations: list[Invocation] = []
         self.detours: list[Detour] = []
@@ -158,7 +158,7 @@ class MachineCode:
 
     @contextmanager
     def _conditionally(self) -> Iterator[None]:
-        """What is worked out here may not have been, afterwards."""
+        """A scope for code that may be skipped: sizes computed in it are not reused after it."""
         self._known = self._known.new_child()
         yield
         self._known = self._known.parents
@@ -185,7 +185,7 @@ class MachineCode:
         )
 
     def _make_room(self, symbols: Sequence[int]) -> None:
-        """For the buffers whose sizes these were the last to be needed for."""
+        """Reserve arena space for the buffers whose sizes become known with these symbols."""
         buffers = sorted(each for symbol in symbols for each in self._rooms.pop(symbol, ()))
         ends = [self._register(self.plan.offsets[b] + b.room) for _, b in buffers]
         if ends:

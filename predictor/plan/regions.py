@@ -1,4 +1,4 @@
-"""Branches and loops. What outlives a branch or a turn is copied into a variable."""
+"""Branches and loops. A value that outlives a branch or an iteration is copied into a variable."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -44,7 +44,7 @@ def _resized(variable: Buffer, shape: Sequence[int]) -> View:
 
 
 def _variables(b: Builder) -> list[Buffer]:
-    """One for each of the node's outputs."""
+    """A variable buffer for each of the node's outputs."""
     return [b.bind(value, whole_buffer("variable", value)).buffer for value in b.node.outputs]
 
 
@@ -82,7 +82,7 @@ def loop(b: Builder, kind: kinds.Loop, lower: LowerGraph) -> None:
         for stack, row in zip(stacks, results[count:], strict=True):
             rows = _resized(stack, (turn + 1, *row.shape))
             elementwise.copy(b, rows.sliced(0, turn, 1), row)
-        # One that is a view of another must not change before it is copied itself.
+        # A result that is a view of a carried variable is copied before that is overwritten.
         results = [
             elementwise.compact(b, y) if y.buffer.same_as in carriers and not y.is_same(x) else y
             for x, y in zip(own, results, strict=False)

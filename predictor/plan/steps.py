@@ -10,8 +10,8 @@ from predictor.ir.graph import Measure, Node
 from predictor.plan.views import Buffer, View
 
 Parameters: TypeAlias = Mapping[str, Any]
-"""A structure of kernels.h: by name, its numbers, the names of its constants, and its arrays and
-structures. Fields that are left out are zero."""
+"""A struct of kernels.h, by field name. A value is a number, the name of a constant, a tuple for an
+array, or a nested struct. Fields that are left out are zero."""
 
 Failure: TypeAlias = Literal["refused", "not_finite"]
 
@@ -29,7 +29,7 @@ class Call(NamedTuple):
     operands: tuple[View | None, ...]
     """The kernel gets the address of each view's first element. The result comes first."""
     parts: int
-    """Among how many threads it may be divided. With none, it does not run."""
+    """The most threads that it may be divided among. If zero, it does not run."""
     failure: Failure = "refused"
     """What it means if the kernel says that it has failed."""
     earlier: tuple[Node, ...] = ()
@@ -37,7 +37,7 @@ class Call(NamedTuple):
 
 
 class Host(NamedTuple):
-    """Let Python run a node that has no kernel, which gives its own symbols their values."""
+    """Let Python run a node that has no kernel. That also sets the node's symbols."""
 
     node: Node
     inputs: tuple[View, ...]
@@ -78,7 +78,7 @@ class Repeat(NamedTuple):
     condition: int
     body: "Block"
     most_turns: int
-    """Of this loop and those inside it. A run that needs more is refused."""
+    """The limit on iterations, nested loops included. A run that needs more is refused."""
 
 
 PlanStep: TypeAlias = Call | Host | Read | Assign | Admit | Branch | Repeat
@@ -117,14 +117,14 @@ class KernelPlan:
     outputs: list[View]
     """Each input and output is the whole of a buffer of its own, in C order."""
     measures: tuple[Measure, ...]
-    """The symbols that the caller gives their values."""
+    """The symbols whose values come from the inputs' shapes."""
     packing: dict[Buffer, Call]
-    """What fills each packed buffer from constants. It need run only once, before the first use."""
+    """The call that fills each packed buffer from constants. It runs once, before the first use."""
     body: Block
     offsets: dict[Buffer, int]
-    """Where each arena buffer starts, in bytes. Each comes after those on which it lies."""
+    """Each arena buffer's offset in bytes. A buffer is listed after those that lie below it."""
     ranks: Sequence[int] = ()
-    """Of the outputs. Where one is lower than its view's, the first axes, which are 1, go."""
+    """The outputs' ranks. Where one is lower than its view's, leading axes of 1 are dropped."""
 
     @property
     def arena_bytes(self) -> int:

@@ -16,13 +16,13 @@ class Phase(NamedTuple):
     first: int
     outputs: int
     taps: range
-    """In the order of the inputs that they meet, which is backwards."""
+    """The filter taps, in the order of the inputs that they read, which is backwards."""
     start: int
     """The input under the first of those taps, for the first output. It may be padding."""
 
 
 def split(y: View, weight: View, geometry: Geometry) -> Iterator[tuple[View, View, Sweep]]:
-    """The output, weight and sweep of each. Weights are laid out as a `Layer`'s."""
+    """Each phase's output, weight and sweep. Weights are laid out as in `Convolution`."""
     for pair in product(_phases(geometry, 0), _phases(geometry, 1)):
         outputs, taps = y, weight
         for axis, phase in enumerate(pair):

@@ -15,7 +15,7 @@ ALIGNMENT = 64
 
 
 class PlanningError(Exception):
-    """A fault of the planner's, and never of the net's."""
+    """A bug in the planner, never a fault in the net."""
 
 
 def require(condition: object, what: str) -> None:
@@ -28,7 +28,7 @@ def require(condition: object, what: str) -> None:
 
 
 def require_unless_empty(shape: Sequence[int], margins: Sequence[int], what: str) -> None:
-    """No margin is negative, unless the shape has no elements."""
+    """Require that no margin is negative, unless the shape has no elements."""
     unsure = [margin for margin in margins if not surely(margin >= 0)]
     may_be_zero = [-size for size in shape if not surely(size > 0)]
     for margin in unsure:
@@ -38,13 +38,13 @@ def require_unless_empty(shape: Sequence[int], margins: Sequence[int], what: str
 @dataclass(eq=False, slots=True)
 class Buffer:
     role: Literal["input", "output", "arena", "constant", "packed", "variable", "host"]
-    """A variable outlives a branch or a turn of a loop. The host's is an array of numpy's."""
+    """A variable outlives a branch or a loop iteration. A host buffer is a numpy array."""
     size: int
     dtype: np.dtype[Any]
     constant: Tensor | None = field(default=None, repr=False)
     """A constant's elements, in C order."""
     same_as: "Buffer | None" = None
-    """The variable of which this is another size, at another point of the run."""
+    """The variable that this buffer aliases, with the size it has at another point of the run."""
 
     @property
     def nbytes(self) -> int:
@@ -109,7 +109,7 @@ class View(NamedTuple):
         return View(self.buffer, self.offset, shape, strides)
 
     def sliced(self, axis: int, start: int, count: int, step: int = 1) -> "View":
-        """`count` places of an axis. A step of zero repeats one."""
+        """`count` elements along an axis. A step of zero repeats one element."""
         low, high = (start, start + (count - 1) * step)[:: -1 if step < 0 else 1]
         margins = low, self.shape[axis] - 1 - high
         require_unless_empty([count], margins, "a slice reaches outside its axis")
@@ -142,7 +142,7 @@ class View(NamedTuple):
                 (run, (stride,)), filled = runs.pop(), 1
             strides.append(stride * filled)
             filled *= size
-        # Only the outermost run may be filled by sizes that are not known to make it up.
+        # Only the outermost run may be split into sizes whose product is not provably its length.
         return None if runs else View(self.buffer, self.offset, tuple(shape), tuple(strides[::-1]))
 
     def reshaped(self, *shape: int) -> "View":
@@ -163,7 +163,7 @@ def merge_axes(shape: Shape, strides: Sequence[Shape]) -> list[tuple[int, Shape]
     """The fewest axes that walk some views in the same order: a size and each view's stride."""
     merged: list[tuple[int, Shape]] = []
     for size, steps in zip(shape, zip(*strides, strict=True), strict=True):
-        is_single = surely(size == 1)  # it may still be spelled with symbols, in the strides too
+        is_single = surely(size == 1)  # it may still be a symbolic expression, as may the strides
         if merged and same(merged[-1][1], [step * size for step in steps]):
             merged.append((merged.pop()[0] * (1 if is_single else size), steps))
         elif not is_single:

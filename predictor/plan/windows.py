@@ -25,7 +25,7 @@ class Sweep(NamedTuple):
 
     @staticmethod
     def of(geometry: Geometry, axes: slice = slice(-2, None)) -> "Sweep":
-        """Along two of a geometry's axes. One alone is the width of an image with a single row."""
+        """The sweep along two of a geometry's axes. A lone axis is a one-row image's width."""
         fields = geometry.kernel, geometry.stride, geometry.dilation, geometry.before
         return Sweep(
             *((*usual, *own[axes])[-2:] for usual, own in zip(Sweep(), fields, strict=True))
@@ -46,7 +46,7 @@ class Sweep(NamedTuple):
 
 
 def as_image(view: View) -> View:
-    """With axes of size one after the batch, up to four in all."""
+    """The view as 4-D, with axes of size one inserted after the batch."""
     missing = 4 - len(view.shape)
     shape = (*view.shape[:1], *[1] * missing, *view.shape[1:])
     return view._replace(
@@ -65,7 +65,7 @@ def pool(b: Builder, y: View, x: View, kind: kinds.Pool) -> None:
     if len(x.shape) < 5:
         _pool(b, as_image(y), as_image(x), kind, Sweep.of(kind.geometry))
         return
-    # Each frame of a video, and then each pixel through the frames.
+    # 3-D pooling: pool each frame, and then pool each pixel across the frames.
     (batch, frames, *frame), (_, kept, *pixels, channels) = x.shape, y.shape
     pooled = b.temporary((batch * frames, *pixels, channels))
     _pool(

@@ -12,20 +12,20 @@ _QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"
 
 
 def usable_cores() -> int:
-    """A container often sees all of its host's cores, and is stopped when it uses its quota up."""
+    """The usable cores, capped by cgroup quotas: a container often sees more than it may use."""
     has_affinity = hasattr(os, "sched_getaffinity")
     return min([len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1, *_quotas()])
 
 
 def _quotas() -> Iterator[int]:
-    """In cores, rounded up: those of the process's group and of each that holds it."""
+    """The CPU quotas of the process's cgroup and its ancestors, in cores, rounded up."""
     for line in OWN_CGROUPS.read_text("latin-1").splitlines() if OWN_CGROUPS.exists() else ():
         _, controllers, group = line.split(":", 2)
         for controller in _QUOTA_FILES.keys() & controllers.split(","):
             own = Path(group.lstrip("/"))
             for folder in own, *own.parents:
                 files = (CGROUPS / controller / folder / name for name in _QUOTA_FILES[controller])
-                with suppress(OSError, ValueError):  # no limit is no file, "max" or -1
+                with suppress(OSError, ValueError):  # no limit: no file, "max" or -1
                     quota, period = (int(n) for file in files for n in file.read_text().split())
                     if quota > 0:
                         yield math.ceil(quota / period)

@@ -62,7 +62,7 @@ def open_library(path: Path) -> list[Variant]:
 
 @cache
 def variants() -> list[Variant]:
-    """Those of the library that was built with the package. Raises OSError if there is none."""
+    """The variants of the library built with the package. Raises OSError if there is no library."""
     path = catalog.SOURCES / ("libnetbrew.dll" if sys.platform == "win32" else "libnetbrew.so")
     if path.exists():
         return open_library(path)

@@ -40,7 +40,7 @@ class _Arena:
         self.memory, self.address = np.empty(0, np.uint8), 0
 
     def grow(self, nbytes: int, keeps: bool) -> None:
-        """By half at least, which costs nothing until it is touched."""
+        """Grow by at least half. The extra pages cost nothing until they are touched."""
         nbytes, kept = max(nbytes, len(self.memory) * 3 // 2), self.memory if keeps else ()
         self.memory, self.address = np.empty(0, np.uint8), 0
         memory = allocate(nbytes)
@@ -49,7 +49,7 @@ class _Arena:
 
 
 class NativeCompiler:
-    """Its plans share their threads and their working memory."""
+    """Compiles graphs to plans that share one thread pool and their working memory."""
 
     def __init__(self, options: Options, variant: Variant | None = None) -> None:
         self.options, self.variant = options, variant or variants()[0]
@@ -208,7 +208,7 @@ class _Session:
             for array, x in zip(detour.inputs, node.inputs, strict=True)
         ]
         for array, result in zip(detour.outputs, run_on_host(node, inputs, run), strict=True):
-            # One that does not own its elements may be a view of memory that will be used again.
+            # An array that does not own its data may be a view of memory that will be reused.
             is_own = result.flags.owndata and result.flags.c_contiguous
             self._hold(array.place.block, result if is_own else result.copy())
             for register, size in zip(array.shape, result.shape, strict=True):

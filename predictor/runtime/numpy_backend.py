@@ -22,7 +22,7 @@ class _Region(NamedTuple):
     finished: list[list[Value]]
     """After each node, the values that nothing later reads."""
     guards: dict[int, list[Size]]
-    """By the last symbol that they need, or under -1 if it has its value from the start."""
+    """The guards by the newest symbol that they need, or under -1 if it is known from the start."""
 
 
 class NumpyExecutable:
@@ -67,7 +67,7 @@ class _Evaluation:
     def __init__(self, executable: NumpyExecutable, run: Run) -> None:
         self._executable, self._run, self._scope = executable, run, executable.graph.scope
         self.symbols: dict[int, int] = {}
-        self._values: dict[int, int] = {}  # those, and what has been worked out from them
+        self._values: dict[int, int] = {}  # the symbols, and a cache of what follows from them
 
     def number(self, size: int) -> int:
         return self._scope.evaluate(size, self._values)

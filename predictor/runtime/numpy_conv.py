@@ -14,7 +14,7 @@ _BLOCK_ELEMENTS = 1 << 18  # patches are copied a block at a time, so that they 
 _BLOCK_PIXELS = 1024  # but BLAS packs the weights for each block, so blocks are not too short
 
 # Winograd's F(4×4, 3×3) multiplies polynomials by their values at these points and at infinity.
-# They round a third as badly as the usual 0, ±1 and ±2.
+# These points give a third of the rounding error of the usual 0, ±1 and ±2.
 _POINTS = (0, 0.625, -0.625, 1.5, -1.5)
 
 
@@ -32,7 +32,7 @@ _RESULT = _on_both_axes(_evaluation(4).T)
 
 
 class Convolver:
-    """One layer's weights, in each form that it has needed. It leaves out the bias."""
+    """Convolves with one layer's weights, caching each layout of them. It does not add the bias."""
 
     def __init__(self, weight: Tensor, scale: Tensor | None, group: int, is_constant: bool) -> None:
         self._weight, self._scale, self._group = weight, scale, group
@@ -46,7 +46,7 @@ class Convolver:
         return self._forms[make]
 
     def convolve(self, x: Tensor, g: Geometry, winograd: bool) -> tuple[str, Tensor]:
-        """The name of the quickest way for images of this shape, and its result."""
+        """The name of the fastest method for images of this shape, and its result."""
         if x.ndim == 3:
             fields = (1, *g.kernel), (1, *g.stride), (1, *g.dilation), (0, *g.before), (0, *g.after)
             name, y = self.convolve(x[:, None], Geometry(*fields, (1, *g.output)), winograd)
@@ -85,7 +85,7 @@ class Convolver:
 
 
 def _im2col(x: Tensor, matrix: Tensor, geometry: Geometry, planar: bool) -> Tensor:
-    """`planar` copies rows of pixels, which with few channels are longer runs than patches are."""
+    """`planar` copies by channel plane, which gives longer runs when there are few channels."""
     depth, outputs = matrix.shape
     patches = _windows(geometry.pad(x, 1), geometry, geometry.output)
     y = np.empty((len(x), *geometry.output, outputs), x.dtype)

@@ -1,4 +1,4 @@
-"""The nodes of detectors, by the operators that they stand for."""
+"""The detectors' nodes in numpy, each run by the operator that it stands for."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from predictor.ir.graph import Node
 
 
 def results(node: Node, *operands: Any) -> list[Tensor]:
-    """Those that are counted have no spare rows."""
+    """The node's outputs. Unlike the kernels', those with a row count have no unused rows."""
     match kind := node.kind:
         case detection.GenerateProposals():
             return _counted(*proposals.GenerateProposals(*operands, **vars(kind)))

@@ -1,6 +1,6 @@
 """The kinds of node that `ir/evaluation.py` leaves out, as functions of arrays.
 
-None writes to its inputs.
+None of them writes to its inputs.
 """
 
 import math
@@ -128,7 +128,7 @@ def _pixels_under(g: Geometry, x: Tensor, count_padding: bool) -> Any:
 
 
 def _activated(kind: kinds.Activated, y: Tensor) -> Tensor:
-    """y is a new array."""
+    """Apply the activation. y must be a new array, since it may be overwritten."""
     name, low, high = kind.activation
     return y.clip(low, high, out=y) if name == "clamp" else apply(kind.activation, y)
 
@@ -204,7 +204,7 @@ def _attention(
     mask: Tensor | None,
     bias: Tensor | None,
 ) -> Tensor:
-    """Some queries at a time, so that their scores stay in the cache."""
+    """Takes a block of queries at a time, so that their scores stay in the cache."""
     rows, parts = queries.shape[-2], []
     count = max(_SCORES_AT_ONCE // (math.prod(queries.shape[:-2]) * keys.shape[-1]), 64)
     for first in range(0, rows, count):
@@ -221,7 +221,7 @@ def _attention(
 
 
 def _pool(combine: np.ufunc, neutral: float, geometry: Geometry, x: Tensor) -> Tensor:
-    """Along each axis in turn: a kernel costs its side, not its area."""
+    """Pool along each axis in turn, so the cost grows with the window's side, not its area."""
     x = geometry.pad(x, 1, neutral)
     axes = zip(geometry.kernel, geometry.stride, geometry.output, strict=True)
     for axis, (kernel, stride, count) in enumerate(axes, 1):

@@ -28,7 +28,7 @@ def converted(node: Node, x: Tensor, *grid: Tensor) -> Tensor:
 
 
 def factors(node: Node, x: Tensor, weight: Tensor, zero_point: Tensor | None) -> list[Tensor]:
-    """A layer's operands less their zero points, in a type that holds its sums exactly."""
+    """A layer's operands minus their zero points, in a type that holds its sums exactly."""
     largest = quantised.largest_sum(node.inputs[1], node.output.shape[-1])
     exact = np.float32 if largest <= quantised.LARGEST_EXACT_FLOAT else np.float64
     x_grid, weight_grid = map(grid_of, node.inputs[:2])
@@ -38,7 +38,7 @@ def factors(node: Node, x: Tensor, weight: Tensor, zero_point: Tensor | None) ->
 
 
 def scaled_sums(node: Node, sums: Tensor, offsets: Any) -> Any:
-    """A layer's result if that is integers, and otherwise the real numbers that its sums mean."""
+    """Scale a layer's integer sums to its output: requantised, raw int32, or real numbers."""
     y = node.output
     y_scale = y.quantisation.scale if y.quantisation else 1
     x_grid, weight_grid = map(grid_of, node.inputs[:2])

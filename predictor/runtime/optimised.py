@@ -24,7 +24,7 @@ from predictor.runtime.running import Executable, OtherSizes, Refused, Run
 KINDS_OF_CALL_KEPT = 8
 """Calls are of one kind if they feed and want the same blobs, with the same types and ranks."""
 GRAPHS_KEPT = 8
-"""For each kind. It needs another only where the net does other things for other sizes."""
+"""For each kind of call. More than one is needed only if the net's behaviour depends on sizes."""
 
 _MOST_ATTEMPTS = 4
 _MOST_LESSONS = 16
@@ -36,21 +36,21 @@ class _Compiled(NamedTuple):
 
 
 class _Cache:
-    """The graphs for one kind of call, with the last that was used first."""
+    """The graphs for one kind of call, most recently used first."""
 
     def __init__(self, *kind: object) -> None:
         self.observations = Observations()
         self.graphs: tuple[_Compiled, ...] = ()
         self.lessons = 0
         self.example: Mapping[str, Blob] | None = None
-        """Stand-ins for the feeds of the call that was observed, whose sizes fit what it showed."""
+        """Stand-ins for the feeds of the observed call, whose sizes match the observations."""
 
     def put_first(self, compiled: _Compiled) -> None:
         others = (each for each in self.graphs if each is not compiled)
         self.graphs = (compiled, *others)[:GRAPHS_KEPT]
 
     def learn_since(self, version: int) -> bool:
-        """Drop the graphs, if better ones can be traced now. Says whether it did."""
+        """Drop the graphs if new observations allow better ones. Returns whether it did."""
         if self.observations.version == version or self.lessons >= _MOST_LESSONS:
             return False
         self.graphs, self.lessons = (), self.lessons + 1
@@ -99,7 +99,7 @@ class Optimised:
         return results
 
     def printed(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> str:
-        """The graph that this call runs. It is run, since that shows what the rules cannot tell."""
+        """This call's graph as text. The call runs first, to learn what shape rules cannot tell."""
         from predictor.ir.printing import printed
 
         cache = self._cache(feeds, wanted)
@@ -108,13 +108,13 @@ class Optimised:
         return printed(traced.graph, executable.kernel_names())
 
     def observed(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> Observations:
-        """What a run shows that the rules cannot tell. Raises Refused."""
+        """Run the call, and return what it shows that shape rules cannot tell. Raises Refused."""
         cache = self._cache(feeds, wanted)
         self._run(cache, feeds, wanted, [])
         return cache.observations
 
     def _cache(self, feeds: Mapping[str, Blob], wanted: tuple[str, ...]) -> _Cache:
-        """A graph takes as given the sizes of weights, and any size of zero."""
+        """The cache for this kind of call. Weights' sizes and empty axes are part of the key."""
         kind = []
         for name, blob in feeds.items():
             shape = getattr(array_of(blob), "shape", ())
@@ -159,7 +159,7 @@ class Optimised:
                 continue
             if cache.learn_since(version):
                 cache.example = {name: _stand_in(blob) for name, blob in feeds.items()}
-                if timings is not None:  # a profile is of what lasts
+                if timings is not None:  # profile the graph that later calls will use
                     candidates, attempts = (), 0
                     continue
             return results

@@ -71,7 +71,7 @@ class _Recipe:
     call: Call = field(compare=False)
 
     def forget(self) -> None:
-        """It lives on as a key, which must not keep a plan alive."""
+        """Drop the references: the recipe lives on as a key, and must not keep a plan alive."""
         del self.packer, self.call
 
 

@@ -22,7 +22,7 @@ class Run:
     """It holds the blobs that are not values of the graph."""
     observations: Observations
     timings: list[Timing] | None = None
-    """Where to add them, if they are wanted."""
+    """The list to add timings to, if the run is profiled."""
 
 
 class OtherSizes(Exception):

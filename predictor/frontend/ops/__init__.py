@@ -1,1 +1,1 @@
-"""The operators that have kernels, each as nodes. One module holds each family."""
+"""Translations of operators into nodes, with one module for each family."""

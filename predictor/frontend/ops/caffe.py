@@ -1,4 +1,4 @@
-"""The layers of the first Caffe that Caffe2 has no operator for."""
+"""The layers of the original Caffe that have no Caffe2 operator."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from predictor.ir.graph import FLOAT32, Value, constant
 
 @translates("PriorBox")
 def _prior_box(e: Emitter, features: Value, image: Value) -> Result:
-    """A table for the rows plus a table for the columns. With fixed sizes, it is a constant."""
+    """The sum of a table for the rows and one for the columns. Fixed sizes make it a constant."""
     priors: Priors = e["priors"]
     tables = []
     for axis, count in enumerate(features.shape[2:]):

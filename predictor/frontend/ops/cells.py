@@ -14,7 +14,7 @@ def _gates(e: Emitter, gates: Value, state: Value, count: int) -> list[Value]:
 
 
 def _goes_on(e: Emitter, state: Value, clock: Sequence[Value]) -> Value | None:
-    """`clock` is the length of each sequence, if they have lengths, and then the timestep."""
+    """A mask of the unfinished sequences, or None. `clock` is any lengths, then the timestep."""
     sizes = [state.shape[1], 1] if e["sequence_lengths"] else [1]
     need([value.size for value in clock] == sizes, "its lengths do not suit its state")
     if not e["sequence_lengths"]:
@@ -33,7 +33,7 @@ def _unless_ended(e: Emitter, new: list[Value], old: list[Value], clock: list[Va
 
 
 def _live_and_carried(e: Emitter, dy: Value, clock: Sequence[Value]) -> tuple[Value, Value]:
-    """A new state's gradient in the sequences that go on, and where the old state was kept."""
+    """Split a state's gradient: the part for unfinished sequences, and the part passed through."""
     goes_on, zeros = _goes_on(e, dy, clock), e.expanded(e.number(0), dy.shape)
     if not goes_on:
         return dy, zeros

@@ -24,7 +24,7 @@ _POOLS: dict[str, Any] = {
 
 
 def _kind(e: Emitter, kind: type[kinds.Kind]) -> kinds.Kind:
-    """One whose fields are arguments of the operator."""
+    """Build a kind of node from the operator's arguments that have its fields' names."""
     return kind(**{field.name: e[field.name] for field in fields(kind)})
 
 
@@ -154,7 +154,7 @@ def _keypoints(e: Emitter, heatmaps: Value, boxes: Value) -> Result:
 
 
 def _best_first(e: Emitter, scores: Value, count: int) -> Value:
-    """The places of the highest scores. Ties keep their order."""
+    """The indices of the highest scores. Ties keep their order."""
     return e.several(kinds.TopK(0), [scores], [((count,), scores.dtype), ((count,), INT64)])[1]
 
 
@@ -179,7 +179,7 @@ def _distribute(e: Emitter, rois: Value, *, first_output: int = 0) -> list[Value
     ratios = e.binary("div", e.unary("sqrt", areas), pyramid.canonical_scale)
     ratios = e.unary("replace_nan", e.binary("add", ratios, 1e-6), 0.0)
 
-    # The lowest level has what the others leave, so that the counts surely add up.
+    # The lowest level takes the remaining boxes, so that the counts provably add up.
     taken, places = e.expanded(e.number(False, bool), areas.shape), list[Value]()
     usual = hint(left) // (pyramid.highest - pyramid.lowest + 1)
     for level in range(pyramid.highest, pyramid.lowest, -1):

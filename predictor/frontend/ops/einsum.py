@@ -1,4 +1,4 @@
-"""Einstein's notation, as a product of matrices for each input after the first."""
+"""Einsum, as one matrix product for each input after the first."""
 
 import math
 from collections.abc import Collection
@@ -19,7 +19,7 @@ class _Term(NamedTuple):
         return [self.x.shape[self.letters.index(letter)] for letter in letters]
 
     def arranged(self, e: Emitter, *groups: str) -> Value:
-        """With an axis for each group of letters."""
+        """The tensor transposed and reshaped to have one axis for each group of letters."""
         turned = e.transposed(self.x, [*map(self.letters.index, "".join(groups))])
         return e.reshaped(turned, [math.prod(self.sizes(group)) for group in groups])
 

@@ -26,7 +26,7 @@ _UNARY = {
     "ReplaceNaN": ("replace_nan", "value"),
     "ThresholdedRelu": ("threshold", "alpha"),
 }
-# Those that take integers too: the function of floats, and the same in arithmetic.
+# Operators that also take integers: the float function's name, and its form for integers.
 _OF_NUMBERS: dict[str, tuple[str, Callable[[Emitter, Value], Value]]] = {
     "Negative": ("negative", lambda e, x: e.binary("sub", e.number(0, x.dtype), x)),
     "Abs": ("abs", lambda e, x: e.binary("max", x, e.binary("mul", x, -1))),
@@ -41,7 +41,7 @@ _BINARY = {
     "LT": "less",
     "LE": "less_equal",
     "GT": "less",
-    "GE": "less_equal",  # the other way round
+    "GE": "less_equal",  # GT and GE swap their operands
 }
 _FOLDS = {
     "Sum": "add",

@@ -1,4 +1,4 @@
-"""Embedding bags, of floats and of rows that are quantised one by one."""
+"""Embedding bags, over float tables and row-wise quantised ones."""
 
 import math
 import re
@@ -52,7 +52,7 @@ def _trailers(table: Tensor, layout: Fused) -> Tensor:
 
 @translates("GatherFused8BitRowwise", types=(UINT8,), takes_empty=True)
 def _fused_rows(e: Emitter, table: Value, indices: Value) -> Value:
-    """Only the rows that are looked up become floats."""
+    """Only the rows that are looked up are converted to floats."""
     layout = FUSED[int(re.findall(r"\d", e.operator)[0])]
     need(table.constant is not None, "its table is not a constant")
     need(table.rank == 2 and indices.rank == 1, _UNUSUAL)

@@ -1,4 +1,4 @@
-"""The gradients that are usual inside a recurrent step, so that its backward pass has kernels."""
+"""The gradients that are common in a recurrent step, so that its backward pass has kernels."""
 
 import math
 

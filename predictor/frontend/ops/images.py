@@ -68,7 +68,7 @@ def _within(e: Emitter, indices: Value, size: int) -> Value:
 
 
 def repeated(e: Emitter, x: Value, first: int, scales: Sequence[float]) -> Value:
-    """The nearest pixels along the axes from `first` on. The passes join pairs of these."""
+    """Nearest-neighbour resizing of the axes from `first` on. A later pass fuses the gathers."""
     for axis, scale in enumerate(scales, first):
         sources = e.cast(e.binary("div", _positions(e, e.shape[axis]), scale), INT64)
         shape = (*e.shape[: axis + 1], *x.shape[axis + 1 :])

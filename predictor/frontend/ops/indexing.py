@@ -1,4 +1,4 @@
-"""Reading and writing the elements that indices or masks name."""
+"""Gathering and scattering by indices or masks."""
 
 import math
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ _MISFIT = "its inputs do not match"
 
 
 def _coordinates(e: Emitter, size: int, indices: Value, wraps: bool = True) -> Value:
-    """Looking each index up among an axis's places both checks it and counts it from the start."""
+    """Bounds-check the indices and resolve negative ones, by gathering from a range."""
     return e.reshaped(e.gathered(e.arange(size), 0, indices, wraps), indices.shape)
 
 
 def _elements(e: Emitter, x: Value, indices: Value, wraps: bool = True) -> list[Value]:
-    """Each index's own coordinates, but for the axis, where it gives the place."""
+    """The coordinates of each indexed element: the index along `axis`, its position elsewhere."""
     axis = axis_index(e["axis"], x.rank)
     places = [e.places_along(indices.shape, i) for i in range(x.rank)]
     places[axis] = _coordinates(e, x.shape[axis], indices, wraps)
@@ -27,7 +27,7 @@ def _elements(e: Emitter, x: Value, indices: Value, wraps: bool = True) -> list[
 
 
 def _slices(e: Emitter, x: Value, indices: Value, batch: int = 0) -> list[Value]:
-    """The coordinates along the indices' last axis, after the batch's own."""
+    """One coordinate tensor for each batch axis, then one for each column of the indices."""
     depth = fixed(indices.shape[-1])
     need(depth, "an input is empty")
     columns = (e.sliced(indices, indices.rank - 1, i, 1) for i in range(depth))
@@ -36,7 +36,7 @@ def _slices(e: Emitter, x: Value, indices: Value, batch: int = 0) -> list[Value]
 
 
 def _as_rows(e: Emitter, x: Value, coordinates: Sequence[Value]) -> tuple[Value, Value]:
-    """x as a matrix, and the rows that some coordinates along its first axes name."""
+    """x as a matrix, and the indices of the rows at these coordinates along its first axes."""
     flat, count = coordinates[0], len(coordinates)
     for size, places in zip(x.shape[1:], coordinates[1:], strict=False):
         flat = e.binary("add", e.binary("mul", flat, e.sizes(size)), places)

@@ -1,4 +1,4 @@
-"""Caffe2's quantised operators, as the usual nodes on quantised values, rounding as QNNPACK."""
+"""Caffe2's quantised operators, as the usual nodes on quantised values. They round like QNNPACK."""
 
 import math
 from functools import partial

@@ -11,8 +11,8 @@ from predictor.ir import kinds
 from predictor.ir.graph import Value
 
 _WIDEST_PAD = 256  # wider ones are left to the reference, which checks the padded image's size
-_WIDEST_LONE_PAD = 1 << 16  # on one axis, as a signal's long dilations need
-_WIDEST_WINDOW = 1 << 20  # C multiplies such numbers by an image's sizes
+_WIDEST_LONE_PAD = 1 << 16  # if only one axis is padded, as for a signal with long dilations
+_WIDEST_WINDOW = 1 << 20  # C multiplies these by an image's sizes, which must not overflow
 _MOST_PHASES = 1024
 
 
@@ -51,7 +51,7 @@ def _conv_transpose(e: Emitter, x: Value, w: Value, bias: Value | None = None) -
 
 
 def is_dense_transposed(g: Geometry) -> bool:
-    """Whether a transposed convolution's phases are few, and each has a tap."""
+    """Whether a transposed convolution has few stride phases, each with at least one filter tap."""
     axes = zip(g.kernel, g.stride, g.dilation, strict=True)
     has_taps = all(k >= s and math.gcd(s, d) == 1 for k, s, d in axes)
     return has_taps and math.prod(g.stride) <= _MOST_PHASES
@@ -63,7 +63,7 @@ def _matrix(e: Emitter, x: Value, axis: int, transposed: bool = False) -> Value:
 
 
 def _rows(e: Emitter, x: Value, axis: int) -> Value:
-    """x with its axes from `axis` on as one."""
+    """x with its axes from `axis` on merged into one."""
     leading, rest = split_shape(x.shape, axis)
     return e.reshaped(x, (*leading, math.prod(rest)))
 

@@ -1,4 +1,4 @@
-"""Operators that only move elements about, or make them from sizes."""
+"""Operators that only move elements, or that build a tensor from sizes."""
 
 from contextlib import suppress
 
@@ -83,7 +83,7 @@ def _gather(e: Emitter, x: Value, indices: Value) -> Result:
     need(not e["match_outer"], "each row has indices of its own")
     need(not ignores_indices(x.shape[axis], indices.shape), "an input is empty")
     [place] = e.known(indices) if _is_one_size(e, indices) else [-1]
-    if 0 <= hint(place) < hint(x.shape[axis]) and 0 <= place < x.shape[axis]:  # as a loop's turn is
+    if 0 <= hint(place) < hint(x.shape[axis]) and 0 <= place < x.shape[axis]:  # e.g. a loop counter
         return e.reshaped(e.sliced(x, axis, place, 1), e.shape)
     wraps = e.arguments.get("wrap_indices")
     return e.reshaped(e.gathered(x, axis, indices, axis == 0 if wraps is None else wraps), e.shape)
@@ -96,7 +96,7 @@ def _expand(e: Emitter, x: Value, shape: Value) -> Result:
 
 @translates("Tile", "NumpyTile", types=NUMBERS)
 def _tile(e: Emitter, x: Value, *settings: Value) -> Result:
-    """Each axis that grows gets a new one before it, along which it is broadcast."""
+    """Each tiled axis gets a new axis before it, along which it is broadcast."""
     single: list[int] = []
     repeated: list[int] = []
     for size, tiled in zip(x.shape, e.shape, strict=True):
@@ -130,7 +130,7 @@ def _float_range(e: Emitter, *bounds: Value) -> Value:
     given = [e.number(0), *bounds] if len(bounds) == 1 else bounds
     start, stop, step = (e.reshaped(bound, (1,)) for bound in [*given, e.number(1)][:3])
     steps = e.unary("ceil", e.binary("div", e.binary("sub", stop, start), step))
-    # One that is not finite makes a count that is negative, and so refused.
+    # Adding steps - steps turns infinity into NaN, which becomes a count of -1 and is refused.
     steps = e.binary("add", e.unary("clamp", steps, 0.0, LARGEST), e.binary("sub", steps, steps))
     examples, usual = [e.examples.get(bound, bound.constant) for bound in bounds], USUAL_COUNT
     if all(example is not None for example in examples):

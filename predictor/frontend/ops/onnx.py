@@ -94,7 +94,7 @@ def _pad(e: Emitter, x: Value, pads: Value, value: Value, axes: Value | None = N
 
 
 def _peak_and_rest(e: Emitter, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
-    """As the reference splits the logarithm of a sum of exponentials."""
+    """logsumexp as two terms, split as in the reference: the maximum, and log1p of the rest."""
     largest = float(np.finfo(np.float32).max)
     peak = e.unary("clamp", reduced(e, "max", x, axes), -largest, largest)
     ones = e.cast(e.binary("less_equal", peak, x), FLOAT32)
@@ -147,7 +147,7 @@ def _extreme_k(e: Emitter, x: Value, count: Value) -> Result:
 
 
 def _spectra(count: int, parts: int, *length: int, **flags: Any) -> Tensor:
-    """Of each impulse, as the weight of a dense layer."""
+    """The DFT of each unit impulse, as the weight of a dense layer."""
     impulses = np.eye(count * parts).reshape(-1, count, parts)
     spectra = DFT(impulses, np.array(1), *map(np.array, length), **flags)
     return spectra.reshape(count * parts, -1).T.astype(np.float32)
@@ -157,7 +157,7 @@ def _spectra(count: int, parts: int, *length: int, **flags: Any) -> Tensor:
 def _fourier(e: Emitter, x: Value, axis: Value, *length: Value) -> Result:
     along = axis_index(fixed(e.known(axis)[0]), x.rank)
     need(x.shape[along] <= _LONGEST_SIGNAL >= e.shape[along], "its signal is long")
-    # ONNX's own tests hold the complex inverse to the rounding of an FFT, which a product lacks.
+    # ONNX's tests need an FFT's accuracy for the complex inverse, and a matrix product lacks it.
     need(e["onesided"] or not e["inverse"], "it is an inverse transform to complex numbers")
     sizes = [
         fixed(size) for size in (x.shape[along], x.shape[-1], *(e.known(n)[0] for n in length))

@@ -1,4 +1,4 @@
-"""Windows that the pooling kernels do not take, by laying out all that lies under each."""
+"""Windowed operators that the pooling kernels cannot do, computed from im2col patches."""
 
 import math
 
@@ -15,7 +15,7 @@ _MOST_TAPS = 256  # each is a copy of the result's size
 
 
 def _patches(e: Emitter, x: Value, g: Geometry, fill: float, beyond: float) -> Value:
-    """[batch, channels, taps, ...]. `beyond` is for where a last step reaches past the padding."""
+    """Patches as [batch, channels, taps, ...]. `beyond` fills what lies past the padding."""
     check_window(g)
     need(math.prod(g.kernel) <= _MOST_TAPS, "its window is too large")
     need(all(count > 0 for count in g.output), "its window is larger than its image")

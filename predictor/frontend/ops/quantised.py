@@ -1,4 +1,4 @@
-"""ONNX's quantised operators. Their plain integers take on a quantised type, and lose it again."""
+"""ONNX's quantised operators. Their plain integer tensors are retyped as quantised and back."""
 
 import math
 
@@ -13,7 +13,7 @@ from predictor.ir.quantised import LARGEST_EXACT_FLOAT, LARGEST_SUM, largest_sum
 
 
 def _grid(x: Value, scale: Value, zero_point: Value, axis: int) -> Quantisation | None:
-    """If it is known, and of bytes."""
+    """The quantisation, if its scale and zero point are constants and its type is 8-bit."""
     scales, zeros = scale.constant, zero_point.constant
     if scales is None or zeros is None or zeros.dtype not in BYTES or scale.dtype != FLOAT32:
         return None
@@ -74,7 +74,7 @@ def _quantize_by_range(e: Emitter, x: Value) -> Result:
 def _integer_operands(
     e: Emitter, x: Value, weight: Value, x_zero: Value, weight_zero: Value
 ) -> kinds.LinearOperands | None:
-    """For a layer whose outputs lie along its weight's first axis."""
+    """The operands for an integer kernel, or None. The weight's first axis is the outputs."""
     grid = _grid(weight, e.number(1), weight_zero, 0)
     if not grid or weight.constant is None or x_zero.size != 1:
         return None

@@ -16,7 +16,7 @@ _AT_AN_END = [f"Reduce{end}{kind}" for end in ("Front", "Back") for kind in ("Su
 
 
 def reduced(e: Emitter, kind: Any, x: Value, axes: Sequence[int]) -> Value:
-    """The axes stay, with a size of one."""
+    """Reduce along the axes, keeping them with a size of one."""
     need(x.dtype == FLOAT32 or kind in ("sum", "min", "max"), f"it has no kernel for {x.dtype}")
     if kind == "l1":
         return reduced(e, "sum", e.unary("abs", x), axes)

@@ -1,4 +1,4 @@
-"""Sampling images at points: each result is a bag of the pixels around one."""
+"""GridSample as an embedding bag: each result is a weighted sum of the pixels around a point."""
 
 import math
 from functools import partial, reduce

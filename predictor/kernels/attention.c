@@ -1,9 +1,9 @@
 /* Attention for a panel of queries and a block of keys at a time, so that the scores stay in the
  * cache.
  *
- * Lanes are queries. Keys and values are then read where they lie, and a softmax needs no sum
- * across lanes. It is taken against the largest score so far, and what came before is scaled down
- * when a larger one appears. */
+ * Lanes are queries. Keys and values are then read in place, and the softmax needs no sum
+ * across lanes. It is an online softmax: relative to the largest score so far, with earlier sums
+ * scaled down when a larger one appears. */
 #pragma once
 
 #include <float.h>
@@ -12,10 +12,10 @@
 #include "gemm.h"
 #include "stacks.h"
 
-/* A matrix with any steps, times a panel. */
+/* A matrix with any strides, times a panel. */
 typedef struct {
     float *y;             /* rows of the panel's width */
-    const vec *factors;   /* for what y holds, or NULL if it holds nothing */
+    const vec *factors;   /* rescale the sums already in y; NULL to start from zero */
     const float *a, *panel;
     idx row_step, step, depth;
 } panel_product;
@@ -75,7 +75,7 @@ static void add_bias(const nb_attention *a, float *scores, const float *bias, id
         }
 }
 
-/* Turns a vector's scores into weights, and returns by how much the earlier ones have shrunk. */
+/* Turns a vector's scores into weights, and returns the factor that rescales the earlier sums. */
 static vec weigh(float *scores, idx keys, idx width, vec *peak, vec *total) {
     vec peaks[4] = {*peak, *peak, *peak, *peak}, sum = {0};
     idx k = 0;

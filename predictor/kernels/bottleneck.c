@@ -1,14 +1,14 @@
-/* A depthwise convolution with the one before it, the 1 x 1 after it, or both, a row at a time.
- * The wide images between them never exist: only the few rows in use do, and those stay in the
- * cache. */
+/* A depthwise convolution fused with the convolution before it, the 1 x 1 after it, or both, a row
+ * at a time. The wide intermediate images are never stored whole: only the few rows in use are, and
+ * those stay in the cache. */
 #pragma once
 
 #include "conv.c"
 #include "depthwise.c"
 
 /* Operands: y, x, scratch, the last layer's residual or NULL, then each layer's packed weights and
- * its bias or NULL. A part's scratch is a row for the depthwise layer to write, and then those that
- * it reads, in a ring. */
+ * its bias or NULL. A part's scratch is one output row of the depthwise layer, and then a ring
+ * buffer of its input rows. */
 enum { RESIDUAL = 3, EXPAND = 4, DEPTHWISE = 6, PROJECT = 8 };
 
 OUTLINE void bottleneck(const nb_call *call, line_kernel *kernel) {

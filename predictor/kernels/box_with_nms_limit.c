@@ -1,4 +1,4 @@
-/* The detections of Caffe2's R-CNNs: those boxes of each class that survive, and then the best. */
+/* The detections of Caffe2's R-CNNs: NMS within each class, and then the best of all classes. */
 #pragma once
 
 #include "suppression.h"
@@ -12,7 +12,7 @@ OUTLINE float overlap_of(const float *a, const float *b, float extra) {
     return overlaps(in_every_lane(a, extra), in_every_lane(b, extra), extra)[0];
 }
 
-/* Takes the best in turn, and lowers the scores of its neighbours. Returns the end of the rest. */
+/* Soft NMS: takes the best in turn, and lowers its neighbours' scores. Returns the new end. */
 static detection *soften(const nb_box_with_nms_limit *p, const float *boxes, detection *next,
                          detection *end) {
     const nb_suppression *s = &p->suppression;
@@ -33,7 +33,7 @@ static detection *soften(const nb_box_with_nms_limit *p, const float *boxes, det
     return end;
 }
 
-/* Of `rows` regions from the first on: the survivors of each class in turn. Returns how many. */
+/* Writes each class's survivors among `rows` regions from `first` on. Returns how many. */
 static idx detect(const nb_call *call, idx first, idx rows, detection *found) {
     const nb_box_with_nms_limit *p = call->parameters;
     const nb_suppression *s = &p->suppression;

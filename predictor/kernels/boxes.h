@@ -4,7 +4,7 @@
 
 #include "exp.h"
 
-/* A region's image, which is negative if the batch has no such one. */
+/* The index of a region's image, or -1 if that is not in the batch. */
 OUTLINE idx owner_of(const nb_regions *r, const float *rois, idx region) {
     const float owner = r->columns > 4 ? rois[region * r->columns] : 0;
     return owner >= 0 && owner < (float)r->images ? (idx)owner : -1;
@@ -14,7 +14,8 @@ INLINE const float *box_of(const nb_regions *r, const float *rois, idx region) {
     return rois + (region + 1) * r->columns - 4;
 }
 
-/* Along one axis: the ends of a box's side after each lane's shift and growth, within the image. */
+/* Decodes one axis of a box. Each lane's shift and log scale in `ends` become its two edges,
+ * clipped to the image. */
 OUTLINE void move_side(vec ends[2], float start, float end, float extra, float image_size) {
     const float size = end - start + extra;
     const vec centre = ends[0] * size + (start + size / 2);

@@ -5,10 +5,10 @@
 #include "functions.h"
 #include "gemm.h"
 
-/* In floats: weights that stay in the level 2 cache while pixels pass over them, and pixels that
- * stay in the next cache while all the weights pass. */
+/* Block sizes in floats: weights that stay in the level 2 cache while pixels pass over them, and
+ * pixels that stay in the next cache while all the weights pass. */
 enum { WEIGHT_BLOCK = 32 * 1024, PIXEL_BLOCK = 128 * 1024 };
-enum { SHORTEST_PIECE = 128 }; /* inputs that are worth a pass over the results */
+enum { SHORTEST_PIECE = 128 }; /* the fewest inputs that are worth a pass over the results */
 
 /* Operands: packed [group][panel][row][column][input][output], weights, scale per output
  * or NULL. */
@@ -47,12 +47,12 @@ OUTLINE span outputs_meeting(const axis *a, idx tap) {
     return (span){min(outputs.begin, a->outputs), max(outputs.end, 0)};
 }
 
-/* Some outputs along an axis, and the taps that they are given. */
+/* A range of outputs along an axis, and the taps that lie inside the image for all of them. */
 typedef struct {
     span outputs, taps;
 } band;
 
-/* From an output on, for as long as the same taps lie inside the image. */
+/* The band that starts at an output, and lasts while the same taps lie inside the image. */
 OUTLINE band band_from(const axis *a, idx output) {
     span taps = taps_inside(output * a->stride - a->pad, a->taps, a->dilation, a->size);
     taps = (span){min(taps.begin, a->taps), max(taps.end, 0)};
@@ -97,7 +97,7 @@ typedef struct {
     band down, across;
     idx line;
     position at;
-    idx left_in_line; /* with the one that it is at */
+    idx left_in_line; /* including the current pixel */
 } cursor;
 
 OUTLINE void next_line(const pass *a, cursor *c) {
@@ -113,7 +113,7 @@ INLINE idx offset_in(const nb_image *image, position at) {
     return pixel_at(image, at.n, at.y, at.x);
 }
 
-/* x is read from the rectangle's first taps on. */
+/* Convolves the pass's pixels in one rectangle. x is read from the rectangle's first taps on. */
 OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
     const nb_conv *c = a->c;
     const idx line = a->pixels.begin / c->y.width;
@@ -122,7 +122,7 @@ OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
     idx left = 0;
     for (cursor all = first; next_line(a, &all), all.left_in_line > 0;) left += all.left_in_line;
 
-    /* Where a pixel's window starts, as if x were an image of those. */
+    /* A view of x in which each pixel is the start of one output's window. */
     const idx reads = a->product.depth > 0;
     const nb_image windows = {.batch_step = reads * c->x.batch_step,
                               .row_step = reads * a->down.stride * c->x.row_step,
@@ -172,7 +172,7 @@ OUTLINE void conv_rectangle(pass *a, band down, band across, int is_last) {
     }
 }
 
-/* Every tap at once, so each sum is stored only once. */
+/* Takes all taps in one pass, so each sum is stored only once. */
 static void conv_whole(pass *a, idx inputs) {
     const nb_conv *c = a->c;
     const idx tap_step = c->window.dilation_x * c->x.pixel_step;
@@ -198,7 +198,7 @@ static void conv_whole(pass *a, idx inputs) {
     }
 }
 
-/* One panel that is too deep for the cache, a piece of a tap at a time. y holds the sums so far. */
+/* For a panel too deep for the cache: takes a piece of a tap at a time, accumulating in y. */
 static void conv_in_pieces(pass *a, idx inputs) {
     const nb_conv *c = a->c;
     const band all_down = {{0, c->y.height}, {0, 0}}, all_across = {{0, c->y.width}, {0, 0}};
@@ -213,8 +213,7 @@ static void conv_in_pieces(pass *a, idx inputs) {
              across = {outputs_meeting(&a->across, j), {j, j + 1}};
         int is_everywhere = down.outputs.end - down.outputs.begin == c->y.height &&
                             across.outputs.end - across.outputs.begin == c->y.width;
-        /* A piece of no inputs starts or ends the sums of the pixels that the tap does
-         * not reach. */
+        /* An empty piece starts or finishes the sums of the pixels that the tap does not reach. */
         idx first = tap == 0 && !is_everywhere ? -piece : 0;
         idx end = ceil_div(inputs, piece) * piece + (tap == taps - 1 && !is_everywhere ? piece : 0);
         for (idx k = first; k < end; k += piece) {
@@ -241,7 +240,8 @@ KERNEL(conv) {
     span pixels = {0, c->y.batch * c->y.height * c->y.width};
     span panels = {0, c->groups * group_panels};
 
-    /* Parts divide whichever is larger, and all of them read the other. */
+    /* Parts split the pixels or the weights, whichever is larger, and each reads all of the
+     * other. */
     if (pixels.end >= c->y.channels || panels.end < call->parts) pixels = share(call, pixels.end);
     else panels = share(call, panels.end);
 

@@ -31,7 +31,7 @@ KERNEL(copy) {
     }
 }
 
-/* Operands: y, bools, what is taken where they are true, and what where they are not. */
+/* Operands: y, the bool condition, the values where it is true, and those where it is false. */
 KERNEL(select) {
     const nb_map *m = call->parameters;
     const nb_loop loop = m->loop;

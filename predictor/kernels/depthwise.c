@@ -71,14 +71,14 @@ KERNEL(depthwise) {
     }
 }
 
-/* What the filter meets on its way along a segment. A row of padding has no step, and is zeros. */
+/* The inputs and outputs of one segment. A row of padding points at zeros, with a step of 0. */
 typedef struct {
     const float *rows[MAX_SIDE];
     idx steps[MAX_SIDE];
     float *y;
     idx y_step, outputs;
     idx first_column, columns; /* the rows start at column 0, and padding comes before that */
-    uintptr_t next_rows; /* what the segment below will need, fetched a little at each step */
+    uintptr_t next_rows; /* the inputs of the segment below, prefetched a little at each step */
 } segment;
 
 /* One vector of channels. The filter stays in registers, and each input is loaded once and added
@@ -96,7 +96,7 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
     const bounds range = bounds_of(&c->activation);
     idx column = s->first_column, y_at = channel;
     for (idx output = 1 - open; output < s->outputs; output++) {
-        /* Each sum moves up. Clang would make a plainer loop a memmove, and keep them in memory. */
+        /* Shift the sums. Clang would turn a plainer loop into memmove, and keep them in memory. */
         vec newer = load(bias);
         UNROLL for (int k = 0; k < open; k++) {
             const vec older = sums[k];
@@ -120,7 +120,7 @@ INLINE void slide(const nb_conv *c, segment *s, idx channel, const float *w, con
     }
 }
 
-/* One row of outputs, and the rows of input that its filter meets: NULL for one of padding. */
+/* One row of outputs, and the input rows under its filter, with NULL for a row of padding. */
 typedef struct {
     const nb_conv *c;
     const float *rows[MAX_SIDE], *weights, *bias, *slopes;
@@ -130,7 +130,7 @@ typedef struct {
 
 typedef void line_kernel(const depthwise_line *line);
 
-/* With a dilation, every so many columns are an image of their own, which has none. */
+/* With a dilation of d, every d-th column forms an undilated image of its own. */
 INLINE void slide_along(const depthwise_line *l, const int side, const int stride) {
     const nb_conv *c = l->c;
     const epilogue e = {&c->activation, l->slopes, NULL};
@@ -158,8 +158,8 @@ INLINE void slide_along(const depthwise_line *l, const int side, const int strid
         }
 }
 
-/* Named for the side and the stride of a square window, which with a stride has no dilation. They
- * need at least LANES channels, and a step between pixels. */
+/* Named for the side and the stride of a square window. A stride above 1 allows no dilation. They
+ * need at least LANES channels, and a pixel step that is not zero. */
 OUTLINE void line_3_1(const depthwise_line *line) { slide_along(line, 3, 1); }
 OUTLINE void line_3_2(const depthwise_line *line) { slide_along(line, 3, 2); }
 OUTLINE void line_5_1(const depthwise_line *line) { slide_along(line, 5, 1); }
@@ -167,7 +167,7 @@ OUTLINE void line_5_2(const depthwise_line *line) { slide_along(line, 5, 2); }
 OUTLINE void line_7_1(const depthwise_line *line) { slide_along(line, 7, 1); }
 OUTLINE void line_7_2(const depthwise_line *line) { slide_along(line, 7, 2); }
 
-/* Points a line at the rows of an image that an output row's window holds. */
+/* Points a line at the input rows under one output row's window. */
 HELPER void aim_at(depthwise_line *l, const float *image, idx row) {
     const nb_conv *c = l->c;
     idx source = row * c->window.stride_y - c->window.pad_top;

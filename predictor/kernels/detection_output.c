@@ -1,4 +1,4 @@
-/* SSD's detections: priors moved by their offsets, thinned out in each class, and best first. */
+/* SSD's detections: priors decoded with their offsets, NMS within each class, and best first. */
 #pragma once
 
 #include "suppression.h"

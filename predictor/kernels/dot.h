@@ -18,12 +18,12 @@
 #elif !defined(__ARM_FEATURE_DOTPROD)
 #define NB_MAY_DOT __attribute__((target("arch=armv8.2-a+dotprod")))
 #endif
-/* It takes the four bytes in one lane of x. */
+/* Uses the four bytes in one lane of x. */
 #define NB_SDOT(sums, x, lane, w) \
     __asm__ volatile("sdot %0.4s, %2.16b, %1.4b[" #lane "]" : "+w"(sums) : "w"(x), "w"(w))
 #endif
 
-/* For a function that holds them. */
+/* The attribute for a function that uses these instructions. */
 #ifndef NB_MAY_DOT
 #define NB_MAY_DOT
 #endif

@@ -33,7 +33,7 @@ OUTLINE void read_integers(int64_t *to, const void *from, idx type, idx at, idx 
     }
 }
 
-/* What does not fit wraps around. */
+/* A value that does not fit wraps around. */
 OUTLINE void write_integers(void *to, idx type, idx at, idx step, const int64_t *from, idx count) {
     switch (type) {
         WRITE_AS(NB_BOOL, uint8_t, from[i] != 0)

@@ -25,7 +25,7 @@ KERNEL(unary) {
     }
 }
 
-/* Rows of an operand whose elements are adjacent, or with a step of 0 all the same. */
+/* Rows of an operand. Its elements are adjacent, or one is broadcast with a step of 0. */
 typedef struct {
     const float *first;
     idx step, row_step;
@@ -35,7 +35,7 @@ INLINE vec next_of(stream s, idx i, idx count) {
     return s.step ? load_some(s.first + i, count - i) : splat(*s.first);
 }
 
-/* With the sign of a, or else of the divisor. */
+/* The remainder with the sign of a, or with that of the divisor if `follows_divisor`. */
 OUTLINE vec remainders(vec a, vec b, int follows_divisor) {
     for (int i = 0; i < LANES; i++) a[i] = fmodf(a[i], b[i]);
     if (!follows_divisor) return a;
@@ -80,7 +80,7 @@ KERNEL(arithmetic) {
     int is_plain = loop->y[0] == 1;
     for (int k = 0; k < 3; k++) is_plain &= steps[k][0] == 0 || steps[k][0] == 1;
 
-    /* A function follows on pieces that stay in the cache, and strided ones go through buffers. */
+    /* An activation runs on pieces that stay in the cache. Strided operands go through buffers. */
     float buffers[4][CHUNK];
     const idx longest = !is_plain ? CHUNK : has_more ? 16 * CHUNK : PTRDIFF_MAX;
     for (walk w = walk_begin(call, loop); w.count; walk_next(&w, loop))

@@ -14,8 +14,8 @@ INLINE vec polynomial(vec x, const float *coefficients, const int count) {
 #define POLYNOMIAL(x, ...) \
     polynomial(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
 
-/* Adding this to a small float rounds it, and leaves its power of two's exponent in the lowest
- * bits. */
+/* Adding this rounds a small float to an integer n, and leaves the biased exponent of 2^n in the
+ * lowest bits. */
 #define ROUNDER (0x1.8p23f + 127)
 INLINE vec power_of_two(vec rounded) { return (vec)((uvec)rounded << 23); }
 
@@ -26,7 +26,7 @@ INLINE vec reduced_exponent(vec x, vec *rounded) {
     return mul_add(n, splat(-0x1.7f7d1cp-20f), mul_add(n, splat(-0x1.62e4p-1f), x));
 }
 
-/* For x from -88, where it has become 0, to 89, where it has become infinite. */
+/* e^x for x from -88, where it gives 0, to 89, where it gives infinity. */
 INLINE vec bounded_exponential(vec x) {
     vec rounded, r = reduced_exponent(x, &rounded);
     return POLYNOMIAL(r, 0.0082903159f, 0.0418979293f, 0.166676362f, 0.499991495f, 0.999999707f,
@@ -34,7 +34,7 @@ INLINE vec bounded_exponential(vec x) {
            power_of_two(rounded);
 }
 
-/* For x up to 0. What would be too small for a normal float is 0. */
+/* e^x for x up to 0. A result too small for a normal float is 0. */
 INLINE vec decay(vec x) { return bounded_exponential(at_least(x, splat(-88))); }
 
 /* 2^x for x from -127, where it is 0, to 0. */
@@ -50,7 +50,7 @@ INLINE vec series_minus_one(vec r) {
     return mul_add(series * r, r, r);
 }
 
-/* For any x. Two factors reach the smallest and the largest floats, where one would not. */
+/* e^x for any x. 2^n is applied as two factors, to reach the smallest and the largest floats. */
 HELPER vec exponential(vec x) {
     vec rounded, r = reduced_exponent(clamp(x, (bounds){-104, 89}), &rounded);
     vec half = mul_add(rounded - ROUNDER, splat(0.5f), splat(ROUNDER));
@@ -58,15 +58,14 @@ HELPER vec exponential(vec x) {
            power_of_two(rounded - half + ROUNDER);
 }
 
-/* e^x - 1 for x up to 88, which keeps its digits near zero. */
+/* e^x - 1 for x up to 88, accurate near zero. */
 HELPER vec exponential_minus_one(vec x) {
     vec rounded, r = reduced_exponent(clamp(x, (bounds){-87, 88}), &rounded);
     vec scale = power_of_two(rounded);
     return mul_add(series_minus_one(r), scale, scale - 1.0f);
 }
 
-/* x is 2^n m with m near 1, and ln m is twice the inverse hyperbolic tangent of (m - 1) / (m
- * + 1). */
+/* ln x, as n ln 2 + ln m, where x = 2^n m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)). */
 HELPER vec logarithm(vec x) {
     ivec tiny = x < 0x1p-126f;
     uvec bits = (uvec)choose(tiny, x * 0x1p24f, x);
@@ -78,7 +77,7 @@ HELPER vec logarithm(vec x) {
     return choose((x > 0) & (x < INFINITY), y, odd);
 }
 
-/* ln(1 + x), which keeps its digits near zero. */
+/* ln(1 + x), accurate near zero. */
 HELPER vec logarithm_of_one_plus(vec x) {
     vec sum = x + 1.0f, lost = (x - (sum - 1.0f)) / sum;
     return logarithm(sum) + choose(lost == lost, lost, splat(0));

@@ -1,4 +1,4 @@
-/* The functions of one float, and what else follows a product: a PRelu and a residual. */
+/* The functions of one float, and the epilogue of a product: an activation, a PRelu, a residual. */
 #ifndef NB_FUNCTIONS_H
 #define NB_FUNCTIONS_H
 
@@ -9,7 +9,7 @@ INLINE vec with_sign_of(vec size, vec x) { return (vec)((uvec)size | (uvec)x >> 
 INLINE vec leaky(vec x, vec slope) { return choose(x < 0, x * slope, x); }
 INLINE vec ramp(vec x, vec a, vec b) { return clamp(mul_add(x, a, b), (bounds){0, 1}); }
 
-/* What divides 1 to give the sigmoid of -x. */
+/* 1 + e^x, the reciprocal of the sigmoid of -x. */
 INLINE vec odds(vec x) { return bounded_exponential(clamp(x, (bounds){-88, 89})) + 1.0f; }
 
 INLINE vec hyperbolic_tangent(vec x) {
@@ -74,7 +74,7 @@ OUTLINE vec power(vec x, vec exponent) {
             }                                                                 \
         break;
 
-/* On rows of `count` adjacent floats. y may be xs. */
+/* Applies a function to rows of `count` adjacent floats. y may be xs. */
 OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, idx x_step,
                    idx rows, idx count) {
     const vec a = splat(f->a), b = splat(f->b);
@@ -127,8 +127,8 @@ OUTLINE void apply(const nb_function *f, float *y, idx y_step, const float *xs, 
     }
 }
 
-/* A clamp is applied while the sums are in registers. The rest follows while they are in
- * the cache. */
+/* What follows a product. A clamp is applied while the sums are in registers, and the rest while
+ * they are in the cache. */
 typedef struct {
     const nb_function *activation;
     const float *slopes;   /* in the activation's place, or NULL */
@@ -143,7 +143,8 @@ INLINE int has_more(const epilogue *e) {
     return e->activation->name > NB_CLAMP || e->slopes || e->residual;
 }
 
-/* On rows of the channels in `columns`. y and the residual point at the first row's channel 0. */
+/* Applies an epilogue to the channels in `columns` of some rows. y and the residual point at the
+ * first row's channel 0. */
 OUTLINE void finish_rows(const epilogue *e, float *y, idx y_step, idx residual_at,
                          idx residual_step, idx rows, span columns) {
     if (e->activation->name > NB_CLAMP)

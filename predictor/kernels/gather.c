@@ -1,4 +1,4 @@
-/* Looking rows up by indices. Unlike a plan's sizes these are data, so each is checked here. */
+/* Looking rows up by index. Indices are data, unlike a plan's sizes, so each is checked here. */
 #pragma once
 
 #include "elements.h"

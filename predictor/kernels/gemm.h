@@ -1,7 +1,7 @@
 /* The matrix product under every dense convolution.
  *
  * A strip of ROWS pixels meets a panel of PANEL output channels, and the tile of results stays in
- * registers. Pixels are read where they lie; weights are packed in the order that they are used. */
+ * registers. Pixels are read in place; weights are packed in the order that they are used. */
 #ifndef NB_GEMM_H
 #define NB_GEMM_H
 
@@ -40,9 +40,9 @@ typedef struct {
     /* In rows of a panel: how many it has, the first to use, and those to skip at each row gap. */
     idx panel_depth, first_weight, weight_gap;
     bounds range;
-    /* What is needed next. Fetching a little at each step hides the wait for memory. */
+    /* What to prefetch. Fetching a little at each step hides the memory latency. */
     uintptr_t next_weights, next_weights_step;
-    uintptr_t next_results; /* in bytes from these */
+    uintptr_t next_results; /* as an offset in bytes from the current results */
 } product;
 
 /* Rows past `count` repeat the last one. `more` strips like it follow, each `ahead` of the last. */
@@ -52,20 +52,20 @@ typedef struct {
     float *y[ROWS];
 } strip;
 
-/* Strips come in three heights, and 7 or 8 rows waste least as two low ones. */
+/* Strips are 1, 4 or ROWS high, so 7 or 8 rows waste least as two strips of 4. */
 INLINE idx strip_height(idx rows_left) {
     return rows_left == 7 || rows_left == 8 ? 4 : min(rows_left, ROWS);
 }
 
-/* How many strips should follow a full one. A shallow product is mostly the cost of setting one up,
- * and their inputs all stay in the level 1 cache. 7 or 8 rows are left for two low strips. */
+/* How many more strips to run with a full one. That saves setup, which dominates a shallow product,
+ * and their inputs all stay in the level 1 cache. 7 or 8 rows are left for two strips of 4. */
 INLINE idx strips_to_follow(const product *p, idx rows_left, idx evenly_spaced) {
     idx most = p->panel_depth <= 32 ? 15 : p->panel_depth <= 128 ? 3 : 0;
     idx spared = rows_left % ROWS == 1 || rows_left % ROWS == 2 ? ROWS : 0;
     return min(most, min(evenly_spaced, rows_left - spared) / ROWS - 1);
 }
 
-/* While `rows` pixels pass over some weights, fetch as many weights again from `next` on. */
+/* Prefetches the next block of weights, from `next` on, while `rows` pixels pass over this one. */
 INLINE void fetch_ahead(product *p, const float *next, idx rows) {
     idx strips = ceil_div(rows, ROWS), bytes = STEPS * PANEL * sizeof(float);
     p->next_weights = (uintptr_t)next;
@@ -178,8 +178,8 @@ OUTLINE void multiply(product *p, const strip *s, const float *w, const float *b
     }
 }
 
-/* `inputs` rows of a panel, from a matrix with any steps. Each output is multiplied by its scale,
- * if there are scales, and zeros fill the last vector. */
+/* Packs `inputs` rows of a panel from a matrix with any strides. Each output is multiplied by its
+ * scale, if there are scales, and zeros fill the last vector. */
 OUTLINE void gather_panel(float *panel, const float *w, idx output_step, idx input_step,
                           idx outputs, idx inputs, const float *scales) {
     const idx width = whole_vectors(outputs);

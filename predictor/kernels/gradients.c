@@ -3,7 +3,7 @@
 
 #include "gemm.h"
 
-enum { PIXELS_AT_ONCE = 96 }; /* whose panel of dy stays in the level 1 cache */
+enum { PIXELS_AT_ONCE = 96 }; /* so that a panel of dy stays in the level 1 cache */
 
 /* Some pixels of dy, packed, and where the window of each starts in x. */
 typedef struct {
@@ -131,8 +131,8 @@ KERNEL(pool_gradient) {
     }
 }
 
-/* Each channel's sum of (a - a's centre) * (b - b's centre). Operands: y, a, then its centre, b and
- * its centre, or NULL to leave one out. The rows of a and of b are `x_step` apart. */
+/* Each channel's sum of (a - a's centre) * (b - b's centre). Operands: y, a, a's centre, b, b's
+ * centre; the last three may be NULL. The rows of a and of b are `x_step` apart. */
 KERNEL(channel_sums) {
     enum { ROWS_AT_ONCE = 64, BLOCKS_AT_ONCE = 64 }; /* sums of sums round less */
     const nb_rows r = *(const nb_rows *)call->parameters;

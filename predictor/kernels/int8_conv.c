@@ -1,26 +1,26 @@
 /* Dense and grouped convolution of bytes, as a matrix product with exact 32-bit sums.
  *
- * What is multiplied is x and w: the stored bytes, made into the kinds that the processor takes.
+ * x and w are the stored bytes, shifted to the signedness that the processor multiplies.
  * The true factors are x + e and w + d. So the sum over a window is
  *
  *     sum(x * w) + d * sum(x) + e * sum(w + d),
  *
- * of which the last sum is packed with the weights, and the one before is rarely needed. */
+ * where sum(w + d) is packed with the weights, and sum(x) is rarely needed, as d is usually 0. */
 #pragma once
 
 #include "functions.h"
 #include "gemm.h"
 #include "levels.h"
 
-/* A panel is a row of sum(w + d), a row of d, and then a row for each four inputs. After the
- * last panel comes one of ones, which is a vector wide and has only the rows for the inputs. */
+/* A panel is a row of sum(w + d), a row of d, and then a row for each four inputs. After the last
+ * panel comes a panel of ones, which is one vector wide and has only the rows for the inputs. */
 enum { TOTALS, SHIFTS, QUADS };
 enum { FINISHED_AT_ONCE = 4 * ROWS }; /* pixels, whose sums stay in the level 1 cache */
 
 INLINE idx panel_rows(idx depth) { return QUADS + ceil_div(depth, 4); }
 
-/* Operands: packed [group][panel][row][output], weights, and each output's zero point and centre,
- * which is what its weights lose to fit a signed byte. With no weights, it writes only the ones. */
+/* Operands: packed [group][panel][row][output], weights, and each output's zero point and centre.
+ * The centre is subtracted to fit the weights in int8. With no weights, it writes only the ones. */
 KERNEL(pack_int8_conv) {
     const nb_filter f = *(const nb_filter *)call->parameters;
     const int32_t *zero_points = call->operands[2], *centres = call->operands[3];
@@ -54,7 +54,7 @@ KERNEL(pack_int8_conv) {
         store_words(ones, (ivec){0} + (0x01010101 >> 8 * max(0, k + 4 - depth)), LANES);
 }
 
-/* Some adjacent pixels of the output, and for each all the inputs of one group under its window. */
+/* A block of adjacent output pixels, each with a row of one group's inputs under its window. */
 typedef struct {
     const nb_int8_conv *c;
     int method, zero_point;
@@ -68,7 +68,7 @@ typedef struct {
 
 enum { SHORT_RUN = 32 }; /* bytes */
 
-/* In whole vectors, unless they would read past `end`. */
+/* Copies in whole vectors, but never reads past `end`. */
 INLINE void copy_run(uint8_t *out, const uint8_t *x, idx count, const uint8_t *end) {
     for (idx k = 0; k < count; k += sizeof(bytes))
         store_bytes(out + k, load_bytes(x + k, end - x - k), sizeof(bytes));
@@ -79,7 +79,7 @@ INLINE void fill_run(uint8_t *out, int level, idx count) {
         store_bytes(out + k, (bytes){0} + (uint8_t)level, sizeof(bytes));
 }
 
-/* For a run of pixels in one line. Padding is the zero point. */
+/* Gathers the windows of a run of pixels in one line. Padding is the zero point. */
 OUTLINE void gather_windows(uint8_t *staged, const pixel_block *b, const uint8_t *x,
                             const uint8_t *end, position at, idx run) {
     const nb_window w = b->c->conv.window;
@@ -114,8 +114,8 @@ OUTLINE void gather_windows(uint8_t *staged, const pixel_block *b, const uint8_t
     }
 }
 
-/* Makes a row what its method multiplies. From the end, since it may grow: each four bytes become
- * their even ones and then their odd ones. */
+/* Converts a row in place to the form that its method multiplies. It works backwards, since
+ * widening grows the row: each four bytes become their even ones and then their odd ones. */
 INLINE void prepare_row(uint8_t *row, idx depth, int method) {
     for (idx k = (depth - 1) & -(idx)sizeof(ivec); k >= 0; k -= sizeof(ivec)) {
         ivec quads = (ivec)(load_bytes(row + k, sizeof quads) ^ INPUT_SHIFT);
@@ -129,7 +129,7 @@ INLINE void prepare_row(uint8_t *row, idx depth, int method) {
     }
 }
 
-/* Rows are read where they lie if they can be, and otherwise copied to `staged`. */
+/* Rows are read in place if they can be, and otherwise copied to `staged`. */
 static void gather_block(pixel_block *b, const uint8_t *x, const uint8_t *end, uint8_t *staged) {
     const nb_conv *c = &b->c->conv;
     const int needs_work = INPUT_SHIFT != 0 || b->method == BY_WIDENING;
@@ -230,7 +230,7 @@ static void sum_inputs(pixel_block *b, const int32_t *ones) {
 
 enum { OFFSETS = 3, SHORTCUT, SLOPES, STAGED, MULTIPLIERS, BIAS, ZERO_POINT }; /* operands */
 
-/* A run of pixels in one line, for a result that is not quantised. */
+/* Finishes a run of pixels in one line, for a result that is float or int32. */
 OUTLINE void finish_unquantised(const nb_call *call, sum_rows s, position at, idx column) {
     const nb_int8_conv *p = call->parameters;
     const nb_conv c = p->conv;
@@ -310,7 +310,8 @@ KERNEL(int8_conv) {
     b.method = call->has_dot ? BY_DOT : p->largest_weight <= SMALL_WEIGHT ? BY_SHORTS : BY_WIDENING;
     b.inputs = c->x.channels / c->groups, b.depth = c->window.height * c->window.width * b.inputs;
 
-    /* Parts divide whichever is larger, and all of them read the other. */
+    /* Parts split the pixels or the weights, whichever is larger, and each reads all of the
+     * other. */
     span pixels = {0, c->y.batch * c->y.height * c->y.width};
     span panels = {0, c->groups * group_panels};
     if (pixels.end * 4 >= c->y.channels || panels.end < call->parts)

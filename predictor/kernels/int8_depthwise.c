@@ -1,5 +1,5 @@
-/* Depthwise convolution of bytes. Each row of input is widened once, into a ring of rows of floats,
- * and the float kernels slide along those. Their sums are whole and under 2^24, and so exact. */
+/* Depthwise convolution of bytes. Each input row is widened once, into a ring buffer of floats, and
+ * the float kernels slide along those. The sums are integers under 2^24, and so are exact. */
 #pragma once
 
 #include "depthwise.c"

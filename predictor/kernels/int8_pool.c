@@ -1,4 +1,4 @@
-/* Max and average pooling of bytes. The plan sees to it that every window holds a pixel. */
+/* Max and average pooling of bytes. The plan ensures that every window holds a pixel. */
 #pragma once
 
 #include "levels.h"
@@ -16,7 +16,7 @@ INLINE void int8_max(uint8_t *y, const uint8_t *x, const nb_image *image, idx ro
     }
 }
 
-/* A sum times a float is exact as a double, so only the rounding to a step is left. */
+/* An integer sum times a float is exact as a double, so the result is rounded only once. */
 INLINE void int8_mean(uint8_t *y, const uint8_t *x, const nb_int8_pool *p, idx rows, idx columns) {
     const nb_image *image = &p->pool.x;
     idx area =

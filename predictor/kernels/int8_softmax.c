@@ -3,8 +3,8 @@
 
 #include "vector.h"
 
-/* Operands: y, x, and the int32 power of each distance below a row's largest byte. A row's powers
- * add up to less than 2^32, and the first is below 2^23 and not zero. */
+/* Operands: y, x, and an int32 table of exponentials, indexed by the distance below a row's largest
+ * byte. A row's exponentials add up to less than 2^32, and the first is below 2^23 and not zero. */
 KERNEL(int8_softmax) {
     const nb_rows *r = call->parameters;
     const uint32_t *powers = call->operands[2];

@@ -20,7 +20,7 @@ INLINE void store_words(int32_t *p, ivec v, idx count) { store_some((float *)p, 
 
 OUTLINE void copy_few(void *to, const void *from, idx count) { memcpy(to, from, count); }
 
-/* A byte to each lane. */
+/* Loads bytes, widening each to one lane. */
 INLINE ivec load_levels(const uint8_t *p, idx count) {
 #if defined(NB_AVX512)
     return (ivec)_mm512_cvtepu8_epi32(__builtin_expect(count >= LANES, 1)
@@ -43,7 +43,7 @@ INLINE ivec load_levels(const uint8_t *p, idx count) {
 #endif
 }
 
-/* The lanes are within 0..255. */
+/* Stores each lane as one byte. The lanes must be within 0..255. */
 INLINE void store_levels(uint8_t *p, ivec v, idx count) {
 #if defined(NB_AVX512)
     __m128i narrow = _mm512_cvtepi32_epi8((__m512i)v);
@@ -65,7 +65,7 @@ INLINE void store_levels(uint8_t *p, ivec v, idx count) {
     else memcpy(p, &narrow, LANES);
 }
 
-/* Four bytes to each lane. */
+/* Loads raw bytes, four to each lane. */
 INLINE bytes load_bytes(const uint8_t *p, idx count) {
     bytes v = {0};
     if (__builtin_expect(count >= (idx)sizeof v, 1)) return (bytes)load((const void *)p);
@@ -91,7 +91,7 @@ INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
 #define ROUNDING 0x1.8p23f
 enum { ROUNDING_BITS = 0x4b400000 };
 
-/* The nearest level to some steps from the zero point. Halves go to the even step. */
+/* Rounds (ties to even), adds the zero point, and clamps to the result's range. */
 INLINE ivec nearest_level(vec steps, nb_requantize r) {
     const bounds range = {(float)(r.low - r.zero_point), (float)(r.high - r.zero_point)};
     return (ivec)(clamp(steps, range) + ROUNDING) - (int32_t)(ROUNDING_BITS - r.zero_point);
@@ -100,7 +100,7 @@ INLINE ivec nearest_level(vec steps, nb_requantize r) {
 /* As many vectors as fill one store of bytes. */
 enum { NARROWED = LANES == 8 ? 2 : 4 };
 
-/* Steps from a zero point, as levels within a range. */
+/* Adds the zero point to rounded values, clamps them, and stores them as bytes. */
 INLINE void store_steps(uint8_t *p, const ivec v[NARROWED], nb_requantize r) {
 #if defined(X86)
     const shorts zero = (shorts){0} + (int16_t)r.zero_point;
@@ -131,7 +131,7 @@ INLINE void store_steps(uint8_t *p, const ivec v[NARROWED], nb_requantize r) {
 
 /* ---- Arithmetic ---- */
 
-/* Halves go to the even number. One that is beyond 2^15 only stays beyond it. */
+/* Rounds to nearest, ties to even. A value beyond 2^15 is only guaranteed to stay beyond it. */
 INLINE ivec nearest_step(vec x) {
 #if defined(X86)
     return (ivec)X86(cvtps_epi32)(at_most(x, splat(0x1p16f)));
@@ -152,7 +152,7 @@ INLINE bytes larger_bytes(bytes a, bytes b) {
 #endif
 }
 
-/* The full products of the low halves. */
+/* The 64-bit products of the low 32 bits of each pair of lanes. */
 INLINE longs low_products(longs a, longs b) {
 #if defined(X86)
     return (longs)X86(mul_epu32)((x86_bits)a, (x86_bits)b);
@@ -165,12 +165,12 @@ INLINE longs low_products(longs a, longs b) {
 
 enum {
     BY_DOT,     /* four products in one instruction: VNNI or sdot */
-    BY_SHORTS,  /* two products summed in 16 bits, which holds only for small weights */
+    BY_SHORTS,  /* two products summed in 16 bits, which is exact only for small weights */
     BY_WIDENING /* bytes become int16 first */
 };
 
-/* What an input loses to become the kind of byte that is multiplied, and the largest weight that
- * BY_SHORTS takes. Weights are always signed. */
+/* What is subtracted from an input to give the signedness that is multiplied, and the largest
+ * weight that BY_SHORTS takes. Weights are always signed. */
 #if defined(NB_NEON)
 enum { INPUT_SHIFT = 128, SMALL_WEIGHT = 127 };
 #elif defined(NB_AVX2) || defined(NB_AVX512)

@@ -4,14 +4,14 @@
 #include "elements.h"
 #include "loop.h"
 
-/* Towards zero. What is out of range becomes the least integer, as on x86. */
+/* Rounds towards zero. A value out of range becomes the minimum integer, as on x86. */
 INLINE int64_t truncated(double x, idx type) {
     if (type == NB_BOOL) return x != 0;
     if (type == NB_INT64) return x >= -0x1p63 && x < 0x1p63 ? (int64_t)x : INT64_MIN;
     return x > -0x1p31 && x < 0x1p31 ? (int32_t)x : INT32_MIN;
 }
 
-/* To the nearest, and from halfway to the even one. */
+/* Rounds to nearest, ties to even. */
 INLINE uint16_t to_half(float single) {
     uint32_t bits;
     memcpy(&bits, &single, sizeof bits);
@@ -19,7 +19,7 @@ INLINE uint16_t to_half(float single) {
     if (size >= (127 + 16) << 23) return sign | (size > 0x7f800000 ? 0x7e00 : 0x7c00);
     if (size >= (127 - 14) << 23)
         return sign | (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    /* Floats near 0.5 are as far apart as the smallest halves, so the sum does the rounding. */
+    /* Floats near 0.5 have the spacing of subnormal float16s, so the sum does the rounding. */
     memcpy(&bits, &(float){0.5f + (sign ? -single : single)}, sizeof bits);
     return sign | (bits & 0x7ff);
 }
@@ -56,7 +56,7 @@ KERNEL(convert) {
     }
 }
 
-/* C's division traps for the least integer over -1. */
+/* -1 is a special case, since C's division traps on INT64_MIN / -1. */
 static int64_t divided(idx operation, int64_t p, int64_t q) {
     if (q == -1) return operation == NB_DIV ? (int64_t)(0 - (uint64_t)p) : 0;
     if (operation == NB_DIV) return p / q;

@@ -83,7 +83,7 @@ typedef struct {
     idx pad_top, pad_left;
 } nb_window;
 
-/* The steps through a stack of matrices. */
+/* The strides of a stack of matrices. */
 typedef struct {
     idx steps[NB_STACK_RANK];
     idx row_step, column_step;
@@ -100,8 +100,8 @@ typedef struct {
     idx y[NB_MAX_RANK], a[NB_MAX_RANK], b[NB_MAX_RANK], c[NB_MAX_RANK];
 } nb_loop;
 
-/* The levels of a quantised result. Steps from its zero point that are worked out in fixed point
- * are times multiplier / 2^(31 + shift). */
+/* How a result is quantised: its zero point and its range. In fixed point, a sum is scaled by
+ * multiplier / 2^(31 + shift). */
 typedef struct {
     idx multiplier, shift, zero_point, low, high;
 } nb_requantize;
@@ -120,7 +120,7 @@ typedef struct {
     idx count, run, channels;
 } nb_unpack;
 
-/* `outputs` counts one group's. */
+/* `outputs` counts one group's output channels. */
 typedef struct {
     idx groups, outputs, rows, type;
 } nb_panels;
@@ -133,7 +133,7 @@ typedef struct {
     nb_function activation;
 } nb_conv;
 
-/* A layer that is absent has no groups. */
+/* A layer that is absent has `groups` of 0. */
 typedef struct {
     nb_conv expand, depthwise, project;
     idx scratch_step;
@@ -256,7 +256,7 @@ typedef struct {
     float x_scale, y_scale;
 } nb_int8_pool;
 
-/* A stack of tables that each have a row for every box. */
+/* The strides of a stack of tables that each have a row for every box. */
 typedef struct {
     idx image_step, row_step, column_step;
 } nb_tables;
@@ -314,7 +314,7 @@ typedef struct {
 typedef struct {
     nb_regions regions;
     nb_image y, x;
-    idx samples, most_samples; /* along a side of a bin. With none, about one for each pixel */
+    idx samples, most_samples; /* along a side of a bin; 0 means about one for each pixel */
     idx aligned, scratch_step;
     float scale;
     nb_requantize requantize;

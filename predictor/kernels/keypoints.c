@@ -1,4 +1,4 @@
-/* The peak of each heat map, found between its pixels. */
+/* The peak of each heat map, to sub-pixel accuracy. */
 #pragma once
 
 #include "exp.h"

@@ -24,7 +24,8 @@ INLINE vec load_here(const float *p) {
     return *(const volatile anywhere *)p;
 }
 
-/* `count` words of each row from k on, in fours. A word is a float, or four bytes. */
+/* Accumulates the products of `count` words of each row from k on, four at a time. A word is a
+ * float, or four bytes. */
 INLINE void multiply_by_lanes(vec sums[][4], const float *const *x, idx k, idx count,
                               const float *w, uintptr_t *next, idx ahead, const int rows,
                               const int vectors, const int of_bytes) {

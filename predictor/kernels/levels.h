@@ -1,17 +1,17 @@
-/* How sums become the bytes of a quantised result. It is the same on every processor: no product of
- * floats is added to anything, so none can be fused. */
+/* Requantisation: how sums become the bytes of a result. It is the same on every processor: no
+ * product of floats is added to anything, so none can be fused. */
 #ifndef NB_LEVELS_H
 #define NB_LEVELS_H
 
 #include "integer.h"
 
-/* x / 2^shift. Halves go away from zero. */
+/* x / 2^shift, with ties rounded away from zero. */
 INLINE ivec shifted(ivec x, int shift) {
     return shift ? (((x + (x >> 31)) >> (shift - 1)) + 1) >> 1 : x;
 }
 
-/* QNNPACK's way, in which (sum * multiplier + 2^30) >> 31 comes first. Adding 2^31 to the sum makes
- * the product unsigned, and adds exactly the multiplier to the result. */
+/* Scales a sum as QNNPACK does: (sum * multiplier + 2^30) >> 31, and then the shift. Adding 2^31 to
+ * the sum makes the product unsigned, and adds exactly the multiplier to the result. */
 INLINE ivec fixed_point_steps(ivec sum, nb_requantize r) {
     uvec multiplier = (uvec){0} + (uint32_t)r.multiplier;
     longs raised = (longs)((uvec)sum + 0x80000000u);
@@ -26,7 +26,7 @@ typedef struct {
     idx step, rows, columns;
 } sum_rows;
 
-/* One vector of columns, or NARROWED whole ones, from the column j on. */
+/* Requantises one vector of columns, or NARROWED whole vectors, from column j on. */
 INLINE void requantize_columns(uint8_t *y, idx y_step, sum_rows s, idx j, nb_requantize r,
                                const int vectors, const int are_floats, const int is_fixed) {
     const idx count = vectors == 1 ? s.columns - j : LANES;

@@ -11,7 +11,7 @@ enum { CHUNK = 256 }; /* elements that are worked on in a buffer at a time */
 typedef struct {
     idx y, a, b, c; /* where the block starts in each operand */
     idx rows, count;
-    idx next, end; /* the elements that are left after it */
+    idx next, end; /* the range of elements that remain after this block */
 } walk;
 
 OUTLINE void walk_next(walk *w, const nb_loop *loop) {
@@ -31,7 +31,7 @@ OUTLINE void walk_next(walk *w, const nb_loop *loop) {
 HELPER walk walk_begin(const nb_call *call, const nb_loop *loop) {
     idx size = 1;
     for (int axis = 0; axis < loop->rank; axis++) size *= loop->shape[axis];
-    /* Parts take whole runs if there are plenty. */
+    /* Parts take whole runs if there are enough to go round. */
     idx unit = size / loop->shape[0] >= 4 * call->parts ? loop->shape[0] : 1;
     span mine = share(call, size / unit);
     walk w = {.next = mine.begin * unit, .end = mine.end * unit};

@@ -9,7 +9,7 @@
 
 enum { NB_MAX_PARAMETER_BYTES = 1024 };
 
-/* A place in a table. An exported model makes it narrower if its tables are short. */
+/* The type of a table index. An exported model makes it narrower if its tables are short. */
 #ifndef NB_PLACE
 #define NB_PLACE int32_t
 #endif
@@ -24,13 +24,13 @@ enum {
     NB_DO_MATCH,   /* stops unless a and b are equal */
     NB_DO_REQUIRE, /* refuses unless a is 0 or more */
     NB_DO_SKIP,    /* goes to the instruction `result`, unless a is above 0 */
-    NB_DO_RESERVE, /* asks for the block a to have b bytes; if `result`, with what it holds now */
+    NB_DO_RESERVE, /* asks for block a to have b bytes; if `result`, keeping its contents */
     NB_DO_CALL,    /* runs the invocation a */
     NB_DO_HOST,    /* asks the host to run its step a */
     NB_DO_STOP
 };
 
-/* Why a run has come back. After the first three it can go on. */
+/* Why a run has returned. After the first three it can be resumed. */
 enum {
     NB_PAUSED, NB_NEEDS_MEMORY, NB_NEEDS_HOST,
     NB_DONE, NB_OTHER_SIZES, NB_REFUSED, NB_NOT_FINITE
@@ -45,15 +45,15 @@ typedef struct {
     int32_t field, source;
 } nb_patch;
 
-/* A block, which is negative for an absent operand, and the register with the bytes to skip. */
+/* A block, which is negative for an absent operand, and the register with the byte offset in it. */
 typedef struct {
     NB_PLACE block, offset;
 } nb_operand;
 
-/* Its operands and its patches end where those of the next one start. */
+/* One kernel call. Its operands and its patches end where those of the next one start. */
 typedef struct {
     uint8_t kernel;
-    uint8_t failure; /* what to come back with if the kernel fails */
+    uint8_t failure; /* the status to return if the kernel fails */
     uint16_t bytes;  /* of its parameters */
     NB_PLACE parts, parameters, first_operand, first_patch;
 } nb_invocation;
@@ -69,7 +69,7 @@ typedef struct {
     int64_t *registers;
     char **blocks;
     const idx *capacities; /* of the blocks */
-    idx next;              /* instruction */
+    idx next;              /* the next instruction */
 } nb_machine;
 
 /* Runs all parts of a call. Returns whether the run should pause. */
@@ -110,7 +110,7 @@ static inline int nb_invoke(const nb_machine *m, idx number, nb_dispatch *dispat
     return failed ? i->failure : pauses ? NB_PAUSED : NB_DONE;
 }
 
-/* From the instruction `next` on. The one that it comes back from is then just before `next`. */
+/* Runs from the instruction `next` on. On return, the one that stopped it is just before `next`. */
 static inline int nb_execute(nb_machine *m, nb_dispatch *dispatch, void *context) {
     for (int64_t *r = m->registers;;) {
         const nb_instruction i = m->instructions[m->next++];

@@ -5,7 +5,7 @@
 #include "gemm.h"
 #include "stacks.h"
 
-/* Each panel of b is packed, and then met by all rows of a.
+/* Each panel of b is packed, and then multiplied by all rows of a.
  * Operands: y, a, b, scratch of `depth` rows of a panel for each part. */
 KERNEL(matmul) {
     const nb_matmul *m = call->parameters;

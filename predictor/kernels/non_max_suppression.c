@@ -3,8 +3,9 @@
 
 #include "suppression.h"
 
-/* Operands: the int64 count, rows of int64 [image, class, box]; boxes, scores, the int64 most of a
- * class, the overlap, the least score or NULL; room for a key for each box, and for survivors. */
+/* Operands: the int64 count, rows of int64 [image, class, box]; boxes, scores, the int64 limit per
+ * class, the IoU threshold, the score threshold or NULL; room for a key per box, and for
+ * survivors. */
 KERNEL(non_max_suppression) {
     const nb_non_max_suppression *p = call->parameters;
     const nb_suppression *s = &p->suppression;

@@ -21,8 +21,8 @@ INLINE void unpack_rows(float *panel, const char *from, idx step, idx rows, idx 
         }
 }
 
-/* Operands: packed [group][panel][row][output], the same for the widest panels and with no
- * padding, and a scale per output or NULL. Words of int32 are only moved. */
+/* Operands: packed [group][panel][row][output], the source in that layout for the widest panels and
+ * with no padding, and a scale per output or NULL. int32 words are copied unchanged. */
 KERNEL(unpack_panels) {
     const nb_panels *p = call->parameters;
     const idx panels = ceil_div(p->outputs, PANEL);

@@ -1,4 +1,4 @@
-/* Max and average pooling. The plan sees to it that every window holds a pixel. */
+/* Max and average pooling. The plan ensures that every window holds a pixel. */
 #pragma once
 
 #include "vector.h"

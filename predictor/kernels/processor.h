@@ -23,7 +23,7 @@ static inline int has(unsigned bits, unsigned wanted) { return (bits & wanted) =
 #define NB_X86_VARIANTS
 #include <cpuid.h>
 
-/* The tests have had no processor with AVX-VNNI, so it has to give the plain sums first. */
+/* AVX-VNNI has never been run in the tests, so it is checked against plain sums before use. */
 __attribute__((target("avx2"))) static inline int avx_vnni_is_right(void) {
 #ifdef NB_AVX_VNNI
     uint8_t __attribute__((vector_size(32))) x = {0};
@@ -40,7 +40,7 @@ __attribute__((target("avx2"))) static inline int avx_vnni_is_right(void) {
 #endif
 }
 
-/* The system must also save the wide registers. */
+/* A feature counts only if the operating system also saves the wide registers. */
 static inline nb_processor this_processor(void) {
     unsigned a, b, c, d, saved;
     nb_processor found = {0, 0};

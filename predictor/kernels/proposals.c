@@ -1,4 +1,4 @@
-/* A region proposal network's boxes: its best anchors, moved by their deltas and thinned out. */
+/* A region proposal network's boxes: its best anchors, decoded with their deltas, after NMS. */
 #pragma once
 
 #include "boxes.h"

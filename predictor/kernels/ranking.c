@@ -1,9 +1,9 @@
-/* The places of the largest or the smallest elements along an axis. */
+/* The indices of the largest or the smallest elements along an axis. */
 #pragma once
 
 #include "elements.h"
 
-/* Integers that are in the order of some elements. NaN gets the key `nan`. */
+/* Reads elements as integer keys that sort in the same order. NaN gets the key `nan`. */
 static void read_keys(int64_t *keys, const void *x, const nb_lines *l, idx at, idx count,
                       int64_t nan) {
     if (l->type != NB_FLOAT32) {
@@ -20,7 +20,7 @@ static void read_keys(int64_t *keys, const void *x, const nb_lines *l, idx at, i
 
 enum { KEYS = 128 };
 
-/* The first NaN wins, as in numpy. Operands: int64 places, x. */
+/* The first NaN wins, as in numpy. Operands: int64 indices, x. */
 KERNEL(arg_reduce) {
     const nb_lines *l = call->parameters;
     const int64_t flip = l->operation == NB_MIN ? -1 : 0;
@@ -38,7 +38,7 @@ KERNEL(arg_reduce) {
     }
 }
 
-/* The places that are kept so far, with the worst at the root. Ties go to the earlier place. */
+/* A heap of the indices kept so far, with the worst at the root. Ties go to the lower index. */
 typedef struct {
     const nb_lines *lines;
     const void *x;
@@ -73,7 +73,7 @@ static void sift_down(const heap *h, idx slot, idx size) {
     }
 }
 
-/* NaN is the largest. Operands: int64 places, x, the elements at those places. */
+/* NaN is the largest. Operands: int64 indices, x, the elements at those indices. */
 KERNEL(top_k) {
     const nb_lines *l = call->parameters;
     const idx k = l->count, size = bytes_of(l->type);

@@ -22,7 +22,7 @@ INLINE void reduce_columns(float *y, const float *x, const nb_lines *l, idx lane
             UNROLL for (int v = 0; v < vectors; v++) lost[v] += load_some(x + v * LANES, lanes);
         }
         UNROLL for (int v = 0; v < vectors;
-                    v++) { /* what a total cannot take starts the next sum */
+                    v++) { /* the rounding error carries into the next sum */
             vec total = totals[v] + lost[v], rest = lost[v] - (total - totals[v]);
             lost[v] = choose(total - total == 0, rest, splat(0)), totals[v] = total;
         }

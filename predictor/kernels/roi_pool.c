@@ -10,13 +10,13 @@ INLINE float rounded_product(float a, float b) {
     return product;
 }
 
-/* Along one axis of a region. */
+/* Where the samples lie along one axis of a region. */
 typedef struct {
     float start, bin, step; /* from one bin to the next, and from one sample to the next */
-    idx samples, size;      /* in a bin, and the image's pixels */
+    idx samples, size;      /* the samples in a bin, and the pixels in the image */
 } sampling;
 
-/* Down and then across. Returns the region's image, or fails and returns a negative number. */
+/* Fills in the axes, vertical first. Returns the region's image, or fails and returns -1. */
 OUTLINE idx place_samples(sampling axes[2], const nb_call *call, idx region) {
     const nb_roi_pool *p = call->parameters;
     const float *box = box_of(&p->regions, call->operands[2], region), shift = p->aligned * 0.5f;
@@ -40,7 +40,7 @@ typedef struct {
     float weight;
 } tap;
 
-/* The pixel on each side of a sample, with its share. Far outside the image it has none. */
+/* The pixel on each side of a sample, with its weight. Far outside the image both weights are 0. */
 OUTLINE int neighbours(tap pair[2], const sampling *s, idx bin, idx sample) {
     float at = s->start + rounded_product((float)bin, s->bin) +
                rounded_product((float)sample + 0.5f, s->step);
@@ -53,8 +53,8 @@ OUTLINE int neighbours(tap pair[2], const sampling *s, idx bin, idx sample) {
     return is_inside;
 }
 
-/* Each pixel's share in the mean of a bin's samples: at most two taps for each sample, and one for
- * each pixel, and then one with a negative pixel. Returns what follows that. */
+/* Lists each pixel's weight in the mean of a bin's samples: at most two taps per sample and one per
+ * pixel, ended by a tap with a negative pixel. Returns the address after the list. */
 OUTLINE tap *list_taps(tap *first, const sampling *s, idx bin) {
     tap *end = first, pair[2];
     for (idx sample = 0; sample < s->samples; sample++) {
@@ -70,7 +70,7 @@ OUTLINE tap *list_taps(tap *first, const sampling *s, idx bin) {
     return end + 1;
 }
 
-/* Whole vectors of channels, or else one with `count` of them. Returns what follows `columns`. */
+/* Blends whole vectors of channels, or one with `count` lanes. Returns the end of `columns`. */
 INLINE const tap *blend_taps(float *y, const float *x, const nb_image *image, const tap *rows,
                              const tap *columns, idx count, const int vectors) {
     vec sums[4] = {{0}};
@@ -169,7 +169,7 @@ KERNEL(int8_roi_align) {
         if (image < 0) return;
         const uint8_t *x = (const uint8_t *)call->operands[1] + image * p->x.batch_step;
         const idx samples = axes[0].samples * axes[1].samples;
-        /* As if each sample's weights made 255. */
+        /* The zero point's share, assuming that each sample's weights add up to 255. */
         const ivec start = (ivec){0} - (int32_t)(255 * samples * p->x_zero_point);
         for (idx sample = 0; sample < samples; sample++) {
             const corners around = corners_of(axes, &p->x, bin, sample);

@@ -43,7 +43,7 @@ static int dispatch(void *context, idx invocation, nb_kernel *kernel, nb_call *c
     return time - r->start > SLICE_SECONDS;
 }
 
-/* `team` may be NULL. So may `seconds`, which gains each invocation's time, and a count of them. */
+/* `team` may be NULL. So may `seconds`, which accumulates each invocation's time and run count. */
 int nb_run(nb_machine *machine, nb_team *team, double *seconds) {
     run r = {.team = team, .start = seconds_now(), .seconds = seconds};
     r.last = r.start;

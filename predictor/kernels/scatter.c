@@ -1,9 +1,9 @@
-/* Finding the places of a mask, and writing rows at indices. Each index is checked here. */
+/* Finding a mask's true indices, and writing rows at indices. Each index is checked here. */
 #pragma once
 
 #include "elements.h"
 
-/* Operands: the int64 count, int64 places with room for `length`, that many bools. */
+/* Operands: the int64 count, int64 indices with room for `length`, that many bools. */
 KERNEL(non_zero) {
     const nb_lines *l = call->parameters;
     const char *mask = call->operands[2];

@@ -6,7 +6,7 @@
 
 INLINE idx matrices_in(const idx *stack) { return stack[0] * stack[1] * stack[2]; }
 
-/* Where one of them starts, counted in C order. */
+/* The offset of one matrix, whose number is counted in C order. */
 HELPER idx matrix_at(const nb_matrices *m, const idx *stack, idx number) {
     idx outer = number / stack[2];
     return outer / stack[1] * m->steps[0] + outer % stack[1] * m->steps[1] +

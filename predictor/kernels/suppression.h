@@ -6,7 +6,7 @@
 
 /* ---- Ranking. A heap sorts only as much as is taken from it. ---- */
 
-/* A higher key is a higher score, or the same one at an earlier place. NaN is the lowest. */
+/* A sort key: higher for a higher score, or for an equal one at a lower index. NaN is lowest. */
 OUTLINE uint64_t key_of(float score, idx place) {
     uint32_t bits;
     memcpy(&bits, &score, sizeof bits);
@@ -21,7 +21,7 @@ typedef struct {
     idx count;
 } ranking;
 
-/* Adds scores, at the places from `first` on. If `least` is not NULL, only those above it. */
+/* Adds scores, with indices from `first` on. If `least` is not NULL, only those above it. */
 OUTLINE void add_scores(ranking *r, const float *scores, idx step, idx count, idx first,
                         const float *least) {
     uint64_t *next = r->keys + r->count;
@@ -58,7 +58,7 @@ typedef struct {
     vec left, top, right, bottom, area;
 } lanes_of_boxes;
 
-enum { BOX_FLOATS = 5 }; /* that each survivor takes */
+enum { BOX_FLOATS = 5 }; /* floats for each survivor */
 
 INLINE lanes_of_boxes in_every_lane(const float box[4], float extra) {
     const float area = (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
@@ -77,10 +77,10 @@ typedef struct {
     float *blocks; /* each a lanes_of_boxes, with room for `count` rounded up to whole vectors */
     idx count;
     float overlap, extra;
-    int32_t nan_clashes; /* -1 if an overlap of NaN is too much, and otherwise 0 */
+    int32_t nan_clashes; /* -1 if an overlap of NaN suppresses a box, and otherwise 0 */
 } survivors;
 
-/* Whether a box overlaps none of them too much. If so, it joins them. */
+/* Whether a box overlaps no survivor too much. If so, it is added to them. */
 OUTLINE int survives(survivors *s, const float box[4]) {
     const lanes_of_boxes own = in_every_lane(box, s->extra);
     ivec clashes = {0};

@@ -11,13 +11,13 @@
 static const double PATIENCE_SECONDS = 200e-6;
 
 typedef struct {
-    atomic_long user; /* the process in which a run has the team; never a fork's parent */
+    atomic_long user; /* the process whose run holds the team; a forked child ignores it */
     long home;        /* the process in which the workers live */
     int wanted, started;
     monitor idle;
     atomic_int sleepers, stopping;
 
-    /* The step in hand. A thread reads these only once it has claimed a part. */
+    /* The current step. A thread reads these only once it has claimed a part. */
     void (*task)(void *job, int part);
     void *job;
     int parts;
@@ -26,7 +26,7 @@ typedef struct {
     thread workers[];
 } nb_team;
 
-/* One turn of a busy wait. Now and then it gives way, in case the awaited thread has no core. */
+/* One iteration of a busy wait. It yields now and then, in case the awaited thread has no core. */
 static void relax(unsigned turn) {
     if (turn % 256 == 255) give_way();
 #if defined(__x86_64__)
@@ -76,7 +76,7 @@ static void wake_workers(nb_team *team) {
     leave(&team->idle);
 }
 
-/* On first use in a process. Threads do not survive a fork, and its locks may be held for ever. */
+/* Runs on first use in each process: a fork loses the threads, and may leave their locks held. */
 static void start_workers(nb_team *team) {
     team->home = this_process();
     team->started = 0;
@@ -87,7 +87,7 @@ static void start_workers(nb_team *team) {
         team->started++;
 }
 
-/* Whether the caller gets the team. One that does not runs on its own thread alone. */
+/* Tries to take the team. A caller that fails runs on its own thread alone. */
 static int borrow(nb_team *team) {
     const long self = this_process();
     if (atomic_exchange(&team->user, self) == self) return 0;

@@ -1,4 +1,4 @@
-/* Turning a matrix of four-byte elements over, a square of vectors at a time. */
+/* Transposes a matrix of four-byte elements, a square of vectors at a time. */
 #ifndef NB_TRANSPOSE_H
 #define NB_TRANSPOSE_H
 
@@ -13,7 +13,7 @@
 #define ZIP(i) ZIP_2(i), ZIP_2(i + 2), ZIP_2(i + 4), ZIP_2(i + 6)
 #endif
 
-/* The lanes of a and b in turn, from the lane `first` on. */
+/* Interleaves the lanes of a and b, from the lane `first` on. */
 #ifdef __clang__
 #define INTERLEAVE(a, b, first) __builtin_shufflevector(a, b, ZIP(first))
 #else

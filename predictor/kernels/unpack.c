@@ -1,4 +1,5 @@
-/* From the forms that an exported weights file has, at any alignment, to those that kernels take. */
+/* Converts arrays from an exported weights file, at any alignment, to the forms that kernels
+ * take. */
 #pragma once
 
 #include "vector.h"

@@ -86,7 +86,7 @@ HELPER position position_of(const nb_image *image, idx pixel) {
     return (position){row / image->height, row % image->height, pixel % image->width};
 }
 
-/* Moves some pixels on, but no further than to the start of the next row. */
+/* Advances by some pixels, but no further than to the start of the next row. */
 INLINE void advance(position *at, const nb_image *image, idx pixels) {
     if ((at->x += pixels) < image->width) return;
     at->x = 0;
@@ -112,7 +112,7 @@ INLINE vec load(const float *p) {
 
 INLINE void store(float *p, vec v) { memcpy(p, &v, sizeof v); }
 
-/* The first `count` lanes, where a mask costs nothing. Elsewhere `count` has to be LANES. */
+/* Access to the first `count` lanes, where masks are free. Elsewhere `count` has to be LANES. */
 #ifdef NB_AVX512
 enum { HAS_MASKS = 1 };
 INLINE __mmask16 first_lanes(idx count) { return (__mmask16)((1 << count) - 1); }
@@ -147,7 +147,7 @@ INLINE vec load_some(const float *p, idx count) {
 #endif
 }
 
-/* In halves, quarters and so on: masked stores are very slow on AMD's processors. */
+/* Stores in halves, quarters and so on, since masked stores are very slow on AMD's processors. */
 OUTLINE void store_few(float *p, vec v, idx count) {
     const float *lanes = (const float *)&v;
     UNROLL for (int piece = LANES / 2; piece > 0; piece /= 2) {
@@ -193,7 +193,7 @@ INLINE vec mul_add(vec a, vec b, vec c) {
 #endif
 }
 
-/* For sums that fill the registers. GCC would pick forms that move them about, and then spill. */
+/* mul_add for sums that fill the registers, where GCC would pick forms that move and spill them. */
 INLINE vec add_product(vec sum, vec a, vec b) {
 #if defined(NB_AVX2) && !defined(__clang__)
     __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
@@ -203,7 +203,7 @@ INLINE vec add_product(vec sum, vec a, vec b) {
 #endif
 }
 
-/* These two pass on a NaN in x. */
+/* These two propagate a NaN in x. */
 INLINE vec at_least(vec x, vec low) {
 #if defined(X86)
     return X86(max_ps)(low, x);
@@ -228,7 +228,7 @@ INLINE vec clamp(vec x, bounds range) {
     return at_most(at_least(x, splat(range.low)), splat(range.high));
 }
 
-/* These two pass on a NaN in either: a lane with every bit set is one. */
+/* These two propagate a NaN in either operand: a lane with every bit set is a NaN. */
 INLINE vec larger(vec a, vec b) { return (vec)((ivec)at_least(a, b) | (b != b)); }
 INLINE vec smaller(vec a, vec b) { return (vec)((ivec)at_most(a, b) | (b != b)); }
 

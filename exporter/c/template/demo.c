@@ -52,7 +52,7 @@ typedef struct {
 
 enum { SAMPLES = @samples@, TAKES_PHOTOS = @photos@ };
 enum { MOST_TIMINGS = 1001, MOST_PIXELS = 1 << 26, BEST = 5 };
-static const double TOLERANCE = @tolerance@; /* as a share of the largest value in a tensor */
+static const double TOLERANCE = @tolerance@; /* relative to the largest value in a tensor */
 
 static _Noreturn void fail(const char *format, ...) {
     va_list arguments;
@@ -85,7 +85,7 @@ static int is_in_range(const tensor *t) {
     return 1;
 }
 
-/* From NAME=1,37. */
+/* Sets an input's shape from an option like NAME=1,37. */
 static void set_shape(session *s, const char *option) {
     const char *sizes = strrchr(option, '=');
     const size_t length = sizes ? (size_t)(sizes - option) : 0;
@@ -118,7 +118,7 @@ static char *new_memory(void) {
     if (!(block = malloc(MEMORY_BYTES + huge_page))) fail("cannot allocate %zu bytes", MEMORY_BYTES);
     char *memory = block + (-(uintptr_t)block & (huge_page - 1));
 #endif
-#ifdef MADV_HUGEPAGE /* A large model runs faster on them, so an app does well to ask too. */
+#ifdef MADV_HUGEPAGE /* A large model runs faster on huge pages, so an app should ask too. */
     madvise(memory, MEMORY_BYTES, MADV_HUGEPAGE);
 #endif
     return memory;
@@ -231,7 +231,7 @@ static model_photo read_ppm(const char *path) {
     return (model_photo){pixels, width, height, 3 * width, MODEL_RGB};
 }
 
-/* A detector is told the prepared size, and a scale of 1. */
+/* Fills a detector's im_info with the prepared size and a scale of 1. */
 static void fill_other_inputs(session *s, const char *path) {
     static const int is_image_info[] = @is_image_info@;
     const int64_t *sides = s->inputs->shape.sizes + 1 + @channels_first@;
@@ -244,7 +244,7 @@ static void fill_other_inputs(session *s, const char *path) {
     }
 }
 
-/* A batch is so many copies of it. */
+/* Prepares a photo as the first input, repeated to fill the batch. */
 static void read_image(session *s, const char *path, int alone) {
     const model_photo photo = read_ppm(path);
     tensor *t = s->inputs;
@@ -264,7 +264,7 @@ static void read_image(session *s, const char *path, int alone) {
 @end@
 static void print_class(size_t number, double score) {
     printf("%5zu  %-11.6g", number, score);
-#ifdef MODEL_LABEL_COUNT /* A control character would be an order to the terminal. */
+#ifdef MODEL_LABEL_COUNT /* Control characters are escaped, since the terminal would obey them. */
     fputs("  ", stdout);
     for (const uint8_t *c = (const uint8_t *)model_label((int64_t)number); *c; c++) {
         if (c[0] == 0xc2 && c[1] < 0xa0) printf("\\x%02x", *++c); /* U+0080 to U+009F */
@@ -367,7 +367,7 @@ static double real_at(const tensor *t, size_t i) {
     return half >> 15 ? -size : size;
 }
 
-/* The largest difference, as a share of the largest value. */
+/* The largest difference, relative to the largest expected value. */
 static double distance(const tensor *got, const tensor *expected) {
     double worst = 0, largest = 0;
     for (size_t i = 0, count = bytes_of(got) / got->element; i < count; i++) {
@@ -385,7 +385,7 @@ static int agrees(const tensor *got, const tensor *expected) {
     if (memcmp(got->shape.sizes, expected->shape.sizes, got->most.rank * sizeof(int64_t))) return 0;
     if (!strncmp(got->type, "float", 5)) /* a float16 has only three digits */
         return distance(got, expected) <= fmax(TOLERANCE, got->element == 2 ? 0.01 : 0);
-    /* A float may fall either side of a whole number. */
+    /* A uint8 may be off by one, since the float behind it may round either way. */
     const int slack = strcmp(got->type, "uint8") ? 0 : 1 + (int)(255 * TOLERANCE);
     for (size_t i = 0; i < bytes; i++)
         if (abs((uint8_t)got->data[i] - (uint8_t)expected->data[i]) > slack) return 0;

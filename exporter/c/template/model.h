@@ -68,8 +68,9 @@ typedef struct {
     int count;
 } model_threads;
 
-/* A ready pool, in a library that was built with POOL=1. `count` includes the caller's thread. These
- * two allocate and free a little memory. A call that finds the pool busy runs on its own thread. */
+/* A built-in thread pool, in a library built with POOL=1. `count` includes the caller's thread.
+ * Only these two allocate or free memory. A call that finds the pool busy runs on its own
+ * thread. */
 model_threads model_pool_start(int count);
 void model_pool_stop(model_threads *pool);
 
@@ -77,8 +78,8 @@ void model_pool_stop(model_threads *pool);
 /* Checks the contents of model.weights, and lays them out in `packed` for this processor. They
  * are not needed afterwards. A failure leaves `packed` as it was. `threads` may be NULL. */
 @if in_place@
-/* Checks the contents of model.weights. Each run reads them where they lie, mapped or in flash, so
- * they must stay, at a multiple of 8 bytes (64 is quicker). A failure leaves `packed` as it was. */
+/* Checks the contents of model.weights. Each run reads them in place, mapped or in flash, so keep
+ * them there, aligned to 8 bytes (64 is faster). A failure leaves `packed` as it was. */
 #define MODEL_WEIGHTS_IN_PLACE 1
 @end@
 model_status model_init(void *packed, const void *weights, size_t weights_bytes,
@@ -97,7 +98,7 @@ model_status model_run_with_shapes(const void *packed, void *arena, const void *
 
 @if photos@
 /* An upright photo with a byte for each colour. Alpha is ignored. `stride` is the bytes from the
- * start of one row to the start of the next, and is negative if rows lie from the bottom up. */
+ * start of one row to the start of the next, and is negative if rows are stored bottom up. */
 typedef enum { MODEL_RGB, MODEL_RGBA, MODEL_BGR, MODEL_BGRA } model_pixel_format;
 typedef struct {
     const void *pixels; /* the top left one */
@@ -123,7 +124,7 @@ const char *model_label(int64_t number);
 /* A status as a sentence. */
 const char *model_explain(model_status status);
 
-/* The contents of model.weights, at a multiple of 64 bytes, in a library built with EMBED=1. */
+/* The contents of model.weights, aligned to 64 bytes, in a library built with EMBED=1. */
 extern const unsigned char model_weights[];
 
 #ifdef __cplusplus

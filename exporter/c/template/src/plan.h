@@ -6,7 +6,7 @@ enum { @kernels@KERNELS };
 static const header expected = {
     @header@};
 
-/* The first packs the weights. A run takes the first of the others whose guards it passes. */
+/* The first packs the weights. A run uses the first of the others whose guards it passes. */
 static const program programs[] = {
 @programs@
 };

@@ -1,4 +1,4 @@
-/* A ready pool of threads. Leave this file out if the app has its own, or wants none. */
+/* A built-in thread pool. Leave this file out if the app has its own, or wants none. */
 #include "kernels/team.h"
 
 #include "../model.h"

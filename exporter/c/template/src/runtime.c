@@ -24,7 +24,7 @@ enum {
     BLOCKS = OUTPUT + MODEL_OUTPUT_COUNT
 };
 
-/* Where one starts in each table. A pointer would have to be written when the app is loaded. */
+/* Where a program starts in each table. Pointers would need relocating when the app is loaded. */
 typedef struct {
     int32_t instructions, invocations, registers, axes;
     int32_t register_count;
@@ -42,7 +42,7 @@ typedef struct {
 
 /* ---- Running programs ---- */
 
-/* Each writes its form of the plan's kernels into an array. */
+/* Each fills an array with the plan's kernels, compiled for one instruction set. */
 void model_baseline(nb_entry *), model_avx2(nb_entry *), model_avx512(nb_entry *);
 
 typedef struct {
@@ -88,7 +88,7 @@ static int dispatch(void *context, idx invocation, nb_kernel *kernel, nb_call *c
     return (void)invocation, 0;
 }
 
-/* The registers are the start of the arena. */
+/* Loads a program. Its registers are kept at the start of the arena. */
 static void start(job *j, const program *p) {
     nb_machine *m = &j->machine;
     m->registers = (int64_t *)(j->blocks[ARENA] - REGISTER_BYTES);
@@ -116,7 +116,7 @@ static uint64_t checksum(const char *bytes, size_t count) {
     return total;
 }
 
-/* Nothing in the file says where to read or write: it is either the one expected, or refused. */
+/* The file holds no offsets or sizes to trust: it is either the expected one, or refused. */
 static model_status check_weights(const char *file, size_t bytes) {
     if (!file || bytes < sizeof expected || memcmp(file, expected.magic, sizeof expected.magic))
         return MODEL_NOT_WEIGHTS;
@@ -132,7 +132,7 @@ static model_status check_weights(const char *file, size_t bytes) {
 
 /* ---- The interface ---- */
 
-/* The start of packed memory. */
+/* The header of packed memory, which records that it has been initialised. */
 typedef struct {
     uint8_t identity[32];
     nb_processor processor;

@@ -1,13 +1,13 @@
 @if as_opencv@
-/* Resizing to the bytes that netbrew.data gives for an array, which are OpenCV's. */
+/* Resizing that gives the same bytes as OpenCV, and as netbrew.data does for an array. */
 
 enum { STRIP = 256, WEIGHT_ONE = 2048 };
 
-/* The old pixels that make a new one, along one axis. They may reach past its ends. */
+/* The source pixels of one resized pixel, along one axis. They may reach past the edges. */
 typedef struct {
     idx first, count;
-    double start, scale; /* the area that it covers */
-    float weights[4];    /* or else these, as multiples of 1 / WEIGHT_ONE */
+    double start, scale; /* for AREA: the interval that it covers */
+    float weights[4];    /* for other filters, in units of 1 / WEIGHT_ONE */
 } taps;
 
 static inline int swaps_axes(const photo *p) { return (void)p, 0; }
@@ -55,7 +55,7 @@ static inline colour tapped(const photo *p, idx y, idx x) {
     return old_pixel(p, clamp(y, 0, p->down.old - 1), clamp(x, 0, p->across.old - 1));
 }
 
-/* In fixed point, whose rounding shows in the result. */
+/* Bilinear blending in fixed point, to match OpenCV's rounding. */
 static inline colour blend_two(const photo *p, const taps *row, const taps *column) {
     const int32_t left_weight = (int32_t)column->weights[0], right_weight = (int32_t)column->weights[1];
     colour sum = {{2, 2, 2}};
@@ -86,7 +86,7 @@ static inline colour blend_many(const photo *p, const taps *row, const taps *col
     return result;
 }
 
-/* Makes these rows of as many of these columns as it can. Returns how many that was. */
+/* Resizes rows top..bottom for as many columns from `left` as fit a strip. Returns how many. */
 static idx resize_strip(const photo *p, idx top, idx bottom, idx left, idx right) {
     taps columns[STRIP];
     const idx count = clamp(right - left, 1, STRIP);

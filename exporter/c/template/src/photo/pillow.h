@@ -1,10 +1,10 @@
 @if as_pillow@
-/* Resizing to the bytes that Pillow gives: across, rounded, and then down. A filter widens as the
- * photo shrinks, so the stack holds only so many weights and lines, and the rest are made again. */
+/* Resizing that gives the same bytes as Pillow: across, then rounding, then down. The filter widens
+ * as the photo shrinks, so the stack caches some weights and lines; the rest are recomputed. */
 
 enum { STRIP = 64, KEPT_WEIGHTS = 4096, KEPT_LINES = 128, WEIGHT_BITS = 22 };
 
-/* The old pixels that make a new one, along one axis. */
+/* The source pixels of one resized pixel, along one axis. */
 typedef struct {
     idx first, count;
     double centre, narrowing, total;
@@ -38,7 +38,7 @@ static int32_t weight(const taps *t, idx k) {
 static taps taps_of(const photo_axis *axis, idx position) {
     const double scale = (double)axis->old / (double)axis->resized, width = scale < 1 ? 1 : scale;
     if (recipe.filter == NEAREST) {
-        double centre = scale / 2; /* Pillow adds its steps up, and their rounding shows */
+        double centre = scale / 2; /* Pillow accumulates the step, which affects the rounding */
         while (position--) centre += scale;
         return (taps){clamp((idx)centre, 0, axis->old - 1), 1, 0, 0, 1};
     }
@@ -61,7 +61,7 @@ typedef struct {
     int32_t weights[KEPT_WEIGHTS]; /* each column's in turn */
 } strip;
 
-/* As many columns as have room for their weights, and at least one. */
+/* Fills a strip with as many columns as their weights fit, and at least one. */
 static void lay_out_strip(strip *s, const photo_axis *axis, idx left, idx right) {
     idx used = 0;
     for (s->count = 0; s->count < STRIP && left + s->count < right; s->count++) {
@@ -86,12 +86,12 @@ static void blend_across(uint8_t *line, const photo *p, const strip *s, idx y) {
     }
 }
 
-/* Makes these rows of as many of these columns as it can. Returns how many that was. */
+/* Resizes rows top..bottom for as many columns from `left` as fit a strip. Returns how many. */
 static idx resize_strip(const photo *p, idx top, idx bottom, idx left, idx right) {
     strip s;
     lay_out_strip(&s, &p->across, left, right);
     uint8_t lines[KEPT_LINES][3 * STRIP] = {{0}};
-    idx held[KEPT_LINES] = {0}; /* each one's number, from 1 */
+    idx held[KEPT_LINES] = {0}; /* the source line in each slot, plus 1; 0 if empty */
     for (idx y = top; y < bottom; y++) {
         const taps row = taps_of(&p->down, y);
         int32_t sums[3 * STRIP] = {0};

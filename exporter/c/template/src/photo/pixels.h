@@ -8,7 +8,7 @@ typedef struct {
     int size[2], rounds_to_even;
 } crop_step;
 
-/* In the order in which they run. */
+/* The preprocessing steps, in the order in which they run. */
 static const struct {
     int grey_first;
     crop_step first_crop;
@@ -20,7 +20,7 @@ static const struct {
 
 enum { CHANNELS = @channels@ };
 
-/* What the arithmetic makes of each byte, for each of the input's channels. */
+/* For each input channel, a lookup table from a pixel's byte to its input value. */
 static const model_input_0_type levels[CHANNELS][256] = {
 @levels@
 };
@@ -57,7 +57,7 @@ static inline colour grey(colour c) {
     return (colour){{luma, luma, luma}};
 }
 
-/* A pixel of what is to be resized. */
+/* A pixel of the image to be resized, which is the photo after any first crop and greying. */
 static inline colour old_pixel(const photo *p, idx y, idx x) {
     if (recipe.first_crop.size[0]) {
         y += p->down.first_start, x += p->across.first_start;
@@ -68,7 +68,7 @@ static inline colour old_pixel(const photo *p, idx y, idx x) {
     return recipe.grey_first ? grey(c) : c;
 }
 
-/* Takes a resized pixel, which the last crop keeps, into the input. */
+/* Writes a resized pixel, which must lie inside the last crop, to the input. */
 static void put_pixel(const photo *p, idx y, idx x, colour c) {
     const idx pixel = (y - p->down.last_start) * p->down.input_step +
                       (x - p->across.last_start) * p->across.input_step;

@@ -1,7 +1,7 @@
 @if photos@
 /* From a camera's buffer to the first input. */
 
-/* A fused multiply-add would round otherwise than Python does. */
+/* A fused multiply-add would round differently from Python. */
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 #else
@@ -11,7 +11,7 @@
 #include "pixels.h"
 #include "@resizer@.h"
 
-/* Past this, a float cannot tell one pixel's place from the next. */
+/* Past this, a float cannot tell adjacent pixel coordinates apart. */
 enum { LONGEST_SIDE = 1 << 24 };
 
 static idx crop_start(idx length, idx kept, int rounds_to_even) {
@@ -19,7 +19,7 @@ static idx crop_start(idx length, idx kept, int rounds_to_even) {
     return half + (rounds_to_even & spare & half);
 }
 
-/* Works out the sizes of each stage, and says whether the input may have the last ones. */
+/* Works out the sizes at each stage. Returns whether the final ones suit the input. */
 static int frame(photo *p) {
     static const idx least[] = @least_photo@, most[] = @most_photo@;
     photo_axis *const axes[] = {&p->down, &p->across};

@@ -27,7 +27,7 @@ KERNEL(gather) {
 }
 
 /* The sum or the mean of each bag of a table's rows.
- * Operands: y, table, indices, int32 lengths, a weight for each index or NULL. */
+ * Operands: y, table, indices, lengths, a weight for each index or NULL. */
 KERNEL(bags) {
     const nb_bags b = *(const nb_bags *)call->parameters;
     const float *table = call->operands[1], *weights = call->operands[4];

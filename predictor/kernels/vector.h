@@ -1,6 +1,6 @@
 /* Vectors of LANES floats, and the little else that every kernel needs.
  *
- * Only this file and integer.h know instruction sets. Each operation has a portable form; an
+ * Intrinsics live almost only here and in integer.h. Each operation has a portable form; an
  * intrinsic stands in where compilers would not find the instruction by themselves. */
 #ifndef NB_VECTOR_H
 #define NB_VECTOR_H

@@ -1,14 +1,15 @@
 """Runs a NetDef as it is written, one operator after another."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from interpreter.ownership import lending
+from interpreter.ownership import UPDATING, lending
 from interpreter.registry import operators
 from interpreter.schema import FLOATS
 from netdef.arguments import arguments_of
@@ -26,6 +27,12 @@ Accelerator: TypeAlias = Callable[["Step", Sequence[Blob], "Environment"], list[
 """A faster way to compute a step's outputs. It returns None to fall back to the operator."""
 
 
+class _ChildBlobs(ChainMap[str, Blob]):
+    def __setitem__(self, name: str, blob: Blob) -> None:
+        own, parent = self.maps
+        (parent if name in parent and name not in own else own)[name] = blob
+
+
 @dataclass
 class Environment:
     """What a net runs in. `dataclasses.replace` gives a sub-net blobs of its own."""
@@ -38,6 +45,10 @@ class Environment:
     """Whether the net is untrusted: it may then read only inside `folder`, and write no files."""
     accelerator: Accelerator | None = None
     _stream: dict[str, Any] = field(default_factory=dict)
+
+    def child(self) -> "Environment":
+        """One that reads and writes this one's blobs, and keeps any new blob to itself."""
+        return replace(self, blobs=_ChildBlobs({}, self.blobs))
 
     @property
     def random(self) -> "np.random.Generator":
@@ -97,10 +108,17 @@ class Step:
         self.created = frozenset(self.outputs).difference(self.inputs)
         self.updated = [name for name in self.outputs if self.inputs.count(name) == 1]
         """The inputs that it overwrites, whose memory it could therefore reuse."""
+        # Queues, Python operators and sub-nets have state. They may wait, so they take no lock.
+        self._is_update = self.operator.accumulates or (
+            self.operator.effect != "state" and not set(self.outputs).isdisjoint(self.inputs)
+        )
 
     def run(self, environment: Environment) -> None:
         if self.operator.in_place:
             with lending(environment.blobs, self.updated):
+                self._run(environment)
+        elif self._is_update and not environment.confined:  # threads never share a model's blobs
+            with UPDATING:
                 self._run(environment)
         else:
             self._run(environment)

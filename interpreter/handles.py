@@ -72,7 +72,7 @@ class WorkspaceHandle:
         return name in self.workspace
 
     def remove_blob(self, name: object) -> bool:
-        return self.workspace.pop(name_of(name), self) is not self
+        return self.workspace.environment.blobs.pop(name_of(name), self) is not self
 
     def fetch_blob(self, name: object) -> Any:
         return BlobHandle(self.workspace, name_of(name)).fetch()

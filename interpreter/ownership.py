@@ -13,7 +13,7 @@ from netdef.tensors import Blob, Tensor
 
 _lent: ContextVar[frozenset[int]] = ContextVar("lent", default=frozenset())
 UPDATING = threading.RLock()
-"""Held while tables are updated, so that no thread's update is lost to another's."""
+"""Held from an update's read to its store, so that no thread's update is lost to another's."""
 
 
 def _references(holder: Any, key: object) -> int:

@@ -2,9 +2,7 @@
 
 import copy
 import threading
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +16,6 @@ from interpreter.workspace import Workspace
 from netdef.errors import OperatorError
 from netdef.limits import check_limit
 from netdef.proto.caffe2_pb2 import ExecutionStep, PlanDef
-from netdef.tensors import Blob
 
 Task = Callable[[], object]
 
@@ -32,14 +29,6 @@ def run_plan(plan: PlanDef, nets: Mapping[str, Program], workspace: Workspace) -
             _Runner(nets, workspace, failures).run(step)
     finally:
         cancellation.reset(token)
-
-
-class _ChildBlobs(ChainMap[str, Blob]):
-    """A blob that the parent has is shared. Any other is the child's own."""
-
-    def __setitem__(self, name: str, blob: Blob) -> None:
-        own, parent = self.maps
-        (parent if name in parent and name not in own else own)[name] = blob
 
 
 @dataclass(frozen=True)
@@ -58,8 +47,8 @@ class _Runner:
         replace(self, workspace=workspace, depth=self.depth + 1)._repeat(step)
 
     def _child_workspace(self) -> Workspace:
-        child, environment = copy.copy(self.workspace), self.workspace.environment
-        child.environment = replace(environment, blobs=_ChildBlobs({}, environment.blobs))
+        child = copy.copy(self.workspace)
+        child.environment = self.workspace.environment.child()
         return child
 
     def _run_net(self, name: str) -> None:
@@ -74,7 +63,7 @@ class _Runner:
         tasks = self._round(step)
         with self._reporting(step):
             for done in count() if endless else range(rounds):
-                if endless:
+                if endless and self.workspace.environment.confined:
                     check_limit("iterations", done, f"the rounds of the step {step.name!r}")
                 for task in tasks:
                     task()
@@ -118,18 +107,24 @@ class _Runner:
     @contextmanager
     def _in_threads(self, tasks: Sequence[Task]) -> Iterator[None]:
         """Run each task in its own thread while the block runs, then wait for them all."""
-        with ThreadPoolExecutor(len(tasks) or 1, "plan") as pool, self._noting_failure():
-            running = [pool.submit(self._run_in_thread, task) for task in tasks]
+        ends: list[threading.Event] = []
+        with self._noting_failure():
+            for task in tasks:
+                # It is a daemon if its parent is, so a background plan never holds up the exit.
+                end = threading.Event()
+                threading.Thread(target=self._run_in_thread, args=[task, end]).start()
+                ends.append(end)
             yield
-            while wait(running, POLL_SECONDS).not_done:  # on Windows, Ctrl-C needs the polling
-                pass
+            _wait_for(ends)
+        _wait_for(ends)  # after a failure or Ctrl-C, which has now cancelled them
         if self.failures:
             raise self.failures[0]
 
-    def _run_in_thread(self, task: Task) -> None:
+    def _run_in_thread(self, task: Task, end: threading.Event) -> None:
         cancellation.set(self.failures)
         with self._noting_failure():
             task()
+        end.set()
 
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -137,3 +132,9 @@ class _Runner:
             yield
         except BaseException as error:
             self.failures.append(error)
+
+
+def _wait_for(events: Sequence[threading.Event]) -> None:
+    for event in events:
+        while not event.wait(POLL_SECONDS):  # on Windows, Ctrl-C needs the polling
+            pass

@@ -54,6 +54,8 @@ class Operator(NamedTuple):
     """Whether Caffe2's builders ask for cuDNN as its engine."""
     in_place: bool = False
     """Whether it changes a few rows of tables, which it gets from `ownership.writable`."""
+    accumulates: bool = False
+    """Whether it adds to what its outputs held before, even if they are not among its inputs."""
 
     @property
     def schema(self) -> Schema:

@@ -7,7 +7,6 @@ from typing import Any
 
 from caffe2._perfkernels.accelerator import accelerate
 from caffe2.python._op_schema import OpSchema
-from interpreter.executor import Environment
 from interpreter.handles import WorkspaceHandle
 from netdef.formats.db_api import Mode, create_db, registered_dbs
 
@@ -36,8 +35,9 @@ class Workspace(WorkspaceHandle):
 
     current = _Current()
 
-    def __init__(self, environment: Environment | None = None) -> None:
-        super().__init__(environment)
+    def __init__(self, parent: WorkspaceHandle | None = None) -> None:
+        """With a parent, it shares the parent's blobs, and keeps any new blob to itself."""
+        super().__init__(parent.workspace.environment.child() if parent else None)
         self.workspace.environment.accelerator = accelerate
 
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,8 +104,9 @@ def RootFolder() -> str:
 def ResetWorkspace(root_folder: PathLike | None = None) -> bool:
     if root_folder is not None:
         os.makedirs(root_folder, exist_ok=True)
-    fresh = plain.Workspace(folder=root_folder or RootFolder())
-    _workspaces[CurrentWorkspace()] = Workspace(fresh.environment)
+    fresh = Workspace()
+    fresh.workspace.environment.folder = Path(root_folder or RootFolder())
+    _workspaces[CurrentWorkspace()] = fresh
     return True
 
 

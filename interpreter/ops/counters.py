@@ -32,7 +32,7 @@ def _updated(
     return UNWRITTEN, _exchange(context, 1, given, change)
 
 
-@operator(effect="state")
+@operator(effect="state", accumulates=True)
 def Iter(count: IntTensor | None = None, *, context: Context) -> Tensor:
     """Add one to a count of iterations. With no input, the count is its own output, from 0."""
     if count is None:
@@ -114,7 +114,7 @@ def ConditionalSetAtomicBool(flag: BoolTensor, condition: BoolTensor, *, context
     _exchange(context, 0, flag, lambda was: was | condition.flat[0])
 
 
-@operator(shape=like_input, effect="state")
+@operator(shape=like_input, effect="state", accumulates=True)
 def Accumulate(x: FloatTensor, *, context: Context, gamma: float = 1.0) -> Tensor:
     """x plus gamma times this operator's previous output, which starts as zeros."""
     total = context.environment.blobs.get(context.step.outputs[0])

@@ -4,8 +4,9 @@ A net holds only a random token. The functions stay in the process that built th
 can name code to run.
 """
 
+import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from interpreter.executor import Context
 from interpreter.gradients import Backward, set_rule
 from interpreter.handles import WorkspaceHandle
+from interpreter.ownership import UPDATING
 from interpreter.registry import operator
 from netdef.arguments import arguments_of
 from netdef.limits import check_size
@@ -23,26 +25,68 @@ from netdef.tensors import Blob, Shape, Tensor, as_tensor, dtype_of
 
 
 class TensorHandle:
-    """A blob in a callback: read `data`, and write with `feed`, or with `reshape` and `data`."""
+    """A blob in a callback. A write through `data`, `feed` or `reshape` changes the blob itself."""
 
-    def __init__(self, blob: Blob = None) -> None:
-        self.data: Tensor = np.zeros(0, np.float32) if blob is None else np.array(blob)
+    def __init__(self, blobs: MutableMapping[str, Blob], name: str) -> None:
+        self._blobs, self._name = blobs, name
+        self._own: Tensor | None = None  # the copy that the callback may write to
+        self._original: Tensor | None = None
+
+    @property
+    def data(self) -> Tensor:
+        with UPDATING:
+            blob = self._blobs.get(self._name)
+            if blob is not None and not isinstance(blob, np.ndarray):
+                return np.array(blob)
+            if self._own is None or blob is not self._own:
+                # Other blobs, or a caller, may share the array's memory.
+                self._store(self.fetch())
+                self._original = blob
+            assert self._own is not None
+            return self._own
+
+    @data.setter
+    def data(self, value: ArrayLike) -> None:
+        self.feed(value)
 
     @property
     def shape(self) -> Shape:
-        return self.data.shape
+        return self._read().shape
 
     def fetch(self) -> Tensor:
-        return self.data.copy()
+        return self._read().copy()
 
     def feed(self, value: ArrayLike) -> None:
-        self.data = as_tensor(value).copy()
+        self._store(as_tensor(value).copy())
 
     def init(self, dims: Iterable[int], data_type: int = TensorProto.FLOAT) -> None:
-        self.data = np.zeros(check_size(dims), dtype_of(data_type))
+        if self._read().dtype == dtype_of(data_type):
+            self.reshape(dims)
+        else:
+            self._store(np.zeros(check_size(dims), dtype_of(data_type)))
 
     def reshape(self, dims: Iterable[int]) -> None:
-        self.data = np.resize(self.data, check_size(dims))
+        shape, data = check_size(dims), self.data
+        fits = math.prod(shape) == data.size
+        self._store(data.reshape(shape) if fits else np.resize(data, shape))
+
+    def _read(self) -> Tensor:
+        blob = self._blobs.get(self._name)
+        return np.zeros(0, np.float32) if blob is None else np.asarray(blob)
+
+    def _store(self, tensor: Tensor) -> None:
+        with UPDATING:
+            self._own = self._blobs[self._name] = tensor
+        self._original = None
+
+    def _release(self) -> None:
+        """Put back an array that was only read, so that what is cached for it stays valid."""
+        with UPDATING:
+            own, original = self._own, self._original
+            if own is None or original is None:
+                return
+            if np.array_equal(own, original) and self._blobs.get(self._name) is own:
+                self._blobs[self._name] = original
 
 
 @dataclass(frozen=True)
@@ -65,12 +109,18 @@ class Callbacks:
                 factory, args, kwargs = function
                 context.memory["function"] = factory(*args, **kwargs)
             function = context.memory["function"]
-        step = context.step
-        handles = {name: TensorHandle(blob) for name, blob in zip(step.inputs, inputs, strict=True)}
-        outputs = [handles.get(name) or TensorHandle() for name in step.outputs]
+        step, blobs = context.step, context.environment.blobs
+        for name, blob in zip(step.inputs, inputs, strict=True):
+            blobs.setdefault(name, blob)
+        for name in step.created:
+            if not isinstance(blobs.get(name), np.ndarray):
+                blobs[name] = np.zeros(0, np.float32)
+        handles = {name: TensorHandle(blobs, name) for name in (*step.inputs, *step.outputs)}
         extra = [WorkspaceHandle(context.environment)] if self.pass_workspace else []
-        function([handles[name] for name in step.inputs], outputs, *extra)
-        return [output.data for output in outputs]
+        function([handles[x] for x in step.inputs], [handles[y] for y in step.outputs], *extra)
+        for handle in handles.values():
+            handle._release()
+        return [blobs[name] for name in step.outputs]
 
 
 _CALLBACKS: dict[bytes, Callbacks] = {}

@@ -14,6 +14,8 @@ from predictor.profiling import LayerProfile, layer_of
 
 class Reference:
     accelerator: Accelerator | None = None
+    remembered: frozenset[str] = frozenset()
+    """The blobs whose changes last from one run to the next. Only a script's Predictor has any."""
 
     def __init__(self, program: Program, weights: Mapping[str, Blob], folder: Path | None) -> None:
         self._program, self._weights, self._folder = program, weights, folder
@@ -32,8 +34,9 @@ class Reference:
         wanted: tuple[str, ...],
         layers: list[LayerProfile] | None = None,
     ) -> list[Blob]:
-        blobs = {**self._weights, **feeds}
-        kept, start = set(wanted), time.perf_counter()
+        weights = self._weights
+        blobs = {**weights, **feeds}
+        kept, start = self.remembered.union(wanted), time.perf_counter()
 
         def after(step: Step) -> None:
             nonlocal start
@@ -46,6 +49,12 @@ class Reference:
 
         environment = Environment(blobs, folder=self._folder, accelerator=self.accelerator)
         self._program.run(environment, after)
+        if changed := {
+            name: detached(blob)
+            for name in self.remembered
+            if (blob := blobs.get(name)) is not feeds.get(name, weights.get(name))
+        }:
+            self._weights = {**self._weights, **changed}
         return [result_in(blobs, name) for name in wanted]
 
 

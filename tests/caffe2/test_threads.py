@@ -1,6 +1,8 @@
 """Plans whose steps run at once, and the workers that feed a net."""
 
 import itertools
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 
 from caffe2.python import core, data_workers, parallel_workers, timeout_guard, workspace
 from netdef.errors import OperatorError
+from netdef.limits import limits
 
 
 def one_operator(kind, inputs, outputs, **arguments):
@@ -117,3 +120,53 @@ def test_parallel_workers_run_between_their_init_and_their_shutdown():
     together.wait(10)
     assert coordinator.stop()
     assert (events[0], len(events), events[-1]) == ("init", 4, "end")
+
+
+@pytest.mark.parametrize("create_workspace", [False, True])
+def test_no_update_is_lost_to_another_thread(create_workspace):
+    workspace.FeedBlob("w", np.zeros(100_000, np.float32))
+    workspace.FeedBlob("g", np.ones(100_000, np.float32))
+    workspace.FeedBlob("one", np.float32([1]))
+    workspace.FeedBlob("total", np.zeros(100_000, np.float32))
+    net = one_operator("WeightedSum", ["w", "one", "g", "one"], "w")
+    net.Accumulate("g", "total")
+    each = core.execution_step("each", net, 100, create_workspace=create_workspace)
+    workspace.RunPlan(at_once(*[each] * 4))
+    assert np.unique(workspace.FetchBlobs(["w", "total"])).tolist() == [400]
+
+
+def test_a_python_operator_that_updates_a_blob_may_wait_for_another_update():
+    waiting, updated, seen = threading.Event(), threading.Event(), []
+    slow, quick = core.Net("slow"), core.Net("quick")
+    slow.Python(lambda *_: (waiting.set(), seen.append(updated.wait(10))))("w", "w")
+    quick.Python(lambda *_: waiting.wait(10))([], [])
+    quick.Negative("w", "w")
+    quick.Python(lambda *_: updated.set())([], [])
+    workspace.FeedBlob("w", np.float32([1]))
+    workspace.RunPlan(at_once(*(core.execution_step("each", net) for net in (slow, quick))))
+    assert seen == [True] and workspace.FetchBlob("w") == -1
+
+
+def test_a_scripts_step_has_no_limit_on_its_rounds(monkeypatch):
+    monkeypatch.setattr(limits, "iterations", 5)
+    workspace.RunNetOnce(one_operator("CreateCounter", [], "left", init_count=20))
+    net = one_operator("CountDown", "left", "done")
+    workspace.RunPlan(core.execution_step("loop", net, should_stop_blob="done"))
+    assert workspace.FetchBlob("left") == -1
+
+
+BACKGROUND = """
+import threading
+from caffe2.python import core, workspace
+workspace.RunOperatorOnce(core.CreateOperator("CreateBlobsQueue", [], "q"))
+net, started = core.Net("stuck"), threading.Barrier(3)
+net.Python(lambda *_: started.wait())([], [])
+net.DequeueBlobs("q", "y")
+step = core.execution_step("stuck", net)
+workspace.RunPlanInBackground(core.execution_step("both", step, num_concurrent_instances=2))
+started.wait()
+"""
+
+
+def test_a_background_plan_that_waits_does_not_hold_up_the_exit():
+    assert subprocess.run([sys.executable, "-c", BACKGROUND], timeout=60).returncode == 0

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import netbrew
 from caffe2.python import core, workspace
 
 
@@ -113,3 +114,32 @@ def test_in_immediate_mode_an_operator_runs_as_it_is_made():
         workspace.StopImmediate()
     core.Net("lazy").Relu("nothing", "y")
     assert not workspace.IsImmediate()
+
+
+def test_a_child_workspace_shares_its_parents_blobs_and_keeps_its_own():
+    parent = workspace.C.Workspace()
+    child = workspace.C.Workspace(parent)
+    parent.create_blob("x").feed(np.float32([1]))
+    child.run(doubling())
+    child.run(core.CreateOperator("Copy", "x", "y"))
+    assert parent.fetch_blob("x") == child.fetch_blob("y") == 2
+    assert not child.remove_blob("x")
+    assert (list(parent.blobs), sorted(child.blobs)) == (["x"], ["x", "y"])
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_only_a_scripts_predictor_remembers_what_its_net_updates(size):
+    init, net = core.Net("init"), core.Net("running")
+    init.ConstantFill([], "x", shape=[1])
+    init.ConstantFill([], "sum", shape=[size])
+    init.CreateCounter([], "counter", init_count=1)
+    net.AddExternalInputs("x", "sum", "counter")
+    net.Add(["sum", "x"], "sum")
+    net.AddExternalOutputs("sum", net.Accumulate("x", "total"), net.CountUp("counter", "count"))
+    x, predictor = np.ones(size, np.float32), workspace.Predictor(init, net)
+    for run in 1, 2, 3:
+        results = predictor.run([x])
+        assert [y.flat[0] for y in results] == [run] * 3
+        results[0][...] = 9
+    stateless = netbrew.Predictor(init.Proto(), net.Proto())
+    assert [stateless.run([x, 0 * x])[2] for _ in range(2)] == [1, 1]

@@ -40,7 +40,11 @@ def reduce(b: Builder, x: View, kind: kinds.Reduce) -> None:
     kernel = "reduce" if x.dtype == FLOAT32 else "reduce_integers"
     parameters = {**_lines(y, x), "operation": operation}
     b.emit(
-        kernel, parameters, [y, x], b.parts(x.size // 8), may_be_empty=[x] * (operation == "add")
+        kernel,
+        parameters,
+        [y, x],
+        b.parts(x.size // 8),
+        may_be_empty=[x] if operation == "add" else [],
     )
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from copy import copy
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -65,9 +66,14 @@ def is_vector(init_net: Net, param: ParameterInfo) -> bool:
 
 
 class Optimizer:
-    """The base class. Unrecognised keywords are arguments of the LearningRate `policy`."""
+    """The base class. Unrecognised keywords are arguments of the LearningRate `policy`.
+
+    Each setting is an attribute, and a change applies to the updates that are added afterwards.
+    """
 
     takes_sparse_gradients: ClassVar[bool] = True
+    _rate_name: ClassVar[str] = "base_learning_rate"
+    """The attribute that holds the learning rate."""
 
     def __init__(
         self,
@@ -78,8 +84,8 @@ class Optimizer:
         engine: str = "",
         **policy_arguments: Any,
     ) -> None:
-        require(base_learning_rate >= 0, f"the learning rate {base_learning_rate} is negative")
-        self.base_learning_rate, self.policy = base_learning_rate, policy
+        self.base_learning_rate, self.policy, self.engine = base_learning_rate, policy, engine
+        self._check_rate()
         self.sparse_dedup_aggregator, self.lars = sparse_dedup_aggregator, lars
         self.init_kwargs = policy_arguments
         for name in policy_arguments.keys() - {"iter_val", "learning_rate_blob"}:
@@ -90,6 +96,28 @@ class Optimizer:
         self._aux_params = AuxOptimizerParams([], [])
         self._lr_multiplier: BlobReference | None = None
 
+    @property
+    def base_learning_rate(self) -> float:
+        rate: float = vars(self)[self._rate_name]
+        return rate
+
+    @base_learning_rate.setter
+    def base_learning_rate(self, rate: float) -> None:
+        vars(self)[self._rate_name] = rate
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """A copy of the settings."""
+        return {name: copy(value) for name, value in vars(self).items() if name[0] != "_"}
+
+    def _check_rate(self) -> None:
+        rate = self.base_learning_rate
+        require(rate >= 0, f"the learning rate {rate} is negative")
+
+    def _floats(self, *names: str) -> dict[str, float]:
+        """The named attributes, as an operator's arguments."""
+        return {name: float(getattr(self, name)) for name in names}
+
     def __call__(self, net: Net, param_init_net: Net, param: Any, grad: Any = None) -> None:
         """Add the update of one parameter: a `ParameterInfo`, or a blob and its gradient."""
         if not isinstance(param, ParameterInfo):
@@ -99,6 +127,7 @@ class Optimizer:
             if not self.takes_sparse_gradients:
                 raise ValueError(f"{type(self).__name__} cannot take {param}'s sparse gradient")
             param.grad = self.dedup(net, self.sparse_dedup_aggregator, param.grad)
+        self._check_rate()
         if self.base_learning_rate:
             self._run(net, param_init_net, param)
 

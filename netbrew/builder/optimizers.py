@@ -28,9 +28,11 @@ def add_update(
     add([*state, *(grad if sparse else [grad]), *settings], [*state, *by_products], **arguments)
 
 
-def step_outputs(param: ParameterInfo, rate: bool, rate_and_step: bool) -> list[str]:
+def step_outputs(param: ParameterInfo, optimizer: Any) -> list[str]:
     """The names of a dense update's optional outputs: its effective rate, and its step."""
-    count = 0 if isinstance(param.grad, GradientSlice) else 2 if rate_and_step else int(rate)
+    if isinstance(param.grad, GradientSlice):
+        return []
+    count = 2 if optimizer.output_effective_lr_and_update else int(optimizer.output_effective_lr)
     return [f"{param}_effective_lr", f"{param}_update"][:count]
 
 
@@ -39,6 +41,12 @@ def refuse(**options: Any) -> None:
     for name, given in options.items():
         if given:
             raise NotImplementedError(f"netbrew has no operators for the optimiser's {name}")
+
+
+def _row_wise(given: bool) -> bool:
+    # Caffe2 has the policy in this position.
+    require(not isinstance(given, str), f"rowWise is True or False: write policy={given!r}")
+    return given
 
 
 class SgdOptimizer(Optimizer):
@@ -80,6 +88,8 @@ class AdamOptimizer(Optimizer):
     the next parameter uses, by how well its step agreed with the gradient.
     """
 
+    _rate_name = "alpha"
+
     def __init__(
         self,
         alpha: float = 0.001,
@@ -96,14 +106,18 @@ class AdamOptimizer(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, **kwargs)
-        if use_smart_decay and (rowWise or enableRAdam or use_lr_adaption):
-            raise NotImplementedError("use_smart_decay excludes rowWise, RAdam and lr adaption")
-        self.settings = {"beta1": float(beta1), "beta2": float(beta2), "epsilon": float(epsilon)}
-        self.rowWise, self.enableRAdam = rowWise, enableRAdam
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+        self.rowWise, self.enableRAdam = _row_wise(rowWise), enableRAdam
         self.use_smart_decay, self.use_lr_adaption = use_smart_decay, use_lr_adaption
-        self.adaption = {"lr_alpha": lr_alpha, "normalized_lr_adaption": normalized_lr_adaption}
+        self.lr_alpha, self.normalized_lr_adaption = lr_alpha, normalized_lr_adaption
+        self._check_options()
+
+    def _check_options(self) -> None:
+        if self.use_smart_decay and (self.rowWise or self.enableRAdam or self.use_lr_adaption):
+            raise NotImplementedError("use_smart_decay excludes rowWise, RAdam and lr adaption")
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
+        self._check_options()
         rate, count = self._rate(net, param_init_net, param_info)
         grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
         sparse = isinstance(grad, GradientSlice)
@@ -115,12 +129,18 @@ class AdamOptimizer(Optimizer):
             last_seen = zeros("last_seen", True, dtype=TensorProto.INT64)
             state, variant = [*state, last_seen] if sparse else state, "SmartDecay"
         steps = [f"{param_info}_effective_grad"] if self.use_lr_adaption else []
-        settings = self.settings | ({"enableRAdam": True} if self.enableRAdam and sparse else {})
+        settings = self._floats("beta1", "beta2", "epsilon")
+        settings |= {"enableRAdam": True} if self.enableRAdam and sparse else {}
         inputs = state, grad, rate, self._shared(count)
         add_update(net, "Adam", *inputs, variant=variant, by_products=steps, arguments=settings)
         if steps:
             values = grad.values if sparse else grad
-            net.LearningRateAdaption([rate, values, *steps], rate, **self.adaption)
+            net.LearningRateAdaption(
+                [rate, values, *steps],
+                rate,
+                lr_alpha=float(self.lr_alpha),
+                normalized_lr_adaption=self.normalized_lr_adaption,
+            )
 
 
 class AdagradOptimizer(Optimizer):
@@ -130,6 +150,8 @@ class AdagradOptimizer(Optimizer):
     attributes of `weight_scale` are WeightScale's arguments, and `to_aux`, which scales the squared
     gradients too.
     """
+
+    _rate_name = "alpha"
 
     def __init__(
         self,
@@ -150,28 +172,29 @@ class AdagradOptimizer(Optimizer):
     ) -> None:
         super().__init__(alpha, **kwargs)
         refuse(pruning_options=pruning_options, swa_options=swa_options, ema_options=ema_options)
-        self.settings = {"epsilon": float(epsilon), "decay": float(decay)}
-        self.weight_decay, self.rowWise = float(weight_decay), rowWise
+        self.epsilon, self.decay = epsilon, decay
+        self.weight_decay, self.rowWise = float(weight_decay), _row_wise(rowWise)
         self.counter_halflife, self.weight_scale = counter_halflife, weight_scale
-        self.shown = output_effective_lr, output_effective_lr_and_update
+        self.output_effective_lr = output_effective_lr
+        self.output_effective_lr_and_update = output_effective_lr_and_update
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         sparse = isinstance(param_info.grad, GradientSlice)
-        require(not sparse or self.settings["decay"] == 1, "a sparse Adagrad takes no decay")
+        require(not sparse or self.decay == 1, "a sparse Adagrad takes no decay")
         rate, count = self._rate(net, param_init_net, param_info)
         grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
         row_wise = self.rowWise and sparse
         state = [param_info.blob, zeros("avg_squared_sum" if row_wise else "squared_sum", row_wise)]
-        inputs, settings, counters = [grad, rate], dict(self.settings), []
+        inputs, settings, counters = [grad, rate], self._floats("epsilon", "decay"), []
         if self.weight_decay and not is_vector(param_init_net, param_info):
-            settings["weight_decay"] = self.weight_decay
+            settings["weight_decay"] = float(self.weight_decay)
         halflife = {"counter_halflife": self.counter_halflife}
         if sparse and self.counter_halflife > 0:
             kinds = {"prev_update_iter": TensorProto.INT64, "update_counter": TensorProto.DOUBLE}
             counters = [zeros(name, True, dtype=dtype) for name, dtype in kinds.items()]
             if row_wise:
                 inputs, settings = [*inputs, counters[1]], settings | halflife
-        shown, variant = step_outputs(param_info, *self.shown), "RowWise" if row_wise else ""
+        shown, variant = step_outputs(param_info, self), "RowWise" if row_wise else ""
         add_update(
             net, "Adagrad", state, *inputs, variant=variant, by_products=shown, arguments=settings
         )
@@ -186,23 +209,27 @@ class AdagradOptimizer(Optimizer):
 class AdadeltaOptimizer(Optimizer):
     """Scales each step by the ratio of recent steps to recent gradients."""
 
+    _rate_name = "alpha"
+
     def __init__(
         self, alpha: float = 0.01, epsilon: float = 1e-4, decay: float = 0.95, **kwargs: Any
     ) -> None:
         super().__init__(alpha, **kwargs)
-        self.settings = {"epsilon": float(epsilon), "decay": float(decay)}
+        self.epsilon, self.decay = epsilon, decay
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         rate, _ = self._rate(net, param_init_net, param_info)
         names = "squared_moment", "squared_moment_update"
         state = [param_info.blob, *(self._state(param_init_net, param_info, n) for n in names)]
-        add_update(net, "Adadelta", state, param_info.grad, rate, arguments=self.settings)
+        settings = self._floats("epsilon", "decay")
+        add_update(net, "Adadelta", state, param_info.grad, rate, arguments=settings)
 
 
 class RmsPropOptimizer(Optimizer):
     """Divides each step by the root of the gradient's running mean square."""
 
     takes_sparse_gradients = False
+    _rate_name = "alpha"
 
     def __init__(
         self,
@@ -213,17 +240,15 @@ class RmsPropOptimizer(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, **kwargs)
-        self.settings = {"decay": float(decay), "momentum": float(momentum), "epsilon": epsilon}
+        self.decay, self.momentum, self.epsilon = decay, momentum, epsilon
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         rate, _ = self._rate(net, param_init_net, param_info, positive=True)
         param, one = param_info.blob, constant(param_init_net, "ONE_0_0", 1)
         square = self._state(param_init_net, param_info, "mean_squares")
         velocity = self._state(param_init_net, param_info, "momentum")
-        step = param + "_grad_o"
-        net.RmsProp(
-            [param_info.grad, square, velocity, one], [step, square, velocity], **self.settings
-        )
+        step, settings = param + "_grad_o", self._floats("decay", "momentum", "epsilon")
+        net.RmsProp([param_info.grad, square, velocity, one], [step, square, velocity], **settings)
         net.MomentumSGDUpdate([step, velocity, rate, param], [step, velocity, param])
 
 
@@ -231,6 +256,7 @@ class FtrlOptimizer(Optimizer):
     """Follows the regularised leader, which drives unused weights to exactly zero."""
 
     _operator = "Ftrl"
+    _rate_name = "alpha"
 
     def __init__(
         self,
@@ -241,13 +267,16 @@ class FtrlOptimizer(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(alpha, **kwargs)
-        self.settings = {"beta": float(beta), "lambda1": float(lambda1), "lambda2": float(lambda2)}
+        self.beta, self.lambda1, self.lambda2 = beta, lambda1, lambda2
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         name = f"{self._operator.lower()}_nz"
         sums = self._state(param_init_net, param_info, name, extra_shape=[2], value=0.0)
-        state, settings = [param_info.blob, sums], {"alpha": float(self.base_learning_rate)}
-        add_update(net, self._operator, state, param_info.grad, arguments=settings | self.settings)
+        state, settings = (
+            [param_info.blob, sums],
+            self._floats("alpha", "beta", "lambda1", "lambda2"),
+        )
+        add_update(net, self._operator, state, param_info.grad, arguments=settings)
 
 
 class WeightDecayBuilder(Optimizer):

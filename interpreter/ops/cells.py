@@ -58,18 +58,16 @@ def LSTMStepGradient(
 ) -> list[Tensor]:
     admit, keep, emit, candidate = _lstm_gates(gates, cell, forget_bias)
     ended = _ended(lengths_then_timestep, sequence_lengths, cell.shape[1])
-    (dhidden, skip_hidden), (dcell, skip_cell) = (
-        _live_and_carried(d, ended, drop_states) for d in (dhidden, dcell)
-    )
     squashed = np.tanh(new_cell)
-    dcell = dcell + dhidden * emit * (1 - squashed * squashed)
+    total = dcell + dhidden * emit * (1 - squashed * squashed)
     dgates = [
-        dcell * candidate * admit * (1 - admit),
-        dcell * cell * keep * (1 - keep),
+        total * candidate * admit * (1 - admit),
+        total * cell * keep * (1 - keep),
         dhidden * squashed * emit * (1 - emit),
-        dcell * admit * (1 - candidate * candidate),
+        total * admit * (1 - candidate * candidate),
     ]
-    return [skip_hidden, dcell * keep + skip_cell, np.concatenate(dgates, -1)]
+    found = [np.zeros_like(dhidden), total * keep, np.concatenate(dgates, -1)]
+    return _unless_ended(found, [0, 0, 0] if drop_states else [dhidden, dcell, 0], ended)
 
 
 def _lstm_gates(gates: Tensor, cell: Tensor, forget_bias: float) -> tuple[Tensor, ...]:
@@ -117,19 +115,23 @@ def GRUStepGradient(
     size = _check_gates(gates, hidden, 3)
     keep, candidate = _sigmoid(gates[..., size:-size]), np.tanh(gates[..., -size:])
     ended = _ended(lengths_then_timestep, sequence_lengths, hidden.shape[1])
-    dy, skip = _live_and_carried(dy, ended, drop_states)
     dgates = [
         np.zeros_like(dy),
         dy * (hidden - candidate) * keep * (1 - keep),
         dy * (1 - keep) * (1 - candidate * candidate),
     ]
-    return [dy * keep + skip, np.concatenate(dgates, -1)]
+    found = [dy * keep, np.concatenate(dgates, -1)]
+    return _unless_ended(found, [0 if drop_states else dy, 0], ended)
 
 
-def _live_and_carried(dy: Tensor, ended: Tensor | None, drop_states: bool) -> tuple[Tensor, Tensor]:
-    """Split a state's gradient between running sequences and ended ones that kept their state."""
-    live = dy if ended is None else dy * ~ended
-    return live, np.zeros_like(dy) if drop_states else dy - live
+def _unless_ended(
+    found: list[Tensor], instead: Sequence[Tensor | int], ended: Tensor | None
+) -> list[Tensor]:
+    """Overwrite the rows of ended sequences. Multiplying by zero would keep the padding's NaN."""
+    if ended is not None:
+        for each, rows in zip(found, instead, strict=True):
+            np.copyto(each, rows, where=ended)
+    return found
 
 
 def _check_gates(gates: Tensor, state: Tensor, count: int) -> int:

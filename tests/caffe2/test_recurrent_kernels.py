@@ -52,6 +52,11 @@ def with_one_weight_twice(step, x, h):
     return step.net.Tanh(step.net.FC([step.net.Tanh(once), "fc_w", "fc_b"], axis=2))
 
 
+def bare_gru(step, x, h):
+    gates, _ = step.net.Concat([x, x, x], ["gates", "sizes"], axis=2)
+    return step.net.GRUUnit([h, gates, *step.net.AddExternalInputs("lengths", "timestep")])
+
+
 WITH_KERNELS = {
     "lstm": layer(rnn_cell.LSTM, ["h", "c"]),
     "lstm that drops": layer(rnn_cell.LSTM, ["h", "vector"], drop_states=True, forget_bias=1.0),
@@ -133,3 +138,18 @@ def test_a_step_with_an_effect_has_it_every_time():
     workspace.FeedBlob("h", np.zeros(1, np.float32))
     workspace.RunNetOnce(net)
     assert seen == list(range(1, 10))
+
+
+@pytest.mark.parametrize("steps", [3, 8], ids=["plain", "compiled"])
+@pytest.mark.parametrize("build", [NETS["lstm"], NETS["lstm that drops"], own_cell(bare_gru)])
+def test_nan_in_the_padding_reaches_no_gradient_of_a_state(build, steps):
+    model, found = training_net(build), []
+    workspace.RunNetOnce(model.param_init_net)
+    for padding in 0, np.nan:
+        feeds = data(steps, 3)
+        feeds["x"][np.arange(steps)[:, None] >= feeds["lengths"]] = padding
+        for blob, array in feeds.items():
+            workspace.FeedBlob(blob, array)
+        workspace.RunNetOnce(model.net)
+        found.append(workspace.FetchBlobs(["x_grad", "h_grad"]))
+    assert_close(found[1], found[0])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from predictor.frontend.ops.gradients import need_alike, through_sigmoid, through_tanh
 from predictor.frontend.translation import Emitter, Result, need, translates
-from predictor.ir.graph import FLOAT32, INT64, Value
+from predictor.ir.graph import INT64, Value
 
 
 def _gates(e: Emitter, gates: Value, state: Value, count: int) -> list[Value]:
@@ -25,20 +25,14 @@ def _goes_on(e: Emitter, state: Value, clock: Sequence[Value]) -> Value | None:
     return e.binary("less", timestep, lengths)
 
 
-def _unless_ended(e: Emitter, new: list[Value], old: list[Value], clock: list[Value]) -> Result:
+def _unless_ended(
+    e: Emitter, new: list[Value], old: Sequence[Value | None], clock: Sequence[Value]
+) -> Result:
+    """`new`, but in ended sequences `old`, or zero. It selects, as the padding may hold NaN."""
     if not (goes_on := _goes_on(e, new[0], clock)):
         return new
-    ended = [e.number(0)] * len(new) if e["drop_states"] else old
+    ended = [e.number(0) if x is None or e["drop_states"] else x for x in old]
     return [e.where(goes_on, *pair) for pair in zip(new, ended, strict=True)]
-
-
-def _live_and_carried(e: Emitter, dy: Value, clock: Sequence[Value]) -> tuple[Value, Value]:
-    """Split a state's gradient: the part for unfinished sequences, and the part passed through."""
-    goes_on, zeros = _goes_on(e, dy, clock), e.expanded(e.number(0), dy.shape)
-    if not goes_on:
-        return dy, zeros
-    live = e.binary("mul", dy, e.cast(goes_on, FLOAT32))
-    return live, zeros if e["drop_states"] else e.binary("sub", dy, live)
 
 
 @translates("LSTMUnit")
@@ -53,7 +47,7 @@ def _lstm(e: Emitter, hidden: Value, cell: Value, gates: Value, *clock: Value) -
 
     new_cell = e.binary("add", gated(keep, cell), gated(admit, e.unary("tanh", candidate)))
     new_hidden = gated(emit, e.unary("tanh", new_cell))
-    return _unless_ended(e, [new_hidden, new_cell], [hidden, cell], list(clock))
+    return _unless_ended(e, [new_hidden, new_cell], [hidden, cell], clock)
 
 
 @translates("GRUUnit")
@@ -62,7 +56,7 @@ def _gru(e: Emitter, hidden: Value, gates: Value, *clock: Value) -> Result:
     keep = e.unary("sigmoid", update)
     news = e.binary("mul", e.unary("tanh", candidate), e.binary("sub", e.number(1), keep))
     new_hidden = e.binary("add", e.binary("mul", hidden, keep), news)
-    return _unless_ended(e, [new_hidden], [hidden], list(clock))
+    return _unless_ended(e, [new_hidden], [hidden], clock)
 
 
 @translates("LSTMStepGradient")
@@ -81,17 +75,15 @@ def _lstm_gradient(
         keep = e.binary("add", keep, e["forget_bias"])
     admit, keep, emit = (e.unary("sigmoid", gate) for gate in (admit, keep, emit))
     candidate, squashed = e.unary("tanh", candidate), e.unary("tanh", new_cell)
-    dhidden, skip_hidden = _live_and_carried(e, dhidden, clock)
-    dcell, skip_cell = _live_and_carried(e, dcell, clock)
-    dcell = e.binary("add", dcell, through_tanh(e, squashed, e.binary("mul", dhidden, emit)))
+    total = e.binary("add", dcell, through_tanh(e, squashed, e.binary("mul", dhidden, emit)))
     dgates = [
-        through_sigmoid(e, admit, e.binary("mul", dcell, candidate)),
-        through_sigmoid(e, keep, e.binary("mul", dcell, cell)),
+        through_sigmoid(e, admit, e.binary("mul", total, candidate)),
+        through_sigmoid(e, keep, e.binary("mul", total, cell)),
         through_sigmoid(e, emit, e.binary("mul", dhidden, squashed)),
-        through_tanh(e, candidate, e.binary("mul", dcell, admit)),
+        through_tanh(e, candidate, e.binary("mul", total, admit)),
     ]
-    earlier = e.binary("add", e.binary("mul", dcell, keep), skip_cell)
-    return [skip_hidden, earlier, e.concat(dgates, 2)]
+    found = [e.expanded(e.number(0), cell.shape), e.binary("mul", total, keep), e.concat(dgates, 2)]
+    return _unless_ended(e, found, [dhidden, dcell, None], clock)
 
 
 @translates("GRUStepGradient")
@@ -99,11 +91,10 @@ def _gru_gradient(e: Emitter, hidden: Value, gates: Value, dy: Value, *clock: Va
     need_alike(hidden, dy)
     _, update, candidate = _gates(e, gates, hidden, 3)
     keep, candidate = e.unary("sigmoid", update), e.unary("tanh", candidate)
-    dy, skip = _live_and_carried(e, dy, clock)
     kept = e.binary("mul", dy, keep)
     dgates = [
         e.expanded(e.number(0), dy.shape),
         through_sigmoid(e, keep, e.binary("mul", dy, e.binary("sub", hidden, candidate))),
         through_tanh(e, candidate, e.binary("sub", dy, kept)),
     ]
-    return [e.binary("add", kept, skip), e.concat(dgates, 2)]
+    return _unless_ended(e, [kept, e.concat(dgates, 2)], [dy, None], clock)

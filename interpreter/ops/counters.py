@@ -13,6 +13,8 @@ from netdef.tensors import Blob, Tensor
 
 _ATOMIC = threading.Lock()
 
+CHANGE_THEIR_INPUT = ("ResetCounter", "CountUp", "CountDown", "ConditionalSetAtomicBool")
+
 
 def _exchange(context: Context, at: int, given: Tensor, change: Callable[[Tensor], Blob]) -> Tensor:
     """Atomically update an input blob, and return its old value. `given` may be out of date."""

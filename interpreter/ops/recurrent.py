@@ -1,18 +1,22 @@
 """RecurrentNetwork: a step net, run once for each item of a sequence."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from interpreter.executor import Context, Environment, Program
+from interpreter.executor import UNWRITTEN, Context, Environment, Program, Step
 from interpreter.links import Link, with_shared_rows
 from interpreter.ops.control import Scope, counted_turns
-from interpreter.registry import operator
+from interpreter.ops.counters import CHANGE_THEIR_INPUT
+from interpreter.registry import operator, traits_of
 from interpreter.schema import Ints, Strings
 from interpreter.shapes import DependsOnData, phantom
-from netdef.dataflow import free_blobs, step_net_of, written_blobs
+from netdef.arguments import arguments_of
+from netdef.dataflow import all_operators, free_blobs, step_net_of, sub_nets, written_blobs
 from netdef.limits import check_limit
+from netdef.proto import OperatorDef
 from netdef.tensors import Blob, Tensor, describe
 
 
@@ -79,6 +83,19 @@ class Recurrence:
             and not self.carried
         )
 
+    @cached_property
+    def unrepeatable(self) -> frozenset[Step]:
+        """The operators that may not run a second time, such as Python or a dequeue."""
+        steps = self.program.steps
+        return frozenset(x for x in steps if has_effect(x.op) and not any(sub_nets(x.op)))
+
+    @cached_property
+    def counters(self) -> tuple[str, ...]:
+        """The blobs from outside that the step net changes without naming them as outputs."""
+        ops = all_operators(self.program.net)
+        names = (op.input[0] for op in ops if op.type in CHANGE_THEIR_INPUT)
+        return tuple(name for name in names if name in self.outside)
+
     def overwrites(self, link: Link) -> bool:
         """Whether the rows that a step reads through a link are overwritten, then or later."""
         return any(x.outer == link.outer and x.offset < link.rows(0).stop for x in self.writes)
@@ -100,11 +117,25 @@ class Recurrence:
             histories[name] = phantom((head + steps, batch, first.shape[-1]), first.dtype)
         return histories
 
-    def outputs(self, histories: Mapping[str, Tensor], names: Sequence[str]) -> list[Blob]:
-        """The named outputs. The last, where Caffe2 keeps each step's blobs, is an empty scope."""
+    def outputs(
+        self, histories: Mapping[str, Tensor], names: Sequence[str], scope: Scope
+    ) -> list[Blob]:
+        """The named outputs. The last, where Caffe2 keeps each step's blobs, is `scope`."""
         found = {name: histories[name] for name in self.states}
         found |= {name: histories[source][row:] for name, (source, row) in self.results.items()}
-        return [found.get(name, Scope()) for name in names]
+        return [found.get(name, scope) for name in names]
+
+
+def has_effect(op: OperatorDef) -> bool:
+    effect = traits_of(op.type).effect
+    return bool(effect) and not (effect == "random" and arguments_of(op).get("is_test"))
+
+
+@dataclass(frozen=True)
+class Recording(Scope):
+    """The outputs of a step net's unrepeatable operators, in order, for its gradient."""
+
+    outputs: list[list[Blob]] = field(default_factory=list)
 
 
 def _suits(state: Tensor, batch: int) -> bool:
@@ -116,7 +147,7 @@ def _recurrent_shape(*inputs: Blob, context: Context, recurrence: Recurrence) ->
     histories = recurrence.blank_histories(inputs)
     if any(source not in histories for source, _ in recurrence.results.values()):
         raise DependsOnData
-    return recurrence.outputs(histories, context.step.outputs)
+    return recurrence.outputs(histories, context.step.outputs, Scope())
 
 
 @operator(shape=_recurrent_shape, auxiliary=(-1,), effect="state")
@@ -125,14 +156,26 @@ def RecurrentNetwork(
 ) -> list[Blob]:
     """Run a step net along the first axis of a sequence, and keep the history of its states."""
     blobs = dict(zip(context.step.inputs, [sequence, *others], strict=True))
-    for _ in run_steps(recurrence, [sequence, *others], blobs, context.environment):
+    recording = Recording()
+
+    def record(step: Step) -> None:
+        if step in recurrence.unrepeatable:
+            recording.outputs.append([blobs.get(name, UNWRITTEN) for name in step.outputs])
+
+    after = record if recurrence.unrepeatable else None
+    for _ in run_steps(recurrence, [sequence, *others], blobs, context.environment, after):
         pass
-    context.environment.blobs.update((name, blobs[name]) for name in recurrence.carried)
-    return recurrence.outputs(blobs, context.step.outputs)
+    changed = recurrence.carried + recurrence.counters
+    context.environment.blobs.update((name, blobs[name]) for name in changed if name in blobs)
+    return recurrence.outputs(blobs, context.step.outputs, recording)
 
 
 def run_steps(
-    recurrence: Recurrence, inputs: Sequence[Blob], blobs: dict[str, Blob], around: Environment
+    recurrence: Recurrence,
+    inputs: Sequence[Blob],
+    blobs: dict[str, Blob],
+    around: Environment,
+    after: Callable[[Step], None] | None = None,
 ) -> Iterator[None]:
     """Run the step net on `blobs`, which start as the inputs, and yield after each step."""
     blanks = recurrence.blank_histories(inputs)
@@ -155,7 +198,7 @@ def run_steps(
             for link, outer, changes in reads:
                 rows = outer[link.rows(step)]
                 blobs[link.inner] = rows.copy() if changes else rows
-            recurrence.program.run(environment)
+            recurrence.program.run(environment, after)
             for link in recurrence.writes:
                 _store(blobs[link.inner], blobs[link.outer][link.rows(step)], link)
             yield

@@ -1,12 +1,13 @@
 """Gradients of the operators that run other nets.
 
-Each runs its net again, keeps the intermediate blobs, and backpropagates through them.
+Each runs its net again, keeps the intermediate blobs, and backpropagates through them. A step
+net's operators that have an effect do not run again: the forward pass recorded their outputs.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,16 @@ from interpreter.executor import Context, Environment, Program, Step
 from interpreter.gradients import Backward, Gradient, set_rule
 from interpreter.links import Link
 from interpreter.ops.control import counted_turns, holds
-from interpreter.ops.recurrent import Recurrence, run_steps
+from interpreter.ops.recurrent import Recording, Recurrence, has_effect, run_steps
 from interpreter.registry import operator, traits_of
 from interpreter.schema import Ints, Strings, schema_of
 from netdef.arguments import arguments_of, make_operator, set_argument
-from netdef.dataflow import all_operators, free_blobs, reads, writes
+from netdef.dataflow import all_operators, free_blobs, reads, sub_nets, writes
 from netdef.errors import OperatorError, listing
 from netdef.proto import NetDef, OperatorDef
 from netdef.tensors import Blob, Tensor
+
+_ONLY_LOOK = ("Assert", "EnforceFinite", "NanCheck", "Print", "Summarize")
 
 
 class ThroughTime(NamedTuple):
@@ -63,13 +66,14 @@ def StepNetGradient(
     input_names: Strings,
     wanted: Ints,
 ) -> list[Tensor]:
-    """The gradient of RecurrentNetwork. The outputs themselves may follow their gradients."""
+    """The gradient of RecurrentNetwork. Its outputs and its scope may follow their gradients."""
     inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
     if "passes" not in context.memory:
         context.memory["passes"] = ThroughTime.of(recurrence)
     recurrence, backward, shared, linked = context.memory["passes"]
     blobs = dict(zip(input_names, inputs, strict=True))
-    tape = [dict(blobs) for _ in run_steps(recurrence, inputs, blobs, context.environment)]
+    around = _playing_back(inputs_then_dys[-1], recurrence, context.environment)
+    tape = [dict(blobs) for _ in run_steps(recurrence, inputs, blobs, around)]
 
     named = {*input_names, *recurrence.states, *(link.outer for link in recurrence.reads)}
     totals = {name: np.zeros_like(blobs[name]) for name in named}
@@ -95,6 +99,23 @@ def StepNetGradient(
     return [totals[input_names[position]] for position in wanted]
 
 
+def _playing_back(scope: Blob, recurrence: Recurrence, around: Environment) -> Environment:
+    """An environment in which the unrepeatable operators give their recorded outputs."""
+    if not recurrence.unrepeatable:
+        return around
+    if not isinstance(scope, Recording):  # a net stored by an earlier version
+        _check_repeatable("RecurrentNetwork", recurrence.program.net)
+        return around
+    outputs = iter(scope.outputs)
+
+    def recorded(step: Step, inputs: Sequence[Blob], environment: Environment) -> Any:
+        if step in recurrence.unrepeatable:
+            return next(outputs)
+        return around.accelerator and around.accelerator(step, inputs, environment)
+
+    return replace(around, accelerator=recorded)
+
+
 def _recurrent_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Backward:
     arguments = schema_of(StepNetGradient).bind({**arguments_of(op), "wanted": 0})
     recurrence, names = arguments["recurrence"], arguments["input_names"]
@@ -108,7 +129,13 @@ def _recurrent_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> 
     by_output = dict(zip(op.output, dys, strict=True))
     given = [by_output[name] for name in recurrence.results]
     wanted = {names.index(name): dxs[names.index(name)] for name in names if name in reached}
-    backward = _replaying("StepNetGradient", op, [*given, *recurrence.results], wanted)
+    scopes = [n for n in op.output if n not in recurrence.results and n not in recurrence.states]
+    scope = scopes[-1:] if recurrence.unrepeatable else []
+    repeated = [
+        x.op for x in recurrence.program.steps if not (scope and x in recurrence.unrepeatable)
+    ]
+    _check_repeatable(op.type, NetDef(op=repeated))
+    backward = _replaying("StepNetGradient", op, [*given, *recurrence.results, *scope], wanted)
     backward.arg.extend(op.arg)
     return [backward], wanted
 
@@ -121,7 +148,8 @@ def BranchGradient(
     inputs, dys = inputs_then_dys[: len(input_names)], inputs_then_dys[len(input_names) :]
     given = dict(zip(input_names, inputs, strict=True))
     tape, latest = NetDef(), {name: name for name in given}
-    for turn, op in enumerate(_taken(net.net.op, replace(context.environment, blobs=dict(given)))):
+    first = dict(given)
+    for turn, op in enumerate(_taken(net.net.op, replace(context.environment, blobs=first))):
         step = tape.op.add()
         step.CopyFrom(op)
         step.input[:] = [latest[name] for name in op.input]
@@ -133,12 +161,20 @@ def BranchGradient(
     found = add_backward_pass(tape, {name: seed_of(name) for name in seeds})
     blobs = given | {seed_of(name): dy for name, dy in seeds.items()}
     Program(tape).run(replace(context.environment, blobs=blobs))
+    if any(op.type == "Python" for op in all_operators(tape)):
+        for name in latest.keys() & net.net.op[0].output:
+            if not _is_same(first[name], blobs[latest[name]]):
+                raise ValueError(f"a Python operator inside it gives another {name!r} on each run")
     return [
         dense_value(found[name], blobs, given[name])
         if name in found
         else np.zeros_like(given[name])
         for name in (input_names[position] for position in wanted)
     ]
+
+
+def _is_same(a: Blob, b: Blob) -> bool:
+    return not isinstance(a, np.ndarray) or np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
 
 
 def _taken(ops: Iterable[OperatorDef], environment: Environment) -> Iterator[OperatorDef]:
@@ -168,6 +204,7 @@ def _branch_rule(op: OperatorDef, dys: Sequence[str], dxs: Sequence[str]) -> Bac
     hidden += [name for name in writes(forward) if name in names and name not in op.output]
     if hidden:
         raise OperatorError(f"{op.type} has no gradient, as it does not declare {listing(hidden)}")
+    _check_repeatable(op.type, NetDef(op=[op]), "Python")  # BranchGradient checks its results
     backward = _replaying("BranchGradient", op, dys, wanted)
     set_argument(backward, "net", NetDef(op=[forward]))
     set_argument(backward, "input_names", names)
@@ -178,13 +215,19 @@ set_rule(_recurrent_rule, "RecurrentNetwork")
 set_rule(_branch_rule, "If", "While")
 
 
+def _check_repeatable(kind: str, net: NetDef, *allowed: str) -> None:
+    """Refuse a net that could compute something else, or change something, if it ran again."""
+    for op in all_operators(net):
+        counts_its_input = op.type in ("Iter", "AtomicIter") and op.input
+        is_harmless = op.type in (*_ONLY_LOOK, *allowed) or counts_its_input or any(sub_nets(op))
+        if has_effect(op) and not is_harmless:
+            what = "random" if traits_of(op.type).effect == "random" else "stateful"
+            raise OperatorError(f"{kind} has no gradient with the {what} {op.type} inside it")
+
+
 def _replaying(
     kind: str, op: OperatorDef, dys: Sequence[str], wanted: dict[int, str]
 ) -> OperatorDef:
-    for inner in all_operators(NetDef(op=[op])):
-        draws = traits_of(inner.type).effect == "random"
-        if draws and not arguments_of(inner).get("is_test"):
-            raise OperatorError(f"{op.type} has no gradient with the random {inner.type} inside it")
     return make_operator(kind, [*op.input, *dys], wanted.values(), wanted=list(wanted))
 
 

@@ -58,6 +58,12 @@ def with_dropout_inside(net):
     net.If(["flag", "x"], "y", then_net=inner.Proto())
 
 
+def with_a_counter_inside(net):
+    inner = Net("inner")
+    inner.Mul([inner.Cast(inner.CountUp("counter"), to=1), "x"], "y")
+    net.If(["flag", "x", "counter"], "y", then_net=inner.Proto())
+
+
 def with_a_hidden_input(net):
     inner = Net("inner")
     inner.Relu("x", "y")
@@ -69,6 +75,7 @@ def with_a_hidden_input(net):
     [
         (lambda net: net.ArgMax("x", "y"), r"ArgMax \(writing 'y'\) has no gradient"),
         (with_dropout_inside, "the random Dropout inside"),
+        (with_a_counter_inside, "the stateful CountUp inside"),
         (with_a_hidden_input, "does not declare 'x'"),
     ],
 )

@@ -31,7 +31,7 @@ from predictor.plan.steps import KernelPlan
 MODERN = shared.modern_group("plain", "float", "varying", "control", "int8")
 FLOAT = shared.modern_group("float")
 MODELS = ["squeezenet", "mobilenet_v2", "resnet50", "resnet50_qdq", "minilm", "mask_rcnn2go_fp32"]
-ROUNDS = 6
+ROUNDS = 4
 
 
 def code_bytes(folder: Path) -> int:

@@ -17,6 +17,8 @@ from netdef.proto import OperatorDef, TensorProto
 from netdef.tensors import Tensor
 
 _COMMON = Value("int8", GIVEN)
+# Weights are stored unsigned. On signed ones, ONNX Runtime's sums saturate on x86 without VNNI.
+_ZERO_POINT = 128
 
 
 def rewritten(
@@ -51,6 +53,10 @@ def rewritten(
     return rebuilt(flow, writer.ops, writer.constants)
 
 
+def _unsigned(codes: Tensor) -> Tensor:
+    return codes.view(np.uint8) ^ np.uint8(_ZERO_POINT)
+
+
 class _Writer:
     """Collects the new operators and constants, and reuses any that it has already written."""
 
@@ -68,7 +74,7 @@ class _Writer:
     def weight(self, name: str, axis: int) -> str:
         weight, (codes, scales) = Value(name, GIVEN), self._weights[name]
         inputs = (
-            self._constant(weight, "codes", codes),
+            self._constant(weight, "codes", _unsigned(codes)),
             self._constant(weight, "scales", scales.ravel()),
         )
         return self._step(weight, "rounded", "DequantizeLinear", *inputs, self._zero(), axis=axis)
@@ -93,7 +99,8 @@ class _Writer:
         if is_new:
             self.ops.append(make_operator("DynamicQuantizeLinear", [x.name], [levels, scale, zero]))
         codes, scales = self._weights[weight.name]
-        columns, own = self._constant(weight, "columns", codes.T), Value(y, len(self.ops))
+        columns = self._constant(weight, "columns", _unsigned(codes).T)
+        own = Value(y, len(self.ops))
         sums = self._step(own, "sums", "MatMulInteger", levels, columns, zero, self._zero())
         real = self._step(own, "real", "Cast", sums, to=TensorProto.FLOAT)
         step = self._step(
@@ -105,8 +112,8 @@ class _Writer:
     def add_lookup(self, gather: OperatorDef) -> None:
         """Write an embedding lookup that gathers both the int8 rows and their per-row scales."""
         table, own = Value(gather.input[0], GIVEN), Value(gather.output[0], len(self.ops))
-        found = []
-        for role, array in zip(("codes", "row_scales"), self._weights[table.name], strict=True):
+        (codes, scales), found = self._weights[table.name], []
+        for role, array in ("codes", _unsigned(codes)), ("row_scales", scales):
             self.ops.append(op := deepcopy(gather))
             op.input[0], op.output[0] = self._constant(table, role, array), self._name(own, role)
             found.append(op.output[0])
@@ -115,7 +122,7 @@ class _Writer:
         self.ops.append(make_operator("Mul", [real, found[1]], gather.output))
 
     def _zero(self) -> str:
-        return self._constant(_COMMON, "zero", np.array(0, np.int8))
+        return self._constant(_COMMON, "zero", np.array(_ZERO_POINT, np.uint8))
 
     def _constant(self, value: Value, role: str, array: Tensor) -> str:
         name = self._name(value, role)

@@ -94,7 +94,7 @@ def test_a_convolutional_net_runs_in_integers_wherever_it_goes(order, tmp_path):
     result = netbrew.quantize(model, calibrate=draws(IMAGES[order]))
     assert model.predict_net.SerializeToString() == before
     assert not result.kept and "SpatialBN" not in kinds(result.model)
-    assert {w.dtype for w in weights_of(result.model).values() if w.size > 99} == {np.dtype("int8")}
+    assert {w.dtype.name for w in weights_of(result.model).values() if w.size > 99} == {"uint8"}
     for backend in BACKENDS:
         assert 0 < change(result.model, model, unseen, backend) < 0.04
     result.model.save(tmp_path / "saved")
@@ -103,7 +103,9 @@ def test_a_convolutional_net_runs_in_integers_wherever_it_goes(order, tmp_path):
     netbrew.export_onnx(result.model, tmp_path / "a.onnx", shapes={"x": IMAGES[order]})
     onnx.checker.check_model(tmp_path / "a.onnx", full_check=True)
     [exact] = netbrew.Predictor(result.model).run(unseen)
-    assert error(session(tmp_path / "a.onnx", False).run(None, {"x": unseen[0]})[0], exact) < 0.01
+    for optimised in False, True:  # only the optimised session computes in integers
+        [theirs] = session(tmp_path / "a.onnx", optimised).run(None, {"x": unseen[0]})
+        assert error(theirs, exact) < 0.01
     assert change(tmp_path / "a.onnx", result.model, unseen) < 0.01
 
 

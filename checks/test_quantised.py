@@ -63,8 +63,10 @@ def by_their_quantiser(folder, nodes, form, signed, per_channel=False, **weights
     ports = f"(float{list(IMAGE)} x, float{list(IMAGE)} z) => (float[] y)"
     source, target = saved(folder, f"{ports} {{ {nodes} }}", **weights), folder / "int8.onnx"
     kind = q.QuantType.QInt8 if signed else q.QuantType.QUInt8
-    # Without VNNI, their own kernels saturate on weights of the full range.
-    options = {"weight_type": kind, "per_channel": per_channel, "reduce_range": signed}
+    # Without VNNI, their own kernels saturate on signed weights of the full range. Their
+    # QLinearConv's are signed whenever each channel has a scale.
+    narrow = signed or (per_channel and form == "QOperator")
+    options = {"weight_type": kind, "per_channel": per_channel, "reduce_range": narrow}
     logging.disable(logging.WARNING)
     if form == "dynamic":
         q.quantize_dynamic(source, target, **options)
@@ -138,7 +140,7 @@ def test_what_we_quantise_runs_elsewhere(zoo, oracle, tmp_path):
     netbrew.export_onnx(result.model, path)
     for y in (
         netbrew.Predictor(result.model).run(feeds)[0],
-        session(path, optimised=False).run(None, feeds)[0],
+        session(path).run(None, feeds)[0],
         openvino(Subject("", str(path), {name: x.shape}), 1)(feeds)[0],
         in_caffe2(oracle, result.model, feeds, tmp_path / "saved"),
     ):

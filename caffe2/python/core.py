@@ -80,7 +80,10 @@ def device_option_equal(
     ignore_random_seed: bool = True,
 ) -> bool:
     fields = ["device_type", "device_id"] if opt1.device_type else ["device_type"]
-    fields += ["node_name"] * (not ignore_node_name) + ["random_seed"] * (not ignore_random_seed)
+    if not ignore_node_name:
+        fields.append("node_name")
+    if not ignore_random_seed:
+        fields.append("random_seed")
     return all(getattr(opt1, field) == getattr(opt2, field) for field in fields)
 
 

@@ -133,9 +133,9 @@ def _stacks(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool) -> tuple[Tensor,
         raise ValueError("its inputs should have at least one axis")
     left = a[None] if a.ndim == 1 else a.swapaxes(-1, -2) if trans_a else a
     right = b[:, None] if b.ndim == 1 else b.swapaxes(-1, -2) if trans_b else b
-    *batch, rows, columns = _product_shape(left, right)
-    shape = (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
-    return left, right, shape or (1,)
+    *shape, rows, columns = _product_shape(left, right)
+    shape += [size for size, x in ((rows, a), (columns, b)) if x.ndim > 1]
+    return left, right, tuple(shape) or (1,)
 
 
 @operator(

@@ -147,7 +147,7 @@ def _recurrent_shape(*inputs: Blob, context: Context, recurrence: Recurrence) ->
     histories = recurrence.blank_histories(inputs)
     if any(source not in histories for source, _ in recurrence.results.values()):
         raise DependsOnData
-    return recurrence.outputs(histories, context.step.outputs, Scope())
+    return recurrence.outputs(histories, context.step.outputs, Recording())
 
 
 @operator(shape=_recurrent_shape, auxiliary=(-1,), effect="state")

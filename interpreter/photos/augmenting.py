@@ -113,8 +113,8 @@ class Colouring:
         means, stds = mean_per_channel or (mean,), std_per_channel or (std,)
         if {len(means), len(stds)} - {1, 3}:
             raise ValueError("mean_per_channel and std_per_channel should hold three numbers")
-        jitters = (img_saturation, img_brightness, img_contrast) * color_jitter
-        return Colouring(jitters, color_lighting_std * color_lighting, means, stds)
+        jitters = (img_saturation, img_brightness, img_contrast) if color_jitter else ()
+        return Colouring(jitters, color_lighting_std if color_lighting else 0, means, stds)
 
     def __call__(self, pixels: Tensor, random: np.random.Generator, is_test: bool) -> Tensor:
         channels = pixels.shape[2]

@@ -6,16 +6,14 @@ from predictor.ir import kinds
 from predictor.ir.graph import Node, Value
 from predictor.passes.patterns import op, value
 from predictor.passes.rewriting import Rewriter, Rules
+from predictor.passes.simplification import join_reshapes
 
 join_moves = rules = Rules("join_moves")
 x = value("x")
 
 _reshaped = op("Reshape", op("Transpose", x, name="first"))
 
-
-@rules.on(op("Reshape", op("Reshape", x)), shares=True)
-def _reshapes(w: Rewriter, x: Value) -> Value:
-    return w.reshaped(x, w.root.output.shape)
+rules.on(op("Reshape", op("Reshape", x)), shares=True)(join_reshapes)
 
 
 @rules.on(op("Transpose", _reshaped, name="second"))

@@ -13,7 +13,7 @@ x = value("x")
 
 
 @simplify.on(op("Reshape", op("Reshape", x)), shares=True)
-def _reshapes(w: Rewriter, x: Value) -> Value:
+def join_reshapes(w: Rewriter, x: Value) -> Value:
     return w.reshaped(x, w.root.output.shape)
 
 

@@ -190,7 +190,7 @@ class Nodes:
 
         def translate(*inputs: Value) -> list[Value]:
             nonlocal is_repeated
-            self._count(len(graph.node) * is_repeated)
+            self._count(len(graph.node) if is_repeated else 0)
             is_repeated, scope = True, outer.inner()
             scope.declare(graph)
             if not len(inputs) <= len(graph.input) <= len(inputs) + len(scope.stored):

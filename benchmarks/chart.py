@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib import pyplot
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-COLUMNS = ("1 thread", "÷ the faster peer")
+COLUMN = "1 thread"
 GROUPS = {
     "Float models": "#2a6fb0",
     "Sizes that vary, loops and branches": "#d9822b",
@@ -22,7 +22,8 @@ def ratios(section: str) -> dict[str, float]:
     found = {}
     for table in re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE):
         head, _, *rows = ([c.strip() for c in row.split("|")[1:-1]] for row in table.splitlines())
-        for column in (place for place in range(1, len(head)) if head[place] in COLUMNS):
+        if COLUMN in head:
+            column = head.index(COLUMN)
             found |= {row[0]: float(row[column].strip("*")) for row in rows if "**" not in row[0]}
     return found
 

@@ -16,6 +16,7 @@ from zipfile import ZipFile
 
 import netbrew
 from benchmarks import shared
+from exporter.metrics import distance
 from predictor.runtime import library, native
 
 ZOO = ("squeezenet", "mobilenet_v2", "resnet50")
@@ -33,11 +34,13 @@ def model_and_inputs(name: str) -> tuple[netbrew.Model, dict]:
 
 def ratio(model: netbrew.Model, inputs: dict, *variants: library.Variant) -> float:
     times: dict[netbrew.Predictor, list[float]] = {}
+    answers = []
     for variant in variants:
         with patch.object(native, "variants", lambda variant=variant: [variant]):
             predictor = netbrew.Predictor(model, backend="native", threads=1)
-            predictor.run(inputs)
+            answers.append(predictor.run(inputs)[0])
         times[predictor] = []
+    assert distance(*answers) < 1e-4, "the two builds disagree"
     for _ in range(ROUNDS):
         for predictor, taken in times.items():
             start = time.process_time()

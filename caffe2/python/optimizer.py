@@ -173,10 +173,12 @@ class DecayAdagradOptimizer(Optimizer):
     ) -> None:
         super().__init__(alpha, **kwargs)
         refuse(ema_options=ema_options)
+        self.ema_enabled = False
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
         self.weight_decay, self.bias_correction_first = weight_decay, bias_correction_first
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
+        refuse(ema_enabled=self.ema_enabled)
         rate, count = self._rate(net, param_init_net, param_info)
         grad, zeros = param_info.grad, partial(self._state, param_init_net, param_info)
         if isinstance(grad, GradientSlice):

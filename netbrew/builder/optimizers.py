@@ -172,6 +172,7 @@ class AdagradOptimizer(Optimizer):
     ) -> None:
         super().__init__(alpha, **kwargs)
         refuse(pruning_options=pruning_options, swa_options=swa_options, ema_options=ema_options)
+        self.use_mask = self.swa_enabled = self.ema_enabled = False
         self.epsilon, self.decay = epsilon, decay
         self.weight_decay, self.rowWise = float(weight_decay), _row_wise(rowWise)
         self.counter_halflife, self.weight_scale = counter_halflife, weight_scale
@@ -179,6 +180,7 @@ class AdagradOptimizer(Optimizer):
         self.output_effective_lr_and_update = output_effective_lr_and_update
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
+        refuse(use_mask=self.use_mask, swa_enabled=self.swa_enabled, ema_enabled=self.ema_enabled)
         sparse = isinstance(param_info.grad, GradientSlice)
         require(not sparse or self.decay == 1, "a sparse Adagrad takes no decay")
         rate, count = self._rate(net, param_init_net, param_info)

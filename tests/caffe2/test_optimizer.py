@@ -127,3 +127,19 @@ def test_an_attribute_does_what_its_keyword_does(name, settings):
         setattr(changed, setting, 0.3)
         assert changed.attributes == given.attributes and given.attributes[setting] == 0.3
         assert table_after(changed) == table_after(given) != table_after(kind()), setting
+
+
+@pytest.mark.parametrize(
+    ("name", "switch"),
+    [
+        ("Adagrad", "use_mask"),
+        ("Adagrad", "swa_enabled"),
+        ("Adagrad", "ema_enabled"),
+        ("DecayAdagrad", "ema_enabled"),
+    ],
+)
+def test_a_missing_option_is_refused_as_an_attribute_too(name, switch):
+    chosen = getattr(optimizer, f"{name}Optimizer")()
+    setattr(chosen, switch, True)
+    with pytest.raises(NotImplementedError, match=switch):
+        table_after(chosen)

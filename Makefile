@@ -13,7 +13,7 @@ demo: $(VENV)/has-demo  ## Train a LeNet, export it, and predict from its bytes
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -14,6 +14,7 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 from distributed.comm.addressing import get_address_host_port
+from distributed.utils import silence_logging_cmgr
 
 from netbrew.batch.classifier import Answer, Classifier, Setup
 from netbrew.batch.samples import Sample
@@ -40,22 +41,12 @@ def answers_from(
     address: str, setup: Setup, batches: Iterable[Sequence[Sample]]
 ) -> Iterator[list[Answer]]:
     """Answer each batch, in order. A lost worker's batches go to the others."""
-    with _quiet(), _connected(address) as client:
+    # Dask logs a traceback for each lost connection. We report failures in one line.
+    with silence_logging_cmgr(logging.CRITICAL), _connected(address) as client:
         cluster = _Cluster(client, address)
         with cluster.holding(setup):
             ahead = max(_LEAST_AHEAD, 2 * cluster.wait_for_threads())
             yield from results_in_order((_Pending(cluster, batch) for batch in batches), ahead)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silence Dask's traceback for each lost worker. We report failures in one line."""
-    logger = logging.getLogger("distributed.client")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
 
 
 def _connected(address: str) -> Client:

@@ -53,17 +53,17 @@ def rewritten(
     return rebuilt(flow, writer.ops, writer.constants)
 
 
-def _unsigned(codes: Tensor) -> Tensor:
-    return codes.view(np.uint8) ^ np.uint8(_ZERO_POINT)
-
-
 class _Writer:
     """Collects the new operators and constants, and reuses any that it has already written."""
 
     def __init__(self, flow: Flow, weights: Mapping[str, Int8Weight]) -> None:
         self.ops: list[OperatorDef] = []
         self.constants: dict[str, Tensor] = {}
-        self._new_name, self._weights = flow.namer(), weights
+        self._new_name = flow.namer()
+        self._weights = {
+            name: (codes.view(np.uint8) ^ np.uint8(_ZERO_POINT), scales)
+            for name, (codes, scales) in weights.items()
+        }
         self._names: dict[tuple[Value, str], str] = {}
 
     def rounded(self, x: Value, owner: Value, grids: Mapping[Value, Grid]) -> str:
@@ -74,17 +74,15 @@ class _Writer:
     def weight(self, name: str, axis: int) -> str:
         weight, (codes, scales) = Value(name, GIVEN), self._weights[name]
         inputs = (
-            self._constant(weight, "codes", _unsigned(codes)),
+            self._constant(weight, "codes", codes),
             self._constant(weight, "scales", scales.ravel()),
         )
         return self._step(weight, "rounded", "DequantizeLinear", *inputs, self._zero(), axis=axis)
 
     def bias(self, fc: OperatorDef, bias: Tensor, grid: Grid) -> str:
         """Quantise a bias to int32, which ONNX Runtime needs for a product with a float result."""
-        own, steps = (
-            Value(fc.input[2], len(self.ops)),
-            self._weights[fc.input[1]].scales.ravel() * grid.scale,
-        )
+        _, scales = self._weights[fc.input[1]]
+        own, steps = Value(fc.input[2], len(self.ops)), scales.ravel() * grid.scale
         codes = np.rint(bias.ravel() / steps.astype(np.float64))
         if not np.abs(codes).max() < 2**31:
             return fc.input[2]
@@ -99,8 +97,7 @@ class _Writer:
         if is_new:
             self.ops.append(make_operator("DynamicQuantizeLinear", [x.name], [levels, scale, zero]))
         codes, scales = self._weights[weight.name]
-        columns = self._constant(weight, "columns", _unsigned(codes).T)
-        own = Value(y, len(self.ops))
+        columns, own = self._constant(weight, "columns", codes.T), Value(y, len(self.ops))
         sums = self._step(own, "sums", "MatMulInteger", levels, columns, zero, self._zero())
         real = self._step(own, "real", "Cast", sums, to=TensorProto.FLOAT)
         step = self._step(
@@ -110,10 +107,10 @@ class _Writer:
         self.ops.append(make_operator("Add", [product, fc.input[2]], [y]))
 
     def add_lookup(self, gather: OperatorDef) -> None:
-        """Write an embedding lookup that gathers both the int8 rows and their per-row scales."""
+        """Write an embedding lookup that gathers both the 8-bit rows and their per-row scales."""
         table, own = Value(gather.input[0], GIVEN), Value(gather.output[0], len(self.ops))
-        (codes, scales), found = self._weights[table.name], []
-        for role, array in ("codes", _unsigned(codes)), ("row_scales", scales):
+        found = []
+        for role, array in zip(("codes", "row_scales"), self._weights[table.name], strict=True):
             self.ops.append(op := deepcopy(gather))
             op.input[0], op.output[0] = self._constant(table, role, array), self._name(own, role)
             found.append(op.output[0])

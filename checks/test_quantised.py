@@ -140,6 +140,7 @@ def test_what_we_quantise_runs_elsewhere(zoo, oracle, tmp_path):
     netbrew.export_onnx(result.model, path)
     for y in (
         netbrew.Predictor(result.model).run(feeds)[0],
+        session(path, optimised=False).run(None, feeds)[0],
         session(path).run(None, feeds)[0],
         openvino(Subject("", str(path), {name: x.shape}), 1)(feeds)[0],
         in_caffe2(oracle, result.model, feeds, tmp_path / "saved"),
